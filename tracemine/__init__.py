@@ -1,0 +1,1 @@
+"""Turn production bugs traced in Langfuse into private, replayable regression cases."""

@@ -1,0 +1,1 @@
+"""The adapters that call the agent under test and serve its recorded tools."""

@@ -1,0 +1,1 @@
+"""The adapter for golden case files."""

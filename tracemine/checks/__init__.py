@@ -1,0 +1,1 @@
+"""Pure rules that grade a reply against a case."""

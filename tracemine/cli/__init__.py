@@ -1,0 +1,92 @@
+"""The `tracemine` command. Each subcommand is a module here with an `app`; it parses, calls and prints.
+
+A module imports its workflow inside the command's body, so that --help and shell completion load only typer.
+"""
+
+import io
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from tracemine.cli.output import note, say
+from tracemine.errors import Exit, TracemineError
+
+STAGES = {
+    "Start": ("demo", "init", "doctor"),
+    "1. Get traces": ("pull", "import", "forget"),
+    "2. Find the bugs": ("triage", "traces", "show", "label", "scan"),
+    "3. Make them cases": ("promote", "lint", "redact"),
+    "4. Run the cases": ("run", "trial", "review", "judge"),
+    "5. Follow the results": ("history", "compare", "report", "accept", "push", "dataset"),
+}
+
+
+class _Commands(TyperGroup):
+    """Loads a command when it is named, and lists them all by stage."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [name for names in STAGES.values() for name in names]
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        module = import_module(f"tracemine.cli.{'import_' if cmd_name == 'import' else cmd_name}")
+        module.app.rich_markup_mode = None
+        command = typer.main.get_command(module.app)
+        command.name = cmd_name
+        return command
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for stage, names in STAGES.items():
+            with formatter.section(stage):
+                formatter.write_dl([(f"{n:8}", self.get_command(ctx, n).get_short_help_str(100)) for n in names])
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"tracemine {version('tracemine')}")
+        raise typer.Exit
+
+
+app = typer.Typer(
+    cls=_Commands,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Turn production bugs traced in Langfuse into private, replayable regression cases.
+
+    \b
+    Example:
+      tracemine demo
+    """
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run a command and exit with its code."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    try:
+        typer.main.get_command(app).main(args, prog_name="tracemine")
+    except TracemineError as error:
+        note(f"Error: {error}", "red")
+        sys.exit(error.exit_code)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        note(f"Error: {place}{error.strerror or error}. Check the path, its permissions and the free space.", "red")
+        sys.exit(Exit.UNFINISHED)

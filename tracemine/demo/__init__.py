@@ -1,0 +1,1 @@
+"""Sample traffic and an example agent."""

@@ -1,0 +1,1 @@
+"""The HTTP adapter for Langfuse."""

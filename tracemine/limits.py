@@ -1,0 +1,18 @@
+"""How large and how deep an input may be. Anything past these is refused; docs/limits.md lists them."""
+
+MB = 1024 * 1024
+
+NESTING = 100
+"""Levels of JSON or YAML in a case, an agent's reply or a document to redact."""
+CASE_BYTES = 16 * MB
+"""One YAML case file or one line of a JSONL case file."""
+CASE_VALUES = 1_000_000
+"""Values in one case once its YAML aliases are expanded."""
+REPLY_BYTES = 16 * MB
+"""One reply from an agent or an environment hook, or one request to the replay server."""
+ROW_BYTES = 128 * MB
+"""One row of an export file, after gzip."""
+TRACE_BYTES = 256 * MB
+"""All the observations of one trace."""
+REDACT_BYTES = 64 * MB
+"""One document given to `tracemine redact`."""

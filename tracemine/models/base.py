@@ -1,0 +1,64 @@
+"""Strict with our own files, tolerant of other people's."""
+
+from difflib import get_close_matches
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+T = TypeVar("T")
+
+
+class Strict(BaseModel):
+    """Something that a person writes for tracemine, where an unknown key is a misspelling."""
+
+    # Building on first use keeps a command from paying for models that it never touches.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Tolerant(BaseModel):
+    """Something that another program sends, which may carry keys that we do not know."""
+
+    model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True, coerce_numbers_to_str=True)
+
+
+def _listed(value: Any) -> Any:
+    if value is None:
+        return ()
+    return value if isinstance(value, list | tuple) else (value,)
+
+
+def _spelt(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+"""A list, of which a lone item may be written without the brackets."""
+Text = Annotated[str, BeforeValidator(_spelt)]
+"""Text, of which a number may be written without the quotes."""
+
+Location = tuple[str | int, ...]
+
+
+def problems(error: ValidationError) -> list[tuple[Location, str]]:
+    """Return where each fault is and what it is, without the offending value, which may be private."""
+    found = []
+    for detail in error.errors(include_url=False, include_input=False):
+        location, message = detail["loc"], detail["msg"].removeprefix("Value error, ")
+        if detail["type"] == "extra_forbidden":
+            known = {key for model in _family(Strict) for key in model.model_fields} - {location[-1]}
+            near = get_close_matches(str(location[-1]).lower(), sorted(known), n=1)
+            message = f"unknown key; did you mean {near[0]}?" if near else "unknown key"
+        elif detail["type"] == "missing":
+            message = "is required"
+        path = ".".join(map(str, location))
+        found.append((location, f"{path}: {message}" if path else message))
+    return found
+
+
+def explain(error: ValidationError) -> str:
+    """Return the faults on one line."""
+    return "; ".join(message for _, message in problems(error)[:5])
+
+
+def _family(model: type[BaseModel]) -> list[type[BaseModel]]:
+    return [model, *(member for child in model.__subclasses__() for member in _family(child))]

@@ -1,0 +1,209 @@
+"""A golden case, as it is written in golden/. The docstrings are what an editor shows beside each key."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from tracemine.models.base import Many, Strict, Text
+from tracemine.models.conversation import Message, from_chat
+from tracemine.models.reply import Reply
+
+DEFAULT_MAX_TOOL_CALLS = 12
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty, so it would check nothing")
+    return text
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    return pattern
+
+
+def _named(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+Phrase = Annotated[Text, AfterValidator(_not_blank)]
+Pattern = Annotated[Phrase, AfterValidator(_compiles)]
+
+
+class CallPattern(Strict):
+    name: Phrase
+    """The tool's name, in which * stands for any characters."""
+    args: dict[str, Any] | None = None
+    """Arguments that the call has, as a recursive subset."""
+    agent: str | None = None
+    """The agent that makes the call, where there are several."""
+
+
+class RequiredCall(CallPattern):
+    times: Annotated[int, Field(ge=0)] | None = None
+    """Exactly how many such calls succeed. Without it, at least one."""
+    max_attempts: Annotated[int, Field(ge=1)] | None = None
+    """The most such calls, failed ones included."""
+    after: Many[Phrase] = ()
+    """Tools that must have succeeded before this call."""
+
+
+class Recording(Strict):
+    name: str
+    args: dict[str, Any] | None = None
+    """Served to calls that have these arguments. Without it, to any."""
+    result: Any = None
+    error: str | None = None
+    """Served in place of a result, to test recovery."""
+
+
+class Checks(Strict):
+    must_include: Many[Phrase] = ()
+    """Phrases that the answer has, in any letter case."""
+    must_not_include: Many[Phrase] = ()
+    """Phrases that the answer lacks, in any letter case."""
+    must_match: Many[Pattern] = ()
+    """Regular expressions that are found in the answer."""
+    equals: Any = None
+    """The whole answer, once numbers, lists, spacing and letter case are normalised."""
+    must_be_json: bool | dict[str, Any] = False
+    """True, or a JSON Schema that the answer satisfies."""
+    must_cite: bool | Many[Phrase] = False
+    """True for at least one source and none invented, or the sources to cite."""
+    rubric: Many[Phrase] = ()
+    """Criteria for the judge, judged one by one."""
+    reference: Text | None = None
+    """A good answer, shown to the judge."""
+
+    must_call: Many[Annotated[RequiredCall, BeforeValidator(_named)]] = ()
+    """Calls that must succeed, matched one to one."""
+    must_not_call: Many[Annotated[CallPattern, BeforeValidator(_named)]] = ()
+    """Calls that must not even be attempted."""
+    no_other_calls_to: Many[Phrase] = ()
+    """Tools with no successful call beyond those in must_call."""
+    must_hand_off: Many[Phrase] = ()
+    """Agents that must be handed the conversation."""
+    must_not_hand_off: Many[Phrase] = ()
+    """Agents that must not be handed the conversation; * for any."""
+    no_invented_ids: bool = False
+    """Every id in a call's arguments came from the conversation or an earlier result."""
+    max_tool_calls: Annotated[int, Field(ge=0)] | None = None
+    """The most tool calls, failed ones included. For a case, 12 unless it is set."""
+    max_cost: Annotated[float, Field(ge=0)] | None = None
+    """The most that the agent may spend, in US dollars."""
+    max_seconds: Annotated[float, Field(gt=0)] | None = None
+    """The longest that the agent may take."""
+
+    expect_state: dict[str, Any] | None = None
+    """What the environment holds afterwards. Any change that is not here or in may_change fails."""
+    may_change: Many[Phrase] = ()
+    """Dotted paths in the state that are free to change; * stands for any key."""
+    custom: Many[Phrase] = ()
+    """Names of checks that [checks] in tracemine.toml defines."""
+
+    @property
+    def named_checks(self) -> list[str]:
+        """The checks that are written down here. The default tool budget is not one."""
+        return [key for key in _CHECKS if key in self.model_fields_set and _is_set(getattr(self, key), key)]
+
+
+_CHECKS = [key for key in Checks.model_fields if key not in ("reference", "may_change")]
+
+
+def _is_set(value: Any, key: str) -> bool:
+    return value is not None and value != () and (value is not False or key == "equals")
+
+
+class Turn(Checks):
+    input: Text
+    """What the user says."""
+
+
+class Checkpoint(Checks):
+    name: Phrase
+    weight: Annotated[float, Field(gt=0)] = 1
+
+
+class SimulatedUser(Strict):
+    goal: Phrase
+    """What the user wants, and what they know."""
+    max_turns: Annotated[int, Field(ge=1, le=100)] = 8
+    """The most user turns, the first included."""
+
+
+class Source(Strict):
+    trace_id: Text
+    project: Text | None = None
+    """The id of the Langfuse project."""
+    environment: str | None = None
+    session_id: Text | None = None
+    """A digest that is the same for every case from one conversation."""
+    turn: int | None = None
+    """The user turn that became the input, counted from 1."""
+
+
+class Proof(Strict):
+    rubric: Text | None = None
+    """A hash of the rubric and the example or counterexample that the judge was shown."""
+    judge: str | None = None
+    """The model that proved the rubric."""
+    unproven: bool = False
+    """No judge was at hand to prove the rubric."""
+
+
+class Case(Checks):
+    id: Annotated[Phrase, Field(max_length=200)]
+    """Unique, and never changed: the history follows it."""
+    description: Text | None = None
+    tags: Many[Phrase] = ()
+    critical: bool = False
+    """Every trial must pass, whatever the thresholds."""
+    known_failing: bool = False
+    """An unfixed bug, which does not block the gate."""
+    trials: Annotated[int, Field(ge=1, le=1000)] | None = None
+    """How many times to try the case."""
+    threshold: Annotated[float, Field(gt=0, le=1)] = 1
+    """The share of its trials that must pass."""
+    source: Source | None = None
+    stand_ins: Many[Text] = ()
+    """The invented values in this case."""
+
+    history: Annotated[Many[Message], BeforeValidator(from_chat)] = ()
+    """The conversation before the input."""
+    input: Text | None = None
+    """What the user says."""
+    turns: Many[Turn] = ()
+    """What the user says next, turn by turn, each with checks on that turn alone."""
+    user: SimulatedUser | None = None
+    """A model that plays the user once the written turns are spent."""
+    checkpoints: Many[Checkpoint] = ()
+    """Weighted steps that earn partial credit beside the verdict."""
+    state: dict[str, Any] | None = None
+    """What the environment is set to before each trial."""
+    tools: Many[Recording] = ()
+    """Recorded results, served in place of the live tools."""
+
+    counterexample: Reply | None = None
+    """What production did wrong. The checks must fail it."""
+    example: Reply | None = None
+    """A right reply. The checks must pass it."""
+    proof: Proof | None = None
+
+    @model_validator(mode="after")
+    def _is_runnable(self) -> Self:
+        if self.input is None and not self.turns and not self.user:
+            raise ValueError("the case says nothing to the agent; add input")
+        if not any(part.named_checks for part in self.parts):
+            raise ValueError("the case has no checks; add must_call, must_include, rubric or another")
+        if self.tools and any(part.expect_state is not None for part in self.parts):
+            raise ValueError("recorded tools change no state; remove either tools or expect_state")
+        return self
+
+    @property
+    def parts(self) -> tuple[Checks, ...]:
+        """Every place in the case that can hold checks."""
+        return (self, *self.turns, *self.checkpoints)

@@ -1,0 +1,76 @@
+"""Messages and tool calls, in the one shape that traces, cases and trials share."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+from tracemine.models.base import Strict, Text
+from tracemine.text import as_text, decoded
+
+
+class ToolCall(Strict):
+    name: str
+    args: Any = None
+    """Nearly always a mapping. None when the arguments are not known."""
+    result: Any = None
+    error: str | None = None
+    """Why the call failed. A call without one succeeded."""
+    agent: str | None = None
+    """Which of several agents made the call."""
+
+
+class Message(Strict):
+    """A tool's result sits on its call, and the system prompt is kept apart, so there are only two roles."""
+
+    role: Literal["user", "assistant"]
+    content: Text | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+
+
+def calls_in(messages: Iterable[Message]) -> list[ToolCall]:
+    return [call for message in messages for call in message.tool_calls]
+
+
+def final_answer(messages: Sequence[Message]) -> str | None:
+    """Return the text that the messages end on. Text beside a call is not an answer."""
+    last = messages[-1] if messages else None
+    return last.content or None if last and last.role == "assistant" and not last.tool_calls else None
+
+
+def to_chat(messages: Iterable[Message]) -> list[dict[str, Any]]:
+    """Return the messages in OpenAI chat form, each call followed by its result."""
+    chat: list[dict[str, Any]] = []
+    for message in messages:
+        entry: dict[str, Any] = {"role": message.role, "content": message.content}
+        chat.append(entry)
+        for call in message.tool_calls:
+            call_id = f"call_{len(chat)}"
+            function = {"name": call.name, "arguments": as_text({} if call.args is None else call.args)}
+            entry.setdefault("tool_calls", []).append({"id": call_id, "type": "function", "function": function})
+            content = call.error or ("" if call.result is None else as_text(call.result))
+            chat.append({"role": "tool", "tool_call_id": call_id, "content": content})
+    return chat
+
+
+def from_chat(chat: Any) -> Any:
+    """Fold OpenAI-form calls and `tool` messages into our shape, leaving all else for validation to judge."""
+    if not isinstance(chat, list | tuple):
+        return chat
+    folded: list[Any] = []
+    waiting: dict[str, dict[str, Any]] = {}
+    for message in chat:
+        if not isinstance(message, dict):
+            folded.append(message)
+        elif message.get("role") == "tool" and (call := waiting.pop(str(message.get("tool_call_id")), None)):
+            call["result"] = decoded(message.get("content"))
+        elif isinstance(calls := message.get("tool_calls"), list):
+            folded.append({**message, "tool_calls": [_unwrapped(call, waiting) for call in calls]})
+        else:
+            folded.append(message)
+    return folded
+
+
+def _unwrapped(call: Any, waiting: dict[str, dict[str, Any]]) -> Any:
+    if not (isinstance(call, dict) and isinstance(function := call.get("function"), dict)):
+        return call
+    ours = waiting[str(call.get("id"))] = {"name": function.get("name"), "args": decoded(function.get("arguments"))}
+    return ours

@@ -1,0 +1,24 @@
+"""What an agent did in answer to one user turn, or to several taken together."""
+
+from typing import Any
+
+from tracemine.models.base import Many, Strict, Text
+from tracemine.models.conversation import Message, ToolCall
+
+
+class Reply(Strict):
+    output: Text | None = None
+    tool_calls: Many[ToolCall] = ()
+    handoffs: Many[str] = ()
+    model: str | None = None
+    prompt_version: Text | None = None
+    tool_definitions: Any = None
+    usage: dict[str, Any] | None = None
+    cost: float | None = None
+    """US dollars."""
+    seconds: float | None = None
+
+    def as_messages(self) -> list[Message]:
+        """Return the reply as it reads in a conversation: its calls, then its answer."""
+        messages = [Message(role="assistant", tool_calls=self.tool_calls)] if self.tool_calls else []
+        return [*messages, Message(role="assistant", content=self.output)] if self.output else messages

@@ -1,0 +1,41 @@
+"""A run and its trials, as the history keeps them."""
+
+from datetime import datetime
+from typing import Any
+
+from tracemine.models.base import Strict
+from tracemine.models.conversation import Message
+from tracemine.models.reply import Reply
+from tracemine.models.verdict import Outcome, Verdict
+
+
+class Run(Strict):
+    id: str
+    started_at: datetime
+    finished_at: datetime | None = None
+    git_sha: str | None = None
+    dirty: bool = False
+    agent_model: str | None = None
+    judge_version: str | None = None
+    options: dict[str, Any]
+    """What was asked for: paths, tag, trials, tools, exclusions, and the run that this one regrades."""
+
+
+class Trial(Strict):
+    run_id: str
+    case_id: str
+    number: int
+    """Counted from 1."""
+    started_at: datetime
+    outcome: Outcome
+    graded_by: str
+    reason: str
+    verdicts: tuple[Verdict, ...] = ()
+    messages: tuple[Message, ...] = ()
+    """What was said after the case's history."""
+    reply: Reply | None = None
+    """All the agent's turns taken together. None when it never answered."""
+    state_before: Any = None
+    state_after: Any = None
+    credit: float | None = None
+    """Partial credit from the case's checkpoints."""

@@ -1,0 +1,1 @@
+"""Pure rules that find personal values and invent stand-ins for them."""

@@ -1,0 +1,1 @@
+"""What people read: terminal output, HTML, Markdown and JUnit."""

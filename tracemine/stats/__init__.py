@@ -1,0 +1,1 @@
+"""Pure rules for intervals, comparisons and the gate."""

@@ -1,0 +1,1 @@
+"""The SQLite adapters: the trace cache and the history."""

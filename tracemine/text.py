@@ -1,0 +1,52 @@
+"""Other people's text, made safe to show, and JSON as the rest of the code reads and writes it."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from tracemine.errors import InputError
+
+# Listed by range: dropping every format character would break Persian (U+200C) and emoji (U+200D).
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(untrusted: str) -> str:
+    """Return text that cannot drive a terminal, override text direction or break an XML file."""
+    return _UNSAFE.sub("\N{REPLACEMENT CHARACTER}", untrusted.replace("\r\n", "\n"))
+
+
+def as_text(value: Any) -> str:
+    """Return a string as it is, and any other value as readable JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def excerpt(value: Any, width: int = 80) -> str:
+    """Return the start of a value on one line."""
+    line = " ".join(as_text(value)[: width * 8].split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    """Return "1 case" or "1,200 cases"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def decoded(value: Any) -> Any:
+    """Return the object or array that a string spells in JSON. Anything else, `41822` included, stays as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
+    return value
+
+
+def read_text(path: Path) -> str:
+    """Return a UTF-8 file's text, with or without a byte order mark."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 and try again.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None

@@ -1,0 +1,1 @@
+"""Pure rules that read, rank and group traces."""

@@ -1,0 +1,1 @@
+"""The full-screen views. Textual is imported here and nowhere else."""
