@@ -6,6 +6,8 @@ NESTING = 100
 """Levels of JSON or YAML in a case, an agent's reply or a document to redact."""
 CASE_BYTES = 16 * MB
 """One YAML case file or one line of a JSONL case file."""
+CASES_BYTES = 512 * MB
+"""One JSONL case file."""
 CASE_VALUES = 1_000_000
 """Values in one case once its YAML aliases are expanded."""
 REPLY_BYTES = 16 * MB
@@ -16,3 +18,9 @@ TRACE_BYTES = 256 * MB
 """All the observations of one trace."""
 REDACT_BYTES = 64 * MB
 """One document given to `tracemine redact`."""
+
+
+def too_deep(value: object, levels: int = NESTING) -> bool:
+    """Tell whether a JSON value is nested past the limit."""
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return levels < 0 or any(too_deep(child, levels - 1) for child in children)

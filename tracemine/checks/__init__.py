@@ -1,1 +1,76 @@
-"""Pure rules that grade a reply against a case."""
+"""Pure rules that grade a reply against a case.
+
+To add a check: give it a key in models.case.Checks, write a function of that name, and list it below.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from tracemine.checks import answer, outcome, trajectory
+from tracemine.checks.evidence import Evidence, UndecidedError
+from tracemine.models.case import Case, Checkpoint, Checks
+from tracemine.models.conversation import Message
+from tracemine.models.reply import Reply
+from tracemine.models.verdict import ERROR, Kind, Verdict
+
+_Rule = Callable[[Checks, Evidence], str | None]
+
+# In the order that their failures are reported: what was done comes before what was said about it.
+_BY_KIND: dict[Kind, list[_Rule]] = {
+    "trajectory": [
+        trajectory.must_not_call,
+        trajectory.must_call,
+        trajectory.no_other_calls_to,
+        trajectory.must_hand_off,
+        trajectory.must_not_hand_off,
+        trajectory.no_invented_ids,
+        trajectory.max_tool_calls,
+        trajectory.max_cost,
+        trajectory.max_seconds,
+    ],
+    "answer": [
+        answer.must_include,
+        answer.must_not_include,
+        answer.must_match,
+        answer.equals,
+        answer.must_be_json,
+        answer.must_cite,
+    ],
+}
+_RULES = {rule.__name__: (kind, rule) for kind, rules in _BY_KIND.items() for rule in rules}
+
+
+def check_reply(checks: Checks, reply: Reply, given: Sequence[Message]) -> list[Verdict]:
+    """Return a verdict for each answer and trajectory check that is named, and for a case its tool budget."""
+    named, state = checks.named_checks, None
+    if isinstance(checks, Case):
+        named, state = [*named, "max_tool_calls"], checks.state
+    seen = Evidence(reply, given, state)
+    verdicts = []
+    for check, (kind, rule) in _RULES.items():
+        if check in named:
+            try:
+                verdicts.append(_verdict(check, kind, rule(checks, seen)))
+            except UndecidedError as error:
+                verdicts.append(Verdict(check=check, kind=kind, outcome="error", reason=str(error), graded_by=ERROR))
+    return verdicts
+
+
+def check_state(checks: Checks, before: Any, after: Any) -> Verdict:
+    return _verdict("expect_state", "outcome", outcome.expect_state(checks, before, after))
+
+
+def partial_credit(checkpoints: Sequence[Checkpoint], reached: Sequence[bool]) -> float:
+    """Return half for the weighted share reached, and half for reaching them all."""
+    earned = sum(point.weight for point, done in zip(checkpoints, reached, strict=True) if done)
+    return (earned / sum(point.weight for point in checkpoints) + all(reached)) / 2
+
+
+def _verdict(check: str, kind: Kind, fault: str | None) -> Verdict:
+    return Verdict(check=check, kind=kind, outcome="fail", reason=fault) if fault else _passed(check, kind)
+
+
+@cache
+def _passed(check: str, kind: Kind) -> Verdict:
+    return Verdict(check=check, kind=kind, outcome="pass")

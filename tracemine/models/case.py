@@ -26,6 +26,17 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
+def _is_schema(schema: bool | dict[str, Any]) -> bool | dict[str, Any]:
+    if isinstance(schema, dict):
+        from jsonschema import SchemaError, validators
+
+        try:
+            validators.validator_for(schema).check_schema(schema)
+        except SchemaError as error:
+            raise ValueError(f"is not a JSON Schema: {error.message}") from None
+    return schema
+
+
 def _named(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
 
@@ -70,7 +81,7 @@ class Checks(Strict):
     """Regular expressions that are found in the answer."""
     equals: Any = None
     """The whole answer, once numbers, lists, spacing and letter case are normalised."""
-    must_be_json: bool | dict[str, Any] = False
+    must_be_json: Annotated[bool | dict[str, Any], AfterValidator(_is_schema)] = False
     """True, or a JSON Schema that the answer satisfies."""
     must_cite: bool | Many[Phrase] = False
     """True for at least one source and none invented, or the sources to cite."""
@@ -108,7 +119,8 @@ class Checks(Strict):
     @property
     def named_checks(self) -> list[str]:
         """The checks that are written down here. The default tool budget is not one."""
-        return [key for key in _CHECKS if key in self.model_fields_set and _is_set(getattr(self, key), key)]
+        written = self.model_fields_set
+        return [key for key in _CHECKS if key in written and _is_set(getattr(self, key), key)]
 
 
 _CHECKS = [key for key in Checks.model_fields if key not in ("reference", "may_change")]

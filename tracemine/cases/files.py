@@ -1,0 +1,159 @@
+"""Finding, reading and rendering case files: YAML with one case, or JSONL with one case a line."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from tracemine import limits
+from tracemine.cases.yaml_text import SpeltFloat, YamlError, dump_yaml, line_of, parse_yaml
+from tracemine.errors import InputError
+from tracemine.models.base import problems
+from tracemine.models.case import Case, Checks
+from tracemine.text import count, read_text
+
+SUFFIXES = (".yaml", ".yml", ".jsonl")
+
+_TOO_BIG = f"larger than {limits.CASE_BYTES // limits.MB} MB; make the case smaller"
+_TOO_DEEP = f"nested more than {limits.NESTING} levels deep; flatten it"
+_STORY = [key for key in Case.model_fields if key not in Checks.model_fields]
+_EVIDENCE = ["checkpoints", "tools", "counterexample", "example", "proof"]
+_KEY_ORDER = [*(key for key in _STORY if key not in _EVIDENCE), *Checks.model_fields, *_EVIDENCE]
+
+
+class CaseFile(NamedTuple):
+    case: Case
+    path: Path
+    line: int
+
+
+class Problem(NamedTuple):
+    path: Path
+    line: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"{shown_path(self.path)}:{self.line}: {self.message}"
+
+
+def shown_path(path: Path) -> Path:
+    """Return a path as short as it can be from the current directory."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def load_cases(paths: Iterable[Path]) -> list[CaseFile]:
+    """Return every case in the files and folders, or raise InputError listing what is malformed."""
+    cases, faults = read_cases(paths)
+    if faults:
+        listed = "\n".join(map(str, faults[:10]))
+        raise InputError(
+            f"{count(len(faults), 'problem')} in the cases:\n{listed}\nCorrect them; `tracemine lint` lists them all."
+        )
+    return cases
+
+
+def read_cases(paths: Iterable[Path]) -> tuple[list[CaseFile], list[Problem]]:
+    """Return the well-formed cases in the files and folders, and what is wrong with the others."""
+    by_id: dict[str, CaseFile] = {}
+    faults: list[Problem] = []
+    for path in {file.resolve(): file for given in paths for file in _case_files(given)}.values():
+        cases, found = _read(path)
+        faults += found
+        for entry in cases:
+            if (first := by_id.setdefault(entry.case.id, entry)) is not entry:
+                place = f"{shown_path(first.path)}:{first.line}"
+                faults.append(Problem(path, entry.line, f"the id {entry.case.id} is also at {place}; change one"))
+    return list(by_id.values()), faults
+
+
+def parse_cases(text: str, path: Path) -> tuple[list[CaseFile], list[Problem]]:
+    """Return the cases and problems in one file's text. The path's suffix gives the format."""
+    found = list(_json_lines(text, path) if is_jsonl(path) else _yaml_case(text, path))
+    return [item for item in found if isinstance(item, CaseFile)], [item for item in found if isinstance(item, Problem)]
+
+
+def is_jsonl(path: Path) -> bool:
+    return path.suffix.lower() == ".jsonl"
+
+
+def case_fields(case: Case) -> dict[str, Any]:
+    """Return what the case says beyond the defaults, in reading order."""
+    fields = case.model_dump(mode="json", exclude_defaults=True)
+    for key in ("must_call", "must_not_call"):
+        if key in fields:
+            fields[key] = [call["name"] if len(call) == 1 else call for call in fields[key]]
+    if len(case.rubric) == 1:
+        fields["rubric"] = case.rubric[0]
+    return {key: fields[key] for key in _KEY_ORDER if key in fields}
+
+
+def case_yaml(case: Case) -> str:
+    return dump_yaml(case_fields(case))
+
+
+def _case_files(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    for child in sorted(path.iterdir(), key=str):
+        if not child.name.startswith(".") and (child.suffix.lower() in SUFFIXES or child.is_dir()):
+            yield from _case_files(child)
+
+
+def _read(path: Path) -> tuple[list[CaseFile], list[Problem]]:
+    if not path.exists():
+        return [], [Problem(path, 1, "no such file or folder; check the path")]
+    limit = limits.CASES_BYTES if is_jsonl(path) else limits.CASE_BYTES
+    if path.stat().st_size > limit:
+        return [], [Problem(path, 1, f"larger than {limit // limits.MB} MB; split it or make it smaller")]
+    try:
+        return parse_cases(read_text(path), path)
+    except InputError as error:
+        return [], [Problem(path, 1, str(error).removeprefix(f"{path} "))]
+
+
+def _yaml_case(text: str, path: Path) -> Iterator[CaseFile | Problem]:
+    try:
+        document = parse_yaml(text)
+        if not isinstance(document, dict):
+            raise YamlError("expected one case, as keys such as id, input and must_call", 1)
+        yield CaseFile(Case.model_validate(document), path, 1)
+    except YamlError as error:
+        yield Problem(path, error.line, str(error))
+    except ValidationError as error:
+        for location, message in problems(error)[:20]:
+            yield Problem(path, line_of(text, location), message)
+
+
+def _json_lines(text: str, path: Path) -> Iterator[CaseFile | Problem]:
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_float=SpeltFloat)
+    # Not splitlines, which also breaks at characters that a JSON string may hold.
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            if len(line) > limits.CASE_BYTES:
+                raise ValueError(_TOO_BIG)
+            document = decoder.decode(line)
+            if line.count("[") + line.count("{") > limits.NESTING and limits.too_deep(document):
+                raise RecursionError
+            yield CaseFile(Case.model_validate(document), path, number)
+        except ValidationError as error:
+            yield from (Problem(path, number, message) for _, message in problems(error)[:20])
+        except json.JSONDecodeError as error:
+            yield Problem(path, number, f"not valid JSON at column {error.colno} ({error.msg}); keep one case a line")
+        except ValueError as error:
+            yield Problem(path, number, str(error))
+        except RecursionError:
+            yield Problem(path, number, _TOO_DEEP)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        [(repeated, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"{repeated} appears twice; merge the two")
+    return mapping

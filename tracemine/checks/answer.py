@@ -1,0 +1,127 @@
+"""Checks on what the agent said. Each returns why it fails, or None."""
+
+import json
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, NoReturn
+
+from tracemine.checks.evidence import Evidence, UndecidedError
+from tracemine.checks.matching import folded, has_token, is_subset, shown
+from tracemine.models.case import Checks
+from tracemine.text import as_text, decoded, excerpt
+
+_AMOUNT = re.compile(r"(-?)([$€£₪]?) ?(-?(?:0|[1-9]\d*)(?:\.\d+)?|\.\d+) ?([%$€£₪]?)")
+_URL = re.compile(r"https?://[^\s<>\"')\]]+")
+_MARKER = re.compile(r"[\[【]\^?([^\s\[\]【】][^\[\]【】\n]{0,200})[\]】](?!\()")
+_SOURCE_ID = re.compile(r"\S*(?:\d|\w[._/#-]\w)\S*")
+
+
+def must_include(checks: Checks, seen: Evidence) -> str | None:
+    answer = folded(seen.answer)
+    return _listed("phrase missing", [phrase for phrase in checks.must_include if folded(phrase) not in answer])
+
+
+def must_not_include(checks: Checks, seen: Evidence) -> str | None:
+    answer = folded(seen.answer)
+    return _listed("forbidden phrase", [phrase for phrase in checks.must_not_include if folded(phrase) in answer])
+
+
+def must_match(checks: Checks, seen: Evidence) -> str | None:
+    return _listed("pattern not found", [rule for rule in checks.must_match if not re.search(rule, seen.answer)])
+
+
+def equals(checks: Checks, seen: Evidence) -> str | None:
+    if _is_equal(checks.equals, seen.answer):
+        return None
+    return f"the answer is {shown(seen.answer)}, expected {shown(checks.equals)}"
+
+
+def must_be_json(checks: Checks, seen: Evidence) -> str | None:
+    try:
+        document = json.loads(seen.answer, parse_constant=_not_json)
+    except (ValueError, RecursionError):
+        return f"the answer is not JSON: {shown(seen.answer)}"
+    return _schema_fault(checks.must_be_json, document) if isinstance(checks.must_be_json, dict) else None
+
+
+def must_cite(checks: Checks, seen: Evidence) -> str | None:
+    if not isinstance(checks.must_cite, bool):
+        return _listed("source not cited", [name for name in checks.must_cite if not has_token(seen.answer, name)])
+    cited = [url.rstrip(".,;:!?") for url in _URL.findall(seen.answer)]
+    marked = (part.strip() for marker in _MARKER.findall(seen.answer) for part in re.split("[,;]|: ", marker))
+    cited += filter(_SOURCE_ID.fullmatch, marked)
+    if not cited:
+        return "the answer cites no source"
+    known, retrieved = seen.known_before(), sum(_size(call.result) for call in seen.results)
+    invented = [
+        source
+        for source in dict.fromkeys(cited)
+        if not (0 < int(source) <= retrieved if _is_position(source) else has_token(known, source))
+    ]
+    return _listed("cites a source that it was never given", invented)
+
+
+def _listed(fault: str, values: Sequence[str]) -> str | None:
+    return f"{fault}: {', '.join(map(shown, values[:10]))}" if values else None
+
+
+def _is_equal(expected: Any, answer: str) -> bool:
+    document = decoded(answer)
+    if isinstance(expected, dict):
+        return is_subset(expected, document) and is_subset(document, expected)
+    if not isinstance(expected, list) and _is_same_item(as_text(expected), answer):
+        return True
+    wanted = expected if isinstance(expected, list) else re.split("[,;]", folded(as_text(expected)))
+    if len(wanted) == 1 and not isinstance(expected, list):
+        return False
+    # "100,200" is one number or two items, so either reading may be the expected one.
+    readings = [document] if isinstance(document, list) else _as_lists(answer)
+    return any(len(items) == len(wanted) and all(map(_is_equal, wanted, map(as_text, items))) for items in readings)
+
+
+def _as_lists(answer: str) -> list[list[str]]:
+    return [re.split(separator, answer.strip()) for separator in (r"[,;\n]", r",(?!\d{3}\b)|[;\n]")]
+
+
+def _is_same_item(expected: str, answer: str) -> bool:
+    ours, theirs = (folded(text).lstrip("\"'*` ").rstrip("\"'*`.! ") for text in (expected, answer))
+    if (one := _AMOUNT.fullmatch(ours)) and (other := _AMOUNT.fullmatch(theirs)):
+        units = {amount[2] or amount[4] for amount in (one, other)} - {""}
+        return len(units) < 2 and _number(one) == _number(other)
+    return ours == theirs
+
+
+def _number(amount: re.Match[str]) -> Decimal:
+    return Decimal(amount[3]).copy_negate() if amount[1] else Decimal(amount[3])
+
+
+def _not_json(constant: str) -> NoReturn:
+    raise ValueError(constant)
+
+
+def _schema_fault(schema: dict[str, Any], document: Any) -> str | None:
+    from jsonschema import exceptions, validators
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    # The empty registry keeps a $ref from being fetched.
+    validator = validators.validator_for(schema)(schema, registry=Registry())
+    try:
+        error = exceptions.best_match(validator.iter_errors(document))
+    except (Unresolvable, RecursionError):
+        raise UndecidedError("the schema has a $ref that cannot be followed; write that part into the case") from None
+    return f"the answer breaks the schema at {error.json_path}: {excerpt(error.message, 160)}" if error else None
+
+
+def _is_position(source: str) -> bool:
+    return source.isdecimal() and len(source) < 3
+
+
+def _size(result: Any) -> int:
+    """Return how many sources a tool's result could hold."""
+    if isinstance(result, dict):
+        return max([1, *(len(value) for value in result.values() if isinstance(value, list))])
+    if isinstance(result, str):
+        return sum(1 for line in result.splitlines() if line.strip())
+    return len(result) if isinstance(result, list) else 0

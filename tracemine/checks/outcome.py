@@ -1,0 +1,52 @@
+"""The check on what the agent left behind in the environment."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tracemine.checks.matching import difference, name_matches, shown
+from tracemine.models.case import Checks
+
+_UNLISTED: Any = object()
+
+
+def expect_state(checks: Checks, before: Any, after: Any) -> str | None:
+    """Return the first expected value that is wrong, or else the changes that the case does not allow."""
+    expected = checks.expect_state or {}
+    if wrong := difference(expected, after):
+        return f"wrong state: {wrong}"
+    changes = list(_unlisted_changes(before, after, expected, (), checks.may_change))
+    more = f" and {len(changes) - 3} more" if len(changes) > 3 else ""
+    return f"unlisted change: {'; '.join(changes[:3])}{more}" if changes else None
+
+
+def _unlisted_changes(
+    before: Any, after: Any, expected: Any, path: tuple[str, ...], may_change: Sequence[str]
+) -> Iterator[str]:
+    if _is_free(path, may_change):
+        return
+    if isinstance(expected, dict | list) or (expected is _UNLISTED and _are_comparable(before, after)):
+        old, new, listed = _children(before), _children(after), _children(expected)
+        for key in old | new:
+            yield from _unlisted_changes(
+                old.get(key), new.get(key), listed.get(key, _UNLISTED), (*path, key), may_change
+            )
+    elif expected is _UNLISTED and (before != after or isinstance(before, bool) != isinstance(after, bool)):
+        yield f"{'.'.join(path)} was {shown(before)}, now {shown(after)}"
+
+
+def _are_comparable(before: Any, after: Any) -> bool:
+    """Tell whether a change can be told item by item, which is so unless a whole thing came or went."""
+    return isinstance(after, dict | list) and (type(before) is type(after) or (before is None and bool(after)))
+
+
+def _children(value: Any) -> dict[str, Any]:
+    if isinstance(value, list):
+        return {str(index): item for index, item in enumerate(value)}
+    return {str(key): item for key, item in value.items()} if isinstance(value, dict) else {}
+
+
+def _is_free(path: tuple[str, ...], may_change: Sequence[str]) -> bool:
+    return any(
+        rule == ".".join(path) or (len(steps := rule.split(".")) == len(path) and all(map(name_matches, steps, path)))
+        for rule in may_change
+    )
