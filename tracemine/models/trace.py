@@ -9,6 +9,11 @@ from tracemine.models.base import Tolerant
 from tracemine.models.conversation import Message, ToolCall, calls_in, final_answer
 
 
+def trace_row_id(trace_id: str) -> str:
+    """Return the id of the root row that holds a v3 trace's own input and output. It never gets an end time."""
+    return f"t-{trace_id}"
+
+
 class Observation(Tolerant):
     """One row of a trace, whichever server or file it came from. Times are in UTC; what is unset is None."""
 
@@ -24,7 +29,7 @@ class Observation(Tolerant):
     level: str = "DEFAULT"
     status_message: str | None = None
     input: Any = None
-    """As it arrived: often a string that holds JSON."""
+    """Text, which often spells JSON, as is the output."""
     output: Any = None
     metadata: Any = None
     model: str | None = None

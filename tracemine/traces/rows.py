@@ -1,0 +1,226 @@
+"""Rows as each Langfuse server, SDK and export spells them, turned into observations and scores."""
+
+import math
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from tracemine.errors import InputError
+from tracemine.models.base import explain
+from tracemine.models.trace import Observation, Score, trace_row_id
+from tracemine.text import as_text
+from tracemine.traces.values import first, storable, unpacked
+
+Row = dict[str, Any]
+
+_LISTS = ("data", "traces", "observations", "scores")
+_NULLS = (None, "", "\\N")  # ClickHouse writes \N in a CSV file.
+_YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d)[/.](\d\d)")
+
+
+class RowError(InputError):
+    """A row that cannot be read. The message names the field and never quotes trace text."""
+
+
+def observation(row: Row) -> Observation:
+    """Return the observation in a row. Raises RowError."""
+    return _observation(_fields(row))
+
+
+def score(row: Row) -> Score | None:
+    """Return the score in a row, or None when it is not on a trace. Raises RowError."""
+    return _score(_fields(row))
+
+
+def unpack(document: Any) -> Iterator[Observation | Score]:
+    """Yield all that a row, a page, a trace or a download holds. Raises RowError at the first bad row."""
+    for row in rows_in(document):
+        yield from read_row(row)
+
+
+def rows_in(document: Any, trace_id: Any = None) -> Iterator[Any]:
+    """Yield each row of a document for `read_row`, so that a bad one need not cost the others."""
+    if isinstance(document, list):
+        for item in document:
+            yield from rows_in(item, trace_id)
+    elif not isinstance(document, dict):
+        yield document
+    elif "id" not in document and (held := [document[key] for key in ("trace", *_LISTS) if key in document]):
+        # A download may list the observations both inside its trace and beside it. Saving them twice is harmless.
+        owner = document.get("trace")
+        yield from rows_in([part for part in held if part], owner.get("id") if isinstance(owner, dict) else trace_id)
+    else:
+        yield {"traceId": trace_id, **document} if trace_id else document
+        for key in ("observations", "scores"):
+            # A list of traces names its observations by id alone.
+            if isinstance(embedded := unpacked(document.get(key)), list):
+                yield from rows_in([row for row in embedded if isinstance(row, dict)], document.get("id"))
+
+
+def read_row(row: Any) -> list[Observation | Score]:
+    """Return the observation, trace or score that a row is, with any scores in its columns. Raises RowError."""
+    if not isinstance(row, dict):
+        raise RowError("not a Langfuse observation, trace or score")
+    fields = _fields(row)
+    if "starttime" in fields or ("traceid" in fields and "type" in fields):
+        read = _observation(fields)
+    elif "datatype" in fields or "value" in fields or "stringvalue" in fields:
+        return [found] if (found := _score(fields)) else []
+    elif "timestamp" in fields and "id" in fields:
+        read = _trace(fields)
+    else:
+        raise RowError("not a Langfuse observation, trace or score: it needs an id and a startTime or timestamp")
+    return [read, *_score_columns(row, read)] if "comments" in row else [read]
+
+
+@lru_cache(maxsize=1024)
+def _field_name(key: str) -> str:
+    return re.sub(r"[\W_]", "", key).lower()
+
+
+def _fields(row: Row) -> Row:
+    """Return the fields that are set, with `traceId`, `trace_id` and `Trace ID` spelt alike."""
+    try:
+        to_json(row, fallback=str)
+    except ValueError:
+        row = storable(row)
+    return {_field_name(key): value for key, value in row.items() if value not in _NULLS}
+
+
+def _observation(fields: Row) -> Observation:
+    get = fields.get
+    parent = first(fields, ("parentobservationid", "parentspanid"))
+    usage = _mapping(get("usagedetails")) or _mapping(get("usage"))
+    cost = first(fields, ("totalcost", "calculatedtotalcost")) or _mapping(get("costdetails")).get("total")
+    for name, spelling in (("id", "id"), ("traceid", "traceId"), ("starttime", "startTime")):
+        if name not in fields:
+            raise RowError(f"{spelling} is missing")
+    try:
+        return Observation(
+            id=fields["id"],
+            trace_id=fields["traceid"],
+            parent_id=parent,
+            is_root=parent is None or get("isrootobservation") in (True, "true", "True", "TRUE"),
+            type=str(get("type", "SPAN")).upper().removeprefix("OBSERVATIONTYPE."),
+            name=get("name"),
+            started_at=_time(fields["starttime"], "startTime"),
+            ended_at=_time(fields["endtime"], "endTime") if "endtime" in fields else None,
+            updated_at=_time(fields["updatedat"], "updatedAt") if "updatedat" in fields else None,
+            level=str(get("level", "DEFAULT")).upper().removeprefix("OBSERVATIONLEVEL."),
+            status_message=get("statusmessage"),
+            input=as_text(fields["input"]) if "input" in fields else None,
+            output=as_text(fields["output"]) if "output" in fields else None,
+            metadata=unpacked(get("metadata")) or None,
+            model=first(fields, ("model", "providedmodelname")),
+            input_tokens=_tokens(usage, "input", get("inputusage") or get("prompttokens")),
+            output_tokens=_tokens(usage, "output", get("outputusage") or get("completiontokens")),
+            cost=_number(cost) or None,
+            project_id=get("projectid"),
+            environment=get("environment"),
+            trace_name=get("tracename"),
+            user_id=get("userid"),
+            session_id=get("sessionid"),
+            release=get("release"),
+            tags=_tags(first(fields, ("tags", "tracetags"))),
+        )
+    except ValidationError as error:
+        raise RowError(explain(error)) from None
+
+
+def _trace(fields: Row) -> Observation:
+    """Return a v3 trace as the root row that Langfuse itself makes of it on moving to v4."""
+    own = {"id": trace_row_id(fields["id"]), "traceid": fields["id"], "starttime": fields["timestamp"]}
+    return _observation(fields | own | {"tracename": fields.get("name"), "level": "DEFAULT"})
+
+
+def _score(fields: Row) -> Score | None:
+    subject = _mapping(fields.get("subject"))
+    trace_id = fields.get("traceid") or subject.get("id" if subject.get("kind") == "trace" else "traceId")
+    if not trace_id:
+        return None
+    data_type = str(fields.get("datatype", "NUMERIC")).upper()
+    value: Any
+    if data_type == "BOOLEAN":
+        value = str(first(fields, ("value", "stringvalue"))).lower() in ("1", "1.0", "true")
+    elif data_type == "NUMERIC":
+        value = _number(fields.get("value"))
+    else:
+        value = as_text(first(fields, ("longstringvalue", "stringvalue", "value")) or "")
+    named = {key: fields[key] for key in ("id", "name", "source", "comment") if key in fields}
+    timestamp = _time(fields["timestamp"], "timestamp") if "timestamp" in fields else None
+    try:
+        return Score(**named, trace_id=trace_id, value=value, data_type=data_type, timestamp=timestamp)
+    except ValidationError as error:
+        raise RowError(explain(error)) from None
+
+
+def _score_columns(row: Row, owner: Observation) -> Iterator[Score]:
+    """Yield the scores of a batch export, which follow its `comments` column: one column a name, holding a list."""
+    names = list(row)
+    for name in names[names.index("comments") + 1 :]:
+        values = unpacked(row[name])
+        if isinstance(values, list) and _field_name(name) not in ("tags", "tracetags", "toolcalls", "toolcallnames"):
+            for index, value in enumerate(values):
+                if isinstance(value, str) or _number(value) is not None:
+                    yield Score(
+                        id=f"{owner.id}:{storable(name)}:{index}",
+                        trace_id=owner.trace_id,
+                        name=storable(name),
+                        value=storable(value),
+                        data_type="CATEGORICAL" if isinstance(value, str) else "NUMERIC",
+                        timestamp=owner.started_at,
+                    )
+
+
+def _time(value: Any, field: str) -> datetime:
+    try:
+        if isinstance(value, datetime):
+            time = value
+        elif isinstance(value, str) and not value.replace(".", "", 1).isdecimal():
+            time = _written_time(value)
+        else:
+            # Seconds, or a thousandth, millionth or billionth of one, since 1970.
+            time = datetime.fromtimestamp(next(s for n in range(4) if 1e9 <= (s := float(value) / 1000**n) < 1e10), UTC)
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, TypeError, OverflowError, StopIteration):
+        raise RowError(f"{field} is not a time such as 2026-01-31T09:30:00Z; export the file again") from None
+
+
+def _written_time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        # The v3 batch export wraps each time in quotes of its own.
+        return datetime.fromisoformat(_YEAR_FIRST.sub(r"\1-\2-\3", text.strip('" ').removesuffix(" UTC")))
+
+
+def _mapping(value: Any) -> Row:
+    return value if isinstance(value := unpacked(value), dict) else {}
+
+
+def _number(value: Any) -> float | None:
+    if value is None:
+        return None
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _tokens(usage: Row, side: str, total: Any) -> int | None:
+    """Return one side's tokens. Langfuse lists cached and reasoning tokens apart, under keys that name the side."""
+    tokens = _number(total) or sum(_number(amount) or 0 for key, amount in usage.items() if side in key)
+    return int(tokens) if 0 < tokens < 1e12 else None
+
+
+def _tags(value: Any) -> tuple[str, ...]:
+    value = unpacked(value)
+    if isinstance(value, str):
+        return tuple(filter(None, (tag.strip(" '") for tag in value.strip("[]").split(","))))
+    return tuple(map(as_text, value)) if isinstance(value, list) else ()
