@@ -21,6 +21,12 @@ class Run(Strict):
     """What was asked for: paths, tag, trials, tools, exclusions, and the run that this one regrades."""
 
 
+class PlayedTurn(Strict):
+    reply: Reply
+    state: Any = None
+    """The environment once the agent had answered."""
+
+
 class Trial(Strict):
     run_id: str
     case_id: str
@@ -35,6 +41,10 @@ class Trial(Strict):
     """What was said after the case's history."""
     reply: Reply | None = None
     """All the agent's turns taken together. None when it never answered."""
+    turns: tuple[PlayedTurn, ...] = ()
+    """The agent's turns one by one, for a case with scripted turns or a simulated user."""
+    fault: str | None = None
+    """What kept the trial from being played to its end, such as a timeout."""
     state_before: Any = None
     state_after: Any = None
     credit: float | None = None

@@ -41,6 +41,15 @@ CREATE TABLE trials (
     PRIMARY KEY (run_id, case_id, number)
 );
 
+-- Trials that were played and wait for the judge, so that resuming does not call the agent again.
+CREATE TABLE unjudged_trials (
+    run_id TEXT NOT NULL REFERENCES runs (id),
+    case_id TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (run_id, case_id, number)
+);
+
 CREATE VIEW results AS
 SELECT
     runs.id AS run_id,

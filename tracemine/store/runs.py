@@ -1,0 +1,140 @@
+"""Runs, what each set out to do, and their trials."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from hashlib import sha256
+
+from tracemine.errors import InputError
+from tracemine.models.case import Case
+from tracemine.models.run import Run, Trial
+from tracemine.models.verdict import DETERMINISTIC, ERROR
+from tracemine.store.database import Database, transaction
+
+Plan = Sequence[tuple[Case, int]]
+"""The cases of a run, each with its number of trials."""
+
+
+def start_run(db: Database, run: Run, plan: Plan) -> None:
+    bodies = [case.model_dump_json(exclude_unset=True) for case, _ in plan]
+    hashes = [sha256(body.encode()).hexdigest()[:20] for body in bodies]
+    with transaction(db):
+        db.execute(
+            "INSERT INTO runs VALUES (?, ?, NULL, ?, ?, ?, ?, ?)",
+            (
+                run.id,
+                _stamp(run.started_at),
+                run.git_sha,
+                run.dirty,
+                run.agent_model,
+                run.judge_version,
+                json.dumps(run.options),
+            ),
+        )
+        db.executemany("INSERT OR IGNORE INTO case_versions VALUES (?, ?)", zip(hashes, bodies, strict=True))
+        db.executemany(
+            "INSERT INTO run_cases VALUES (?, ?, ?, ?)",
+            [(run.id, case.id, digest, trials) for (case, trials), digest in zip(plan, hashes, strict=True)],
+        )
+
+
+def name_model(db: Database, run_id: str, model: str) -> None:
+    db.execute("UPDATE runs SET agent_model = ? WHERE id = ?", (model, run_id))
+
+
+def finish_run(db: Database, run_id: str) -> Run:
+    db.execute("UPDATE runs SET finished_at = ? WHERE id = ?", (_stamp(datetime.now(UTC)), run_id))
+    return get_run(db, run_id)
+
+
+def save_trials(db: Database, trials: Sequence[Trial]) -> None:
+    """Store graded trials. One that is stored already stays as it is."""
+    with transaction(db):
+        db.executemany("INSERT OR IGNORE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_row, trials))
+        db.executemany(
+            "DELETE FROM unjudged_trials WHERE run_id = ? AND case_id = ? AND number = ?",
+            [(t.run_id, t.case_id, t.number) for t in trials if any(v.check == "rubric" for v in t.verdicts)],
+        )
+
+
+def save_unjudged(db: Database, trial: Trial) -> None:
+    db.execute(
+        "INSERT OR IGNORE INTO unjudged_trials VALUES (?, ?, ?, ?)",
+        (trial.run_id, trial.case_id, trial.number, _record(trial)),
+    )
+
+
+def get_run(db: Database, run_id: str) -> Run:
+    row = db.execute("SELECT * FROM runs WHERE id = ?", (run_id,)).fetchone()
+    if row is None:
+        raise InputError(f"There is no run {run_id}. `tracemine history` lists them.")
+    return _run(row)
+
+
+def unfinished_runs(db: Database) -> list[Run]:
+    """Return them newest first."""
+    return [_run(row) for row in db.execute("SELECT * FROM runs WHERE finished_at IS NULL ORDER BY started_at DESC")]
+
+
+def get_plan(db: Database, run_id: str) -> Plan:
+    rows = db.execute(
+        "SELECT body, trials FROM run_cases JOIN case_versions ON hash = case_hash WHERE run_id = ?", (run_id,)
+    )
+    return [(Case.model_validate_json(body), trials) for body, trials in rows]
+
+
+def get_cases(db: Database, run_id: str) -> dict[str, Case]:
+    """Return the cases as they were when the run began."""
+    return {case.id: case for case, _ in get_plan(db, run_id)}
+
+
+def get_trials(db: Database, run_id: str, case_id: str | None = None) -> list[Trial]:
+    """Return the run's trials, or those of one case, each with its final verdict."""
+    rows = db.execute(
+        "SELECT record, outcome, graded_by, reason FROM trials"
+        " WHERE run_id = ?1 AND (?2 IS NULL OR case_id = ?2) ORDER BY case_id, number",
+        (run_id, case_id),
+    )
+    return [
+        Trial.model_validate_json(record).model_copy(update={"outcome": outcome, "graded_by": by, "reason": reason})
+        for record, outcome, by, reason in rows
+    ]
+
+
+def get_unjudged(db: Database, run_id: str) -> list[Trial]:
+    rows = db.execute("SELECT record FROM unjudged_trials WHERE run_id = ? ORDER BY case_id, number", (run_id,))
+    return [Trial.model_validate_json(record) for (record,) in rows]
+
+
+def get_outcomes(db: Database, run_id: str) -> dict[tuple[str, int], str]:
+    """Return the final outcome by case and trial number."""
+    rows = db.execute("SELECT case_id, number, outcome FROM trials WHERE run_id = ?", (run_id,))
+    return {(case_id, number): outcome for case_id, number, outcome in rows}
+
+
+def _run(row: sqlite3.Row) -> Run:
+    return Run.model_validate({**row, "options": json.loads(row["options"])})
+
+
+def _row(trial: Trial) -> tuple[object, ...]:
+    reply = trial.reply
+    return (
+        trial.run_id,
+        trial.case_id,
+        trial.number,
+        trial.outcome,
+        trial.graded_by,
+        trial.reason,
+        None if trial.graded_by in (DETERMINISTIC, ERROR) else trial.outcome,
+        *((reply.model, reply.seconds, reply.cost) if reply else (None, None, None)),
+        _record(trial),
+    )
+
+
+def _record(trial: Trial) -> str:
+    return trial.model_dump_json(exclude_defaults=True)
+
+
+def _stamp(moment: datetime) -> str:
+    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
