@@ -1,0 +1,164 @@
+"""HTTP to Langfuse: the keys, retries, rate limits, and failures put into words."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any, Self
+
+import httpx
+
+from tracemine import limits
+from tracemine.config import LangfuseKeys, Project
+from tracemine.errors import InputError, UnfinishedError
+from tracemine.text import decoded, excerpt
+
+TIMEOUT = 30.0
+BACKOFF = (0.25, 1.0, 3.0)
+"""Seconds before each retry of a request that failed."""
+LONGEST_WAIT = 600.0
+"""Seconds that one request may spend waiting on the rate limit."""
+
+
+class LangfuseError(UnfinishedError):
+    """A request that failed for good. `status` is None when no reply came, and `reason` is the server's own."""
+
+    def __init__(self, message: str, status: int | None = None, reason: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.reason = reason or message
+
+
+def require_keys(project: Project) -> LangfuseKeys:
+    if project.langfuse is None:
+        raise InputError(
+            "No Langfuse keys are set. Put LANGFUSE_PUBLIC_KEY, LANGFUSE_SECRET_KEY and LANGFUSE_BASE_URL in .env or "
+            "the environment; they are in your Langfuse project under Settings, API Keys."
+        )
+    return project.langfuse
+
+
+class Client:
+    """One connection to a project. With `patience`, it waits and retries for no more than that many seconds in all."""
+
+    def __init__(
+        self, keys: LangfuseKeys, patience: float | None = None, on_wait: Callable[[float], None] | None = None
+    ) -> None:
+        self._keys = keys
+        self._deadline = time.monotonic() + (math.inf if patience is None else patience)
+        self._on_wait = on_wait
+        try:
+            url = httpx.URL(keys.base_url)
+        except httpx.InvalidURL:
+            raise InputError("LANGFUSE_BASE_URL is not a URL. Set it to the address of your Langfuse.") from None
+        self.url = str(url.copy_with(username=None, password=None)).rstrip("/")
+        self._http = httpx.Client(
+            base_url=f"{self.url}/api/public",
+            auth=(keys.public_key, keys.secret_key),
+            # Loading the certificates takes longer than a small pull, and plain HTTP has no use for them.
+            verify=url.scheme == "https",
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._http.close()
+
+    def get(self, path: str, params: Mapping[str, Any] | None = None, *, retry: bool = True) -> Any:
+        """Return the JSON at a path under /api/public. Parameters that are None are left out."""
+        given = {name: value for name, value in (params or {}).items() if value is not None}
+        return self._send("GET", path, retry, params=given)
+
+    def post(self, path: str, body: bytes, headers: Mapping[str, str] | None = None, *, retry: bool = True) -> Any:
+        """Send JSON that is already encoded, and return the reply's. Only a body that is safe to repeat may retry."""
+        return self._send(
+            "POST", path, retry, content=body, headers={"Content-Type": "application/json", **(headers or {})}
+        )
+
+    def _send(self, method: str, path: str, retry: bool, **options: Any) -> Any:
+        pauses = iter(BACKOFF if retry else ())
+        waited = 0.0
+        while True:
+            asked = None
+            try:
+                response, body = self._exchange(method, path, options)
+            except httpx.RequestError as cause:
+                error = self._unanswered(cause)
+            else:
+                if response.is_success:
+                    return self._parsed(body)
+                asked = _retry_after(response)
+                error = self._refused(response.status_code, body, asked)
+            if error.status == 429 or (error.status == 503 and retry and asked):
+                pause: float | None = max(1.0, waited) if asked is None else max(asked, 0.1, waited / 100)
+            else:
+                pause = next(pauses, None) if error.status is None or error.status >= 500 else None
+            if pause is None or (waited := waited + pause) > LONGEST_WAIT or time.monotonic() + pause > self._deadline:
+                raise error
+            if error.status == 429 and self._on_wait:
+                self._on_wait(pause)
+            time.sleep(pause)
+
+    def _exchange(self, method: str, path: str, options: dict[str, Any]) -> tuple[httpx.Response, bytearray]:
+        seconds = min(TIMEOUT, max(0.1, self._deadline - time.monotonic()))
+        body = bytearray()
+        with self._http.stream(
+            method, path, timeout=httpx.Timeout(seconds, connect=min(seconds, 5)), **options
+        ) as reply:
+            for chunk in reply.iter_bytes():
+                body += chunk
+                if len(body) > limits.TRACE_BYTES:
+                    raise LangfuseError(f"Langfuse sent more than {limits.TRACE_BYTES // limits.MB} MB at once.", 413)
+        return reply, body
+
+    def _parsed(self, body: bytearray) -> Any:
+        try:
+            return json.loads(body or b"{}")
+        except (ValueError, RecursionError):
+            message = f"The reply from {self.url} is not JSON. Check that LANGFUSE_BASE_URL is Langfuse's own address."
+            raise LangfuseError(message, 200) from None
+
+    def _unanswered(self, cause: httpx.RequestError) -> LangfuseError:
+        if isinstance(cause, httpx.ReadTimeout):
+            return LangfuseError(f"Langfuse at {self.url} did not answer in time. Try again later.", 408)
+        detail = self._without_keys(str(cause)) or type(cause).__name__
+        return LangfuseError(f"Cannot reach Langfuse at {self.url}: {detail}. Check LANGFUSE_BASE_URL and the network.")
+
+    def _refused(self, status: int, body: bytearray, asked: float | None) -> LangfuseError:
+        reason = excerpt(self._without_keys(_reason(body.decode(errors="replace"))), 300)
+        if status == 401:
+            advice = (
+                "rejected the keys. Check LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, and that LANGFUSE_BASE_URL is "
+                "the region that issued them."
+            )
+        elif status == 429:
+            advice = f"is limiting requests. Try again {f'in {asked:,.0f} seconds' if asked else 'later'}."
+        elif 300 <= status < 400:
+            advice = "redirects to another address. Set LANGFUSE_BASE_URL to the one that your browser ends up at."
+        else:
+            step = "Try again later." if status >= 500 else "Run `tracemine doctor` to check the connection."
+            advice = f"answered {status}{f' ({excerpt(reason, 160)})' if reason else ''}. {step}"
+        return LangfuseError(f"Langfuse at {self.url} {advice}", status, f"{status} {reason}".strip())
+
+    def _without_keys(self, text: str) -> str:
+        return text.replace(self._keys.secret_key, "[key]").replace(self._keys.public_key, "[key]")
+
+
+def _reason(body: str) -> str:
+    """Return the explanation in any of Langfuse's error bodies, and nothing for a proxy's HTML page."""
+    if not isinstance(document := decoded(body), dict):
+        return "" if body.lstrip().startswith("<") else body
+    details = document.get("error") or document.get("errors") or []
+    parts = [document.get("message"), *(details if isinstance(details, list) else [details])]
+    return ": ".join(str(part.get("message") if isinstance(part, dict) else part) for part in parts if part)
+
+
+def _retry_after(response: httpx.Response) -> float | None:
+    value = response.headers.get("Retry-After", "")
+    try:
+        seconds = float(value) if value[:1].isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
+    except ValueError:
+        return None
+    return max(0.0, seconds)

@@ -1,0 +1,181 @@
+"""The trace cache: each trace's observations as they arrived, the conversation read out of them, and its scores."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter
+from pydantic_core import PydanticSerializationError
+
+from tracemine import limits
+from tracemine.errors import InputError
+from tracemine.models.trace import Observation, Score, Trace
+from tracemine.store import words
+from tracemine.store.database import Database, transaction
+
+Extract = Callable[[Sequence[Observation]], Trace]
+
+_SAVE_TRACE = """
+INSERT INTO traces (id, started_at, cached_at, name, project_id, environment, user_id, session_id, release, complete,
+    trace)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+ON CONFLICT (id) DO UPDATE SET started_at = ?2, name = ?4, project_id = ?5, environment = ?6, user_id = ?7,
+    session_id = ?8, release = ?9, complete = ?10, trace = ?11
+"""
+_SAVE_SCORE = """
+INSERT INTO scores VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+ON CONFLICT (trace_id, id) DO UPDATE SET name = ?3, value = ?4, data_type = ?5, source = ?6, comment = ?7,
+    timestamp = ?8
+WHERE (name, value, comment, timestamp) IS NOT (?3, ?4, ?7, ?8) AND coalesce(timestamp <= ?8, TRUE)
+"""
+
+
+def stamp(time: datetime) -> str:
+    """Return a time as the cache stores it."""
+    return time.astimezone(UTC).isoformat(timespec="microseconds")
+
+
+def save(db: Database, observations: Iterable[Observation], scores: Iterable[Score], extract: Extract) -> list[str]:
+    """Merge rows into the cache, and return the ids of the traces that are new or changed."""
+    trees = defaultdict(list)
+    for observation in observations:
+        trees[observation.trace_id].append(observation)
+    with transaction(db):
+        save_scores(db, scores)
+        return [trace_id for trace_id, tree in trees.items() if _save_tree(db, trace_id, tree, extract)]
+
+
+def save_scores(db: Database, scores: Iterable[Score]) -> None:
+    now = stamp(datetime.now(UTC))
+    rows = (
+        (s.id, s.trace_id, s.name, s.value, s.data_type, s.source, s.comment, s.timestamp and stamp(s.timestamp), now)
+        for s in scores
+    )
+    with transaction(db):
+        db.executemany(_SAVE_SCORE, (tuple(map(_storable, row)) for row in rows))
+
+
+def extract_again(db: Database, extract: Extract) -> None:
+    """Read the conversation out of every cached trace anew."""
+    for (trace_id,) in db.execute("SELECT id FROM traces").fetchall():
+        with transaction(db):
+            if tree := get_observations(db, trace_id):
+                _save_trace(db, extract(tree))
+
+
+def parse_trace(column: str) -> Trace:
+    """Return the Trace that the `trace` column holds."""
+    return Trace.model_validate_json(column)
+
+
+def get_trace(db: Database, trace_id: str) -> Trace | None:
+    row = db.execute("SELECT trace FROM traces WHERE id = ?", (trace_id,)).fetchone()
+    return parse_trace(row["trace"]) if row else None
+
+
+def get_observations(db: Database, trace_id: str) -> list[Observation]:
+    """Return a trace's observations, earliest first."""
+    row = db.execute("SELECT observations FROM traces JOIN trees USING (number) WHERE id = ?", (trace_id,)).fetchone()
+    return _tree().validate_json(row["observations"]) if row else []
+
+
+def get_scores(db: Database, trace_id: str) -> list[Score]:
+    """Return a trace's scores, oldest first."""
+    rows = db.execute("SELECT * FROM scores WHERE trace_id = ? ORDER BY timestamp, id", (trace_id,))
+    return [
+        Score.model_validate({**row, "value": bool(row["value"]) if row["data_type"] == "BOOLEAN" else row["value"]})
+        for row in rows
+    ]
+
+
+def get_session(db: Database, trace: Trace) -> list[Trace]:
+    """Return the traces of the same session that began before this one, earliest first."""
+    rows = db.execute(
+        "SELECT trace FROM traces WHERE session_id = ? AND project_id IS ? AND started_at < ? ORDER BY started_at",
+        (trace.session_id, trace.project_id, stamp(trace.started_at)),
+    )
+    return [parse_trace(row["trace"]) for row in rows]
+
+
+def ids_starting(db: Database, prefix: str, limit: int) -> list[str]:
+    """Return cached ids that start with the prefix, in order, so that an exact match comes first."""
+    rows = db.execute(
+        "SELECT id FROM traces WHERE id BETWEEN ?1 AND ?1 || char(0x10FFFF) ORDER BY id LIMIT ?2",
+        (_storable(prefix), limit),
+    )
+    return [row["id"] for row in rows]
+
+
+def search(db: Database, text: str) -> list[int]:
+    """Return the numbers of the traces that hold every word, or a word that starts with it, and "quoted phrase"."""
+    if not (query := words.query(text)):
+        return []
+    # One JSON array is several times quicker than a Python object for each of 100,000 rows.
+    found = db.execute("SELECT json_group_array(rowid) FROM search WHERE search MATCH ?", (query,)).fetchone()[0]
+    return list(json.loads(found))
+
+
+def get_fact(db: Database, key: str) -> str | None:
+    row = db.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()
+    return row["value"] if row else None
+
+
+def set_fact(db: Database, key: str, value: str) -> None:
+    db.execute("REPLACE INTO facts VALUES (?, ?)", (key, value))
+
+
+def _save_tree(db: Database, trace_id: str, arrived: list[Observation], extract: Extract) -> bool:
+    cached = get_observations(db, trace_id)
+    # Langfuse returns a row twice when it was sent twice. The latest version wins.
+    latest: dict[str, Observation] = {}
+    for row in (*cached, *arrived):
+        if row.id not in latest or _version(row) >= _version(latest[row.id]):
+            latest[row.id] = row
+    tree = sorted(latest.values(), key=lambda row: (row.started_at, row.id))
+    try:
+        stored = _tree().dump_json(tree, exclude_defaults=True)
+    except PydanticSerializationError:
+        stored = _mended(tree)
+        tree = _tree().validate_json(stored)
+    if cached and _tree().validate_json(stored) == cached:
+        return False
+    if len(stored) > limits.TRACE_BYTES:
+        raise InputError(f"Trace {trace_id} is over {limits.TRACE_BYTES // limits.MB} MB. Leave it out and try again.")
+    number = _save_trace(db, extract(tree))
+    db.execute("REPLACE INTO trees VALUES (?, CAST(? AS TEXT))", (number, stored))
+    return True
+
+
+def _save_trace(db: Database, trace: Trace) -> int:
+    try:
+        stored = trace.model_dump_json(exclude_defaults=True)
+    except PydanticSerializationError:
+        trace = Trace.model_validate_json(stored := _mended(trace).decode())
+    times = stamp(trace.started_at), stamp(datetime.now(UTC))
+    labels = trace.name, trace.project_id, trace.environment, trace.user_id, trace.session_id, trace.release
+    db.execute(_SAVE_TRACE, (trace.id, *times, *labels, trace.complete, stored))
+    number: int = db.execute("SELECT number FROM traces WHERE id = ?", (trace.id,)).fetchone()[0]
+    db.execute("REPLACE INTO search (rowid, words) VALUES (?, ?)", (number, words.words(trace)))
+    return number
+
+
+def _version(row: Observation) -> tuple[bool, datetime]:
+    return row.ended_at is not None, row.updated_at or row.ended_at or row.started_at
+
+
+def _mended(value: Any) -> bytes:
+    """Return JSON for models that hold half of an emoji, which has no UTF-8 form."""
+    text = json.dumps(value, ensure_ascii=False, default=lambda it: vars(it) if isinstance(it, BaseModel) else str(it))
+    return text.encode(errors="replace")
+
+
+def _storable(value: Any) -> Any:
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
+@cache
+def _tree() -> TypeAdapter[list[Observation]]:
+    return TypeAdapter(list[Observation])
