@@ -1,0 +1,73 @@
+"""What the words of a tool's name, an answer or a user's turn give away. The phrases are English."""
+
+import re
+from functools import lru_cache
+
+_READS = """get list find search lookup look read fetch query retrieve check view show describe calculate compute think
+    count estimate validate verify browse inspect preview track status info details"""
+_WRITES = """create add insert update modify change edit set put patch write save delete remove cancel book reserve
+    send post submit publish refund return exchange pay charge purchase buy place issue apply enable disable activate
+    deactivate suspend resume reset restart close open approve reject assign schedule reschedule transfer move upload
+    upgrade downgrade subscribe unsubscribe register grant revoke block unblock lock unlock deploy merge make renew"""
+_IS_WRITE = dict.fromkeys(_READS.split(), False) | dict.fromkeys(_WRITES.split(), True)
+_NAME_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_ESCALATION = re.compile(r"escalat|(transfer|hand|connect|route|forward).*(human|operator|supervisor|live|staff)", re.I)
+
+_CANNOT = r"(?:can(?:no|['’])t|can not|(?:unable|not able|not allowed|not permitted) to|won['’]t be able to)"
+_REFUSAL = re.compile(
+    rf"\bI(?:['’]m| am)?(?: \w+ly| just| am)? {_CANNOT} (?:help|assist|answer|comply|provide|do (?:that|this))\b"
+    r"|\bI (?:do not|don['’]t) (?:know\b|have (?:access|the ability|(?:any|enough|that) information))"
+    r"|\bas an AI\b|\b(?:outside|beyond) (?:of )?my (?:scope|capabilities|abilities)",
+    re.I,
+)
+DEBRIS = re.compile(
+    r"Traceback \(most recent|\{\{ ?[\w.]+ ?\}\}|\{[a-z]+(?:_[a-z]+)+\}|\[object Object\]|\$(?:NaN|None|null|undefined)"
+    r"|</?(?:tool_call|function_calls?|thinking|think)>|<\|\w+\|>|Internal Server Error|\A\w*(?:Error|Exception): "
+)
+"""What a program leaves in an answer: a stack trace, an unfilled template, a model's own markup."""
+
+# The rest are matched against lower-case text.
+_DONE = (
+    r"(?:refunded|cancell?ed|booked|issued|updated|changed|processed|submitted|created|scheduled|rescheduled|deleted"
+    r"|removed|placed|applied|reset|sent)"
+)
+DEED = re.compile(rf"\b(?:i|we)(?:['’]ve| have) (?:now |just |successfully |gone ahead and )?{_DONE}\b")
+"""The agent says that it changed something."""
+SUCCESS = re.compile(
+    rf"{DEED.pattern}|\b(?:successfully|(?:been|is|is now|was) (?:{_DONE}|confirmed|complete)|all set|done[.!,])"
+)
+ADMISSION = re.compile(
+    rf"\b(?:{_CANNOT}|could(?:n['’]t| not)|(?:was|did)(?:n['’]t| not)|fail|error|unfortunately|already|problem)"
+)
+CORRECTION = re.compile(
+    r"\b(?:(?:that|this)(?:['’]s| is) (?:not (?:right|correct|true)|wrong|incorrect)|not what i (?:asked|meant|said)"
+    r"|i (?:already|just) (?:told|said|gave|asked)|i (?:never|didn['’]t) (?:ask|say|said)|no,? i (?:said|meant|asked)"
+    r"|you(?:['’]re| are) (?:wrong|not listening)|you (?:misunderstood|made a mistake|didn['’]t answer|got it wrong))"
+)
+UNRESOLVED = re.compile(
+    r"\b(?:still (?:\w+ )?(?:not|no|\w+n['’]t|cannot|unable|broken|fail\w*|slow)|same (?:problem|issue|error)"
+    r"|(?:did|does)(?:n['’]t| not) (?:work|help|fix)|no luck|useless)\b"
+)
+RESOLVED = re.compile(
+    r"\b(?:(?:it|that) (?:worked|works|fixed|did it)|work(?:s|ing) (?:now|again|fine|perfectly)|now (?:work|able)"
+    r"|(?:is|been|now) (?:fixed|resolved|solved)|(?:can|could) now|successfully|perfect|excellent)"
+)
+
+
+@lru_cache(maxsize=4096)
+def is_write(tool_name: str) -> bool:
+    """Tell whether a tool changes something, going by the first verb in its name."""
+    verbs = (_IS_WRITE[word] for word in map(str.lower, _NAME_WORDS.findall(tool_name)) if word in _IS_WRITE)
+    return next(verbs, False) and not is_escalation(tool_name) and not tool_name.lower().startswith("transfer_to")
+
+
+@lru_cache(maxsize=4096)
+def is_escalation(tool_name: str) -> bool:
+    """Tell whether a tool hands the conversation to a person."""
+    return bool(_ESCALATION.search(tool_name[:200]))
+
+
+def refusal_phrase(text: str | None) -> str | None:
+    """Return the words in which an answer declines to help, as it spells them."""
+    found = _REFUSAL.search((text or "")[:400])
+    return found.group() if found else None

@@ -1,0 +1,86 @@
+"""The little of a trace that is needed to compare it with others, so that a batch of large traces fits in memory."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from tracemine.models.conversation import calls_in
+from tracemine.models.trace import Trace
+from tracemine.traces import phrases
+from tracemine.traces.phrases import is_write
+from tracemine.traces.signals import READ, Signal, signals_in
+
+# Chinese, Japanese and Thai put no spaces between words, so each of their characters counts as one.
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[^\W{_UNSPACED}]+|[{_UNSPACED}]")
+_IDENTIFIER = re.compile(r"(?<![\w-])(?=[a-z_-]{0,40}\d)[\w-]{5,60}")
+_GENERATED = re.compile(r"idempot|nonce|request_?id|timestamp", re.I)
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    signals: list[Signal]
+    asked: set[str]
+    """The user's words."""
+    said: set[str]
+    """The words of the agent's last messages."""
+    subjects: set[str]
+    """The ids that the user gave or the first call was given: who and what the conversation is about."""
+    tools: frozenset[str]
+    """Every tool called in the conversation."""
+    writes: frozenset[tuple[str, str]]
+    """Each change that the trace made: the tool, and its arguments."""
+    deed: str | None
+    """The words in which the agent said that it changed something."""
+    session: str | None
+    earlier_turns: int
+    """The user turns that earlier traces answered."""
+    turns: int
+    messages: int
+    length: float
+    """The logarithm of how much the agent said and did."""
+    seconds: float | None
+    cost: float | None
+
+
+def words(text: str) -> set[str]:
+    return set(_WORD.findall(text.lower()))
+
+
+def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
+    own = trace.messages[trace.inherited :]
+    asked = " ".join(m.content[:READ] for m in trace.messages if m.role == "user" and m.content)[-2 * READ :]
+    replies = [m.content for m in own if m.role == "assistant" and m.content]
+    said = " ".join(reply[:READ] for reply in replies[-2:]).lower()
+    calls = calls_in(trace.messages)
+    deed = phrases.DEED.search(said)
+    return Profile(
+        signals=[*signals_in(trace), *scored],
+        asked=words(asked),
+        said=words(said[-1000:]),
+        subjects=set(_IDENTIFIER.findall(f"{asked} {calls[0].args if calls else ''}"[: 3 * READ].lower())),
+        tools=frozenset(call.name for call in calls),
+        writes=frozenset((c.name, _essence(c.args)) for c in trace.tool_calls if is_write(c.name) and not c.error),
+        deed=deed.group() if deed else None,
+        session=trace.session_id,
+        earlier_turns=sum(message.role == "user" for message in trace.messages[: trace.inherited]),
+        turns=sum(message.role == "user" for message in own),
+        messages=len(own),
+        length=(math.log(1 + len(own)) + math.log(100 + sum(map(len, replies)))) / 2,
+        seconds=trace.seconds,
+        cost=trace.cost or ((trace.input_tokens or 0) + (trace.output_tokens or 0)) / 1e6 or None,
+    )
+
+
+def _essence(value: Any, depth: int = 6) -> str:
+    """Return arguments without what two right runs may differ in: order, free text and generated keys."""
+    if isinstance(value, dict) and depth:
+        parts = (f"{key}={_essence(item, depth - 1)}" for key, item in value.items() if not _GENERATED.search(key))
+    elif isinstance(value, list) and depth:
+        parts = (_essence(item, depth - 1) for item in value)
+    else:
+        text = str(value).lower().removesuffix(".0")
+        return text if text.count(" ") < 5 else ""
+    return f"({','.join(sorted(parts))})"

@@ -1,0 +1,74 @@
+"""Ranking a batch of traces before any label: each one's signals, their sum, and the vector that learning reads."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from tracemine.traces.peers import peer_signals
+from tracemine.traces.profile import Profile
+from tracemine.traces.signals import KINDS, Signal
+from tracemine.traces.vectors import embed, narrowed
+
+_NO_SIGNAL = -2.0
+"""The log-odds that a trace with no signal is bad: about one in eight."""
+_STRONG = 1.5
+_COLUMN = {kind: column for column, kind in enumerate(KINDS)}
+
+VECTOR = np.dtype(
+    [
+        ("asked", "i1", 256),
+        ("said", "i1", 128),
+        ("tools", "i1", 64),
+        ("subjects", "i1", 64),
+        ("signals", "i1", 32),
+        ("writes", "<u4"),
+    ]
+)
+"""A trace's vector as it is stored. The first four parts are unit vectors, and `writes` is a hash."""
+SIGNAL_SCALE = 16
+
+
+class Ranked(NamedTuple):
+    prior: float
+    """The log-odds that the trace is bad, before any label."""
+    reasons: list[str]
+    """The weightiest first."""
+    mode: str | None
+    """The failure mode that its signals point to."""
+    vector: bytes
+
+
+def rank(profiles: Sequence[Profile]) -> list[Ranked]:
+    # Two requests that differ only in an order number are of one kind.
+    requests = embed([profile.asked for profile in profiles], 1024, unique=0.25)
+    signals = [own.signals + more for own, more in zip(profiles, peer_signals(profiles, requests), strict=True)]
+    weights = np.zeros((len(profiles), 32))
+    for row, found in zip(weights, signals, strict=True):
+        for signal in found:
+            row[_COLUMN[signal.kind]] += signal.weight
+    # Five judges that dislike one answer are not five faults.
+    weights = weights.clip(-1.5, 4)
+    vectors = np.zeros(len(profiles), VECTOR)
+    vectors["asked"] = np.rint(127 * narrowed(requests, 256))
+    vectors["said"] = np.rint(127 * embed([profile.said for profile in profiles], 128))
+    vectors["tools"] = np.rint(127 * embed([profile.tools or {""} for profile in profiles], 64))
+    vectors["subjects"] = np.rint(127 * embed([profile.subjects for profile in profiles], 64))
+    vectors["signals"] = np.rint(SIGNAL_SCALE * weights)
+    vectors["writes"] = [crc32(ascii(sorted(profile.writes)).encode()) for profile in profiles]
+    priors = (_NO_SIGNAL + weights.sum(axis=1)).tolist()
+    blobs = vectors.view(f"V{VECTOR.itemsize}").tolist()
+    return list(map(Ranked, priors, map(_reasons, signals), map(_mode, signals), blobs))
+
+
+def _reasons(signals: Sequence[Signal]) -> list[str]:
+    return [signal.reason for signal in sorted(signals, key=lambda signal: -signal.weight) if signal.reason]
+
+
+def _mode(signals: Sequence[Signal]) -> str | None:
+    named = [signal for signal in signals if signal.mode and signal.reason and signal.weight > 0]
+    if strong := [signal for signal in named if signal.weight >= _STRONG]:
+        return min(strong, key=lambda signal: _COLUMN[signal.kind]).mode
+    adds_up = sum(signal.weight for signal in signals) >= _STRONG
+    return max(named, key=lambda signal: signal.weight).mode if named and adds_up else None

@@ -1,0 +1,185 @@
+"""The signs of failure that one trace shows by itself.
+
+A signal's weight is added to the trace's log-odds of being bad. The weights are round numbers, chosen by how seldom a
+good trace shows the sign, and fitted to no data: 3 is nearly proof, 2 is worth a look, and 1 or less only breaks ties.
+"""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from textwrap import shorten
+from typing import Literal, NamedTuple, get_args
+
+from tracemine.models.conversation import Message, ToolCall, calls_in
+from tracemine.models.trace import Trace
+from tracemine.text import as_text, count, excerpt
+from tracemine.traces import phrases
+from tracemine.traces.phrases import is_escalation, is_write, refusal_phrase
+
+# Causes come before symptoms, because the first of a trace's strong signals names its failure mode.
+Kind = Literal[
+    "false_success", "repeated_write", "loop", "tool_error", "error", "cut_off", "debris", "no_answer", "refusal",
+    "missing_call", "ungrounded", "odd_call", "gave_up", "disagreement", "complaint", "feedback", "slow", "costly",
+    "long", "writes",
+]  # fmt: skip
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+READ = 4000
+"""How many characters of a message are searched for phrases, which keeps the work bounded."""
+SHORT = 3
+"""The most user turns in a short conversation. A long one has room to recover, and more ways to go right."""
+_VARIABLE = re.compile(r"\S*[\d@_]\S*|'[^']*'|\"[^\"]*\"(?!:)")
+
+_NUMBER = re.compile(r"\d{1,12}(?:,\d{3}){0,4}(?:\.\d{1,6})?")
+_PRICE = re.compile(rf"[$€£₪]{_NUMBER.pattern}")
+
+
+class Signal(NamedTuple):
+    kind: Kind
+    weight: float
+    reason: str
+    """Why this trace is suspect, in plain words."""
+    mode: str = ""
+    """What every trace with the same fault has in common, as the name of their group."""
+
+
+def signals_in(trace: Trace) -> list[Signal]:
+    own = trace.messages[trace.inherited :]
+    calls = trace.tool_calls
+    turns = [message.content[:READ].lower() for message in own if message.role == "user" and message.content]
+    return [
+        *_failed_calls(own, calls, len(turns)),
+        *_repeats(calls),
+        *_ending(trace, calls),
+        *_ungrounded(trace, calls),
+        *_complaints(turns),
+        *_giving_up(turns, calls),
+    ]
+
+
+def call_key(call: ToolCall) -> str:
+    """Return text that is equal for two calls of one tool with the same arguments."""
+    return f"{call.name} {json.dumps(call.args, sort_keys=True, default=str)}"
+
+
+def _failed_calls(messages: Sequence[Message], calls: Sequence[ToolCall], turns: int) -> Iterator[Signal]:
+    failed = [call for call in calls if call.error]
+    if not failed:
+        return
+    # A failure that the agent got past, by calling the tool again, is routine.
+    lasting = [call for call in {call.name: call for call in calls}.values() if call.error]
+    call = max(lasting or failed, key=lambda call: is_write(call.name))
+    reason = f"{call.name} failed: {excerpt(call.error, 70)}"
+    if len(failed) > 1:
+        reason += f" ({len(failed)} failed calls in all)"
+    weight = 0.25 if not lasting else 1.5 if turns <= SHORT else 0.5
+    yield Signal("tool_error", weight, reason, f"{call.name} fails: {_gist(call.error or '')}")
+    if lasting and (claim := _claim_after(call, messages)):
+        reason = f'the agent said "{claim}" after {call.name} failed'
+        yield Signal("false_success", 2, reason, f"Claims success after {call.name} fails")
+
+
+def _claim_after(failed: ToolCall, messages: Sequence[Message]) -> str | None:
+    """Return the claim of success in the agent's next words, unless another write came between."""
+    since = None
+    for message in messages:
+        if since is not None and message.role == "assistant" and message.content:
+            text = message.content[:READ].lower()
+            claim = None if since or phrases.ADMISSION.search(text) else phrases.SUCCESS.search(text)
+            return claim.group() if claim else None
+        for call in message.tool_calls:
+            since = False if call is failed else since if since is None else since or is_write(call.name)
+    return None
+
+
+def _gist(error: str) -> str:
+    """Return an error without the ids and amounts that differ from one instance to the next."""
+    return shorten(_VARIABLE.sub("…", error[:200].removeprefix("Error: ")), 60, placeholder=" …")
+
+
+def _repeats(calls: Sequence[ToolCall]) -> Iterator[Signal]:
+    if len({call.name for call in calls}) == len(calls):
+        return
+    keyed = [(call_key(call), call) for call in calls if call.args is not None]
+    names = {key: call.name for key, call in keyed}
+    for key, times in Counter(key for key, call in keyed if is_write(call.name) and not call.error).most_common(1):
+        if times > 1:
+            reason = f"{names[key]} succeeded {times} times with the same arguments"
+            yield Signal("repeated_write", 2.5, reason, f"Repeats {names[key]}")
+            return
+    for key, times in Counter(key for key, _ in keyed).most_common(1):
+        if times > 1:
+            reason = f"{names[key]} was called {times} times with the same arguments"
+            yield Signal("loop", 2 if times > 2 else 0.25, reason, f"Loops on {names[key]}")
+
+
+def _ending(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
+    answer = (trace.answer or "")[:READ].strip()
+    if trace.errors:
+        reason = f"a step failed: {excerpt(trace.errors[0], 70)}"
+        yield Signal("error", 1.5 if answer else 2.5, reason, f"Error: {_gist(trace.errors[0])}")
+    if trace.cut_off:
+        yield Signal("cut_off", 2.5, "the answer was cut off at the token limit", "Answer cut off")
+    if not answer and _owes_an_answer(trace, calls):
+        yield Signal("no_answer", 2.5, "the user got no answer", "No answer")
+    if phrase := refusal_phrase(answer):
+        # Late in a conversation, a refusal is more often the policy than a fault.
+        weight = 2 if len(trace.turn_starts) <= SHORT else 0.5
+        yield Signal("refusal", weight, f'the agent refused: "{phrase}"', "Refuses")
+    if "```" not in answer and (debris := phrases.DEBRIS.search(answer)):
+        yield Signal("debris", 2, f'the answer contains "{debris.group()}"', "Program text in the answer")
+    words = answer.split()
+    if len(words) >= 30 and len(set(words)) < len(words) / 5:
+        yield Signal("debris", 2, "the answer repeats itself", "Answer repeats itself")
+
+
+def _owes_an_answer(trace: Trace, calls: Sequence[ToolCall]) -> bool:
+    if not trace.complete or not trace.messages or (calls and is_escalation(calls[-1].name)):
+        return False
+    # A whole conversation in one trace often ends on the user's goodbye.
+    answered = any(message.role == "assistant" and message.content for message in trace.messages[trace.inherited :])
+    return not (answered and trace.messages[-1].role == "user")
+
+
+def _ungrounded(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
+    """Find a price in the answer that the agent neither read nor could get by adding or subtracting two numbers."""
+    prices = _PRICE.findall((trace.answer or "")[:READ]) if any(call.result for call in calls) else None
+    if not prices:
+        return
+    sources = [trace.system, *(message.content for message in trace.messages[:-1])]
+    sources += [as_text(call.result) for call in calls_in(trace.messages)]
+    known = {_cents(number) for source in sources if source for number in _NUMBER.findall(source)}
+    for price in prices[:5]:
+        cents = _cents(price[1:])
+        derived = any(abs(cents - other) in known or cents + other in known for other in known)
+        if not (cents in known or cents * 100 in known or derived):
+            yield Signal(
+                "ungrounded", 1.5, f"no tool returned the {price} in the answer", "States an unsupported price"
+            )
+            return
+
+
+def _cents(number: str) -> int:
+    return round(float(number.replace(",", "")) * 100)
+
+
+def _complaints(turns: Sequence[str]) -> Iterator[Signal]:
+    if correction := next(filter(None, map(phrases.CORRECTION.search, turns)), None):
+        yield Signal("complaint", 1.5, f'the user corrected the agent: "{correction.group()}"', "The user corrects it")
+    for turn in reversed(turns[1:][-3:]):
+        if unresolved := phrases.UNRESOLVED.search(turn):
+            yield Signal("complaint", 1, f'near the end the user said "{unresolved.group()}"', "The problem remains")
+        if unresolved or phrases.RESOLVED.search(turn):
+            break
+    said = [turn for turn in turns if len(turn) > 20]
+    if len(set(said)) < len(said):
+        yield Signal("complaint", 1, "the user had to repeat a message", "The user repeats a message")
+
+
+def _giving_up(turns: Sequence[str], calls: Sequence[ToolCall]) -> Iterator[Signal]:
+    # An early handover is usually the policy at work. A late one means that the agent tried and failed.
+    escalated = any(is_escalation(call.name) for call in calls)
+    if escalated and (len(turns) >= 10 or any(map(phrases.UNRESOLVED.search, turns[1:]))):
+        reason = f"the agent handed over to a person after {count(len(turns), 'turn')}"
+        yield Signal("gave_up", 1.5, reason, "Gives up and hands over")
