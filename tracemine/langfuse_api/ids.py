@@ -1,6 +1,9 @@
 """The names and ids of what we put in Langfuse. Each id derives from what it stands for, so a resend adds nothing."""
 
+from functools import lru_cache
 from hashlib import sha256
+
+from tracemine.models.run import Run
 
 ENVIRONMENT = "tracemine"
 """Where trials are filed, apart from production."""
@@ -18,6 +21,11 @@ def digest(*parts: object) -> str:
     return sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()[:32]
 
 
+def commit_name(run: Run) -> str:
+    return run.git_sha[:7] + ("-dirty" if run.dirty else "") if run.git_sha else "no-commit"
+
+
+@lru_cache(maxsize=8)
 def experiment_id(run_id: str) -> str:
     return digest("experiment", run_id)
 

@@ -1,0 +1,108 @@
+"""A trial as OpenTelemetry spans. Langfuse has no call that makes an experiment: it assembles one from these."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic_core import to_json
+
+from tracemine.langfuse_api import ids
+from tracemine.models.case import Case
+from tracemine.models.conversation import to_chat
+from tracemine.models.run import Run, Trial
+from tracemine.text import as_text
+
+Attributes = list[dict[str, Any]]
+
+_TRACE_CHARACTERS = 800_000
+"""The text of one trial, shared among its inputs and outputs, so that even at four bytes each it fits one request."""
+_MILLISECOND = 1_000_000
+
+
+class Experiment:
+    """A run. All text passes through `scrub` on its way out."""
+
+    def __init__(self, run: Run, scrub: Callable[[str], str]) -> None:
+        self._scrub = scrub
+        name = f"{ids.commit_name(run)} {run.agent_model or 'unknown-model'} {run.started_at:%Y-%m-%d %H:%M:%S}"
+        self._on_every_span = self._attributes(
+            {
+                "langfuse.environment": ids.ENVIRONMENT,
+                "langfuse.experiment.id": ids.experiment_id(run.id),
+                "langfuse.experiment.name": name,
+                "langfuse.experiment.dataset.id": "tracemine-golden",
+                "langfuse.experiment.metadata.run_id": run.id,
+                "langfuse.experiment.metadata.commit": run.git_sha,
+                "langfuse.experiment.metadata.model": run.agent_model,
+                # A server without experiments still shows the run in one place, as a session.
+                "session.id": ids.experiment_id(run.id),
+            }
+        )
+
+    def spans(self, trace_id: str, case: Case, trial: Trial) -> bytes:
+        """Return the trial's root span and one span a tool call, as JSON with commas between."""
+        reply, root_id = trial.reply, ids.root_span_id(trace_id)
+        calls = reply.tool_calls if reply else ()
+        room = _TRACE_CHARACTERS // (3 * len(calls) + 4)
+        start = round(trial.started_at.timestamp() * 1000) * _MILLISECOND
+        # An experiment has one row an item, and comparing two runs pairs their rows by this id.
+        item_id = case.id if trial.number == 1 else f"{case.id}#{trial.number}"
+        shared = self._on_every_span + self._attributes(
+            {"langfuse.experiment.item.id": item_id, "langfuse.experiment.item.root_observation_id": root_id}
+        )
+
+        def span(span_id: str, name: str, times: tuple[int, int], error: str | None, own: dict[str, Any]) -> Any:
+            return {
+                "traceId": trace_id,
+                "spanId": span_id,
+                **({} if span_id == root_id else {"parentSpanId": root_id}),
+                "name": self._text(name, 1000),
+                "kind": 1,
+                "startTimeUnixNano": str(times[0]),
+                "endTimeUnixNano": str(times[1]),
+                "attributes": shared + self._attributes(own, room),
+                **({"status": {"code": 2, "message": self._text(error, room)}} if error else {}),
+            }
+
+        end = start + max(round((reply.seconds or 0) * 1e9) if reply else 0, len(calls) * _MILLISECOND)
+        about = {
+            "langfuse.observation.input": _input(case, trial),
+            "langfuse.observation.output": reply and reply.output,
+            "langfuse.experiment.item.expected_output": case.reference,
+            "langfuse.experiment.item.metadata.source_trace_id": case.source and case.source.trace_id,
+        }
+        spans = [span(root_id, case.id, (start, end), trial.reason if trial.outcome == "error" else None, about)]
+        for index, call in enumerate(calls):
+            # An agent reports the order of its calls and not their times.
+            moment = start + index * _MILLISECOND
+            about = {
+                "langfuse.observation.type": "tool",
+                "langfuse.observation.input": call.args,
+                "langfuse.observation.output": call.result,
+            }
+            spans.append(span(ids.digest(trace_id, index)[:16], call.name, (moment, moment), call.error, about))
+        return to_json(spans)[1:-1]
+
+    def _attributes(self, values: dict[str, Any], room: int = 1000) -> Attributes:
+        return [
+            {"key": key, "value": {"stringValue": self._text(value, room)}}
+            for key, value in values.items()
+            if value is not None
+        ]
+
+    def _text(self, value: Any, room: int) -> str:
+        text = self._scrub(as_text(value))
+        return text if len(text) <= room else f"{text[:room]}… [cut; `tracemine trial` shows the rest]"
+
+
+def request(spans: list[bytes]) -> bytes:
+    return (
+        b'{"resourceSpans":[{"resource":{"attributes":[{"key":"service.name","value":{"stringValue":"tracemine"}}]},'
+        b'"scopeSpans":[{"scope":{"name":"tracemine"},"spans":[%b]}]}]}' % b",".join(spans)
+    )
+
+
+def _input(case: Case, trial: Trial) -> Any:
+    """Return the conversation up to the last thing that the user said, or just those words if there was no more."""
+    last = max((index for index, message in enumerate(trial.messages) if message.role == "user"), default=-1)
+    said = (*case.history, *trial.messages[: last + 1])
+    return to_chat(said) if case.history or last > 0 else said[0].content if said else case.input

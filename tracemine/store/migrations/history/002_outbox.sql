@@ -1,0 +1,21 @@
+-- All that is meant for Langfuse: the latest version of each score, trace and comment, and how far it has got.
+CREATE TABLE outbox (
+    id TEXT PRIMARY KEY,
+    kind TEXT NOT NULL,  -- score, trace or comment
+    at INTEGER NOT NULL,  -- milliseconds since 1970; each new version has a later one
+    run_id TEXT,
+    origin TEXT,  -- the Langfuse project that the trace or the case came from, where it is known
+    body TEXT NOT NULL,  -- JSON. For a trace, only its case and number: the rest is in trials
+    state TEXT NOT NULL DEFAULT 'waiting',  -- waiting, accepted, visible, missing, rejected or discarded
+    sent_at INTEGER,
+    reason TEXT  -- why the server rejected it
+) WITHOUT ROWID;
+
+CREATE INDEX outbox_undelivered ON outbox (kind, id) WHERE state IN ('waiting', 'rejected', 'missing');
+
+-- Where Langfuse shows each run that was pushed.
+CREATE TABLE run_links (
+    run_id TEXT PRIMARY KEY,
+    project_url TEXT NOT NULL,
+    run_url TEXT NOT NULL
+);

@@ -1,0 +1,117 @@
+"""What waits for Langfuse, and what became of the rest.
+
+An item goes from waiting to accepted or rejected. Reading back moves an accepted one to visible or missing.
+"""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+from tracemine.models.case import Source
+from tracemine.store.database import Database, transaction
+
+Kind = Literal["score", "trace", "comment"]
+State = Literal["waiting", "accepted", "rejected", "visible", "missing", "discarded"]
+
+_ITEMS = "SELECT id, kind, at, run_id, origin, body FROM outbox"
+_OF_RUN = "(:run IS NULL OR run_id = :run)"
+# Spelt as in the partial index, which keeps a year of delivered items from slowing a push.
+_UNDELIVERED = "state IN ('waiting', 'rejected', 'missing')"
+
+
+class Item(NamedTuple):
+    id: str
+    kind: Kind
+    at: int
+    run_id: str | None
+    origin: str | None
+    body: str
+
+
+class Group(NamedTuple):
+    """Undelivered items that share a fate."""
+
+    kind: Kind
+    state: State
+    reason: str | None
+    items: int
+
+
+def milliseconds(moment: datetime) -> int:
+    return int(moment.timestamp() * 1000)
+
+
+def put(db: Database, items: Iterable[Item]) -> None:
+    """Queue items. One that changes an earlier version takes a later time, or Langfuse would keep the earlier."""
+    db.executemany(
+        """INSERT INTO outbox (id, kind, at, run_id, origin, body) VALUES (?, ?, ?, ?, ?, ?)
+        ON CONFLICT (id) DO UPDATE SET
+            at = max(excluded.at, at + 1), run_id = excluded.run_id, origin = excluded.origin, body = excluded.body,
+            state = 'waiting', sent_at = NULL, reason = NULL
+        WHERE body != excluded.body""",
+        items,
+    )
+
+
+def get(db: Database, item_id: str) -> Item | None:
+    row = db.execute(f"{_ITEMS} WHERE id = ?", (item_id,)).fetchone()
+    return Item(*row) if row else None
+
+
+def waiting(db: Database, run_id: str | None) -> list[Item]:
+    rows = db.execute(f"{_ITEMS} WHERE {_UNDELIVERED} AND state = 'waiting' AND {_OF_RUN}", {"run": run_id})
+    return list(map(Item._make, rows))
+
+
+def unseen(db: Database, run_id: str | None) -> list[Item]:
+    """Return the scores and traces that were accepted and have not been read back."""
+    where = f"state IN ('accepted', 'missing') AND kind != 'comment' AND {_OF_RUN}"
+    return list(map(Item._make, db.execute(f"{_ITEMS} WHERE {where}", {"run": run_id})))
+
+
+def settle(db: Database, fates: Iterable[tuple[Item, State, str | None]]) -> None:
+    """Record each item's state and the reason for it, unless a newer version was queued in the meantime."""
+    now = milliseconds(datetime.now(UTC))
+    with transaction(db):
+        db.executemany(
+            "UPDATE outbox SET state = ?, reason = ?, sent_at = coalesce(sent_at, ?) WHERE id = ? AND at = ?",
+            ((state, reason, now, item.id, item.at) for item, state, reason in fates),
+        )
+
+
+def undelivered(db: Database, run_id: str | None) -> list[Group]:
+    rows = db.execute(
+        f"SELECT kind, state, reason, count(*) FROM outbox WHERE {_UNDELIVERED} AND {_OF_RUN} GROUP BY 1, 2, 3",
+        {"run": run_id},
+    )
+    return list(map(Group._make, rows))
+
+
+def retry(db: Database, run_id: str | None) -> None:
+    """Queue again what was rejected or is missing."""
+    # A later time makes a new event of a score, which a server that remembers the old one does not ignore.
+    db.execute(
+        f"""UPDATE outbox SET state = 'waiting', at = at + 1, sent_at = NULL, reason = NULL
+            WHERE {_UNDELIVERED} AND state != 'waiting' AND {_OF_RUN}""",
+        {"run": run_id},
+    )
+
+
+def discard(db: Database, run_id: str | None) -> int:
+    """Give up on all that is undelivered, and return how much that was."""
+    sql = f"UPDATE outbox SET state = 'discarded' WHERE {_UNDELIVERED} AND {_OF_RUN}"
+    return db.execute(sql, {"run": run_id}).rowcount
+
+
+def erase_comments(db: Database, score_ids: Iterable[str]) -> None:
+    db.executemany("UPDATE outbox SET body = json_set(body, '$.comment', NULL) WHERE id = ?", zip(score_ids))
+
+
+def sources(db: Database, run_id: str) -> dict[str, Source]:
+    """Return where each of a run's cases came from, without loading the cases."""
+    rows = db.execute(
+        """SELECT case_id, json_extract(body, '$.source') AS source FROM run_cases
+           JOIN case_versions ON hash = case_hash WHERE run_id = ? AND source NOT NULL""",
+        (run_id,),
+    )
+    return {case_id: Source.model_validate_json(source) for case_id, source in rows}
