@@ -1,0 +1,176 @@
+"""Asking a model for one structured reply. Nothing here redacts: callers pass text that is fit to leave."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from pydantic import ValidationError
+
+from tracemine.config import Project
+from tracemine.errors import InputError
+from tracemine.judge.cost import Spend, total
+from tracemine.judge.request import CallFailed, Completion, JudgeStopped, Request, Shape, Unreachable
+
+if TYPE_CHECKING:
+    from tracemine.judge.claude import Claude
+    from tracemine.judge.openai import OpenAI
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+FIRST_WAIT = 0.5
+_LONGEST_WAIT = 60
+
+
+@dataclass(frozen=True)
+class Answer(Generic[Shape]):
+    """A valid reply, or why there is none."""
+
+    model: str
+    value: Shape | None = None
+    error: str = ""
+    cost: float | None = 0
+
+
+@dataclass(frozen=True)
+class _Access:
+    base_url: str
+    key: str
+    key_name: str
+
+
+def is_claude(model: str) -> bool:
+    return not model.startswith("openai:")
+
+
+class Models:
+    """Every model that a project can reach, under one limit on concurrency and spend. Thread-safe."""
+
+    def __init__(self, project: Project, max_cost: float | None = None) -> None:
+        self._env, self._settings = project.env, project.settings.judge
+        self.spend = Spend(self._settings.prices, max_cost)
+        self._slots = threading.BoundedSemaphore(self._settings.concurrency)
+        self._connecting = threading.Lock()
+        self._providers: dict[bool, Claude | OpenAI] = {}
+        self._paused_until = 0.0
+        self._stopped = threading.Event()
+        self._why_stopped = ""
+
+    def require(self, *models: str) -> None:
+        """Raise InputError unless each model has credentials, and a price if spend is capped. Calls nothing."""
+        for model in models:
+            self._access(model)
+            self.spend.require_price(model)
+
+    def check(self, model: str) -> str:
+        """Return the provider's word on a model, such as "active". It costs nothing."""
+        try:
+            return self.provider(model).check(model)
+        except CallFailed as error:
+            raise JudgeStopped(str(error)) from None
+
+    def ask(self, request: Request[Shape], purpose: str) -> Answer[Shape]:
+        """Return the model's reply, asking once more if the first is incomplete or invalid."""
+        costs: list[float | None] = []
+        for _ in range(2):
+            try:
+                with self._slots, self.spend.reserve(self.spend.expect(request)):
+                    completion = self.patiently(lambda: self.provider(request.model).complete(request))
+                    answer = self.read(request, completion, purpose)
+            except CallFailed as error:
+                return Answer(request.model, error=str(error), cost=total(costs))
+            except JudgeStopped as error:
+                self.stop(str(error))
+                raise
+            costs.append(answer.cost)
+            if answer.value is not None:
+                break
+        return replace(answer, cost=total(costs))
+
+    def read(self, request: Request[Shape], completion: Completion, purpose: str) -> Answer[Shape]:
+        """Record what a reply cost, and accept it only if it is complete and has the shape asked for."""
+        model, cost = completion.model or request.model, self.spend.add(purpose, request.model, completion.usage)
+        if completion.cut_short:
+            return Answer(model, error=f"the reply stopped with {completion.cut_short}", cost=cost)
+        try:
+            return Answer(model, request.shape.model_validate_json(completion.text), cost=cost)
+        except ValidationError:
+            fault = "not the JSON that was asked for" if completion.text.strip() else "empty"
+            return Answer(model, error=f"the reply was {fault}", cost=cost)
+
+    def patiently(self, call: Callable[[], T]) -> T:
+        """Make a call, again while the provider is busy. A 429 holds back every thread."""
+        attempts, wait = count(1), 0.0
+        while True:
+            if self._stopped.wait(max(wait, self._paused_until - time.monotonic())):
+                raise JudgeStopped(self._why_stopped)
+            try:
+                return call()
+            except CallFailed as error:
+                if (attempt := next(attempts)) >= _attempts(error):
+                    if isinstance(error, Unreachable):
+                        raise JudgeStopped(str(error)) from None
+                    raise
+                backoff = FIRST_WAIT * 2 ** (attempt - 1) * random.uniform(0.75, 1)
+                wait = min(backoff if error.retry_after is None else error.retry_after, _LONGEST_WAIT)
+                if error.status == 429:
+                    self._paused_until = max(self._paused_until, time.monotonic() + wait)
+
+    def each(self, work: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
+        """Do work that calls models on every item, several at a time, and return the results in order."""
+        with ThreadPoolExecutor(self._settings.concurrency) as pool:
+            try:
+                return list(pool.map(work, items))
+            except KeyboardInterrupt:
+                self.stop("Interrupted.")
+                raise
+
+    def stop(self, why: str) -> None:
+        """Make every waiting and later call raise JudgeStopped."""
+        self._why_stopped = self._why_stopped or why
+        self._stopped.set()
+
+    def provider(self, model: str) -> "Claude | OpenAI":
+        access, claude = self._access(model), is_claude(model)
+        with self._connecting:
+            if claude not in self._providers:
+                details = (access.base_url, access.key, access.key_name, self._settings.timeout, self._settings.effort)
+                if claude:
+                    from tracemine.judge.claude import Claude
+
+                    self._providers[claude] = Claude(*details)
+                else:
+                    from tracemine.judge.openai import OpenAI
+
+                    self._providers[claude] = OpenAI(*details)
+            return self._providers[claude]
+
+    def _access(self, model: str) -> _Access:
+        if is_claude(model):
+            token = "ANTHROPIC_AUTH_TOKEN" in self._env and "ANTHROPIC_API_KEY" not in self._env
+            name, url_name = "ANTHROPIC_AUTH_TOKEN" if token else "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"
+            url, keyless = self._env.get(url_name) or "https://api.anthropic.com", False
+        else:
+            name, url_name = "OPENAI_API_KEY", "OPENAI_BASE_URL"
+            own = self._settings.openai_base_url or self._env.get(url_name)
+            # A local server needs no key, but a project with an empty environment reaches nothing.
+            url, keyless = own or "https://api.openai.com/v1", bool(own and self._env)
+        key = self._env.get(name, "").strip()
+        if not key and not keyless:
+            raise InputError(f"{model} needs {name}. Set it in the environment or in .env, and try again.")
+        if not (key.isascii() and key.isprintable()):
+            raise InputError(f"{name} holds a character that no key has. Copy it again.")
+        if not url.strip().lower().startswith(("http://", "https://")):
+            raise InputError(f"{url_name} must start with http:// or https://. Correct it and try again.")
+        return _Access(url.strip(), key, name)
+
+
+def _attempts(error: CallFailed) -> int:
+    if error.status == 429:
+        return 8
+    return 4 if isinstance(error, Unreachable) or (error.status or 0) >= 500 else 2

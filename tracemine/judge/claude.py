@@ -1,0 +1,134 @@
+"""Anthropic's API through its SDK. Slow to import, so it is loaded by the first call."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import Any
+
+import anthropic
+import httpx2
+
+from tracemine.judge.request import (
+    MAX_TOKENS,
+    CallFailed,
+    Completion,
+    Request,
+    Unreachable,
+    Usage,
+    failure,
+    tokens_in,
+)
+
+_CACHE_MINIMUM = 512
+"""Tokens. No model caches a shorter prefix."""
+_CLOCK_SKEW = timedelta(minutes=10)
+
+
+class Claude:
+    def __init__(self, base_url: str, key: str, key_name: str, timeout: float, effort: Mapping[str, str]) -> None:
+        self._key, self._key_name, self._effort = key, key_name, effort
+        # Explicit arguments keep the SDK from finding credentials of its own. Models does the retrying, and spans would
+        # land in the user's Langfuse project.
+        self._client = anthropic.Anthropic(
+            api_key=key if key_name == "ANTHROPIC_API_KEY" else None,
+            auth_token=None if key_name == "ANTHROPIC_API_KEY" else key,
+            base_url=base_url,
+            timeout=timeout,
+            max_retries=0,
+            open_telemetry=False,
+        )
+
+    def complete(self, request: Request[Any]) -> Completion:
+        with self._translated(request.model):
+            return _completion(self._client.messages.create(**self._params(request)), batch=False)
+
+    def check(self, model: str) -> str:
+        with self._translated(model):
+            info = self._client.models.retrieve(model)
+        return f"{info.lifecycle}, retires {info.retires_at:%Y-%m-%d}" if info.retires_at else info.lifecycle
+
+    def submit(self, requests: Mapping[str, Request[Any]]) -> str:
+        """Start a batch and return its id."""
+        with self._translated("batches"):
+            items: list[Any] = [{"custom_id": key, "params": self._params(item)} for key, item in requests.items()]
+            return self._client.messages.batches.create(requests=items).id
+
+    def batches_like(self, size: int, sent_at: datetime) -> list[str]:
+        """Return the batches that may be the one that was sent then, whose id never arrived."""
+        found = []
+        with self._translated("batches"):
+            for batch in self._client.messages.batches.list(limit=100):
+                if batch.created_at < sent_at - _CLOCK_SKEW:
+                    break
+                if batch.created_at < sent_at + _CLOCK_SKEW and sum(dict(batch.request_counts).values()) == size:
+                    found.append(batch.id)
+        return found
+
+    def results(self, batch_id: str) -> dict[str, Completion | CallFailed] | None:
+        """Return what became of each request, or None while the batch runs. One that is gone has no results."""
+        with self._translated("batches"):
+            try:
+                if self._client.messages.batches.retrieve(batch_id).processing_status != "ended":
+                    return None
+                return {
+                    item.custom_id: _result(item.result) for item in self._client.messages.batches.results(batch_id)
+                }
+            except anthropic.NotFoundError:
+                return {}
+
+    def _params(self, request: Request[Any]) -> dict[str, Any]:
+        output: dict[str, Any] = {
+            "format": {"type": "json_schema", "schema": anthropic.transform_schema(request.shape)}
+        }
+        if effort := self._effort.get(request.model):
+            output["effort"] = effort
+        shared, rest = request.text[: request.shared], request.text[request.shared :]
+        content = [_block(shared, request.system + shared)] if shared else []
+        return {
+            "model": request.model,
+            "max_tokens": MAX_TOKENS,
+            "system": [_block(request.system, request.system)],
+            "messages": [{"role": "user", "content": [*content, _block(rest)]}],
+            "output_config": output,
+        }
+
+    @contextmanager
+    def _translated(self, model: str) -> Iterator[None]:
+        try:
+            yield
+        except anthropic.APIStatusError as error:
+            body = error.response.text.replace(self._key, "[key]")
+            raise failure(error.status_code, body, error.response.headers, model, self._key_name) from None
+        except (anthropic.APIConnectionError, httpx2.TransportError) as error:
+            if isinstance(error.__cause__ or error, httpx2.ReadTimeout):
+                raise CallFailed("no reply within [judge] timeout") from None
+            host = self._client.base_url.host
+            raise Unreachable(f"Cannot reach {host}. Check the network and ANTHROPIC_BASE_URL.") from None
+        except (ValueError, AttributeError, TypeError):
+            # The SDK does not validate replies, so a gateway's own page surfaces as a missing attribute.
+            raise CallFailed("the reply is not from Anthropic's API; check ANTHROPIC_BASE_URL", 200) from None
+
+
+def _block(text: str, prefix: str = "") -> dict[str, Any]:
+    """Return a text block, marked for caching if it ends a prefix that is long enough."""
+    mark = {"cache_control": {"type": "ephemeral"}} if tokens_in(prefix) >= _CACHE_MINIMUM else {}
+    return {"type": "text", "text": text, **mark}
+
+
+def _completion(message: anthropic.types.Message, *, batch: bool) -> Completion:
+    used = message.usage
+    counts = (used.input_tokens, used.output_tokens, used.cache_read_input_tokens, used.cache_creation_input_tokens)
+    fresh, output, read, written = (int(tokens or 0) for tokens in counts)
+    return Completion(
+        model=message.model,
+        text="".join(block.text for block in message.content if block.type == "text"),
+        usage=Usage(fresh, output, read, written, batch),
+        cut_short=None if message.stop_reason == "end_turn" else str(message.stop_reason),
+    )
+
+
+def _result(result: anthropic.types.messages.MessageBatchResult) -> Completion | CallFailed:
+    if result.type == "succeeded":
+        return _completion(result.message, batch=True)
+    kind = result.error.error.type if result.type == "errored" else result.type
+    return CallFailed(f"the batch gave {kind}", 400 if kind == "invalid_request_error" else 500)

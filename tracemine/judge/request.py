@@ -1,0 +1,110 @@
+"""One call to a model, in the terms that every provider shares."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from tracemine.errors import UnfinishedError
+from tracemine.text import excerpt
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+MAX_TOKENS = 8192
+"""Thinking counts toward the limit, so it is far above the length of any reply."""
+
+
+class JudgeStopped(UnfinishedError):
+    """No further call can succeed: a bad key, an unknown model, a spend cap."""
+
+
+class CallFailed(Exception):
+    """This call failed, and others may not. Without a status, no reply came."""
+
+    def __init__(self, message: str, status: int | None = None, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class Unreachable(CallFailed):
+    """No connection could be made or kept."""
+
+
+def digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+def tokens_in(text: str) -> int:
+    """Return a rough count, on the high side for English."""
+    return len(text.encode(errors="replace")) // 3
+
+
+@cache
+def schema_of(shape: type[BaseModel]) -> dict[str, Any]:
+    return shape.model_json_schema()
+
+
+@dataclass(frozen=True)
+class Request(Generic[Shape]):
+    model: str
+    system: str
+    text: str
+    shape: type[Shape]
+    shared: int = 0
+    """How many characters at the start of the text the next request will repeat."""
+
+    @cached_property
+    def tokens(self) -> int:
+        return tokens_in(self.system + self.text + json.dumps(schema_of(self.shape)))
+
+
+@dataclass(frozen=True)
+class Usage:
+    input: int = 0
+    """Tokens that were neither read from the prompt cache nor written to it."""
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    batch: bool = False
+
+
+@dataclass(frozen=True)
+class Completion:
+    model: str
+    """The exact id that the provider reports."""
+    text: str
+    usage: Usage
+    cut_short: str | None = None
+    """The provider's stop reason, unless the model ended of its own accord."""
+
+
+_ABOUT_THIS_INPUT = re.compile(r"too long|context.(length|window|size)|content.(filter|policy|management)", re.I)
+_SPEND_CAP = re.compile(r"enforced_spend_limit_reached|insufficient_quota")
+
+
+def failure(status: int, body: str, headers: Mapping[str, str], model: str, key_name: str) -> Exception:
+    """Return the exception for an HTTP error: JudgeStopped if every later call would meet it too."""
+    if status == 401:
+        return JudgeStopped(f"The key for {model} was refused (HTTP 401). Correct {key_name} and try again.")
+    said = f"HTTP {status}: {_message(body)}"
+    if status == 404:
+        return JudgeStopped(f"No model {model} was found ({said}). Check [judge] in tracemine.toml, and the base URL.")
+    if status == 402 or _SPEND_CAP.search(body):
+        return JudgeStopped(f"The account cannot pay for {model} ({said}). Raise its spend limit or add credit.")
+    if status in (408, 409, 413, 429) or status >= 500 or _ABOUT_THIS_INPUT.search(body):
+        wait = re.fullmatch(r"\d+(\.\d+)?", headers.get("retry-after", ""))
+        return CallFailed(said, status, float(wait[0]) if wait else None)
+    return JudgeStopped(f"{model} cannot be used ({said}). Check the account, and [judge] in tracemine.toml.")
+
+
+def _message(body: str) -> str:
+    try:
+        return excerpt(json.loads(body)["error"]["message"], 200)
+    except (ValueError, LookupError, TypeError):
+        return excerpt(body, 200)
