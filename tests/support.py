@@ -6,7 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
-from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import chdir, closing, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -42,11 +42,30 @@ def tracemine(*args, stdin="", code=0):
     """Run the command in this process and check its exit code; code=None accepts any."""
     out, err = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True) for _ in range(2))
     given = io.TextIOWrapper(io.BytesIO(stdin.encode() if isinstance(stdin, str) else stdin), encoding="utf-8")
-    with patch("sys.stdin", given), redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as stop:
+    with (
+        _as_a_new_process(),
+        patch("sys.stdin", given),
+        redirect_stdout(out),
+        redirect_stderr(err),
+        pytest.raises(SystemExit) as stop,
+    ):
         main([str(arg) for arg in args])
     result = Result(int(stop.value.code or 0), out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
     assert code in (None, result.code), f"exit {result.code}\n{result.out}\n{result.err}"
     return result
+
+
+@contextmanager
+def _as_a_new_process():
+    """Afterwards, forget the project's own modules, which a Python agent imports."""
+    folder, known = Path.cwd(), set(sys.modules)
+    try:
+        with patch("sys.path", list(sys.path)), patch("sys.dont_write_bytecode", True), chdir(folder):
+            yield
+    finally:
+        for name in set(sys.modules) - known:
+            if (vars(sys.modules[name]).get("__file__") or "").startswith(str(folder)):
+                del sys.modules[name]
 
 
 def spawn(*args, **options):

@@ -132,6 +132,8 @@ class PushSettings(Strict):
 
 
 class Settings(Strict):
+    offline: bool = False
+    """Ignore every key and address in the environment, as the demo does."""
     agent: AgentSettings = Field(default_factory=AgentSettings)
     environment: EnvironmentSettings = Field(default_factory=EnvironmentSettings)
     checks: dict[str, Endpoint] = Field(default_factory=dict)
@@ -185,6 +187,7 @@ def load_project(folder: Path | None = None, env: dict[str, str] | None = None) 
     path = root / CONFIG_FILE
     try:
         table = tomllib.loads(read_text(path)) if path.is_file() else {}
+        env = {} if table.get("offline") else env
         agent = table.setdefault("agent", {})
         if env.get("AGENT_URL") and isinstance(agent, dict):
             agent.update(url=env["AGENT_URL"], python=None, command=None)

@@ -85,6 +85,9 @@ def case_fields(case: Case) -> dict[str, Any]:
     for key in ("must_call", "must_not_call"):
         if key in fields:
             fields[key] = [call["name"] if len(call) == 1 else call for call in fields[key]]
+    if "tools" in case.model_fields_set:
+        # An empty list is not the default: it keeps every call from going live.
+        fields.setdefault("tools", [])
     if len(case.rubric) == 1:
         fields["rubric"] = case.rubric[0]
     return {key: fields[key] for key in _KEY_ORDER if key in fields}

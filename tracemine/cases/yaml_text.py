@@ -61,6 +61,16 @@ def line_of(text: str, location: Location) -> int:
     return line + 1
 
 
+def key_lines(text: str) -> dict[str, slice]:
+    """Return the lines that each top-level key of a valid case takes up, without the comments that follow it."""
+    spans = {}
+    for key, value in next(yaml.compose_all(text, Loader=yaml.CSafeLoader)).value:
+        while isinstance(value, yaml.CollectionNode) and not value.flow_style:
+            value = value.value[-1][1] if isinstance(value, yaml.MappingNode) else value.value[-1]
+        spans[key.value] = slice(key.start_mark.line, value.end_mark.line + bool(value.end_mark.column))
+    return spans
+
+
 def dump_yaml(value: Any) -> str:
     return yaml.dump(value, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=120)
 

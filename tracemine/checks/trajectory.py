@@ -7,7 +7,7 @@ from typing import Any
 from tracemine.checks.calls import Pairing, fits
 from tracemine.checks.evidence import Evidence, UndecidedError
 from tracemine.checks.matching import name_matches, shown
-from tracemine.models.case import DEFAULT_MAX_TOOL_CALLS, Checks
+from tracemine.models.case import Checks
 from tracemine.text import decoded, excerpt
 
 _ID_KEY = re.compile(r"(?i:(?:^|[_ -])(?:ids?|number|no|ref|reference|sku))$|[a-z](?:Ids?|IDs?|Number|Ref)$")
@@ -50,8 +50,7 @@ def no_invented_ids(checks: Checks, seen: Evidence) -> str | None:
 
 
 def max_tool_calls(checks: Checks, seen: Evidence) -> str | None:
-    budget = DEFAULT_MAX_TOOL_CALLS if checks.max_tool_calls is None else checks.max_tool_calls
-    made = len(seen.reply.tool_calls)
+    made, budget = len(seen.reply.tool_calls), checks.tool_budget
     return f"too many tool calls: {made}, at most {budget} allowed" if made > budget else None
 
 

@@ -117,6 +117,10 @@ class Checks(Strict):
     """Names of checks that [checks] in tracemine.toml defines."""
 
     @property
+    def tool_budget(self) -> int:
+        return DEFAULT_MAX_TOOL_CALLS if self.max_tool_calls is None else self.max_tool_calls
+
+    @property
     def named_checks(self) -> list[str]:
         """The checks that are written down here. The default tool budget is not one."""
         written = self.model_fields_set

@@ -22,6 +22,8 @@ class Verdict(Strict):
     """DETERMINISTIC, an exact model id, HUMAN or ERROR."""
     turn: int | None = None
     """The scripted turn that it is about, counted from 1."""
+    checkpoint: str | None = None
+    """The checkpoint that it is about."""
     criterion: str | None = None
     judge_version: str | None = None
     judgement: str | None = None

@@ -3,22 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from math import comb, sqrt
-from typing import NamedTuple
+
+from tracemine.models.results import Tally
 
 Z = 1.959964
 
 Interval = tuple[float, float]
-
-
-class Tally(NamedTuple):
-    """One case's trials. An errored trial counts, and is not a pass."""
-
-    passed: int
-    trials: int
-
-    @property
-    def rate(self) -> float:
-        return self.passed / self.trials
 
 
 def wilson(successes: float, total: float) -> Interval:

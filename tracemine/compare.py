@@ -1,0 +1,216 @@
+"""Pairing two runs, commits or the baseline case by case."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from tracemine.cases.baseline import fingerprint, read_baseline
+from tracemine.config import Project
+from tracemine.errors import InputError, UnfinishedError
+from tracemine.git import git
+from tracemine.models.results import CaseResult, Tally
+from tracemine.models.run import Trial
+from tracemine.stats.paired import Paired, compare_pairs
+from tracemine.stats.totals import Totals
+from tracemine.store import results, runs
+from tracemine.store.database import Database, open_database
+from tracemine.text import as_text, excerpt
+
+
+class Standing(NamedTuple):
+    """How one case did on one side, and what it was then."""
+
+    tally: Tally
+    passed: bool
+    errors: int
+    fingerprint: str
+    judge_version: str | None
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    standings: dict[str, Standing]
+    results: Sequence[CaseResult] = ()
+    """Empty for the baseline, as are the trials: it keeps only counts."""
+    trials: Sequence[Trial] = ()
+
+
+class Parting(NamedTuple):
+    """The first step at which a flipped case's trials differ."""
+
+    step: int
+    a: str
+    b: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    a: str
+    b: str
+    paired: Paired
+    verdict: str
+    pairs: dict[str, tuple[Standing, Standing]]
+    apart: dict[str, list[str]]
+    """The cases that cannot be paired, by the reason: added, removed, changed or judge_changed."""
+    measures: dict[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    changed_tools: list[str] = field(default_factory=list)
+    partings: dict[str, Parting] = field(default_factory=dict)
+
+    @property
+    def regressed(self) -> list[str]:
+        return [case for case, (a, b) in self.pairs.items() if a.passed and not b.passed]
+
+    @property
+    def fixed(self) -> list[str]:
+        return [case for case, (a, b) in self.pairs.items() if b.passed and not a.passed]
+
+    @property
+    def errored(self) -> list[str]:
+        return [case for case, (a, b) in self.pairs.items() if a.errors or b.errors]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "a": self.a,
+            "b": self.b,
+            "cases": len(self.pairs),
+            "regressed": self.regressed,
+            "fixed": self.fixed,
+            "errored": self.errored,
+            **self.paired._asdict(),
+            "verdict": self.verdict,
+            **self.apart,
+            "measures": {name: {"a": a, "b": b} for name, (a, b) in self.measures.items()},
+            "changed_tools": self.changed_tools,
+            "partings": {case: parting._asdict() for case, parting in self.partings.items()},
+        }
+
+
+def compare(project: Project, first: str, second: str) -> Comparison:
+    """Return how the second differs from the first, over the cases and judges that are the same in both."""
+    with open_database(project.state, "history") as db:
+        a, b = (_side(project, db, reference) for reference in (first, second))
+    pairs, apart = _pair(a.standings, b.standings)
+    paired = compare_pairs([(old.tally, new.tally) for old, new in pairs.values()])
+    graded = compare_pairs([(old.tally, new.tally) for old, new in pairs.values() if not (old.errors or new.errors)])
+    # An error counts against its run, but an outage must not be what makes one run better than another.
+    verdict = paired.verdict if paired.verdict == graded.verdict else "inconclusive"
+    if not (a.results and b.results):
+        return Comparison(a.name, b.name, paired, verdict, pairs, apart)
+    before, after = _measures(a, pairs), _measures(b, pairs)
+    measures = {name: (before.get(name), after.get(name)) for name in before | after}
+    return Comparison(
+        a.name, b.name, paired, verdict, pairs, apart, measures, _changed_tools(a, b), dict(_partings(a, b, pairs))
+    )
+
+
+def run_side(db: Database, run_id: str) -> Side:
+    judge = runs.get_run(db, run_id).judge_version
+    cases, found = runs.get_cases(db, run_id), results.case_results(db, run_id)
+    standings = {}
+    for result in found:
+        case = cases[result.id]
+        version = judge if any(part.rubric for part in case.parts) else None
+        standings[case.id] = Standing(result.tally, result.passed, result.errors, fingerprint(case), version)
+    return Side(run_id, standings, found, runs.get_trials(db, run_id))
+
+
+def _side(project: Project, db: Database, reference: str) -> Side:
+    if reference.lower() != "baseline":
+        return run_side(db, _find(project, db, reference))
+    if not (baseline := read_baseline(project.golden)):
+        raise UnfinishedError("There is no baseline yet. Set one with `tracemine accept`.")
+    standings = {
+        case: Standing(Tally(kept.passes, kept.trials), kept.passed, 0, kept.fingerprint, kept.judge_version)
+        for case, kept in baseline.cases.items()
+    }
+    return Side("baseline", standings)
+
+
+def _find(project: Project, db: Database, reference: str) -> str:
+    try:
+        return results.find_run(db, reference)
+    except InputError:
+        commit = git(project.root, "rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}")
+        if commit and (run_id := results.run_at(db, commit.strip())):
+            return run_id
+        raise
+
+
+def _pair(
+    a: dict[str, Standing], b: dict[str, Standing]
+) -> tuple[dict[str, tuple[Standing, Standing]], dict[str, list[str]]]:
+    pairs = {}
+    apart = {"added": sorted(b.keys() - a), "removed": sorted(a.keys() - b), "changed": [], "judge_changed": []}
+    for case in sorted(a.keys() & b):
+        if a[case].fingerprint != b[case].fingerprint:
+            apart["changed"].append(case)
+        elif a[case].judge_version != b[case].judge_version:
+            apart["judge_changed"].append(case)
+        else:
+            pairs[case] = a[case], b[case]
+    return pairs, apart
+
+
+def _measures(side: Side, pairs: dict[str, Any]) -> dict[str, float]:
+    totals = Totals([case for case in side.results if case.id in pairs])
+    calls = [len(trial.reply.tool_calls) for trial in side.trials if trial.reply and trial.case_id in pairs]
+    measures = {
+        **{kind: tally.rate for kind, tally in totals.by_kind.items()},
+        "cost_per_success": totals.cost_per_success,
+        "latency_p50": totals.latency(50),
+        "latency_p95": totals.latency(95),
+        "tool_calls": fmean(calls) if calls else None,
+    }
+    return {name: value for name, value in measures.items() if value is not None}
+
+
+def _changed_tools(a: Side, b: Side) -> list[str]:
+    old, new = _definitions(a), _definitions(b)
+    return sorted(name for name in old | new if old.get(name) != new.get(name)) if old and new else []
+
+
+def _definitions(side: Side) -> dict[str, Any]:
+    """Return the tool definitions that the agent reported, by name."""
+    named: dict[str, Any] = {}
+    for trial in side.trials:
+        reported = trial.reply.tool_definitions if trial.reply else None
+        if isinstance(reported, list):
+            named |= {_tool_name(definition): definition for definition in reported}
+        elif reported:
+            named |= reported if isinstance(reported, dict) else {"tools": reported}
+    return named
+
+
+def _tool_name(definition: Any) -> str:
+    if isinstance(definition, dict):
+        return _tool_name(definition.get("function") or definition.get("name") or "unnamed")
+    return excerpt(definition)
+
+
+def _partings(a: Side, b: Side, pairs: dict[str, tuple[Standing, Standing]]) -> Iterator[tuple[str, Parting]]:
+    old, new = (
+        {trial.case_id: trial for trial in reversed(side.trials) if _is_typical(trial, side)} for side in (a, b)
+    )
+    for case, (before, after) in pairs.items():
+        if before.passed != after.passed and case in old and case in new:
+            steps = zip_longest(_steps(old[case]), _steps(new[case]), fillvalue=("stops", None))
+            for number, (ours, theirs) in enumerate(steps, 1):
+                if ours != theirs:
+                    yield case, Parting(number, _step_words(*ours), _step_words(*theirs))
+                    break
+
+
+def _is_typical(trial: Trial, side: Side) -> bool:
+    return trial.outcome == ("pass" if side.standings[trial.case_id].passed else "fail")
+
+
+def _steps(trial: Trial) -> list[tuple[str, Any]]:
+    calls = [(f"calls {call.name}", call.args) for call in trial.reply.tool_calls] if trial.reply else []
+    return [*calls, ("answers", trial.reply.output if trial.reply else None)]
+
+
+def _step_words(action: str, detail: Any) -> str:
+    return f"{action} {as_text(detail)}" if detail else action

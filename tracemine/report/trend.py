@@ -1,0 +1,46 @@
+"""The history as a table with a bar a run."""
+
+from rich.table import Table
+from rich.text import Text
+
+from tracemine.history import History, Point
+from tracemine.report.run import commit, dollars, fault_words, first_fault, seconds
+from tracemine.report.terminal import displayable
+from tracemine.text import excerpt
+
+_BAR = 10
+
+
+def trend_table(history: History, *, one_case: bool) -> Table:
+    rows = [_row(point, point.run.id in history.pareto, one_case) for point in history.points]
+    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
+    names = [name for name in rows[0] if any(row[name].plain not in ("", "-") for row in rows)]
+    for name in names:
+        table.add_column(name, no_wrap=name not in ("model", "note"), overflow="fold")
+    for row in rows:
+        table.add_row(*(row[name] for name in names))
+    return table
+
+
+def _row(point: Point, on_front: bool, one_case: bool) -> dict[str, Text]:
+    run, totals = point
+    rate, (low, high) = totals.tally.rate, totals.interval
+    filled = int(rate * _BAR)
+    notes = ["unfinished"] if not run.finished_at else [f"{totals.errors} errored"] if totals.errors else []
+    if one_case and (trial := first_fault(totals.cases[0])):
+        notes = [excerpt(fault_words(trial), 100)]
+    cells = {
+        "run": run.id,
+        "commit": commit(run) if run.git_sha else "",
+        "model": run.agent_model or "",
+        "pass": str(totals.tally),
+        "rate": f"{rate:.1%}",
+        "95% interval": "" if one_case else f"{low:.0%}–{high:.0%}",
+        "trend": "",
+        "cost": dollars(totals.cost),
+        "p50": seconds(totals.latency(50)),
+        "": "*" if on_front and not one_case else "",
+        "note": ", ".join(notes),
+    }
+    bar = Text.assemble(("█" * filled, "green"), ("░" * (_BAR - filled), "red"))
+    return {name: displayable(cell) for name, cell in cells.items()} | {"trend": bar}

@@ -1,0 +1,99 @@
+"""Reading runs back for statistics, without loading their conversations."""
+
+import json
+from collections import defaultdict
+from datetime import datetime, timedelta
+from functools import lru_cache
+from typing import Any
+
+from tracemine.errors import InputError, UnfinishedError
+from tracemine.models.results import CaseResult, Terms, TrialResult
+from tracemine.models.verdict import ERROR, HUMAN, Outcome
+from tracemine.store.database import Database
+
+_NEWEST_FIRST = "ORDER BY started_at DESC, rowid DESC"
+
+
+def run_ids(db: Database) -> list[str]:
+    """Return every run, newest first."""
+    return [row[0] for row in db.execute(f"SELECT id FROM runs {_NEWEST_FIRST}")]
+
+
+def find_run(db: Database, reference: str | None) -> str:
+    """Return the id of the run that is named by an id, its prefix, a commit, `latest` or `previous`."""
+    ids = run_ids(db)
+    if not ids:
+        raise UnfinishedError("There are no runs yet. Start one with `tracemine run`.")
+    recent = dict(zip(("latest", "previous"), ids, strict=False))
+    if (reference := reference or "latest") in recent or reference in ids:
+        return recent.get(reference, reference)
+    starting = [run_id for run_id in ids if run_id.startswith(reference)]
+    if len(starting) == 1:
+        return starting[0]
+    if at_commit := run_at(db, reference):
+        return at_commit
+    fault = f"{len(starting)} runs start with {reference}" if starting else f"No run matches {reference}"
+    raise InputError(f"{fault}. `tracemine history` lists the runs; name one by its id or commit.")
+
+
+def run_at(db: Database, commit: str) -> str | None:
+    """Return the newest run at a commit, preferring one that finished with no uncommitted changes."""
+    row = db.execute(
+        """SELECT id FROM runs WHERE length(:sha) >= 4 AND instr(git_sha, :sha) = 1
+           ORDER BY finished_at IS NULL, dirty, started_at DESC, rowid DESC""",
+        {"sha": commit.lower()},
+    ).fetchone()
+    return row[0] if row else None
+
+
+def case_results(db: Database, run_id: str, case_id: str | None = None) -> list[CaseResult]:
+    """Return the run's cases by id, or just the one, with each planned trial that never ran as an error."""
+    only = "" if case_id is None else "AND case_id = :case"
+    keys = {"run": run_id, "case": case_id}
+    ran: dict[str, dict[int, TrialResult]] = defaultdict(dict)
+    for case, number, outcome, graded_by, reason, verdicts, seconds, cost, credit in db.execute(
+        f"""SELECT case_id, number, outcome, graded_by, reason, json_extract(record, '$.verdicts'), seconds, cost,
+                   json_extract(record, '$.credit')
+            FROM trials WHERE run_id = :run {only}""",
+        keys,
+    ):
+        checks = _checks(verdicts, outcome if graded_by == HUMAN else None)
+        ran[case][number] = TrialResult(number, outcome, graded_by, reason, checks, seconds, cost, credit)
+    planned = db.execute(
+        f"""SELECT case_id, trials, json_extract(body, '$.tags', '$.critical', '$.known_failing', '$.threshold')
+            FROM run_cases JOIN case_versions ON hash = case_hash WHERE run_id = :run {only} ORDER BY case_id""",
+        keys,
+    )
+    return [
+        CaseResult(case, _terms(terms), [ran[case].get(n) or _not_run(n) for n in range(1, trials + 1)])
+        for case, trials, terms in planned
+    ]
+
+
+def perfect_for(db: Database) -> timedelta:
+    """Return the time from the first to the last run of the current streak in which every trial passed."""
+    times = []
+    for run_id, started_at in db.execute(f"SELECT id, started_at FROM runs {_NEWEST_FIRST}"):
+        if db.execute("SELECT 1 FROM trials WHERE run_id = ? AND outcome != 'pass'", (run_id,)).fetchone():
+            break
+        times.append(datetime.fromisoformat(started_at))
+    return times[0] - times[-1] if times else timedelta()
+
+
+def _not_run(number: int) -> TrialResult:
+    return TrialResult(number, "error", ERROR, "not run; finish it with `tracemine run --resume`")
+
+
+# Most trials and cases of a run share these few strings, so each is parsed once.
+@lru_cache(maxsize=1024)
+def _checks(verdicts: str | None, review: Outcome | None) -> tuple[Any, ...]:
+    return tuple(
+        (verdict["check"], verdict["kind"], review if review and verdict["check"] == "rubric" else verdict["outcome"])
+        for verdict in json.loads(verdicts or "[]")
+    )
+
+
+@lru_cache(maxsize=1024)
+def _terms(fields: str) -> Terms:
+    tags, critical, known_failing, threshold = json.loads(fields)
+    return Terms(tuple(dict.fromkeys(tags or ())), bool(critical), bool(known_failing), threshold or 1)

@@ -1,0 +1,98 @@
+"""What a run came to: its figures and the gate's decision."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tracemine.config import Project
+from tracemine.errors import Exit
+from tracemine.models.run import Run
+from tracemine.stats.gate import Gate, decide
+from tracemine.stats.totals import Totals
+from tracemine.store import results, runs
+from tracemine.store.database import open_database
+
+
+@dataclass(frozen=True)
+class Summary:
+    run: Run
+    totals: Totals
+    gate: Gate
+
+    @property
+    def exit_code(self) -> Exit:
+        return self.gate.exit_code
+
+    @property
+    def now_passing(self) -> list[str]:
+        """The known failures that passed."""
+        return [case.id for case in self.totals.cases if case.terms.known_failing and case.passed]
+
+    def as_json(self) -> dict[str, Any]:
+        totals = self.totals
+        return {
+            **run_json(self.run, totals),
+            "pass_at_k": totals.pass_at_k,
+            "pass_hat_k": totals.pass_hat_k,
+            "by_kind": {kind: tally._asdict() for kind, tally in totals.by_kind.items()},
+            "by_tag": {
+                tag: {**part.tally._asdict(), "pass_rate": part.tally.rate, "interval": part.interval}
+                for tag, part in totals.by_tag.items()
+            },
+            "flaky": {case.id: case.tally._asdict() for case in totals.flaky},
+            "credit": totals.credit,
+            "now_passing": self.now_passing,
+            "gate": {"holds": self.exit_code == Exit.OK, **self.gate._asdict()},
+            "results": [
+                {
+                    "case_id": case.id,
+                    "trial": trial.number,
+                    "outcome": trial.outcome,
+                    "graded_by": trial.graded_by,
+                    "reason": trial.reason,
+                    **({} if trial.credit is None else {"credit": trial.credit}),
+                }
+                for case in totals.cases
+                for trial in case.trials
+            ],
+        }
+
+
+def summarise(project: Project, run_id: str) -> Summary:
+    with open_database(project.state, "history") as db:
+        run, cases = runs.get_run(db, run_id), results.case_results(db, run_id)
+    named = set(run.options.get("named", ()))
+    gate = decide(project.settings.gate, cases, named, _failed_before(project), finished=bool(run.finished_at))
+    return Summary(run, Totals(cases), gate)
+
+
+def run_json(run: Run, totals: Totals) -> dict[str, Any]:
+    """Return the keys that `run` and `history` share."""
+    return {
+        "run_id": run.id,
+        "ran_at": run.started_at.isoformat(),
+        "finished": run.finished_at is not None,
+        "git_sha": run.git_sha,
+        "dirty": run.dirty,
+        "agent_model": run.agent_model,
+        "judge_version": run.judge_version,
+        "cases": len(totals.cases),
+        "trials": totals.tally.trials,
+        "passed": totals.tally.passed,
+        "failed": totals.failed,
+        "errors": totals.errors,
+        "pass_rate": totals.tally.rate,
+        "interval": totals.interval,
+        "cost": totals.cost,
+        "cost_per_success": totals.cost_per_success,
+        "latency_p50": totals.latency(50),
+        "latency_p95": totals.latency(95),
+    }
+
+
+def _failed_before(project: Project) -> set[str]:
+    if project.settings.gate.max_regressions is None:
+        return set()
+    from tracemine.cases.baseline import read_baseline
+
+    baseline = read_baseline(project.golden)
+    return {case_id for case_id, accepted in baseline.cases.items() if not accepted.passed} if baseline else set()
