@@ -26,8 +26,6 @@ from tracemine.store import judgements
 Job = tuple[Case, Checks, Sequence[Message]]
 """The arguments of one call to Judge.grade."""
 
-FIT, UNFIT, TOO_FEW = "fit to gate", "unfit", "too few labels"
-
 
 @dataclass(frozen=True)
 class Ruling:
@@ -132,9 +130,9 @@ class Judge:
         """Return a warning, unless this version of the judge was found fit to gate."""
         with self.opinions.history() as db:
             fitness = judgements.get_fitness(db, self.version)
-        if fitness == FIT:
+        if fitness == "fit to gate":
             return None
-        if fitness == UNFIT:
+        if fitness == "unfit":
             return f"Judge {self.version} was found unfit to gate. `tracemine judge calibrate` shows where it errs."
         return (
             f"Judge {self.version} has never been calibrated against people. "
@@ -168,9 +166,8 @@ class Judge:
         return Verdict(outcome=ruling.outcome, reason=ruling.reason, graded_by=graded_by, **about)
 
     def _review(self, question: Question) -> Review | None:
-        key = question_key(question)
         with self.opinions.history() as db:
-            return judgements.get_reviews(db, key).get(key)
+            return judgements.get_review(db, question_key(question))
 
     def _redacted(self, case: Case, messages: Sequence[Message]) -> tuple[Message, ...]:
         from tracemine.redact import beyond_case

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from tracemine.models.base import Strict
+from tracemine.models.base import Strict, Text
 from tracemine.models.conversation import Message
 
 
@@ -36,7 +36,9 @@ class Opinion(Strict):
 class Review(Strict):
     """A person's answer to a question."""
 
+    id: str
+    """The question's key in the history where it was reviewed."""
     verdict: PassOrFail
-    case_id: str
+    case_id: Text
     note: str = ""
     question: Question

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from tracemine.models.question import Opinion, Question, Review
+from tracemine.stats.agreement import Fitness
 from tracemine.store.database import Database, transaction
 
 
@@ -110,30 +111,29 @@ def leave_batch(db: Database, row: int, uncollected: Sequence[str]) -> None:
         db.execute("DELETE FROM batches WHERE id = ?", (row,))
 
 
-def get_reviews(db: Database, key: str | None = None) -> dict[str, Review]:
-    """Return every review, or the one of this question, by the question's key."""
-    select = "SELECT reviews.*, body FROM reviews JOIN questions ON key = question"
-    rows = db.execute(f"{select} WHERE key = ?", (key,)) if key else db.execute(select)
-    return {
-        row["question"]: Review(
-            verdict=row["verdict"], case_id=row["case_id"], note=row["note"], question=_question(row["body"])
-        )
-        for row in rows
-    }
+def get_review(db: Database, key: str) -> Review | None:
+    row = db.execute("SELECT case_id, verdict, note FROM reviews WHERE question = ?", (key,)).fetchone()
+    return Review(id=key, question=get_question(db, key), **row) if row else None
 
 
-def save_review(db: Database, key: str, case_id: str, verdict: str, note: str) -> None:
-    db.execute("INSERT OR REPLACE INTO reviews VALUES (?, ?, ?, ?, ?)", (key, case_id, verdict, note, _now()))
+def reviewed(db: Database) -> dict[str, str]:
+    """Return the key of every reviewed question, with the run in which the person met it."""
+    return dict(map(tuple, db.execute("SELECT question, run_id FROM reviews ORDER BY reviewed_at, question")))
+
+
+def save_review(db: Database, run_id: str, review: Review) -> None:
+    values = (review.id, run_id, review.case_id, review.verdict, review.note, _now())
+    db.execute("INSERT OR REPLACE INTO reviews VALUES (?, ?, ?, ?, ?, ?)", values)
 
 
 def delete_review(db: Database, key: str) -> None:
     db.execute("DELETE FROM reviews WHERE question = ?", (key,))
 
 
-def get_fitness(db: Database, judge_version: str) -> str | None:
+def get_fitness(db: Database, judge_version: str) -> Fitness | None:
     row = db.execute("SELECT fitness FROM calibrations WHERE judge_version = ?", (judge_version,)).fetchone()
     return row[0] if row else None
 
 
-def save_fitness(db: Database, judge_version: str, fitness: str) -> None:
+def save_fitness(db: Database, judge_version: str, fitness: Fitness) -> None:
     db.execute("INSERT OR REPLACE INTO calibrations VALUES (?, ?, ?)", (judge_version, fitness, _now()))

@@ -31,6 +31,7 @@ CREATE TABLE batches (
 
 CREATE TABLE reviews (
     question TEXT PRIMARY KEY REFERENCES questions (key),
+    run_id TEXT NOT NULL REFERENCES runs (id),
     case_id TEXT NOT NULL,
     verdict TEXT NOT NULL,
     note TEXT NOT NULL,
