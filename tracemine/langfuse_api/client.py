@@ -48,6 +48,8 @@ class Client:
         self._keys = keys
         self._deadline = time.monotonic() + (math.inf if patience is None else patience)
         self._on_wait = on_wait
+        self.received = 0
+        """Bytes of replies so far."""
         try:
             url = httpx.URL(keys.base_url)
         except httpx.InvalidURL:
@@ -86,6 +88,9 @@ class Client:
                 response, body = self._exchange(method, path, options)
             except httpx.RequestError as cause:
                 error = self._unanswered(cause)
+                if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout) and not self.received:
+                    # A server that has never answered is more likely a wrong address than a restart.
+                    raise error from None
             else:
                 if response.is_success:
                     return self._parsed(body)
@@ -111,6 +116,7 @@ class Client:
                 body += chunk
                 if len(body) > limits.TRACE_BYTES:
                     raise LangfuseError(f"Langfuse sent more than {limits.TRACE_BYTES // limits.MB} MB at once.", 413)
+        self.received += len(body)
         return reply, body
 
     def _parsed(self, body: bytearray) -> Any:

@@ -18,7 +18,8 @@ def experiment_url(base_url: str, project_id: str, experiment_id: str) -> str:
 
 def trace_id_in(reference: str) -> str:
     """Return the trace that a pasted URL shows, or the reference itself when it is not a URL."""
-    reference = reference.strip().strip("<>")
+    if not (reference := reference.strip().strip("<>")) or not reference.isprintable():
+        raise InputError("Name a trace by its id, the start of its id, or its URL in Langfuse.")
     if not re.search(r"^https?://|(^|/)project/[^/]+/|\.\w+(:\d+)?/trace/", reference, re.IGNORECASE):
         return reference
     try:

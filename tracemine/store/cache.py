@@ -109,6 +109,12 @@ def ids_starting(db: Database, prefix: str, limit: int) -> list[str]:
     return [row["id"] for row in rows]
 
 
+def among(db: Database, trace_ids: Iterable[str]) -> list[str]:
+    """Return those of the ids that are cached."""
+    rows = db.execute("SELECT id FROM traces WHERE id IN (SELECT value FROM json_each(?))", (json.dumps([*trace_ids]),))
+    return [row["id"] for row in rows]
+
+
 def search(db: Database, text: str) -> list[int]:
     """Return the numbers of the traces that hold every word, or a word that starts with it, and "quoted phrase"."""
     if not (query := words.query(text)):

@@ -1,0 +1,112 @@
+"""The cache as the other workflows see it: opening it, finding a trace in it or in Langfuse, and forgetting."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from tracemine.config import Project
+from tracemine.errors import InputError, UnfinishedError
+from tracemine.langfuse_api.ids import digest, is_trial_trace
+from tracemine.langfuse_api.links import trace_id_in
+from tracemine.models.trace import Trace
+from tracemine.store import cache, erasing, labels
+from tracemine.store.database import Database, open_database, transaction
+from tracemine.text import excerpt, printable
+
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def open_cache(project: Project) -> Iterator[Database]:
+    """Yield the cache with expired traces erased, and the rest read as [pull] now says."""
+    settings = project.settings.pull
+    with open_database(project.state, "traces") as db:
+        db.execute("PRAGMA secure_delete = ON")
+        erasing.expire(db, datetime.now(UTC) - timedelta(days=settings.keep_days))
+        overrides = settings.request, settings.answer, settings.history, settings.tool_calls
+        if (mapping := digest(*overrides) if any(overrides) else "") != (cache.get_fact(db, "mapping") or ""):
+            # Unknown until the last trace is done, so that an interruption never leaves a mixture unnoticed.
+            cache.set_fact(db, "mapping", "changing")
+            cache.extract_again(db, extractor(project))
+            cache.set_fact(db, "mapping", mapping)
+        yield db
+
+
+def extractor(project: Project) -> cache.Extract:
+    from tracemine.traces.extract import extract
+
+    return partial(extract, settings=project.settings.pull)
+
+
+def find_trace(project: Project, reference: str, fresh: bool = False) -> Trace:
+    """Return the trace that an id, a unique prefix or a URL names. With `fresh`, a running one is fetched again."""
+    wanted = trace_id_in(reference)
+    with open_cache(project) as db:
+        trace_id = _cached_id(db, wanted) or wanted
+        trace = cache.get_trace(db, trace_id)
+        if is_trial_trace(trace_id):
+            raise InputError(
+                f"{trace_id} is a trial of tracemine's own, not production. Read it with `tracemine trial`."
+            )
+        if project.langfuse and (trace is None or (fresh and not trace.complete)):
+            from tracemine.pulling import fetch_trace
+
+            try:
+                fetch_trace(project.langfuse, db, extractor(project), trace_id)
+            except UnfinishedError as error:
+                if trace is None:
+                    raise
+                _log.warning(printable(f"Using the cached trace, which is incomplete. {error}"))
+            trace = cache.get_trace(db, trace_id)
+    if trace is None:
+        where = (
+            "the cache or in Langfuse" if project.langfuse else "the cache, and no Langfuse keys are set to fetch it"
+        )
+        raise InputError(f"Trace {excerpt(wanted)} is not in {where}. `tracemine traces` lists what is cached.")
+    return trace
+
+
+def whole_conversation(project: Project, trace: Trace) -> Trace:
+    """Return the trace with the earlier turns of its session, which are fetched unless it carries its own history."""
+    if not trace.session_id:
+        return trace
+    from tracemine.traces.session import with_earlier_turns
+
+    with open_cache(project) as db:
+        if project.langfuse and not trace.inherited:
+            from tracemine.pulling import fetch_earlier_turns
+
+            try:
+                fetch_earlier_turns(project.langfuse, db, extractor(project), trace)
+            except UnfinishedError as error:
+                _log.warning(printable(f"Using the cached turns of this session, which may not be all. {error}"))
+        return with_earlier_turns(trace, cache.get_session(db, trace))
+
+
+def forget(project: Project, references: Sequence[str], users: Sequence[str], everything: bool) -> list[str]:
+    """Erase traces, and the notes made on them, from .tracemine/. Return the ids of those that were cached."""
+    with open_cache(project) as db:
+        named = {wanted: _cached_id(db, wanted) for wanted in map(trace_id_in, references)}
+        cached = {trace_id for trace_id in named.values() if trace_id}
+        cached.update(trace_id for user in users for trace_id in erasing.traces_of(db, user))
+        cached.update(erasing.all_traces(db) if everything else ())
+        # Notes go first, since only the cache knows whose they are. They may also have outlived a named trace.
+        with open_database(project.state, "history") as history:
+            with transaction(history):
+                labels.forget_notes(history, {*cached, *named, *(labels.get_labels(history) if everything else ())})
+            erasing.erase(db, [*cached, *named])
+            erasing.scrub(db)
+            erasing.scrub(history)
+    if unknown := [wanted for wanted, trace_id in named.items() if trace_id is None]:
+        rest = " The others are erased." if cached else ""
+        raise InputError(f"Not in the cache: {excerpt(', '.join(unknown))}.{rest} `tracemine traces` lists what is.")
+    return sorted(cached)
+
+
+def _cached_id(db: Database, wanted: str) -> str | None:
+    found = cache.ids_starting(db, wanted, 4) or cache.ids_starting(db, wanted.lower(), 4)
+    if len(found) > 1 and found[0] != wanted:
+        raise InputError(f"More than one trace starts with {wanted}, such as {', '.join(found)}. Give more of the id.")
+    return found[0] if found else None

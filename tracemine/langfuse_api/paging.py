@@ -1,0 +1,120 @@
+"""Reading a list to its end, in smaller pieces when the server cannot manage large ones."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from tracemine.langfuse_api.client import Client, LangfuseError
+from tracemine.traces.selection import Window
+
+Row = dict[str, Any]
+
+LARGEST_PAGE = 1000
+_NARROWEST = timedelta(hours=1)
+_STALLS = 20
+
+
+class TooHeavy(LangfuseError):
+    """The server is up, but cannot give this reply however little is asked for."""
+
+
+def instant(time: datetime) -> str:
+    """Return a time as the API takes it."""
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def pages(client: Client, path: str, params: Row) -> Iterator[list[Row]]:
+    """Yield each page of scores or v3 traces, whether the route pages by cursor or by number."""
+    position: Row = {}
+    guard = _StallGuard(client)
+    while True:
+        rows, meta = _page(client, path, params | {"limit": 100} | position)
+        yield rows
+        number = position.get("page", 1)
+        if cursor := guard.next_cursor(meta):
+            position = {"cursor": cursor}
+        elif rows and isinstance(total := meta.get("totalPages"), int) and number < total:
+            position = {"page": number + 1}
+        else:
+            return
+
+
+def is_heavy(error: LangfuseError) -> bool:
+    """Say whether asking for less might help. What Cloud sends for a reply past its size limit is not documented."""
+    return error.status in (None, 408, 413, 414, 422, 431) or (error.status or 0) >= 500
+
+
+class ObservationPages:
+    """Pages of /v2/observations. It remembers the page size and the span of time that the server last managed."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._limit = LARGEST_PAGE
+        self._span = timedelta.max
+        self._struggling = False
+
+    def probe(self) -> None:
+        """Raise unless the route answers the smallest question."""
+        now = datetime.now().astimezone()
+        bounds = {"fromStartTime": instant(now - timedelta(minutes=1)), "toStartTime": instant(now)}
+        _page(self._client, "/v2/observations", {"limit": 1, "fields": "core", **bounds})
+
+    def read(self, params: Row, window: Window) -> Iterator[list[Row]]:
+        """Yield the rows in the window, newest first. Raises TooHeavy when even one row at a time fails."""
+        until, cursor = window.until, None
+        guard = _StallGuard(self._client)
+        while until > window.since:
+            if cursor is None:
+                # A cursor belongs to the window that it was issued for, so the window changes only between cursors.
+                since = until - min(self._span, until - window.since)
+            bounds = {"fromStartTime": instant(since), "toStartTime": instant(until), "cursor": cursor}
+            try:
+                rows, meta = _page(
+                    self._client, "/v2/observations", params | bounds | {"limit": self._limit}, not self._struggling
+                )
+            except LangfuseError as error:
+                self._ask_for_less(error, until - since if cursor is None else timedelta(0))
+                continue
+            self._limit = min(LARGEST_PAGE, self._limit * 2)
+            self._struggling &= self._limit < LARGEST_PAGE
+            yield rows
+            if (cursor := guard.next_cursor(meta)) is None:
+                until = since
+
+    def _ask_for_less(self, error: LangfuseError, span: timedelta) -> None:
+        if not is_heavy(error):
+            raise error
+        if error.status not in (413, 422):
+            # An outage looks the same, and this ends it at once, not after every size has been tried.
+            self.probe()
+        narrow = error.status in (408, 422, 504) and span > _NARROWEST
+        if narrow:
+            self._span = max(_NARROWEST, span / 4)
+        elif self._limit == 1:
+            raise TooHeavy(str(error), error.status, error.reason)
+        self._limit, self._struggling = max(1, self._limit // 4), True
+
+
+class _StallGuard:
+    """A page may be empty and still carry a cursor, so only a cursor that stops moving shows a broken server."""
+
+    def __init__(self, client: Client) -> None:
+        self._url = client.url
+        self._last: str | None = None
+        self._stalls = 0
+
+    def next_cursor(self, meta: Row) -> str | None:
+        cursor = meta.get("cursor") or None
+        self._stalls = self._stalls + 1 if cursor and cursor == self._last else 0
+        self._last = cursor
+        if self._stalls > _STALLS:
+            raise LangfuseError(f"Langfuse at {self._url} keeps sending the same page. Check any proxy before it.", 200)
+        return cursor
+
+
+def _page(client: Client, path: str, params: Row, retry: bool = True) -> tuple[list[Row], Row]:
+    page = client.get(path, params, retry=retry)
+    if not isinstance(page, dict) or not isinstance(page.get("data"), list):
+        raise LangfuseError(f"{client.url} does not answer as Langfuse does. Check LANGFUSE_BASE_URL.", 200)
+    meta = page.get("meta")
+    return [row for row in page["data"] if isinstance(row, dict)], meta if isinstance(meta, dict) else {}

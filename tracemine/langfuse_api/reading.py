@@ -1,0 +1,259 @@
+"""Listing and fetching traces. Each generation of server has a reader, and both give the same observations."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from urllib.parse import quote
+
+from tracemine import limits
+from tracemine.langfuse_api.client import Client, LangfuseError
+from tracemine.langfuse_api.ids import is_trial_trace
+from tracemine.langfuse_api.paging import ObservationPages, Row, TooHeavy, instant, is_heavy, pages
+from tracemine.models.trace import Observation, Score
+from tracemine.traces import rows
+from tracemine.traces.selection import Filters, Window
+
+Listed = dict[str, datetime | None]
+"""Trace ids, each with a time at which it was running, where that is known."""
+
+_EVERY_FIELD = "core,basic,time,io,metadata,model,usage,trace_context"
+_LONGEST_TRACE = timedelta(days=1)
+_BEFORE_LANGFUSE = datetime(2020, 1, 1, tzinfo=UTC)
+_NOT_SERVED = (400, 403, 404, 405, 501)
+
+
+@dataclass
+class Tree:
+    trace_id: str
+    observations: list[Observation] = field(default_factory=list)
+    scores: list[Score] = field(default_factory=list)
+    failure: str | None = None
+    """Why it could not be fetched."""
+
+
+def connect(client: Client) -> "Reader":
+    """Return the reader that this server needs. Its version does not say, since an operator can switch routes off."""
+    try:
+        ObservationPages(client).probe()
+    except LangfuseError as error:
+        if error.status in (404, 501):
+            return LegacyReader(client)
+        if error.status not in (413, 422):
+            raise
+    return CurrentReader(client)
+
+
+class Reader(ABC):
+    batch: int
+    """How many traces to fetch and save at a time."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.score_routes = ["/v3/scores", "/v2/scores"]
+        """Those that the server may have. Once it is empty, the server has none."""
+
+    def listing(self, window: Window, filters: Filters) -> Iterator[Listed]:
+        """Yield the traces that may match, a page at a time and newest first. One may be listed more than once."""
+        if wanted := filters.score:
+            for scores in self.scores(since=window.since, name=wanted.name):
+                matching = (score.trace_id for score in scores if wanted.matches(score))
+                yield {id: None for id in matching if not is_trial_trace(id) and filters.admits(id, None, None)}
+            if not self.score_routes:
+                raise LangfuseError(f"Langfuse at {self.client.url} does not list scores. Pull without --score.")
+        else:
+            yield from self._listing(window, filters)
+
+    def scores(
+        self, since: datetime | None = None, name: str | None = None, trace_ids: Sequence[str] = ()
+    ) -> Iterator[list[Score]]:
+        """Yield pages of scores, or nothing from a server that has no route for them."""
+        params = {"fromTimestamp": since and instant(since), "name": name, "traceId": ",".join(trace_ids) or None}
+        while self.score_routes:
+            route = self.score_routes[0]
+            fields = {"fields": "details,subject"} if route == "/v3/scores" else {}
+            try:
+                yield from map(_scores_in, pages(self.client, route, params | fields))
+                return
+            except LangfuseError as error:
+                if error.status not in _NOT_SERVED:
+                    raise
+                del self.score_routes[0]
+
+    def project_name(self) -> str | None:
+        with suppress(LangfuseError, LookupError, TypeError):
+            return str(self.client.get("/projects", retry=False)["data"][0]["name"])
+        return None
+
+    @abstractmethod
+    def trees(self, listed: Listed, window: Window) -> Iterator[Tree]:
+        """Yield each listed trace that exists. The window is where to look for one whose time is not known."""
+
+    @abstractmethod
+    def scores_apart(self, trace_ids: Sequence[str]) -> list[Score]:
+        """Return the scores that did not come with these traces' trees."""
+
+    @abstractmethod
+    def locate(self, trace_id: str) -> Listed:
+        """Return what `trees` needs to fetch a trace of any age."""
+
+    @abstractmethod
+    def _listing(self, window: Window, filters: Filters) -> Iterator[Listed]: ...
+
+
+class CurrentReader(Reader):
+    """Cloud and self-hosted v4, which have observations and no trace object."""
+
+    # The ids travel in the URL, and 100 of them stay under the limits of common proxies.
+    batch = 100
+
+    def __init__(self, client: Client) -> None:
+        super().__init__(client)
+        self.score_routes = ["/v3/scores"]
+        self._pages = ObservationPages(client)
+
+    def _listing(self, window: Window, filters: Filters) -> Iterator[Listed]:
+        params: Row = {"fields": "core,basic,trace_context", "environment": filters.environments or None}
+        if filters.level:
+            # The server tests each row alone, and the child that failed may not carry the trace's user, tags or name.
+            queries = [params | {"level": filters.level}]
+        else:
+            conditions = [
+                *([_condition("stringOptions", "traceName", "any of", [filters.name])] if filters.name else []),
+                *([_condition("arrayOptions", "tags", "all of", filters.tags)] if filters.tags else []),
+            ]
+            params |= {"userId": filters.user, "sessionId": filters.session, "filter": _filter(*conditions)}
+            # The children show the traces whose root never arrived, as happens when the agent crashes.
+            queries = [params | {"isRootObservation": is_root} for is_root in ("true", "false")]
+        for query in queries[: 1 if filters.sample else None]:
+            for page in self._pages.read(query, window):
+                yield _listed(page, "traceId", "startTime", filters)
+
+    def locate(self, trace_id: str) -> Listed:
+        ever = Window(_BEFORE_LANGFUSE, datetime.now(UTC) + _LONGEST_TRACE)
+        page = next(filter(None, self._pages.read({"traceId": trace_id, "fields": "core"}, ever)), [])
+        return {trace_id: _time(page[-1].get("startTime"))} if page else {}
+
+    def trees(self, listed: Listed, window: Window) -> Iterator[Tree]:
+        found: dict[str, Tree] = {}
+        try:
+            self._fill(found, listed, window)
+        except TooHeavy as error:
+            found.clear()
+            entries = list(listed.items())
+            if middle := len(entries) // 2:
+                yield from self.trees(dict(entries[:middle]), window)
+                yield from self.trees(dict(entries[middle:]), window)
+            else:
+                yield Tree(entries[0][0], failure=error.reason)
+        except LangfuseError:
+            # Rows come newest first, so a trace whose root has arrived is whole and worth keeping.
+            yield from (tree for tree in found.values() if any(row.is_root for row in tree.observations))
+            raise
+        yield from (found[trace_id] for trace_id in listed if trace_id in found)
+
+    def scores_apart(self, trace_ids: Sequence[str]) -> list[Score]:
+        return [score for page in self.scores(trace_ids=trace_ids) for score in page] if trace_ids else []
+
+    def _fill(self, found: dict[str, Tree], listed: Listed, window: Window) -> None:
+        times = [time for known in listed.values() for time in ([known] if known else [window.since, window.until])]
+        around = Window(min(times) - _LONGEST_TRACE, max(times) + _LONGEST_TRACE)
+        query = {"fields": _EVERY_FIELD, "filter": _filter(_condition("stringOptions", "traceId", "any of", [*listed]))}
+        before = self.client.received
+        for page in self._pages.read(query, around):
+            if self.client.received - before > limits.TRACE_BYTES:
+                raise TooHeavy(f"it is over {limits.TRACE_BYTES // limits.MB} MB")
+            for row in page:
+                if (trace_id := str(row.get("traceId"))) in listed:
+                    tree = found.get(trace_id) or found.setdefault(trace_id, Tree(trace_id))
+                    try:
+                        tree.observations.append(rows.observation(row))
+                    except rows.RowError as error:
+                        tree.failure = str(error)
+
+
+class LegacyReader(Reader):
+    """Self-hosted v3, which lists traces and gives one tree a request."""
+
+    batch = 20
+
+    def _listing(self, window: Window, filters: Filters) -> Iterator[Listed]:
+        params = {
+            "fromTimestamp": instant(window.since),
+            "toTimestamp": instant(window.until),
+            "fields": "core",
+            "name": filters.name,
+            "tags": filters.tags or None,
+            "userId": filters.user,
+            "sessionId": filters.session,
+            "environment": filters.environments or None,
+        }
+        try:
+            for page in pages(self.client, "/traces", params):
+                yield _listed(page, "id", "timestamp", filters)
+        except LangfuseError as error:
+            if error.status == 404:
+                message = f"There is no Langfuse API at {self.client.url}. Set LANGFUSE_BASE_URL to its address alone."
+                raise LangfuseError(message, 404) from None
+            middle = window.until - (half := (window.until - window.since) / 2)
+            if error.status not in (408, 413, 422, 504) or half < timedelta(minutes=30):
+                raise
+            yield from self._listing(Window(middle, window.until), filters)
+            yield from self._listing(Window(window.since, middle), filters)
+
+    def locate(self, trace_id: str) -> Listed:
+        return {trace_id: None}
+
+    def trees(self, listed: Listed, window: Window) -> Iterator[Tree]:
+        for trace_id in listed:
+            try:
+                held = list(rows.unpack(self.client.get(f"/traces/{quote(trace_id, safe='')}")))
+            except rows.RowError as error:
+                yield Tree(trace_id, failure=str(error))
+            except LangfuseError as error:
+                if is_heavy(error):
+                    # Raises in an outage, so that only a trace that fails by itself is passed over.
+                    self.client.get("/traces", {"limit": 1, "fields": "core", "fromTimestamp": instant(window.until)})
+                    yield Tree(trace_id, failure=error.reason)
+                elif error.status != 404:
+                    raise
+            else:
+                scores = [item for item in held if isinstance(item, Score)]
+                yield Tree(trace_id, [item for item in held if isinstance(item, Observation)], scores)
+
+    def scores_apart(self, trace_ids: Sequence[str]) -> list[Score]:
+        return []
+
+
+def _listed(page: list[Row], id_key: str, time_key: str, filters: Filters) -> Listed:
+    latest = {str(row[id_key]): row for row in page if row.get(id_key)}
+    return {
+        trace_id: _time(row.get(time_key))
+        for trace_id, row in latest.items()
+        if not is_trial_trace(trace_id) and filters.admits(trace_id, row.get("environment"), row.get("release"))
+    }
+
+
+def _time(value: object) -> datetime | None:
+    try:
+        return datetime.fromisoformat(str(value)).astimezone(UTC)
+    except ValueError:
+        return None
+
+
+def _scores_in(page: list[Row]) -> list[Score]:
+    found = []
+    for row in page:
+        with suppress(rows.RowError):
+            found.append(rows.score(row))
+    return [score for score in found if score]
+
+
+def _condition(kind: str, column: str, operator: str, values: Sequence[str]) -> Row:
+    return {"type": kind, "column": column, "operator": operator, "value": values}
+
+
+def _filter(*conditions: Row) -> str | None:
+    return json.dumps(conditions, separators=(",", ":")) if conditions else None

@@ -1,0 +1,54 @@
+"""Taking traces out of the cache, so that their text is gone from the file and not merely unlisted."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+
+from tracemine.errors import UnfinishedError
+from tracemine.store.cache import stamp
+from tracemine.store.database import Database, transaction
+
+_GIVEN = "SELECT value FROM json_each(?)"
+
+
+def expire(db: Database, before: datetime) -> None:
+    """Erase what was cached before this time."""
+    old = "SELECT id FROM traces WHERE cached_at < ?1"
+    stray = "SELECT trace_id FROM scores WHERE cached_at < ?1 AND trace_id NOT IN (SELECT id FROM traces)"
+    if ids := [row[0] for row in db.execute(f"{old} UNION ALL {stray}", (stamp(before),))]:
+        erase(db, ids)
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+
+def erase(db: Database, trace_ids: Sequence[str]) -> None:
+    """Delete traces with their scores and their words in the index."""
+    given = (json.dumps(trace_ids),)
+    with transaction(db):
+        db.execute(f"DELETE FROM search WHERE rowid IN (SELECT number FROM traces WHERE id IN ({_GIVEN}))", given)
+        db.execute(f"DELETE FROM scores WHERE trace_id IN ({_GIVEN})", given)
+        db.execute(f"DELETE FROM traces WHERE id IN ({_GIVEN})", given)
+        # FTS5 deletes a word by writing it again as a tombstone. Only merging the whole index drops both.
+        db.execute("INSERT INTO search (search) VALUES ('optimize')")
+
+
+def scrub(db: Database) -> None:
+    """Rewrite the file and empty its write-ahead log, which both keep copies of deleted rows."""
+    db.execute("VACUUM")
+    if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        raise UnfinishedError(
+            "The rows are deleted, but a program that is reading .tracemine/ keeps their text on disk. "
+            "Close it and run the same command again."
+        )
+
+
+def all_traces(db: Database) -> list[str]:
+    return [row[0] for row in db.execute("SELECT id FROM traces UNION SELECT trace_id FROM scores")]
+
+
+def traces_of(db: Database, user: str) -> list[str]:
+    """Return a user's traces, and those with no user in the same sessions, such as the turns before a login."""
+    sessions = "SELECT session_id FROM traces WHERE user_id = ?1"
+    rows = db.execute(
+        f"SELECT id FROM traces WHERE user_id = ?1 OR (user_id IS NULL AND session_id IN ({sessions}))", (user,)
+    )
+    return [row["id"] for row in rows]
