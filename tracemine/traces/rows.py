@@ -79,17 +79,18 @@ def read_row(row: Any) -> list[Observation | Score]:
 
 
 @lru_cache(maxsize=1024)
-def _field_name(key: str) -> str:
+def field_name(key: str) -> str:
+    """Return a key with `traceId`, `trace_id` and `Trace ID` spelt alike."""
     return re.sub(r"[\W_]", "", key).lower()
 
 
 def _fields(row: Row) -> Row:
-    """Return the fields that are set, with `traceId`, `trace_id` and `Trace ID` spelt alike."""
+    """Return the fields that are set, under their `field_name`."""
     try:
         to_json(row, fallback=str)
     except ValueError:
         row = storable(row)
-    return {_field_name(key): value for key, value in row.items() if value not in _NULLS}
+    return {field_name(key): value for key, value in row.items() if value not in _NULLS}
 
 
 def _observation(fields: Row) -> Observation:
@@ -164,7 +165,7 @@ def _score_columns(row: Row, owner: Observation) -> Iterator[Score]:
     names = list(row)
     for name in names[names.index("comments") + 1 :]:
         values = unpacked(row[name])
-        if isinstance(values, list) and _field_name(name) not in ("tags", "tracetags", "toolcalls", "toolcallnames"):
+        if isinstance(values, list) and field_name(name) not in ("tags", "tracetags", "toolcalls", "toolcallnames"):
             for index, value in enumerate(values):
                 if isinstance(value, str) or _number(value) is not None:
                     yield Score(

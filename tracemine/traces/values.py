@@ -35,7 +35,7 @@ def load_json(text: str | bytes) -> Any:
     except (ValueError, TypeError):
         # The fast parser refuses NaN, half an emoji, raw line breaks and deep nesting, all of which traces hold.
         try:
-            return storable(json.loads(text, strict=False, parse_constant=str, parse_int=_integer))
+            return storable(json.loads(text, strict=False, parse_constant=str, parse_int=integer))
         except RecursionError:
             raise ValueError("nested too deeply") from None
 
@@ -92,8 +92,8 @@ def media_marker(kind: str, base64: str = "") -> str:
     return f"[{kind}, {max(1, round(len(base64) * 0.75 / 1024)):,} KB]" if base64 else f"[{kind}]"
 
 
-def _integer(digits: str) -> int | str:
-    # Python refuses to convert more than 4,300 digits.
+def integer(digits: str) -> int | str:
+    """Return an integer exactly: as text when it has more digits than Python will convert."""
     return int(digits) if len(digits) < 4000 else digits
 
 

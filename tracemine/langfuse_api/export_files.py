@@ -1,0 +1,190 @@
+"""Export files, recognised by their content: JSON, JSON Lines, CSV or Parquet, gzipped or not. All of them stream."""
+
+import csv
+import gzip
+import io
+import re
+import shutil
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+from tracemine.errors import InputError
+from tracemine.langfuse_api.export_json import TOO_LARGE, json_documents
+from tracemine.limits import ROW_BYTES
+from tracemine.models.trace import Observation, Score
+from tracemine.traces.rows import RowError, field_name, read_row, rows_in
+from tracemine.traces.values import unpacked
+
+STDIN = Path("-")
+
+_SUFFIX = re.compile(r"\.(json|jsonl|ndjson|csv|tsv|parquet)(\.gz)?$", re.IGNORECASE)
+_JSON_START = re.compile(r"""^\s*(\{|\[\s*([\[\]{"\d]|\Z))""", re.MULTILINE)
+_LEADING_LINES = 20
+_HEAD = 64 * 1024
+_BAD_ROWS_IN_A_RUN = 1000
+
+Documents = Iterator[tuple[int, Any]]
+"""Each document with the line it starts on. A RowError stands for one that could not be parsed."""
+
+
+@dataclass(frozen=True)
+class BadRow:
+    path: Path
+    line: int | None
+    """None when the fault is the whole file's. In Parquet, the row's number."""
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{'stdin' if self.path == STDIN else self.path}{f':{self.line}' if self.line else ''}: {self.reason}"
+
+
+def files_in(path: Path) -> list[Path]:
+    """Return the path itself, or for a folder, the export files at any depth in it."""
+    if path == STDIN or not path.is_dir():
+        if path != STDIN and not path.exists():
+            raise InputError(f"{path} does not exist. Check the path.")
+        return [path]
+    found = [
+        file
+        for file in sorted(path.rglob("*"))
+        if _SUFFIX.search(file.name)
+        and file.is_file()
+        # A blob-storage export keeps lists of its own files in manifests/.
+        and not any(part.startswith(".") or part == "manifests" for part in file.relative_to(path).parts)
+    ]
+    if not found:
+        raise InputError(f"{path} holds no JSON, JSONL, CSV or Parquet file. Name the folder that has the export.")
+    return found
+
+
+def read_file(path: Path) -> Iterator[Observation | Score | BadRow]:
+    """Yield all that a file holds. A fault costs only its own row, or if it must, the rest of the file."""
+    line = None
+    try:
+        with ExitStack() as stack:
+            bad_in_a_run = 0
+            for line, document in _documents(path, stack):
+                for row in rows_in(document):
+                    try:
+                        if isinstance(row, RowError):
+                            raise row
+                        yield from read_row(row)
+                        bad_in_a_run = 0
+                    except RowError as error:
+                        yield BadRow(path, line, str(error))
+                        if (bad_in_a_run := bad_in_a_run + 1) == _BAD_ROWS_IN_A_RUN:
+                            raise InputError(f"gave up after {bad_in_a_run:,} bad rows in a run") from None
+    except UnicodeDecodeError:
+        yield BadRow(path, None, f"not UTF-8 text{_after(line)}; save it as UTF-8")
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        yield BadRow(path, None, f"the gzip data is damaged or cut short{_after(line)}; download it again")
+    except OSError as error:
+        yield BadRow(path, None, f"cannot be read: {error.strerror or error}")
+    except RecursionError:
+        yield BadRow(path, line, "nested too deeply")
+    except InputError as error:
+        yield BadRow(path, None, str(error))
+
+
+def _after(line: int | None) -> str:
+    return f" after line {line}" if line else ""
+
+
+def _documents(path: Path, stack: ExitStack) -> Documents:
+    file: Any = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
+    if path == STDIN or not file.seekable():
+        # The format is told by looking ahead, and Parquet is read from its end.
+        source, file = file, stack.enter_context(TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(source, file)
+        file.seek(0)
+    if file.peek(2)[:2] == b"\x1f\x8b":
+        file = gzip.GzipFile(fileobj=file)
+    if file.peek(4)[:4] == b"PAR1":
+        return _parquet_rows(file)
+    text = stack.enter_context(io.TextIOWrapper(file, encoding="utf-8-sig", newline=""))
+    head = list(islice(iter(lambda: text.readline(_HEAD), ""), _LEADING_LINES))
+    text.seek(0)
+    for number, line in enumerate(head):
+        if _JSON_START.match(line):
+            return json_documents(text)
+        if separator := _separator(line):
+            return _csv_rows(text, number, separator)
+    if not head or not "".join(head).strip():
+        return json_documents(text)
+    raise InputError("not a Langfuse export: expected JSON, Parquet, or CSV with id and startTime columns")
+
+
+def _separator(line: str) -> str | None:
+    """Return what separates the columns, if this line is an export's header."""
+    for separator in ",;\t|":
+        names = {field_name(cell) for cell in line[:4096].split(separator)}
+        if "id" in names and not names.isdisjoint(("starttime", "timestamp", "traceid")):
+            return separator
+    return None
+
+
+def _csv_rows(text: IO[str], skipped: int, separator: str) -> Documents:
+    csv.field_size_limit(ROW_BYTES)
+    reader = csv.reader(islice(_lines(text), skipped, None), delimiter=separator, skipinitialspace=True, strict=True)
+    header: list[str] = []
+    blank = 0
+    while blank < ROW_BYTES // 64:
+        line = skipped + reader.line_num + 1
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            yield line, RowError(f"not valid CSV ({error})")
+            continue
+        if not any(map(str.strip, cells)):
+            blank += 1
+        elif not header:
+            header = [name.strip() for name in cells]
+        elif len(cells) < len(list(filter(None, header))) or any(cells[len(header) :]):
+            yield line, RowError(f"the header has {len(header)} columns and this row has {len(cells)}")
+        elif cells != header:  # Files that were joined end to end repeat it.
+            yield line, _csv_row(header, cells)
+    raise InputError("gave up after millions of blank rows")
+
+
+def _csv_row(header: list[str], cells: list[str]) -> dict[str, Any]:
+    row = {name: cell.strip() for name, cell in zip(header, cells, strict=False) if name}
+    if row.get("id", "").startswith('"'):
+        # Older versions of Langfuse write every cell as JSON, strings and nulls included.
+        return {name: None if cell == "null" else unpacked(cell) for name, cell in row.items()}
+    return row
+
+
+def _lines(text: IO[str]) -> Iterator[str]:
+    while line := text.readline(ROW_BYTES):
+        if len(line) == ROW_BYTES:
+            raise InputError(TOO_LARGE)
+        yield line
+
+
+def _parquet_rows(file: IO[bytes]) -> Documents:
+    try:
+        import pyarrow
+        from pyarrow.parquet import ParquetFile
+    except ImportError:
+        raise InputError("Parquet needs an extra: pip install 'tracemine[parquet]'") from None
+    try:
+        batches = ParquetFile(file, buffer_size=_HEAD, pre_buffer=False).iter_batches(batch_size=256, use_threads=False)
+        yield from enumerate(chain.from_iterable(map(_parquet_batch, batches)), 1)
+    except (pyarrow.ArrowException, ValueError) as error:
+        raise InputError(f"not valid Parquet ({error}); download it again") from None
+
+
+def _parquet_batch(batch: Any) -> Iterator[Any]:
+    for row in batch.to_pylist(maps_as_pydicts="lossy"):
+        row = {name: cell.decode() if isinstance(cell, bytes) else cell for name, cell in row.items()}
+        too_large = sum(len(cell) for cell in row.values() if isinstance(cell, str)) > ROW_BYTES
+        yield RowError(TOO_LARGE) if too_large else row

@@ -1,0 +1,52 @@
+"""OpenTelemetry's GenAI parts and events, OpenInference's messages, and either flattened into span attributes."""
+
+import re
+from typing import Any
+
+from tracemine.limits import NESTING
+from tracemine.traces.dialects.chat import ROLES, message
+from tracemine.traces.dialects.parts import Node, Parts, Walk, call, kind_of, label, result
+from tracemine.traces.values import first, unpacked
+
+_EVENT = re.compile(r"gen_ai\.(\w+)\.message")
+_NUMBERED = re.compile(r"[\w.]+\.0\.")
+_WRAPPERS = ("message_content", "tool_call")
+
+
+def read(node: Node, role: str, walk: Walk) -> Parts:
+    match kind_of(node).removesuffix("part"):
+        case "toolcall" | "builtintoolcall" | "servertoolcall":
+            return call(node) or walk(first(node, ("payload", "tool_call")), role)
+        case "toolcallresponse" | "toolcallresult" | "toolreturn" | "builtintoolreturn":
+            return result(node)
+        case "retryprompt" | "toolerror":
+            return result(node, failed=True) if "tool_name" in node or "toolName" in node else []
+    if (event := _EVENT.fullmatch(label(node, ("event.name",)) or "")) and event[1] in ROLES:
+        return message(node, ROLES[event[1]], walk)
+    if len(node) == 1 and isinstance(inner := first(node, _WRAPPERS), dict):
+        return walk(inner, role) or call(inner) or None
+    if any(key.startswith("message.") or _NUMBERED.match(key) for key in node):
+        return walk(unflattened(node), role)
+    return None
+
+
+def unflattened(flat: Node) -> Any:
+    """Return attributes such as `messages.0.role` as the objects and lists that they spell."""
+    nested: Node = {}
+    for path, value in flat.items():
+        *parents, leaf = path.split(".")[:NESTING]
+        place = nested
+        for key in parents:
+            if not isinstance(place.get(key), dict):
+                place[key] = {}
+            place = place[key]
+        place.setdefault(leaf, unpacked(value) if leaf in ("tool_calls", "contents") else value)
+    return _listed(nested)
+
+
+def _listed(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if value and all(key.isdecimal() and len(key) < 9 for key in value):
+        return [_listed(value[key]) for key in sorted(value, key=int)]
+    return {key.replace(".", "_"): _listed(item) for key, item in value.items()}

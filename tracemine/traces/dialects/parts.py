@@ -1,0 +1,88 @@
+"""What every dialect is read into: a flat run of things said, calls and results."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tracemine.text import as_text
+from tracemine.traces.values import first, media_marker, parsed
+
+
+@dataclass(slots=True)
+class Said:
+    role: str
+    """system, user or assistant."""
+    text: str
+    speaker: str | None = None
+
+
+@dataclass(slots=True)
+class Result:
+    value: Any
+    call_id: str | None = None
+    name: str | None = None
+    failed: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    name: str
+    args: Any = None
+    id: str | None = None
+    result: Result | None = None
+    agent: str | None = None
+    opens_message: bool = False
+    """The model asked for it after seeing earlier results, not together with the call before it."""
+
+
+@dataclass(slots=True)
+class Definition:
+    """A tool that the model was offered."""
+
+    tool: Any
+
+
+Part = Said | Call | Result | Definition
+Node = dict[str, Any]
+Parts = list[Part] | None
+"""None means "not mine", and an empty list "mine, with nothing to keep", as for reasoning."""
+Walk = Callable[[Any, str], Parts]
+"""Reads a nested value in any dialect, given the role of whoever is speaking."""
+
+_IDS = ("tool_call_id", "call_id", "toolCallId", "tool_use_id", "toolUseId", "callId", "tool_id", "id")
+_NAMES = ("tool_name", "toolName", "name", "function_name", "tool")
+_ARGS = ("arguments", "args", "input", "tool_input", "tool_kwargs", "tool_args", "parameters")
+_RESULTS = ("result", "output", "response", "content", "tool_output", "responseData", "text")
+
+
+def kind_of(node: Node) -> str:
+    """Return a node's type, with `tool-call`, `tool_call` and `ToolCall` spelt alike."""
+    kind = node.get("type") or node.get("part_kind") or node.get("block_type") or node.get("$type")
+    return kind.replace("_", "").replace("-", "").lower() if isinstance(kind, str) else ""
+
+
+def label(node: Node, keys: tuple[str, ...]) -> str | None:
+    return value if isinstance(value := first(node, keys), str) else None
+
+
+def call(node: Any, call_id: str | None = None) -> list[Part]:
+    """Read a call. Dialects differ in how they mark one far more than in what they call its fields."""
+    if not isinstance(node, dict) or not (name := label(node, _NAMES)):
+        return []
+    return [Call(name, parsed(first(node, _ARGS)), call_id or label(node, _IDS))]
+
+
+def result(node: Any, *, failed: bool = False) -> list[Part]:
+    """Read a tool's result, likewise."""
+    if not isinstance(node, dict):
+        return []
+    failed = failed or node.get("status") == "error" or True in (node.get("is_error"), node.get("isError"))
+    return [Result(first(node, _RESULTS), label(node, _IDS), label(node, _NAMES), failed)]
+
+
+def media(role: str, kind: Any, data: Any = None) -> list[Part]:
+    """Read a file. Data URLs and Langfuse's media tokens are markers already."""
+    data = data if isinstance(data, str) else ""
+    if data.startswith("["):
+        return [Said(role, data)]
+    return [Said(role, media_marker(as_text(kind), "" if "://" in data[:12] else data))]

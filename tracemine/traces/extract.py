@@ -1,0 +1,160 @@
+"""From any tree of observations to the conversation that it records.
+
+tree.py orders the rows, dialects/ reads their payloads, ends.py finds the request and the answer, and timeline.py
+what lies between. No rule names a framework.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any
+
+from tracemine.config import PullSettings
+from tracemine.models.conversation import Message, ToolCall
+from tracemine.models.trace import Observation, Trace
+from tracemine.text import as_text
+from tracemine.traces.calls import finished, paired
+from tracemine.traces.dialects import read_preamble
+from tracemine.traces.dialects.envelopes import definitions
+from tracemine.traces.dialects.parts import Call, Definition, Part, Said, label
+from tracemine.traces.ends import find_answer, find_opening, is_running
+from tracemine.traces.overrides import overridden
+from tracemine.traces.timeline import find_timeline
+from tracemine.traces.tree import Step, in_order
+from tracemine.traces.values import first
+
+_LABELS = ("project_id", "environment", "user_id", "session_id", "release")
+_TOOL_LISTS = ("gen_ai.tool.definitions", "ai.prompt.tools")
+_HANDOFF = re.compile(r"(?:transfer|transfer_back|handoff|hand_off)_to_(.+)")
+_CUT_OFF = re.compile(r"""reasons?\\?["']: ?\[?\\?["'](?:length|max_tokens|max_output_tokens)\b""", re.IGNORECASE)
+
+
+def extract(observations: Sequence[Observation], settings: PullSettings) -> Trace:
+    """Return the trace that one or more observations make up. Whatever cannot be found is left unset."""
+    steps = in_order(observations)
+    generations = _generations(steps)
+    own = [step for step in generations if not step.tool]
+    last = next((step for step in reversed(own) if step.output or step.spoke or step.row.level == "ERROR"), None)
+    around = last.lineage()[:-1] if last else _outer_steps(steps)
+
+    opening = find_opening(steps, own)
+    timeline = find_timeline(steps, generations, around, opening)
+    history, request, parts = paired(opening.history), opening.request, timeline.parts
+    found_in = dict(opening.found_in)
+    if any(isinstance(part, Call) for part in parts):
+        found_in["tool_calls"] = " and ".join(timeline.found_in)
+    if timeline.is_transcript:
+        found_in["request"] = found_in["answer"] = next(iter(timeline.found_in))
+    elif answer := find_answer(around, last, request):
+        parts, found_in["answer"] = [*parts, Said("assistant", answer[0])], answer[1]
+    history, request, parts = overridden(settings, steps, history, request, parts, found_in)
+
+    agents = [agent for agent, _ in groupby(step.agent for step in own if step.agent)]
+    several = (
+        len({step.agent for step in generations} | {p.agent for p in parts if isinstance(p, Call) and p.agent}) > 1
+    )
+    earlier = _messages(history, several)
+    asked = [Said("user", request)] if request is not None else []
+    system, tools = _preamble([*own[:1], *own[-1:], *(own[0].lineage()[:-1] if own else steps[:1])])
+    rows = [step.row for step in steps]
+    return Trace(
+        id=rows[0].trace_id,
+        started_at=(started_at := min(row.started_at for row in rows)),
+        name=next((row.trace_name for row in rows if row.trace_name), rows[0].name),
+        **{name: next(filter(None, (getattr(row, name) for row in rows)), None) for name in _LABELS},
+        tags=tuple(dict.fromkeys(tag for row in rows for tag in row.tags)),
+        messages=(*earlier, *_messages([*asked, *parts], several)),
+        inherited=len(earlier),
+        system=system,
+        tool_definitions=tools,
+        handoffs=_handoffs(parts) or tuple(agents[1:]),
+        found_in=found_in,
+        model=next((step.row.model for step in (*reversed(own), *steps) if step.row.model), None),
+        **{name: _total(steps, name) for name in ("input_tokens", "output_tokens", "cost")},
+        seconds=max(((row.ended_at - started_at).total_seconds() for row in rows if row.ended_at), default=None),
+        errors=_errors(steps),
+        cut_off=bool(last and _CUT_OFF.search(f"{last.row.output} {last.attributes or ''}")),
+        complete=not any(is_running(step) or _is_orphan(step) for step in steps),
+    )
+
+
+def _generations(steps: list[Step]) -> list[Step]:
+    """Return the calls to a model. A generation around others only sums them up."""
+    found = [step for step in steps if step.type == "GENERATION" and not step.aside]
+    wrappers: set[Step] = set()
+    for step in found:
+        if step.row.output is not None or step.spoke:
+            parent = step.parent
+            while parent and parent not in wrappers and parent.type != "TOOL":
+                wrappers.add(parent)
+                parent = parent.parent
+    return [step for step in found if step not in wrappers]
+
+
+def _outer_steps(steps: list[Step]) -> list[Step]:
+    """Return where the answer may be when no model gave one: the roots, latest first, and agents or chains in them."""
+    roots = [step for step in reversed(steps) if step.parent is None and step.type != "TOOL"]
+    inner = [step for step in steps if step.parent and not step.tool and step.type in ("AGENT", "CHAIN")]
+    logged = [step for step in steps if step.parent and step.parent.parent is None and step.row.is_root]
+    return [*roots, *logged, *(step for step in inner if not step.aside and step.spoke)]
+
+
+def _messages(parts: Iterable[Part], name_agents: bool) -> list[Message]:
+    """Return the parts as messages, with calls on the assistant's text that comes just before them."""
+    drafts: list[tuple[Any, str | None, list[ToolCall]]] = []
+    for part in parts:
+        if isinstance(part, Said) and part.role in ("user", "assistant") and part.text.strip():
+            drafts.append((part.role, part.text, []))
+        elif isinstance(part, Call):
+            if not drafts or drafts[-1][0] == "user" or (part.opens_message and drafts[-1][2]):
+                drafts.append(("assistant", None, []))
+            drafts[-1][2].append(finished(part, name_agent=name_agents))
+    return [Message(role=role, content=text, tool_calls=tuple(calls)) for role, text, calls in drafts]
+
+
+def _preamble(steps: list[Step]) -> tuple[str | None, tuple[Any, ...]]:
+    """Return the system prompt and the tool definitions, each from the first of these steps that has it."""
+    system, tools = None, ()
+    for step in dict.fromkeys(steps):
+        parts = [*step.heard, *definitions(first(step.attributes, _TOOL_LISTS))]
+        for place in (None if step.heard else step.input, step.row.metadata):
+            parts += read_preamble(place) if isinstance(place, dict) else []
+        if isinstance(step.output, dict) and step.output.get("object") == "response":
+            parts += read_preamble(step.output)
+        parts += read_preamble({"system": step.attributes.get("gen_ai.system_instructions")}) if step.attributes else []
+        prompts = dict.fromkeys(part.text for part in parts if isinstance(part, Said) and part.role == "system")
+        system = system or "\n\n".join(prompts) or None
+        tools = tools or tuple({as_text(p.tool): p.tool for p in parts if isinstance(p, Definition)}.values())
+    return system, tools
+
+
+def _handoffs(parts: list[Part]) -> tuple[str, ...]:
+    return tuple(
+        (isinstance(part.args, dict) and label(part.args, ("agent_name", "agent"))) or found[1]
+        for part in parts
+        if isinstance(part, Call) and (found := _HANDOFF.fullmatch(part.name))
+    )
+
+
+def _total(steps: list[Step], name: str) -> Any:
+    """Return the sum of a figure, leaving out a step whose own figure covers those inside it."""
+    total = 0
+    covering: set[Step | None] = set()
+    for step in reversed(steps):
+        if step in covering:
+            covering.add(step.parent)
+        elif amount := getattr(step.row, name):
+            total += amount
+            covering.add(step.parent)
+    return total or None
+
+
+def _errors(steps: list[Step]) -> tuple[str, ...]:
+    failed = [step for step in steps if step.row.level == "ERROR" and step.type != "TOOL" and not step.tool]
+    # One exception marks every step that it passes through.
+    named = {step.row.status_message or step.name: step for step in failed}
+    return tuple(f"{step.name}: {step.row.status_message or 'failed'}" for step in named.values())
+
+
+def _is_orphan(step: Step) -> bool:
+    return not step.row.is_root and (step.parent is None or step.parent.row.id != step.row.parent_id)

@@ -1,0 +1,136 @@
+"""What happened between a trace's request and its answer, in order."""
+
+from dataclasses import dataclass, field
+
+from tracemine.traces.calls import Ledger, paired
+from tracemine.traces.dialects.parts import Call, Part, Result, Said
+from tracemine.traces.ends import Opening, text_at, user_turns
+from tracemine.traces.tool_spans import match_spans
+from tracemine.traces.tree import Step
+
+
+@dataclass
+class Timeline:
+    parts: list[Part] = field(default_factory=list)
+    found_in: dict[str, None] = field(default_factory=dict)
+    """The kinds of place that calls were read from."""
+    is_transcript: bool = False
+    """One payload held every turn, so its last message needs no second opinion."""
+
+
+def find_timeline(steps: list[Step], generations: list[Step], around: list[Step], opening: Opening) -> Timeline:
+    """Return the calls, the text beside them and any further turns. `around` may retell the run in their output."""
+    teller = next((step for step in around if step.spoke), None)
+    retold = (teller and _after_request(teller.spoke, opening)) or opening.rest
+    # In a graph of agents, one agent's words reach the next as a user message under its name.
+    names = {step.name for step in steps}
+    retold = [Said("assistant", p.text) if isinstance(p, Said) and p.speaker in names else p for p in retold]
+    has_calls = any(isinstance(part, Call) for part in retold)
+    if user_turns(retold) and (has_calls or not any(step.type == "TOOL" for step in steps)):
+        return _from_transcript(steps, paired(retold), f"output of {teller}" if teller else "input")
+    return _Assembly(steps, opening, retold).run(generations)
+
+
+def _after_request(parts: list[Part], opening: Opening) -> list[Part]:
+    """Return an output without the history and request that it may repeat."""
+    earlier = sum(text_at(opening.history, index) == opening.request for index in user_turns(opening.history))
+    turns = user_turns(parts)
+    if turns and not any(isinstance(part, Call) for part in parts[: turns[0]]):
+        repeats = [index for index in turns if text_at(parts, index) == opening.request]
+        if repeats and (turns[0] < 2 or opening.history):
+            return parts[repeats[min(earlier, len(repeats) - 1)] + 1 :]
+        if all(isinstance(part, Said) and part.role == "system" for part in parts[: turns[0]]):
+            return parts[turns[-1] + 1 :]
+    return parts
+
+
+def _from_transcript(steps: list[Step], parts: list[Part], source: str) -> Timeline:
+    timeline = Timeline(found_in={source: None}, is_transcript=True)
+    following: dict[Call | None, list[Call]] = {}
+    previous = None
+    for step, call, is_new in match_spans(steps, [part for part in parts if isinstance(part, Call)]):
+        call.agent = step.agent
+        timeline.found_in["tool spans"] = None
+        if is_new:
+            following.setdefault(previous, []).append(call)
+        else:
+            previous = call
+    timeline.parts += following.get(None, ())
+    for part in parts:
+        timeline.parts += [part, *following.get(part, ())] if isinstance(part, Call) else [part]
+    return timeline
+
+
+class _Assembly:
+    """Puts a run together from its generations and tool spans, when no one payload tells all of it."""
+
+    def __init__(self, steps: list[Step], opening: Opening, retold: list[Part]) -> None:
+        self.steps, self.opening, self.retold = steps, opening, retold
+        self.placed: dict[Step | None, list[Part]] = {}
+        self.ledger = Ledger()
+        self.timeline = Timeline()
+        self.asked = opening.request
+        self.reply: str | None = None
+        """What the model last said, until it is known whether the user saw it."""
+        self.replies: set[str] = set()
+        self.later_turns = {text_at(retold, index) for index in user_turns(retold)}
+        # A request logged on an enclosing step is the only one, and later user messages are the program's prompts.
+        self.may_continue = " of generation " in opening.found_in.get("request", "")
+
+    def run(self, generations: list[Step]) -> Timeline:
+        for part in paired(self.opening.history):
+            if isinstance(part, Call):
+                self.ledger.add(part)
+        for number, step in enumerate(generations):
+            self._hear(step, is_first=number == 0)
+            self._speak(step)
+        for parts in (self.opening.rest, self.retold):
+            self._place(None, self.ledger.recap(parts), "messages")
+        calls = [part for parts in self.placed.values() for part in parts if isinstance(part, Call)]
+        for step, call, is_new in match_spans(self.steps, calls):
+            call.agent = call.agent or step.agent
+            self.timeline.found_in["tool spans"] = None
+            if is_new:
+                self.placed.setdefault(step, []).append(call)
+        self.timeline.parts = [part for step in (*self.steps, None) for part in self.placed.get(step, ())]
+        return self.timeline
+
+    def _hear(self, step: Step, *, is_first: bool) -> None:
+        """Take results, calls that no output showed, and a new user turn from a model's input."""
+        parts = self.ledger.recap(step.heard)
+        turns = user_turns(parts)
+        if turns and not is_first and not step.tool and self._is_new_turn(step, text := text_at(parts, turns[-1])):
+            reply = [Said("assistant", self.reply)] if self.reply else []
+            self.placed.setdefault(step, []).extend([*reply, Said("user", text)])
+            self.asked, self.reply = text, None
+        self._place(step, parts[turns[-1] + 1 :] if turns else parts, "generations")
+
+    def _is_new_turn(self, step: Step, text: str) -> bool:
+        if text in self.later_turns and user_turns(step.heard)[-1] == len(step.heard) - 1:
+            return True
+        spoken = [part for part in step.heard if not isinstance(part, Said) or part.role != "system"]
+        before = [part for part in spoken if isinstance(part, Said | Call | Result)][-2:]
+        follows_reply = len(before) == 2 and text_at(before, 0) == self.reply and text_at(before, 1) == text
+        return self.may_continue and follows_reply and text not in self.replies
+
+    def _speak(self, step: Step) -> None:
+        parts = step.spoke
+        if turns := user_turns(parts):
+            parts = parts[turns[-1] + 1 :]
+        if turns or any(isinstance(part, Result) for part in parts):
+            parts = self.ledger.recap(parts)
+        self._place(step, [p for p in parts if not (isinstance(p, Call) and self.ledger.is_echo(p))], "generations")
+        if parts and isinstance(parts[-1], Said) and not step.tool:
+            self.reply = parts[-1].text
+            self.replies.add(self.reply)
+
+    def _place(self, step: Step | None, parts: list[Part], source: str) -> None:
+        """Keep the calls, each with the text just before it. Other text is the answer or a step's inner working."""
+        for before, part in zip([None, *parts], parts, strict=False):
+            if isinstance(part, Call):
+                part.agent = step and step.agent
+                part.opens_message = part.opens_message or before is None
+                self.ledger.add(part)
+                self.timeline.found_in[source] = None
+                beside = [before] if isinstance(before, Said) and before.role == "assistant" else []
+                self.placed.setdefault(step, []).extend([*beside, part])

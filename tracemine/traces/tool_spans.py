@@ -1,0 +1,136 @@
+"""The spans in which tools ran: matched to the calls that a model asked for, or else calls in their own right."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from tracemine.traces.calls import identity
+from tracemine.traces.dialects import read_parts
+from tracemine.traces.dialects.parts import Call, Result, label
+from tracemine.traces.tree import Step
+from tracemine.traces.values import first, parsed
+
+_DECORATION = re.compile(
+    r"^(?:execute_tool|running tool|(?:ai\.)?tool[ _.]?call|tool|function)[ :./]+"
+    r"|\.(?:tool|_use|_?a?run|a?call|execute|invoke|__call__)$",
+    re.IGNORECASE,
+)
+_NOT_A_CALL = re.compile(r"handoff\b|(?:running \d* ?)?tools$|\(merged", re.IGNORECASE)
+_CALL_IDS = ("gen_ai.tool.call.id", "ai.toolCall.id", "tool_call.id", "tool.id", "tool_call_id", "toolCallId")
+_HOLDERS = ("kwargs", "arguments", "args", "input", "tool_input", "tool_args", "tool_kwargs", "parameters")
+_ABOUT_THE_CALL = {
+    *_HOLDERS,
+    *("name", "tool", "tool_name", "toolName", "type", "id", "tool_call_id", "call_id", "toolCallId"),
+    "sanitize_inputs_outputs",
+}
+
+
+def match_spans(steps: list[Step], calls: list[Call]) -> Iterator[tuple[Step, Call, bool]]:
+    """Yield each tool span with its call, and whether that call is new. Adds what the span knows to the call."""
+    names = {call.name for call in calls}
+    unmatched = _Unmatched(calls)
+    ran: dict[Step, Call] = {}
+    for step in steps:
+        if step.aside and step.type != "RETRIEVER":
+            continue
+        name = _name(step, names)
+        if name not in names and (step.type != "TOOL" or _NOT_A_CALL.match(name)):
+            continue
+        outer = ran.get(step.tool) if step.tool else ran.get(step.parent) if step.parent else None
+        if outer and (outer.name == name or (name not in names and outer.args == _arguments(step.input))):
+            # A second layer of instrumentation around the same run.
+            ran[step] = outer
+            _add_outcome(outer, step)
+        elif call := unmatched.take(step, name):
+            ran[step] = call
+            _add_outcome(call, step)
+            yield step, call, False
+        elif step.type == "TOOL":
+            call = ran[step] = Call(name, _arguments(step.input), _call_id(step), opens_message=True)
+            _add_outcome(call, step)
+            yield step, call, True
+
+
+class _Unmatched:
+    """The requested calls that no span has claimed, by id, by arguments and by name."""
+
+    def __init__(self, calls: list[Call]) -> None:
+        self._taken: set[Call] = set()
+        self._calls = calls
+        self._queues: dict[tuple[str, str | None], deque[Call]] = {}
+        self._by_arguments: dict[tuple[str, str], deque[Call]] = {}
+        for call in calls:
+            for call_id in {call.id, None}:
+                self._queues.setdefault((call.name, call_id), deque()).append(call)
+
+    def take(self, step: Step, name: str) -> Call | None:
+        if (call_id := _call_id(step)) and (name, call_id) in self._queues:
+            return self._next(self._queues[name, call_id])
+        if not self._by_arguments:
+            for call in self._calls:
+                self._by_arguments.setdefault(identity(call.name, call.args), deque()).append(call)
+        same = self._by_arguments.get(identity(name, _arguments(step.input)))
+        return self._next(same) or self._next(self._queues.get((name, None)))
+
+    def _next(self, queue: deque[Call] | None) -> Call | None:
+        while queue:
+            if (call := queue.popleft()) not in self._taken:
+                self._taken.add(call)
+                return call
+        return None
+
+
+def _name(step: Step, requested: set[str]) -> str:
+    if step.type == "GENERATION":
+        return ""
+    if step.name in requested:
+        return step.name
+    name = step.tool_name or _DECORATION.sub("", step.name).strip("'\" ") or step.name
+    if step.type != "TOOL" or name in requested:
+        return name
+    if isinstance(step.input, dict) and step.input.keys() <= _ABOUT_THE_CALL and first(step.input, _HOLDERS):
+        name = label(step.input, ("tool_name", "toolName", "tool", "name")) or name
+    # Plugins and servers qualify a name on one side only: Weather-get_forecast, mcp.get_forecast.
+    bare = re.split(r"[-.:/ ]|__", name)[-1]
+    return next((known for known in sorted(requested) if re.split(r"[-.:/]|__", known)[-1] == bare), name or "tool")
+
+
+def _call_id(step: Step) -> str | None:
+    metadata = step.row.metadata if isinstance(step.row.metadata, dict) else {}
+    return label(metadata, _CALL_IDS) or label(step.attributes, _CALL_IDS)
+
+
+def _arguments(given: Any) -> Any:
+    """Return a tool's arguments without what a decorator or a framework wraps them in."""
+    if isinstance(given, list) and len(given) == 1 and isinstance(given[0], dict):
+        given = given[0]
+    if not isinstance(given, dict):
+        return given
+    if given.keys() == {"role", "content"} or given.keys() == {"role", "content", "id"}:
+        return parsed(given["content"])
+    if given.keys() <= _ABOUT_THE_CALL:
+        for key in _HOLDERS:
+            held = parsed(given.get(key))
+            held = held[0] if isinstance(held, list) and len(held) == 1 else held
+            if held and isinstance(held, dict):
+                return held
+        if given.get("kwargs") == {} and not given.get("args"):
+            return {}
+    return given
+
+
+def _add_outcome(call: Call, step: Step) -> None:
+    """The result that the model was shown stands, unless it was paired with the call by order alone."""
+    if step.row.level == "ERROR":
+        told = call.result.value if call.result else None
+        call.result = Result(told or step.row.status_message or step.output, failed=True)
+    elif (call.result is None or not (call.id or call.result.failed)) and step.output is not None:
+        call.result = _result(step.output)
+
+
+def _result(output: Any) -> Result:
+    if isinstance(output, dict) and "tool_name" in output and "raw_output" in output:
+        return Result(output["raw_output"], failed=output.get("is_error") is True)
+    results = [part for part in read_parts(output, "tool") if isinstance(part, Result)]
+    return results[0] if len(results) == 1 else Result(output)
