@@ -13,15 +13,15 @@ from pydantic_core import to_json
 
 from tracemine import redact
 from tracemine.config import Project
-from tracemine.langfuse_api import ids
+from tracemine.langfuse_api import ids, links
 from tracemine.models.case import Case, Source
-from tracemine.models.results import CaseResult, Tally
+from tracemine.models.results import CaseResult, Tally, TrialResult
 from tracemine.models.run import Run, Trial
 from tracemine.models.trace import Trace
-from tracemine.models.verdict import HUMAN, Outcome
+from tracemine.models.verdict import HUMAN, Outcome, Verdict
 from tracemine.stats.totals import Totals
 from tracemine.store import outbox, results, runs
-from tracemine.store.database import Database
+from tracemine.store.database import Database, open_database
 from tracemine.store.outbox import Item, milliseconds
 from tracemine.text import printable
 
@@ -47,14 +47,12 @@ def queue_review(
     db: Database, project: Project, run_id: str, case_id: str, number: int, passed: bool | None, note: str | None
 ) -> None:
     """Queue a person's verdict, or None for one taken back, and all that it changes. Store the verdict first."""
-    run, case = runs.get_run(db, run_id), runs.get_cases(db, run_id)[case_id]
+    run, case = runs.get_run(db, run_id), outbox.played(db, run_id, case_id, number)[0]
     trial = next(trial for trial in runs.get_trials(db, run_id, case_id) if trial.number == number)
-    # A trial goes to whichever project the keys name, which need not be the one that holds the conversation.
-    note = note and redact.beyond_case(project.settings.redact, case).redact(note)
-    if trial.graded_by == HUMAN:
-        trial = trial.model_copy(update={"reason": f"Reviewed by a person. {note or ''}".strip()})
     trace_id = ids.trial_trace_id(run_id, case_id, number)
     if _is_wanted(project, trial.outcome == "pass") or outbox.get(db, trace_id):
+        # A trial goes to whichever project the keys name, which need not be the one that holds the conversation.
+        note = note and redact.beyond_case(project.settings.redact, case).redact(note)
         value = ids.CLEARED if passed is None else "pass" if passed else "fail"
         review = _trial_score(project, trial, trace_id, "review", value, note)
         outbox.put(db, [*_trial_items(project, case, trial), review])
@@ -89,9 +87,18 @@ def forget_notes(db: Database, trace_ids: Iterable[str]) -> None:
 def queue_promotion(db: Database, project: Project, case: Case) -> None:
     """Queue one comment on the trace that a new case came from."""
     if case.source and project.settings.push.comments:
-        body = {"objectId": case.source.trace_id, "content": f"Promoted to the tracemine case `{case.id}`."}
+        body = [case.source.trace_id, f"Promoted to the tracemine case `{case.id}`."]
         comment_id, now = ids.digest("comment", case.source.trace_id, case.id), milliseconds(datetime.now(UTC))
         outbox.put(db, [Item(comment_id, "comment", now, None, case.source.project, to_json(body).decode())])
+
+
+def trial_links(project: Project, run_id: str) -> dict[tuple[str, int], str]:
+    """Return the page in Langfuse of each delivered trial, by case and number. It asks no server."""
+    with open_database(project.state, "history") as db:
+        if not (home := outbox.get_links(db, run_id)):
+            return {}
+        traces = outbox.delivered_traces(db, run_id)
+    return {tuple(json.loads(item.body)): links.trace_url(home.base_url, item.id, home.project_id) for item in traces}
 
 
 def _is_wanted(project: Project, passed: bool) -> bool:
@@ -105,7 +112,7 @@ def _trial_items(project: Project, case: Case, trial: Trial) -> Iterator[Item]:
     yield Item(trace_id, "trace", at, trial.run_id, case.source.project if case.source else None, reference)
     if trial.outcome == "error":
         return
-    yield _trial_score(project, trial, trace_id, "passed", trial.outcome == "pass", trial.reason)
+    yield _trial_score(project, trial, trace_id, "passed", trial.outcome == "pass", _reason(trial))
     if project.settings.push.kind_scores:
         for kind, (outcome, reason) in _by_kind(trial).items():
             if outcome != "error":
@@ -119,8 +126,13 @@ def _by_kind(trial: Trial) -> dict[str, tuple[Outcome, str]]:
         word = trial if trial.graded_by == HUMAN and verdict.check == "rubric" else verdict
         so_far = kinds.get(verdict.kind, ("pass",))[0]
         if so_far == "pass" or (so_far, word.outcome) == ("error", "fail"):
-            kinds[verdict.kind] = word.outcome, word.reason
+            kinds[verdict.kind] = word.outcome, _reason(word)
     return kinds
+
+
+def _reason(word: Trial | TrialResult | Verdict) -> str:
+    """A person's reason is their note as they wrote it, which leaves only redacted, on tracemine.review."""
+    return "reviewed by a person" if word.graded_by == HUMAN else word.reason
 
 
 def _trial_score(project: Project, trial: Trial, trace_id: str, name: str, value: bool | str, why: str | None) -> Item:
@@ -160,7 +172,7 @@ def _queue_source_scores(db: Database, project: Project, run: Run, cases: list[C
         score_id = ids.digest("case_passes", source.trace_id, case.id)
         if amending and (latest := outbox.get(db, score_id)) and json.loads(latest.body)["metadata"]["as_of"] > at:
             continue
-        why = next((f": {one.reason}" for one in case.trials if one.outcome == "fail" and one.graded_by != HUMAN), "")
+        why = next((f": {_reason(trial)}" for trial in case.trials if trial.outcome == "fail"), "")
         comment = f"{case.id} passed {case.tally} at {ids.commit_name(played)}, in run {run.id}{why}"
         body = _score(project, score_id, "case_passes", case.passed, comment, _on_source(source, at))
         outbox.put(db, [Item(score_id, "score", at, run.id, source.project, body)])

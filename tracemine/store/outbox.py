@@ -3,15 +3,18 @@
 An item goes from waiting to accepted or rejected. Reading back moves an accepted one to visible or missing.
 """
 
+from collections import Counter
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal, NamedTuple
 
-from tracemine.models.case import Source
+from tracemine.models.case import Case, Source
+from tracemine.models.run import Trial
 from tracemine.store.database import Database, transaction
 
 Kind = Literal["score", "trace", "comment"]
-State = Literal["waiting", "accepted", "rejected", "visible", "missing", "discarded"]
+Undelivered = Literal["rejected", "waiting", "missing"]
+State = Undelivered | Literal["accepted", "visible", "discarded"]
 
 _ITEMS = "SELECT id, kind, at, run_id, origin, body FROM outbox"
 _OF_RUN = "(:run IS NULL OR run_id = :run)"
@@ -28,6 +31,10 @@ class Item(NamedTuple):
     body: str
 
 
+Fate = tuple[Item, State, str | None]
+"""What became of an item, and why."""
+
+
 class Group(NamedTuple):
     """Undelivered items that share a fate."""
 
@@ -35,6 +42,14 @@ class Group(NamedTuple):
     state: State
     reason: str | None
     items: int
+
+
+class Links(NamedTuple):
+    """Where a run was pushed."""
+
+    base_url: str
+    project_id: str
+    run_url: str
 
 
 def milliseconds(moment: datetime) -> int:
@@ -47,7 +62,7 @@ def put(db: Database, items: Iterable[Item]) -> None:
         """INSERT INTO outbox (id, kind, at, run_id, origin, body) VALUES (?, ?, ?, ?, ?, ?)
         ON CONFLICT (id) DO UPDATE SET
             at = max(excluded.at, at + 1), run_id = excluded.run_id, origin = excluded.origin, body = excluded.body,
-            state = 'waiting', sent_at = NULL, reason = NULL
+            state = 'waiting', reason = NULL
         WHERE body != excluded.body""",
         items,
     )
@@ -69,13 +84,12 @@ def unseen(db: Database, run_id: str | None) -> list[Item]:
     return list(map(Item._make, db.execute(f"{_ITEMS} WHERE {where}", {"run": run_id})))
 
 
-def settle(db: Database, fates: Iterable[tuple[Item, State, str | None]]) -> None:
-    """Record each item's state and the reason for it, unless a newer version was queued in the meantime."""
-    now = milliseconds(datetime.now(UTC))
+def settle(db: Database, fates: Iterable[Fate]) -> None:
+    """Record each item's fate, unless a newer version was queued in the meantime."""
     with transaction(db):
         db.executemany(
-            "UPDATE outbox SET state = ?, reason = ?, sent_at = coalesce(sent_at, ?) WHERE id = ? AND at = ?",
-            ((state, reason, now, item.id, item.at) for item, state, reason in fates),
+            "UPDATE outbox SET state = ?, reason = ? WHERE id = ? AND at = ?",
+            ((state, reason, item.id, item.at) for item, state, reason in fates),
         )
 
 
@@ -87,11 +101,21 @@ def undelivered(db: Database, run_id: str | None) -> list[Group]:
     return list(map(Group._make, rows))
 
 
+def read_back_counts(db: Database, run_id: str | None) -> tuple[Counter[Kind], Counter[Kind]]:
+    """Return how many scores and traces were ever accepted, and how many of those were seen."""
+    rows = db.execute(
+        f"""SELECT kind, count(*), sum(state = 'visible') FROM outbox
+            WHERE state IN ('accepted', 'visible', 'missing') AND kind != 'comment' AND {_OF_RUN} GROUP BY kind""",
+        {"run": run_id},
+    ).fetchall()
+    return Counter({kind: all_ for kind, all_, _ in rows}), Counter({kind: seen for kind, _, seen in rows})
+
+
 def retry(db: Database, run_id: str | None) -> None:
     """Queue again what was rejected or is missing."""
     # A later time makes a new event of a score, which a server that remembers the old one does not ignore.
     db.execute(
-        f"""UPDATE outbox SET state = 'waiting', at = at + 1, sent_at = NULL, reason = NULL
+        f"""UPDATE outbox SET state = 'waiting', at = at + 1, reason = NULL
             WHERE {_UNDELIVERED} AND state != 'waiting' AND {_OF_RUN}""",
         {"run": run_id},
     )
@@ -105,6 +129,30 @@ def discard(db: Database, run_id: str | None) -> int:
 
 def erase_comments(db: Database, score_ids: Iterable[str]) -> None:
     db.executemany("UPDATE outbox SET body = json_set(body, '$.comment', NULL) WHERE id = ?", zip(score_ids))
+
+
+def save_links(db: Database, run_id: str, links: Links) -> None:
+    db.execute("INSERT OR REPLACE INTO run_links VALUES (?, ?, ?, ?)", (run_id, *links))
+
+
+def get_links(db: Database, run_id: str) -> Links | None:
+    row = db.execute("SELECT base_url, project_id, run_url FROM run_links WHERE run_id = ?", (run_id,)).fetchone()
+    return Links(*row) if row else None
+
+
+def delivered_traces(db: Database, run_id: str) -> list[Item]:
+    sql = f"{_ITEMS} WHERE run_id = ? AND kind = 'trace' AND state IN ('accepted', 'visible')"
+    return list(map(Item._make, db.execute(sql, (run_id,))))
+
+
+def played(db: Database, run_id: str, case_id: str, number: int) -> tuple[Case, Trial]:
+    """Return one trial as it was first graded, and its case, without loading the rest of the run."""
+    case, trial = db.execute(
+        """SELECT body, record FROM trials JOIN run_cases USING (run_id, case_id) JOIN case_versions ON hash = case_hash
+           WHERE run_id = ? AND case_id = ? AND number = ?""",
+        (run_id, case_id, number),
+    ).fetchone()
+    return Case.model_validate_json(case), Trial.model_validate_json(trial)
 
 
 def sources(db: Database, run_id: str) -> dict[str, Source]:

@@ -7,8 +7,7 @@ CREATE TABLE outbox (
     origin TEXT,  -- the Langfuse project that the trace or the case came from, where it is known
     body TEXT NOT NULL,  -- JSON. For a trace, only its case and number: the rest is in trials
     state TEXT NOT NULL DEFAULT 'waiting',  -- waiting, accepted, visible, missing, rejected or discarded
-    sent_at INTEGER,
-    reason TEXT  -- why the server rejected it
+    reason TEXT  -- why it is undelivered
 ) WITHOUT ROWID;
 
 CREATE INDEX outbox_undelivered ON outbox (kind, id) WHERE state IN ('waiting', 'rejected', 'missing');
@@ -16,6 +15,7 @@ CREATE INDEX outbox_undelivered ON outbox (kind, id) WHERE state IN ('waiting', 
 -- Where Langfuse shows each run that was pushed.
 CREATE TABLE run_links (
     run_id TEXT PRIMARY KEY,
-    project_url TEXT NOT NULL,
+    base_url TEXT NOT NULL,
+    project_id TEXT NOT NULL,
     run_url TEXT NOT NULL
 );
