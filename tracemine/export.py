@@ -87,6 +87,8 @@ def whole_conversation(project: Project, trace: Trace) -> Trace:
 
 def forget(project: Project, references: Sequence[str], users: Sequence[str], everything: bool) -> list[str]:
     """Erase traces, and the notes made on them, from .tracemine/. Return the ids of those that were cached."""
+    from tracemine import push
+
     with open_cache(project) as db:
         named = {wanted: _cached_id(db, wanted) for wanted in map(trace_id_in, references)}
         cached = {trace_id for trace_id in named.values() if trace_id}
@@ -95,7 +97,9 @@ def forget(project: Project, references: Sequence[str], users: Sequence[str], ev
         # Notes go first, since only the cache knows whose they are. They may also have outlived a named trace.
         with open_database(project.state, "history") as history:
             with transaction(history):
-                labels.forget_notes(history, {*cached, *named, *(labels.get_labels(history) if everything else ())})
+                noted = {*cached, *named, *(labels.get_labels(history) if everything else ())}
+                labels.forget_notes(history, noted)
+                push.forget_notes(history, noted)
             erasing.erase(db, [*cached, *named])
             erasing.scrub(db)
             erasing.scrub(history)

@@ -11,13 +11,12 @@ from tests.fake_langfuse.server import PROJECT_ID, Refused, invalid, route
 from tracemine.text import decoded
 
 FIELD_GROUPS = {
-    "core": "id traceId startTime endTime projectId parentObservationId type latency timeToFirstToken modelId "
-    "inputPrice outputPrice totalPrice",
+    "core": "id traceId startTime endTime projectId parentObservationId type latency timeToFirstToken",
     "basic": "name level statusMessage version environment bookmarked public userId sessionId isRootObservation",
     "time": "completionStartTime createdAt updatedAt",
     "io": "input output",
     "metadata": "metadata",
-    "model": "model internalModelId modelParameters",
+    "model": "model internalModelId modelParameters modelId inputPrice outputPrice totalPrice",
     "usage": "usageDetails inputUsage outputUsage totalUsage costDetails inputCost outputCost totalCost "
     "usagePricingTierId usagePricingTierName",
     "prompt": "promptId promptName promptVersion",
@@ -86,7 +85,8 @@ def observations(fake, request):
         meta["cursor"] = _encoded(
             {"lastStartTimeTo": last["startTime"], "lastTraceId": last["traceId"], "lastId": last["id"]}
         )
-    return {"data": [{key: value for key, value in row.items() if key in keys} for row in page], "meta": meta}
+    unset = dict.fromkeys(("modelId", "inputPrice", "outputPrice", "totalPrice"))
+    return {"data": [unset | {key: value for key, value in row.items() if key in keys} for row in page], "meta": meta}
 
 
 @route("GET", "/v3/scores")
@@ -235,7 +235,9 @@ def _legacy_trace(rows):
 
 def _require_legacy(fake):
     if not fake.legacy:
-        raise Refused(404, "This endpoint is not available on deployments running in Langfuse v4 events_only mode.")
+        raise Refused(
+            404, "This endpoint is not available on deployments running in Langfuse v4 events_only mode.", None
+        )
 
 
 def _numbered_page(request, items):

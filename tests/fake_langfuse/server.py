@@ -34,7 +34,7 @@ class Refused(Exception):
     """Raised by a route to answer with an error."""
 
     def __init__(self, status, message, error="InvalidRequestError"):
-        self.reply = status, {"message": message, "error": error}
+        self.reply = status, {"message": message} | ({"error": error} if error else {})
 
 
 def invalid(path, message):

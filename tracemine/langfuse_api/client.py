@@ -4,7 +4,10 @@ import json
 import math
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from email.utils import parsedate_to_datetime
+from functools import partial
+from threading import Thread
 from typing import Any, Self
 
 import httpx
@@ -17,8 +20,12 @@ from tracemine.text import decoded, excerpt
 TIMEOUT = 30.0
 BACKOFF = (0.25, 1.0, 3.0)
 """Seconds before each retry of a request that failed."""
-LONGEST_WAIT = 600.0
-"""Seconds that one request may spend waiting on the rate limit."""
+LONGEST_WAIT = 300.0
+"""The longest Retry-After that is waited out."""
+# Used when a 429 has no Retry-After. Together they outlast Cloud's one-minute window.
+_RATE_LIMIT_PAUSES = (1.0, 1.0, 2.0, 2.0, 4.0, 8.0, 8.0, 15.0, 15.0, 15.0)
+
+_Reply = tuple[httpx.Response, bytearray]
 
 
 class LangfuseError(UnfinishedError):
@@ -46,7 +53,8 @@ class Client:
         self, keys: LangfuseKeys, patience: float | None = None, on_wait: Callable[[float], None] | None = None
     ) -> None:
         self._keys = keys
-        self._deadline = time.monotonic() + (math.inf if patience is None else patience)
+        self._patience = math.inf if patience is None else patience
+        self.renew()
         self._on_wait = on_wait
         self.received = 0
         """Bytes of replies so far."""
@@ -68,6 +76,10 @@ class Client:
     def __exit__(self, *error: object) -> None:
         self._http.close()
 
+    def renew(self) -> None:
+        """Start the patience anew."""
+        self._deadline = time.monotonic() + self._patience
+
     def get(self, path: str, params: Mapping[str, Any] | None = None, *, retry: bool = True) -> Any:
         """Return the JSON at a path under /api/public. Parameters that are None are left out."""
         given = {name: value for name, value in (params or {}).items() if value is not None}
@@ -80,13 +92,12 @@ class Client:
         )
 
     def _send(self, method: str, path: str, retry: bool, **options: Any) -> Any:
-        pauses = iter(BACKOFF if retry else ())
-        waited = 0.0
+        failures, refusals = iter(BACKOFF if retry else ()), iter(_RATE_LIMIT_PAUSES)
         while True:
             asked = None
             try:
-                response, body = self._exchange(method, path, options)
-            except httpx.RequestError as cause:
+                response, body = self._in_time(partial(self._exchange, method, path, options))
+            except (httpx.RequestError, TimeoutError) as cause:
                 error = self._unanswered(cause)
                 if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout) and not self.received:
                     # A server that has never answered is more likely a wrong address than a restart.
@@ -96,28 +107,41 @@ class Client:
                     return self._parsed(body)
                 asked = _retry_after(response)
                 error = self._refused(response.status_code, body, asked)
-            if error.status == 429 or (error.status == 503 and retry and asked):
-                pause: float | None = max(1.0, waited) if asked is None else max(asked, 0.1, waited / 100)
-            else:
-                pause = next(pauses, None) if error.status is None or error.status >= 500 else None
-            if pause is None or (waited := waited + pause) > LONGEST_WAIT or time.monotonic() + pause > self._deadline:
+            may_pass = error.status is None or (error.status >= 500 and error.status != 501)
+            pause = next(refusals if error.status == 429 else failures if may_pass else iter(()), None)
+            if pause is None or (pause := pause if asked is None else asked) > min(LONGEST_WAIT, self._time_left()):
                 raise error
             if error.status == 429 and self._on_wait:
                 self._on_wait(pause)
             time.sleep(pause)
 
-    def _exchange(self, method: str, path: str, options: dict[str, Any]) -> tuple[httpx.Response, bytearray]:
-        seconds = min(TIMEOUT, max(0.1, self._deadline - time.monotonic()))
+    def _time_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def _in_time(self, exchange: Callable[[float], _Reply]) -> _Reply:
+        """Run an exchange on a thread, since httpx's timeouts cover neither a DNS lookup nor a reply that drips."""
+        outcome: Future[_Reply] = Future()
+        seconds = max(0.1, min(self._time_left(), TIMEOUT * 10))
+
+        def run() -> None:
+            try:
+                outcome.set_result(exchange(min(seconds, TIMEOUT)))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        Thread(target=run, daemon=True).start()
+        return outcome.result(seconds + 0.2)
+
+    def _exchange(self, method: str, path: str, options: dict[str, Any], seconds: float) -> _Reply:
         body = bytearray()
-        with self._http.stream(
-            method, path, timeout=httpx.Timeout(seconds, connect=min(seconds, 5)), **options
-        ) as reply:
-            for chunk in reply.iter_bytes():
+        timeout = httpx.Timeout(seconds, connect=min(seconds, 5))
+        with self._http.stream(method, path, timeout=timeout, **options) as response:
+            for chunk in response.iter_bytes():
                 body += chunk
                 if len(body) > limits.TRACE_BYTES:
                     raise LangfuseError(f"Langfuse sent more than {limits.TRACE_BYTES // limits.MB} MB at once.", 413)
         self.received += len(body)
-        return reply, body
+        return response, body
 
     def _parsed(self, body: bytearray) -> Any:
         try:
@@ -126,8 +150,8 @@ class Client:
             message = f"The reply from {self.url} is not JSON. Check that LANGFUSE_BASE_URL is Langfuse's own address."
             raise LangfuseError(message, 200) from None
 
-    def _unanswered(self, cause: httpx.RequestError) -> LangfuseError:
-        if isinstance(cause, httpx.ReadTimeout):
+    def _unanswered(self, cause: Exception) -> LangfuseError:
+        if isinstance(cause, httpx.ReadTimeout | TimeoutError):
             return LangfuseError(f"Langfuse at {self.url} did not answer in time. Try again later.", 408)
         detail = self._without_keys(str(cause)) or type(cause).__name__
         return LangfuseError(f"Cannot reach Langfuse at {self.url}: {detail}. Check LANGFUSE_BASE_URL and the network.")

@@ -16,6 +16,10 @@ def experiment_url(base_url: str, project_id: str, experiment_id: str) -> str:
     return f"{base_url}/project/{quote(project_id, safe='')}/experiments/results?baseline={experiment_id}"
 
 
+def session_url(base_url: str, project_id: str, session_id: str) -> str:
+    return f"{base_url}/project/{quote(project_id, safe='')}/sessions/{quote(session_id, safe='')}"
+
+
 def trace_id_in(reference: str) -> str:
     """Return the trace that a pasted URL shows, or the reference itself when it is not a URL."""
     if not (reference := reference.strip().strip("<>")) or not reference.isprintable():

@@ -10,7 +10,7 @@ from tracemine.traces.selection import Window
 Row = dict[str, Any]
 
 LARGEST_PAGE = 1000
-_NARROWEST = timedelta(hours=1)
+_NARROWEST, _WIDEST = timedelta(hours=1), timedelta(days=100 * 365)
 _STALLS = 20
 
 
@@ -50,8 +50,7 @@ class ObservationPages:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._limit = LARGEST_PAGE
-        self._span = timedelta.max
-        self._struggling = False
+        self._span = _WIDEST
 
     def probe(self) -> None:
         """Raise unless the route answers the smallest question."""
@@ -68,18 +67,20 @@ class ObservationPages:
                 # A cursor belongs to the window that it was issued for, so the window changes only between cursors.
                 since = until - min(self._span, until - window.since)
             bounds = {"fromStartTime": instant(since), "toStartTime": instant(until), "cursor": cursor}
+            # Once pages have shrunk, asking for less is the retry.
+            retry = self._limit == LARGEST_PAGE
             try:
-                rows, meta = _page(
-                    self._client, "/v2/observations", params | bounds | {"limit": self._limit}, not self._struggling
-                )
+                rows, meta = _page(self._client, "/v2/observations", params | bounds | {"limit": self._limit}, retry)
             except LangfuseError as error:
                 self._ask_for_less(error, until - since if cursor is None else timedelta(0))
                 continue
-            self._limit = min(LARGEST_PAGE, self._limit * 2)
-            self._struggling &= self._limit < LARGEST_PAGE
             yield rows
             if (cursor := guard.next_cursor(meta)) is None:
                 until = since
+            if cursor is None and until > window.since:
+                self._span = min(_WIDEST, self._span * 2)
+            else:
+                self._limit = min(LARGEST_PAGE, self._limit * 2)
 
     def _ask_for_less(self, error: LangfuseError, span: timedelta) -> None:
         if not is_heavy(error):
@@ -87,12 +88,11 @@ class ObservationPages:
         if error.status not in (413, 422):
             # An outage looks the same, and this ends it at once, not after every size has been tried.
             self.probe()
-        narrow = error.status in (408, 422, 504) and span > _NARROWEST
-        if narrow:
+        if error.status in (408, 422, 504) and span > _NARROWEST:
             self._span = max(_NARROWEST, span / 4)
         elif self._limit == 1:
             raise TooHeavy(str(error), error.status, error.reason)
-        self._limit, self._struggling = max(1, self._limit // 4), True
+        self._limit = max(1, self._limit // 4)
 
 
 class _StallGuard:

@@ -5,10 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any
 
-from pydantic import BaseModel, TypeAdapter
-from pydantic_core import PydanticSerializationError
+from pydantic import TypeAdapter
 
 from tracemine import limits
 from tracemine.errors import InputError
@@ -55,7 +53,7 @@ def save_scores(db: Database, scores: Iterable[Score]) -> None:
         for s in scores
     )
     with transaction(db):
-        db.executemany(_SAVE_SCORE, (tuple(map(_storable, row)) for row in rows))
+        db.executemany(_SAVE_SCORE, rows)
 
 
 def extract_again(db: Database, extract: Extract) -> None:
@@ -104,7 +102,7 @@ def ids_starting(db: Database, prefix: str, limit: int) -> list[str]:
     """Return cached ids that start with the prefix, in order, so that an exact match comes first."""
     rows = db.execute(
         "SELECT id FROM traces WHERE id BETWEEN ?1 AND ?1 || char(0x10FFFF) ORDER BY id LIMIT ?2",
-        (_storable(prefix), limit),
+        (prefix, limit),
     )
     return [row["id"] for row in rows]
 
@@ -141,11 +139,7 @@ def _save_tree(db: Database, trace_id: str, arrived: list[Observation], extract:
         if row.id not in latest or _version(row) >= _version(latest[row.id]):
             latest[row.id] = row
     tree = sorted(latest.values(), key=lambda row: (row.started_at, row.id))
-    try:
-        stored = _tree().dump_json(tree, exclude_defaults=True)
-    except PydanticSerializationError:
-        stored = _mended(tree)
-        tree = _tree().validate_json(stored)
+    stored = _tree().dump_json(tree, exclude_defaults=True)
     if cached and _tree().validate_json(stored) == cached:
         return False
     if len(stored) > limits.TRACE_BYTES:
@@ -156,10 +150,7 @@ def _save_tree(db: Database, trace_id: str, arrived: list[Observation], extract:
 
 
 def _save_trace(db: Database, trace: Trace) -> int:
-    try:
-        stored = trace.model_dump_json(exclude_defaults=True)
-    except PydanticSerializationError:
-        trace = Trace.model_validate_json(stored := _mended(trace).decode())
+    stored = trace.model_dump_json(exclude_defaults=True)
     times = stamp(trace.started_at), stamp(datetime.now(UTC))
     labels = trace.name, trace.project_id, trace.environment, trace.user_id, trace.session_id, trace.release
     db.execute(_SAVE_TRACE, (trace.id, *times, *labels, trace.complete, stored))
@@ -170,16 +161,6 @@ def _save_trace(db: Database, trace: Trace) -> int:
 
 def _version(row: Observation) -> tuple[bool, datetime]:
     return row.ended_at is not None, row.updated_at or row.ended_at or row.started_at
-
-
-def _mended(value: Any) -> bytes:
-    """Return JSON for models that hold half of an emoji, which has no UTF-8 form."""
-    text = json.dumps(value, ensure_ascii=False, default=lambda it: vars(it) if isinstance(it, BaseModel) else str(it))
-    return text.encode(errors="replace")
-
-
-def _storable(value: Any) -> Any:
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
 @cache

@@ -17,7 +17,7 @@ def expire(db: Database, before: datetime) -> None:
     stray = "SELECT trace_id FROM scores WHERE cached_at < ?1 AND trace_id NOT IN (SELECT id FROM traces)"
     if ids := [row[0] for row in db.execute(f"{old} UNION ALL {stray}", (stamp(before),))]:
         erase(db, ids)
-        db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def erase(db: Database, trace_ids: Sequence[str]) -> None:
