@@ -33,6 +33,11 @@ def get_labels(db: Database) -> dict[str, Label]:
     return {trace_id: Label(mark, note, datetime.fromisoformat(at)) for trace_id, mark, note, at in rows}
 
 
+def get_label(db: Database, trace_id: str) -> Label:
+    row = db.execute("SELECT label, note FROM labels WHERE trace_id = ?", (trace_id,)).fetchone()
+    return Label(*row) if row else Label()
+
+
 def kept_features(db: Database, trace_id: str) -> tuple[float, bytes] | None:
     """Return the prior and the vector that a trace had when it was labelled."""
     row = db.execute("SELECT prior, vector FROM labels WHERE trace_id = ? AND vector NOT NULL", (trace_id,)).fetchone()

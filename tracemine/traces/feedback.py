@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tracemine.models.trace import Score
 from tracemine.text import excerpt
-from tracemine.traces.signals import Signal
+from tracemine.traces.signals import VAGUE, Signal
 
 _FROM_A_PERSON = re.compile(r"feedback|thumb|rating|csat|nps|satisf|vote|like|star|user|helpful")
 _HIGH_IS_BAD = re.compile(
@@ -26,14 +26,16 @@ def score_signals(scores: Iterable[Score], highest: Mapping[str, float]) -> Iter
         if name.startswith("tracemine."):
             continue
         if score.data_type == "CORRECTION":
-            yield Signal("feedback", 3, "a reviewer corrected the answer", "Corrected by a reviewer")
+            yield Signal("feedback", 3, "a reviewer corrected the answer", f"Is corrected by a reviewer{VAGUE}")
             continue
         weight = 3 if score.source == "ANNOTATION" or _FROM_A_PERSON.search(name) else 2
         bad = _is_bad(name, score.value, highest.get(score.name, 1))
         if bad:
             value = f"{score.value:g}" if isinstance(score.value, float) else str(score.value).lower()
             comment = f': "{excerpt(score.comment, 70)}"' if score.comment else ""
-            yield Signal("feedback", weight, f"{score.name} is {excerpt(value, 20)}{comment}", f"Bad {score.name}")
+            yield Signal(
+                "feedback", weight, f"{score.name} is {excerpt(value, 20)}{comment}", f"Gets bad {score.name}{VAGUE}"
+            )
         elif bad is not None:
             # Users thank an agent that only said it had done the job, so praise counts for less than blame.
             yield Signal("feedback", -weight / 4, "")

@@ -57,6 +57,12 @@ class Learner:
         return kernel, contradicts
 
 
+def likeness(vector: bytes, others: Sequence[bytes]) -> list[float]:
+    """Return how like one trace's request each of the others' is, from 0 to 1."""
+    asked = _parts([vector, *others])["asked"]
+    return list((asked[1:] @ asked[0]).tolist())
+
+
 def _parts(vectors: Sequence[bytes]) -> dict[str, Any]:
     packed = np.frombuffer(b"".join(vectors), VECTOR)
     parts = {name: packed[name] / np.float32(127) for name in ("asked", "said", "tools", "subjects")}

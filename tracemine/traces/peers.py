@@ -1,14 +1,15 @@
 """The signs of failure that show only beside other traces."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress
+from typing import NamedTuple
 
 import numpy as np
 
 from tracemine.text import count
-from tracemine.traces.phrases import is_escalation, is_write
-from tracemine.traces.profile import Profile
+from tracemine.traces.phrases import is_write
+from tracemine.traces.profile import Profile, keywords
 from tracemine.traces.signals import SHORT, Signal
 from tracemine.traces.vectors import Floats, nearest
 
@@ -19,19 +20,37 @@ _FEW = 4
 """Fewer traces than this set no norm."""
 
 
+class _Cue(NamedTuple):
+    traces: int
+    """How many sound traces have the word in their request."""
+    calls: Counter[str]
+    usual: list[str]
+
+
 def peer_signals(profiles: Sequence[Profile], requests: Floats) -> list[list[Signal]]:
     """Return the signals of each profile. `requests` holds a vector for each."""
-    found = [list(signals) for signals in _outliers(profiles)]
+    # What is long or slow depends on the agent, where it has enough traces to say.
+    sizes = Counter(profile.name for profile in profiles)
+    agents = defaultdict(list)
+    for at, profile in enumerate(profiles):
+        agents[profile.name if sizes[profile.name] >= 20 else None].append(at)
+    found: list[list[Signal]] = [[] for _ in profiles]
+    for positions in agents.values():
+        for at, signals in zip(positions, _outliers([profiles[at] for at in positions]), strict=True):
+            found[at] = signals
     tools = set(chain.from_iterable(profile.tools for profile in profiles))
     if not tools:
         return found
     can_write = any(map(is_write, tools))
     sound = [all(signal.weight < 1.5 for signal in profile.signals) for profile in profiles]
-    for profile, signals, near in zip(profiles, found, nearest(requests, _PEERS), strict=True):
+    topics = [keywords(p.asked) if p.turns <= SHORT and not p.asks_back else {} for p in profiles]
+    cues = _cues([(topic, p.tools) for topic, p in compress(zip(topics, profiles, strict=True), sound) if topic])
+    for profile, topic, signals, near in zip(profiles, topics, found, nearest(requests, _PEERS), strict=True):
         # The turn that asks "are you sure?" is no model for the turn that follows the yes.
         near = [(at, similarity) for at, similarity in near if profiles[at].earlier_turns == profile.earlier_turns]
         peers = [profiles[at] for at, similarity in near if similarity >= _ALIKE and sound[at]]
-        signals += _unusual_tools(profile, peers)
+        signals += _odd_call(profile, peers)
+        signals += _missing_call(profile, {word: cues[stem] for stem, word in topic.items() if stem in cues})
         attempts = [(profiles[at], similarity) for at, similarity in near if _same_subject(profile, profiles[at])]
         signals += _disputed_writes(profile, attempts)
         if can_write and profile.deed and not any(map(is_write, profile.tools)):
@@ -40,20 +59,47 @@ def peer_signals(profiles: Sequence[Profile], requests: Floats) -> list[list[Sig
     return found
 
 
-def _unusual_tools(profile: Profile, peers: Sequence[Profile]) -> Iterator[Signal]:
-    """Compare the tools that a trace called with those of sound traces that had the same kind of request."""
-    if len(peers) < _FEW or all(peer.tools == profile.tools for peer in peers):
+def _cues(requests: Sequence[tuple[Iterable[str], frozenset[str]]]) -> dict[str, _Cue]:
+    """Find the words after which sound traces usually call a tool that most others do not."""
+    having = defaultdict(list)
+    for stems, called in requests:
+        for stem in stems:
+            having[stem].append(called)
+    overall = Counter(chain.from_iterable(called for _, called in requests))
+    cues = {}
+    for stem, tools in having.items():
+        if _FEW < len(tools) < len(requests) / 2:
+            calls = Counter(chain.from_iterable(tools))
+            elsewhere = {name: (overall[name] - calls[name]) / (len(requests) - len(tools)) for name in calls}
+            usual = [name for name in calls if calls[name] / len(tools) >= 0.6 + elsewhere[name] and calls[name] > _FEW]
+            if usual:
+                cues[stem] = _Cue(len(tools), calls, usual)
+    return cues
+
+
+def _missing_call(profile: Profile, cues: dict[str, _Cue]) -> Iterator[Signal]:
+    missing = [
+        (is_write(name), cue.calls[name] / (cue.traces + 5), word, name)
+        for word, cue in cues.items()
+        for name in cue.usual
+        # A trace that called a tool which is rare after the word was probably asked for something else.
+        if name not in profile.tools and all(cue.calls[called] >= cue.traces / 4 for called in profile.tools)
+    ]
+    if not missing:
         return
-    calls = Counter(chain.from_iterable(peer.tools for peer in peers))
-    weight = 1.5 if profile.turns <= SHORT else 0.5
-    usual = [name for name, times in calls.items() if times >= 0.75 * len(peers) and not is_escalation(name)]
-    if missing := [name for name in usual if name not in profile.tools]:
-        name = max(missing, key=lambda name: (is_write(name), calls[name], name))
-        reason = f"{calls[name]} of {len(peers)} similar traces call {name}; this one didn't"
-        yield Signal("missing_call", weight, reason, f"Skips {name}")
-    if odd := [name for name, _ in profile.writes if name not in calls]:
+    _, _, word, name = max(missing)
+    cue = cues[word]
+    reason = f"{cue.calls[name]} of {cue.traces} similar traces (“{word}”) call {name}; this one didn't"
+    claimed = profile.claims_success and is_write(name) and not profile.writes
+    weight = 2.5 if claimed else 1.5 if cue.calls[name] >= 0.85 * cue.traces else 0.75
+    yield Signal("missing_call", weight, reason, f"Skips {name}")
+
+
+def _odd_call(profile: Profile, peers: Sequence[Profile]) -> Iterator[Signal]:
+    odd = [name for name, _ in profile.writes if not any(name in peer.tools for peer in peers)]
+    if odd and len(peers) >= _FEW:
         reason = f"none of {len(peers)} similar traces calls {min(odd)}; this one did"
-        yield Signal("odd_call", weight, reason, f"Calls {min(odd)} unexpectedly")
+        yield Signal("odd_call", 1.5 if profile.turns <= SHORT else 0.5, reason, f"Calls {min(odd)} unexpectedly")
 
 
 def _same_subject(ours: Profile, theirs: Profile) -> bool:

@@ -10,6 +10,11 @@ _WRITES = """create add insert update modify change edit set put patch write sav
     deactivate suspend resume reset restart close open approve reject assign schedule reschedule transfer move upload
     upgrade downgrade subscribe unsubscribe register grant revoke block unblock lock unlock deploy merge make renew"""
 _IS_WRITE = dict.fromkeys(_READS.split(), False) | dict.fromkeys(_WRITES.split(), True)
+_FILLER = """about all also and any are but can could did does for from get good got had has have hello help hey his
+    how its just like morning need not now one only our out please regards should some sorry thank thanks that the
+    their them then there they this want was were what which who why will with would you your"""
+FILLER = frozenset(_FILLER.split())
+"""Words that say nothing of what a request is about."""
 _NAME_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ESCALATION = re.compile(r"escalat|(transfer|hand|connect|route|forward).*(human|operator|supervisor|live|staff)", re.I)
 

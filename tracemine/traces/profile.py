@@ -2,12 +2,14 @@
 
 import math
 import re
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from tracemine.models.conversation import calls_in
 from tracemine.models.trace import Trace
+from tracemine.text import excerpt
 from tracemine.traces import phrases
 from tracemine.traces.phrases import is_write
 from tracemine.traces.signals import READ, Signal, signals_in
@@ -21,6 +23,9 @@ _GENERATED = re.compile(r"idempot|nonce|request_?id|timestamp", re.I)
 
 @dataclass(frozen=True, slots=True)
 class Profile:
+    name: str | None
+    headline: str
+    """The start of the first request that this trace answered."""
     signals: list[Signal]
     asked: set[str]
     """The user's words."""
@@ -30,10 +35,14 @@ class Profile:
     """The ids that the user gave or the first call was given: who and what the conversation is about."""
     tools: frozenset[str]
     """Every tool called in the conversation."""
+    last_tool: str | None
     writes: frozenset[tuple[str, str]]
     """Each change that the trace made: the tool, and its arguments."""
     deed: str | None
     """The words in which the agent said that it changed something."""
+    claims_success: bool
+    asks_back: bool
+    """The answer is a question, so the work may be done in a later trace."""
     session: str | None
     earlier_turns: int
     """The user turns that earlier traces answered."""
@@ -49,6 +58,12 @@ def words(text: str) -> set[str]:
     return set(_WORD.findall(text.lower()))
 
 
+def keywords(bag: Iterable[str]) -> dict[str, str]:
+    """Return the words that may name a topic, each under its first letters, so that "charged" meets "charges"."""
+    wordy = (word for word in bag if word.isalpha() and (len(word) > 2 or not word.isascii()))
+    return {sys.intern(word[:5]): word for word in sorted(wordy) if word not in phrases.FILLER}
+
+
 def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
     own = trace.messages[trace.inherited :]
     asked = " ".join(m.content[:READ] for m in trace.messages if m.role == "user" and m.content)[-2 * READ :]
@@ -57,13 +72,18 @@ def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
     calls = calls_in(trace.messages)
     deed = phrases.DEED.search(said)
     return Profile(
+        name=trace.name,
+        headline=excerpt(next((m.content for m in own if m.role == "user" and m.content), trace.request or ""), 160),
         signals=[*signals_in(trace), *scored],
         asked=words(asked),
         said=words(said[-1000:]),
         subjects=set(_IDENTIFIER.findall(f"{asked} {calls[0].args if calls else ''}"[: 3 * READ].lower())),
         tools=frozenset(call.name for call in calls),
+        last_tool=calls[-1].name if calls else None,
         writes=frozenset((c.name, _essence(c.args)) for c in trace.tool_calls if is_write(c.name) and not c.error),
         deed=deed.group() if deed else None,
+        claims_success=bool(phrases.SUCCESS.search(said)),
+        asks_back=said.rstrip().endswith("?") and not phrases.SUCCESS.search(said),
         session=trace.session_id,
         earlier_turns=sum(message.role == "user" for message in trace.messages[: trace.inherited]),
         turns=sum(message.role == "user" for message in own),

@@ -8,7 +8,7 @@ import numpy as np
 
 from tracemine.traces.peers import peer_signals
 from tracemine.traces.profile import Profile
-from tracemine.traces.signals import KINDS, Signal
+from tracemine.traces.signals import KINDS, VAGUE, Signal
 from tracemine.traces.vectors import embed, narrowed
 
 _NO_SIGNAL = -2.0
@@ -35,12 +35,14 @@ class Ranked(NamedTuple):
     """The log-odds that the trace is bad, before any label."""
     reasons: list[str]
     """The weightiest first."""
-    mode: str | None
-    """The failure mode that its signals point to."""
+    cause: str | None
+    """What went wrong, when the signals are strong enough to say."""
     vector: bytes
 
 
 def rank(profiles: Sequence[Profile]) -> list[Ranked]:
+    if not profiles:
+        return []
     # Two requests that differ only in an order number are of one kind.
     requests = embed([profile.asked for profile in profiles], 1024, unique=0.25)
     signals = [own.signals + more for own, more in zip(profiles, peer_signals(profiles, requests), strict=True)]
@@ -59,16 +61,24 @@ def rank(profiles: Sequence[Profile]) -> list[Ranked]:
     vectors["writes"] = [crc32(ascii(sorted(profile.writes)).encode()) for profile in profiles]
     priors = (_NO_SIGNAL + weights.sum(axis=1)).tolist()
     blobs = vectors.view(f"V{VECTOR.itemsize}").tolist()
-    return list(map(Ranked, priors, map(_reasons, signals), map(_mode, signals), blobs))
+    return list(map(Ranked, priors, map(_reasons, signals), map(_cause, profiles, signals), blobs))
 
 
 def _reasons(signals: Sequence[Signal]) -> list[str]:
     return [signal.reason for signal in sorted(signals, key=lambda signal: -signal.weight) if signal.reason]
 
 
-def _mode(signals: Sequence[Signal]) -> str | None:
-    named = [signal for signal in signals if signal.mode and signal.reason and signal.weight > 0]
+def _cause(profile: Profile, signals: Sequence[Signal]) -> str | None:
+    named = [signal for signal in signals if signal.cause and signal.reason and signal.weight > 0]
     if strong := [signal for signal in named if signal.weight >= _STRONG]:
-        return min(strong, key=lambda signal: _COLUMN[signal.kind]).mode
-    adds_up = sum(signal.weight for signal in signals) >= _STRONG
-    return max(named, key=lambda signal: signal.weight).mode if named and adds_up else None
+        cause = min(strong, key=lambda signal: _COLUMN[signal.kind]).cause
+    elif named and sum(signal.weight for signal in signals) >= _STRONG:
+        cause = max(named, key=lambda signal: signal.weight).cause
+    else:
+        return None
+    if not cause.endswith(VAGUE):
+        return cause
+    # What the agent left out, or last did, tells one bug from another with the same symptom.
+    if skipped := next((signal.cause for signal in signals if signal.kind == "missing_call"), None):
+        return f"{cause.removesuffix(VAGUE)} and {skipped[0].lower()}{skipped[1:]}"
+    return f"{cause.removesuffix(VAGUE)} after {profile.last_tool}" if profile.last_tool else cause

@@ -29,6 +29,8 @@ READ = 4000
 """How many characters of a message are searched for phrases, which keeps the work bounded."""
 SHORT = 3
 """The most user turns in a short conversation. A long one has room to recover, and more ways to go right."""
+VAGUE = "…?"
+"""Ends a cause that is only a symptom, which may stand for several bugs."""
 _VARIABLE = re.compile(r"\S*[\d@_]\S*|'[^']*'|\"[^\"]*\"(?!:)")
 
 _NUMBER = re.compile(r"\d{1,12}(?:,\d{3}){0,4}(?:\.\d{1,6})?")
@@ -40,7 +42,7 @@ class Signal(NamedTuple):
     weight: float
     reason: str
     """Why this trace is suspect, in plain words."""
-    mode: str = ""
+    cause: str = ""
     """What every trace with the same fault has in common, as the name of their group."""
 
 
@@ -126,7 +128,7 @@ def _ending(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
     if phrase := refusal_phrase(answer):
         # Late in a conversation, a refusal is more often the policy than a fault.
         weight = 2 if len(trace.turn_starts) <= SHORT else 0.5
-        yield Signal("refusal", weight, f'the agent refused: "{phrase}"', "Refuses")
+        yield Signal("refusal", weight, f'the agent refused: "{phrase}"', f"Refuses{VAGUE}")
     if "```" not in answer and (debris := phrases.DEBRIS.search(answer)):
         yield Signal("debris", 2, f'the answer contains "{debris.group()}"', "Program text in the answer")
     words = answer.split()
@@ -166,15 +168,25 @@ def _cents(number: str) -> int:
 
 def _complaints(turns: Sequence[str]) -> Iterator[Signal]:
     if correction := next(filter(None, map(phrases.CORRECTION.search, turns)), None):
-        yield Signal("complaint", 1.5, f'the user corrected the agent: "{correction.group()}"', "The user corrects it")
+        yield Signal(
+            "complaint",
+            1.5,
+            f'the user corrected the agent: "{correction.group()}"',
+            f"Is corrected by the user{VAGUE}",
+        )
     for turn in reversed(turns[1:][-3:]):
         if unresolved := phrases.UNRESOLVED.search(turn):
-            yield Signal("complaint", 1, f'near the end the user said "{unresolved.group()}"', "The problem remains")
+            yield Signal(
+                "complaint",
+                1,
+                f'near the end the user said "{unresolved.group()}"',
+                f"Leaves the problem unsolved{VAGUE}",
+            )
         if unresolved or phrases.RESOLVED.search(turn):
             break
     said = [turn for turn in turns if len(turn) > 20]
     if len(set(said)) < len(said):
-        yield Signal("complaint", 1, "the user had to repeat a message", "The user repeats a message")
+        yield Signal("complaint", 1, "the user had to repeat a message", f"Makes the user repeat a message{VAGUE}")
 
 
 def _giving_up(turns: Sequence[str], calls: Sequence[ToolCall]) -> Iterator[Signal]:

@@ -1,0 +1,169 @@
+"""Scanning the cache for other instances of the failure that a case captures."""
+
+import math
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from tracemine import export
+from tracemine.cases.cut import all_cuts
+from tracemine.cases.files import load_cases
+from tracemine.checks import check_reply
+from tracemine.checks.portable import portable_checks
+from tracemine.checks.proof import evidence, given_to
+from tracemine.config import Project
+from tracemine.errors import InputError
+from tracemine.models.case import Case, Checks
+from tracemine.models.conversation import ToolCall, calls_in
+from tracemine.models.reply import Reply
+from tracemine.models.trace import Trace
+from tracemine.models.verdict import Verdict
+from tracemine.store import ranking
+from tracemine.store.database import open_database
+from tracemine.text import decoded, excerpt
+from tracemine.traces.alike import alike, intent, stems
+
+Outcome = Literal["pass", "fail", "undecided"]
+
+
+class Instance(NamedTuple):
+    id: str
+    outcome: Outcome
+    reason: str
+    started_at: datetime
+    user_id: str | None
+    release: str | None
+
+
+class Scan(NamedTuple):
+    case: Case
+    applied: list[str]
+    """The checks that could be applied to other people's traces."""
+    scanned: int
+    instances: list[Instance]
+    """The traces like the case's source, earliest first."""
+    fixed_at: datetime | None
+    """When the case began to pass in this machine's runs, having failed before."""
+
+    def with_outcome(self, outcome: Outcome) -> list[Instance]:
+        return [instance for instance in self.instances if instance.outcome == outcome]
+
+    @property
+    def passes_since(self) -> int:
+        """How many like traces have passed since the last one failed."""
+        decided = [instance.outcome for instance in reversed(self.instances) if instance.outcome != "undecided"]
+        return decided.index("fail") if "fail" in decided else len(decided)
+
+    @property
+    def stopped(self) -> bool:
+        """Whether so many have passed since that an unchanged agent would do it less than one time in twenty."""
+        failed, decided = len(self.with_outcome("fail")), len(self.instances) - len(self.with_outcome("undecided"))
+        return math.prod((decided - self.passes_since - at) / (decided - at) for at in range(failed)) < 0.05
+
+
+def find_case(project: Project, reference: str) -> Case:
+    """Return the case with this id, or the one in this file."""
+    if Path(reference).suffix and Path(reference).is_file():
+        found = [entry.case for entry in load_cases([Path(reference)])]
+    else:
+        cases = load_cases([project.golden]) if project.golden.is_dir() else []
+        found = [entry.case for entry in cases if entry.case.id == reference]
+    if len(found) != 1:
+        raise InputError(f"{reference} does not name one case. Give the id of a case in golden/, or its YAML file.")
+    return found[0]
+
+
+def scan(project: Project, case: Case) -> Scan:
+    checks, recorded = portable_checks(case), evidence(case) or Reply()
+    tools = [call.name for call in (*case.must_call, *recorded.tool_calls)]
+    with export.open_cache(project) as db:
+        intents = {
+            number: intent(trace.messages, (call.name for call in trace.tool_calls))
+            for number, trace, _ in ranking.read_traces(db)
+        }
+        source = ranking.numbers_of(db, [case.source.trace_id] if case.source else []).values()
+        numbers = {*alike(intent(given_to(case), tools), intents), *source}
+        instances = [
+            Instance(trace.id, *judged, trace.started_at, trace.user_id, trace.release)
+            for _, trace, _ in ranking.read_traces(db, numbers)
+            if (judged := _judge(case, checks, trace))
+        ]
+    instances.sort(key=lambda instance: instance.started_at)
+    return Scan(case, checks.named_checks, len(intents), instances, _fixed_at(project, case))
+
+
+def _judge(case: Case, checks: Checks, trace: Trace) -> tuple[Outcome, str] | None:
+    """Return what the checks say of a trace, or None if the agent was in another situation than the case's."""
+    recorded, calls = evidence(case) or Reply(), calls_in(trace.messages)
+    pairs = list(_same_tools(recorded.tool_calls, calls))
+    if not trace.turn_starts or any(bool(ours.error) != bool(theirs.error) for ours, theirs in pairs):
+        return None
+    if not trace.complete:
+        return "undecided", "the trace is incomplete"
+    faults = _faults(checks, trace)
+    if not (failure := next((verdict for verdict in faults if verdict.outcome == "fail"), None)):
+        if faults:
+            return "undecided", faults[0].reason
+        return ("pass", "") if _catch_the_bug(case, checks) else ("undecided", _why_undecided(case))
+    # What is missing from a reply may be rightly missing. What is there is there.
+    if failure.check in ("must_call", "must_include", "must_match") and not _resemble(trace.answer, recorded.output):
+        if any(_shape(decoded(ours.result)) != _shape(decoded(theirs.result)) for ours, theirs in pairs):
+            return "undecided", f"{failure.reason}, but its tools returned something else"
+        if (trace.answer or "").rstrip().endswith("?"):
+            return "undecided", f"{failure.reason}, but it ends on a question to the user"
+    return "fail", failure.reason
+
+
+def _faults(checks: Checks, trace: Trace) -> list[Verdict]:
+    """Return the checks that fail both in one of the trace's turns and over the conversation as a whole."""
+    cuts = all_cuts(trace)
+    own = [cut for cut in cuts if len(cut.given) > trace.inherited] or cuts[-1:]
+    said = "\n".join(message.content for message in trace.messages if message.role == "assistant" and message.content)
+    totals: dict[str, Any] = {"handoffs": trace.handoffs, "cost": trace.cost, "seconds": trace.seconds}
+    whole = Reply(output=said, tool_calls=tuple(calls_in(trace.messages)), **totals)
+    asked = [message for message in trace.messages if message.role == "user"]
+    failing = {verdict.check for verdict in check_reply(checks, whole, asked) if verdict.outcome != "pass"}
+    verdicts = (verdict for cut in reversed(own) for verdict in check_reply(checks, cut.reply, cut.given))
+    return [verdict for verdict in verdicts if verdict.outcome != "pass" and verdict.check in failing]
+
+
+def _catch_the_bug(case: Case, checks: Checks) -> bool:
+    """Tell whether these checks are enough to see the case's failure, so that passing them means something."""
+    if not case.counterexample:
+        return bool(checks.named_checks) and not case.rubric
+    return any(verdict.outcome == "fail" for verdict in check_reply(checks, case.counterexample, given_to(case)))
+
+
+def _why_undecided(case: Case) -> str:
+    if case.rubric:
+        return f"only the rubric could decide: {excerpt(case.rubric[0], 60)}"
+    return "the checks that catch this bug depend on the case's own values"
+
+
+def _same_tools(ours: Sequence[ToolCall], theirs: Sequence[ToolCall]) -> Iterator[tuple[ToolCall, ToolCall]]:
+    """Pair the first call of each tool that both made."""
+    first, other = ({call.name: call for call in reversed(calls)} for calls in (ours, theirs))
+    return ((first[name], other[name]) for name in first.keys() & other.keys())
+
+
+def _shape(result: Any, depth: int = 3) -> Any:
+    """Return what is left of a result without its particulars: what is set, and none, one or many of each list."""
+    if isinstance(result, dict) and depth:
+        return {key: _shape(value, depth - 1) for key, value in result.items()}
+    return min(len(result), 2) if isinstance(result, list) else result is not None and result is not False
+
+
+def _resemble(answer: str | None, other: str | None) -> bool:
+    ours, theirs = set(stems(answer or "")), set(stems(other or ""))
+    return 2 * len(ours & theirs) >= len(ours | theirs)
+
+
+def _fixed_at(project: Project, case: Case) -> datetime | None:
+    with open_database(project.state, "history") as db:
+        (at,) = db.execute(
+            "SELECT min(ran_at) FROM results WHERE case_id = ?1 AND passed"
+            " AND ran_at > (SELECT max(ran_at) FROM results WHERE case_id = ?1 AND outcome = 'fail')",
+            (case.id,),
+        ).fetchone()
+    return datetime.fromisoformat(at) if at else None

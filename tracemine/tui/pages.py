@@ -1,0 +1,200 @@
+"""What the triage screen shows: a trace as blocks for the pager, and the line of progress."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import partial
+from typing import Any, NamedTuple
+
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.padding import Padding
+from rich.rule import Rule
+from rich.segment import Segment
+from rich.text import Text
+
+from tracemine.models.conversation import ToolCall
+from tracemine.models.trace import Observation, Score, Trace
+from tracemine.report import conversation
+from tracemine.report.listing import heat, short_id
+from tracemine.report.terminal import displayable
+from tracemine.sitting import Sitting
+from tracemine.store import cache
+from tracemine.store.labels import Label
+from tracemine.store.ranking import Entry
+from tracemine.text import as_text, count, excerpt
+from tracemine.traces.phrases import is_write
+from tracemine.traces.session import with_earlier_turns
+from tracemine.traces.tree import Step, in_order
+from tracemine.tui.pager import Block
+from tracemine.tui.queue import MARKS
+
+_FOLDED_CHARACTERS = 1200
+_OPEN_CHARACTERS = 50_000
+"""Wrapping more than this would freeze the screen."""
+_BAR = 10
+_SPEAKERS = {"user": "bold cyan", "assistant": "bold green"}
+
+
+def status(sitting: Sitting) -> Text:
+    (read, modes), given, rate = sitting.progress(), sitting.given(), sitting.failure_rate()
+    line = Text()
+    if modes:
+        filled = _BAR * read // modes
+        line = Text.assemble(("━" * filled, "green"), ("━" * (_BAR - filled), "dim"), f" {read}/{modes} modes read  ")
+    for mark in ("bad", "good", "deferred"):
+        if given[mark]:
+            line.append(f"{MARKS[mark][0]} {given[mark]:,} {mark}  ", MARKS[mark][1])
+    if rate.read >= 3:
+        line.append("failure rate {:.0%}–{:.0%}  ".format(*rate.interval))
+    return line.append(count(len(sitting.standing.order), "trace"), "dim")
+
+
+def title(view: str, trace: Trace) -> Text:
+    return displayable(f"{view} · {excerpt(short_id(trace.id), 36)} · {trace.started_at:%a %d %b %H:%M}")
+
+
+def page(sitting: Sitting, entry: Entry, trace: Trace, query: str, *, spans: bool) -> list[Block]:
+    db = sitting.triage.cache
+    why = Block(partial(_why, sitting, entry))
+    if spans:
+        return [why, *_span_tree(cache.get_observations(db, trace.id))]
+    whole = with_earlier_turns(trace, cache.get_session(db, trace)) if trace.session_id else trace
+    return [why, *_conversation(whole, query), Block(partial(_about, trace, cache.get_scores(db, trace.id)))]
+
+
+def similar_page(similar: Sequence[Trace]) -> list[Block]:
+    if not similar:
+        return [_fixed(Text("No sound trace with a like request is cached. Label one good, or pull more.", "dim"))]
+    return list(_conversation(similar[0], ""))
+
+
+def nothing_to_read(sitting: Sitting) -> list[Block]:
+    if sitting.only is None:
+        advice = "Every cached trace has been read.\n\nPress a to see them, or quit and run `tracemine pull` for more."
+    elif sitting.only:
+        advice = "All that match have been read.\n\nPress a to see them, or esc for the whole queue."
+    else:
+        advice = "No trace matches.\n\nTry fewer words, or press esc for the whole queue."
+    return [_fixed(Padding(Text(advice), (1, 2)))]
+
+
+def _fixed(content: RenderableType) -> Block:
+    return Block(lambda _: content)
+
+
+def _why(sitting: Sitting, entry: Entry, is_open: bool) -> RenderableType:
+    label = sitting.labels.get(entry.id, Label())
+    lines = [("●", heat(entry.suspicion), reason) for reason in (entry.reasons if is_open else entry.reasons[:4])]
+    if entry.number in sitting.random and not label.mark and not is_open:
+        lines = [("?", "magenta", "picked at random, to measure the failure rate and find what the ranking misses")]
+    elif not lines:
+        like_bad = entry.suspicion >= 0.3 and not label.verdict
+        lines = [("○", "dim", "it resembles traces labelled bad" if like_bad else "no sign of failure")]
+    if entry.number in sitting.promoted:
+        lines.append((*MARKS["promoted"], "promoted to a golden case"))
+    if label.mark or label.note:
+        lines.append((*MARKS.get(label.mark or "", ("✎", "")), ": ".join(filter(None, (label.mark, label.note)))))
+    return Group(
+        *(Hanging(Text(sign, color), displayable(text), margin=2) for sign, color, text in lines), Rule(style="dim")
+    )
+
+
+def _conversation(trace: Trace, query: str) -> Iterator[Block]:
+    words = re.findall(r"(?<![\w:])\w\w+(?![\w:])", query)
+    sought = re.compile("|".join(words), re.IGNORECASE) if words else None
+    turn, last = 0, None
+    for index, message in enumerate(trace.messages):
+        turn += message.role == "user"
+        if trace.inherited and index in (0, trace.inherited):
+            yield _fixed(Rule("this trace" if index else "earlier turns", style="dim", align="left"))
+        for part in (*filter(None, [message.content]), *message.tool_calls):
+            name = f"User {turn}" if message.role == "user" else "Agent"
+            speaker = Text(name if name != last else "", _SPEAKERS[message.role])
+            gap = name != last and (last is not None and message.role == "user")
+            notable = isinstance(part, ToolCall) and (bool(part.error) or is_write(part.name))
+            if sought:
+                notable = bool(sought.search(part if isinstance(part, str) else as_text(vars(part))))
+            yield Block(partial(_part, speaker, part, sought, gap, message.role == "user"), notable)
+            last = name
+
+
+def _part(
+    speaker: Text, part: str | ToolCall, sought: re.Pattern[str] | None, gap: bool, is_user: bool, is_open: bool
+) -> RenderableType:
+    if isinstance(part, str):
+        text = _clipped(displayable(part, "cyan" if is_user else ""), is_open)
+    else:
+        text = _clipped(conversation.tool_call(part, folded=not is_open), is_open)
+        text.no_wrap, text.overflow = not is_open, "fold" if is_open else "ellipsis"
+    if sought:
+        text.highlight_regex(sought, "reverse")
+    return Hanging(speaker, text, gap)
+
+
+def _clipped(text: Text, is_open: bool) -> Text:
+    most = _OPEN_CHARACTERS if is_open else _FOLDED_CHARACTERS
+    if len(text) <= most:
+        return text
+    way = "`tracemine show --full` prints them" if is_open else "enter opens them"
+    return text[:most].append(f"… {count(len(text) - most, 'more character')}: {way}", "dim italic")
+
+
+class Hanging(NamedTuple):
+    """Text with a label in its margin. A table would do the same, at several times the cost of a key press."""
+
+    label: Text
+    text: Text
+    gap: bool = False
+    margin: int = 8
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        lines = console.render_lines(self.text, options.update_width(max(2, options.max_width - self.margin)))
+        yield from [Segment.line()] * self.gap
+        for index, line in enumerate(lines):
+            label = "" if index else self.label.plain
+            yield Segment(label.ljust(self.margin), console.get_style(self.label.style or "none"))
+            yield from (*line, Segment.line())
+
+
+def _about(trace: Trace, scores: Sequence[Score], is_open: bool) -> RenderableType:
+    lines = [Text(), *conversation.remarks(trace, scores, folded=not is_open), *conversation.facts(trace)]
+    if trace.system:
+        lines.append(displayable(f"System prompt: {trace.system if is_open else excerpt(trace.system, 60)}", "dim"))
+    return _clipped(Text("\n").join(lines), is_open)
+
+
+def _span_tree(observations: Sequence[Observation]) -> Iterator[Block]:
+    steps = in_order(observations)
+    start = min(step.row.started_at for step in steps)
+    whole = max((step.row.ended_at or step.row.started_at) - start for step in steps).total_seconds()
+    depths: dict[Step | None, int] = {None: -1}
+    for step in steps:
+        depths[step] = depths[step.parent] + 1
+        yield Block(partial(_span, step, min(depths[step], 10), start, max(whole, 0.001)), step.row.level == "ERROR")
+
+
+def _span(step: Step, depth: int, start: datetime, whole: float, is_open: bool) -> RenderableType:
+    row, failed = step.row, step.row.level == "ERROR"
+    seconds = max(0, ((row.ended_at or row.started_at) - row.started_at).total_seconds())
+    before = min(_BAR - 1, int(_BAR * (row.started_at - start).total_seconds() / whole))
+    bar = ("·" * before + "█" * max(1, round(_BAR * seconds / whole))).ljust(_BAR, "·")[:_BAR]
+    line = Text.assemble(
+        (bar, "red" if failed else "blue"),
+        (f" {seconds:6.1f}s " if row.ended_at else " running ", "dim"),
+        "  " * depth,
+        ("✗ ", "red") if failed else "▾ " if is_open else "▸ ",
+        displayable(excerpt(step.name, 60), "bold red" if failed else "bold"),
+        displayable(f" {row.type.lower()} {row.model or ''} {excerpt(row.status_message or '')}", "dim"),
+        no_wrap=True,
+        overflow="ellipsis",
+    )
+    if not is_open:
+        return line
+    sides = {"status": row.status_message, "input": step.input, "output": step.output, "meta": row.metadata}
+    shown = {side: _clipped(displayable(_indented(value)), is_open) for side, value in sides.items() if value}
+    return Group(line, *(Hanging(Text(side, "dim"), text) for side, text in shown.items()))
+
+
+def _indented(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2, default=str)

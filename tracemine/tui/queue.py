@@ -1,0 +1,119 @@
+"""The list of traces. It draws only the rows in view, straight from the cache, so its length costs nothing."""
+
+from typing import ClassVar
+
+from rich.style import Style
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from tracemine.report.listing import heat
+from tracemine.report.terminal import displayable
+from tracemine.sitting import Sitting
+from tracemine.store import ranking
+from tracemine.store.ranking import Entry
+
+MARKS = {"good": ("✓", "green"), "bad": ("✗", "red"), "deferred": ("…", "yellow"), "promoted": ("★", "yellow")}
+
+
+class Queue(ScrollView, can_focus=True):
+    COMPONENT_CLASSES: ClassVar[set[str]] = {"queue--cursor"}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("j,down", "move(1)", "Next trace", show=False),
+        Binding("k,up", "move(-1)", "Previous trace", show=False),
+        Binding("pagedown", "page(1)", "Next page of traces", show=False),
+        Binding("pageup", "page(-1)", "Previous page of traces", show=False),
+        Binding("home", "move(-1000000000)", "First trace", show=False),
+        Binding("end,G", "move(1000000000)", "Last trace", show=False),
+    ]
+
+    class Moved(Message):
+        """The cursor is on another trace."""
+
+    def __init__(self, sitting: Sitting) -> None:
+        super().__init__()
+        self.sitting = sitting
+        self.cursor = 0
+        self._entries: dict[int, Entry | None] = {}
+
+    @property
+    def current(self) -> Entry | None:
+        return self._entry(self.cursor)
+
+    @property
+    def _row_height(self) -> int:
+        """A tall list has room to put each trace's failure mode on a line of its own."""
+        return 2 if self.size.height >= 16 else 1
+
+    def reload(self) -> None:
+        """Draw the rows again, because they or their ranking changed."""
+        self._entries.clear()
+        self._settle()
+
+    def move_to(self, row: int) -> None:
+        self.cursor = row
+        self._settle()
+        self.post_message(self.Moved())
+
+    def action_move(self, rows: int) -> None:
+        self.move_to(self.cursor + rows)
+
+    def action_page(self, pages: int) -> None:
+        self.action_move(pages * (self.size.height // self._row_height))
+
+    def on_resize(self) -> None:
+        self._settle()
+
+    def on_click(self, event: events.Click) -> None:
+        if offset := event.get_content_offset(self):
+            self.move_to((self.scroll_offset.y + offset.y) // self._row_height)
+
+    def render_line(self, y: int) -> Strip:
+        row, line = divmod(self.scroll_offset.y + y, self._row_height)
+        width = self.scrollable_content_region.width
+        if not (entry := self._entry(row)):
+            return Strip.blank(width, self.rich_style)
+        text = self._lines(entry, row, width)[line]
+        text.truncate(width, overflow="ellipsis", pad=True)
+        style = self.get_component_rich_style("queue--cursor") if row == self.cursor else self.rich_style
+        return Strip(text.render(self.app.console)).apply_style(style + Style(dim=self.sitting.is_done(entry.number)))
+
+    def _lines(self, entry: Entry, row: int, width: int) -> list[Text]:
+        sitting, bar = self.sitting, ("▌" if row == self.cursor else " ", "blue")
+        state = "promoted" if entry.number in sitting.promoted else sitting.marks.get(entry.number)
+        sign, color = MARKS.get(state or "", ("", heat(entry.suspicion)))
+        why = displayable(entry.mode or next(iter(entry.reasons), "nothing suspect"), "dim")
+        if (copies := len(sitting.standing.modes.get(entry.mode or "", ()))) > 1:
+            why = Text.assemble((f"{copies:,}× ", "cyan"), why)
+        if entry.number in sitting.random:
+            # Its rank stays out of sight, so that it does not sway the label that the estimate rests on.
+            sign, color, why = sign or "?", color if sign else "magenta", Text.assemble(("random sample", "magenta"))
+        start = Text.assemble(bar, (f"{sign or f'{min(entry.suspicion, 0.99):.0%}':>3} ", color))
+        request = displayable(entry.headline or "(no request found)")
+        if self._row_height == 2:
+            return [start + request, Text.assemble(bar, "    ", why)]
+        why.truncate(width * 2 // 5, overflow="ellipsis", pad=True)
+        return [Text.assemble(start, why, " ", request)]
+
+    def _entry(self, row: int) -> Entry | None:
+        rows = self.sitting.rows
+        if row >= len(rows):
+            return None
+        if rows[row] not in self._entries:
+            page = rows[max(0, row - 20) : row + 60]
+            self._entries = dict.fromkeys(page)
+            self._entries |= {entry.number: entry for entry in ranking.entries(self.sitting.triage.cache, page)}
+        return self._entries[rows[row]]
+
+    def _settle(self) -> None:
+        rows, height = len(self.sitting.rows), self._row_height
+        self.cursor = max(0, min(self.cursor, rows - 1))
+        self.virtual_size = Size(0, rows * height)
+        # A row of context on each side shows what was just labelled and what comes next.
+        around = Region(0, max(0, self.cursor - 1) * height, 1, 3 * height)
+        self.scroll_to_region(around, animate=False, immediate=True, force=True, x_axis=False)
+        self.refresh()
