@@ -2,7 +2,7 @@
 
 import json
 import sys
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -11,9 +11,9 @@ from tracemine.text import printable
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document, for programs.")]
 
 
-def say(line: str = "", color: str | None = None) -> None:
+def say(line: str = "", color: str | None = None, file: TextIO | None = None) -> None:
     """Print a line of the result."""
-    typer.secho(printable(line), fg=color)
+    typer.secho(printable(line), fg=color, file=file)
 
 
 def note(line: str, color: str | None = None) -> None:
@@ -21,9 +21,10 @@ def note(line: str, color: str | None = None) -> None:
     typer.secho(printable(line), fg=color, err=True)
 
 
-def print_json(document: Any) -> None:
+def print_json(document: Any, file: TextIO | None = None) -> None:
+    indent = 2 if (file or sys.stdout).isatty() else None
     # ASCII escapes keep control codes in trace text from reaching the terminal.
-    typer.echo(json.dumps(document, indent=2 if sys.stdout.isatty() else None, default=lambda time: time.isoformat()))
+    typer.echo(json.dumps(document, indent=indent, default=lambda time: time.isoformat()), file)
 
 
 def is_interactive() -> bool:

@@ -94,9 +94,9 @@ def _setup(summary: Summary, cases: list[Case], trials: list[Trial]) -> dict[str
     facts: dict[str, list[Any]] = {
         "Run": [run.id, None if run.finished_at else "unfinished"],
         "Commit": [run.git_sha, "with uncommitted changes" if run.dirty else None],
-        "Set": [options.get("tag")],
+        "Set": options.get("tags") or [],
         "Left out": [f"{case} ({why})" for case, why in (options.get("excluded") or {}).items()],
-        "Regrades": [options.get("regrades")],
+        "Regrades": [options.get("regrade")],
         "Tools": [options.get("tools")],
         "Agent model": [reply.model for reply in replies] + [run.agent_model],
         "Prompt version": [reply.prompt_version for reply in replies],

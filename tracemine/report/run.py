@@ -14,14 +14,17 @@ Line = tuple[str, str | None]
 """Text and its colour."""
 
 
-def summary_lines(summary: Summary) -> list[Line]:
+def summary_lines(summary: Summary, *, quiet: bool = False) -> list[Line]:
     """Return the figures, the gate, the headline, and last a line for each case with a trial that did not pass."""
     lines: list[Line] = [(f"{name:<10} {value}", None) for name, value in figures(summary.totals)]
     lines += [
         (f"FIXED {case}  passes now; `tracemine accept` clears known_failing", "green") for case in summary.now_passing
     ]
     color = ("green", "red", None, "yellow")[summary.exit_code]
-    lines += [(f"{'gate':<10} {gate_words(summary)}", color), ("", None), (headline(summary), color)]
+    lines += [(f"{'gate':<10} {gate_words(summary)}", color), ("", None)]
+    if quiet:
+        lines = lines[-2:-1] if summary.exit_code else []
+    lines.append((headline(summary), color))
     for case in summary.totals.cases:
         if trial := first_fault(case):
             # An error may span lines, such as the recording to add, but none of them may pass for one of ours.

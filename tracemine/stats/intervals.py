@@ -7,6 +7,7 @@ from math import comb, sqrt
 from tracemine.models.results import Tally
 
 Z = 1.959964
+_IMAGINED = 8
 
 Interval = tuple[float, float]
 
@@ -35,8 +36,8 @@ def clustered(cases: Sequence[Tally]) -> Interval:
         return 0.0, 1.0
     fewest = trials**2 / sum(case.trials**2 for case in cases)
     spread = sum((case.passed - rate * case.trials) ** 2 for case in cases) / trials**2
-    # Few cases understate the spread, so two more are imagined whose trials all agree.
-    variance = (spread * len(cases) + 2 * rate * (1 - rate) / fewest) / (len(cases) + 1)
+    # Few cases understate the spread, so a few more are imagined whose trials all agree.
+    variance = (spread * len(cases) + _IMAGINED * rate * (1 - rate) / fewest) / (len(cases) + _IMAGINED - 1)
     size = min(max(rate * (1 - rate) / variance, fewest), trials) if variance else fewest
     return wilson(rate * size, size)
 
