@@ -75,14 +75,20 @@ def whole_conversation(project: Project, trace: Trace) -> Trace:
     from tracemine.traces.session import with_earlier_turns
 
     with open_cache(project) as db:
-        if project.langfuse and not trace.inherited:
+        earlier = cache.get_session(db, trace)
+        # Langfuse is asked once, and again only if some of the turns it gave have since left the cache.
+        asked = f"earlier turns {digest(trace.id)}"
+        if project.langfuse and not trace.inherited and cache.get_fact(db, asked) != str(len(earlier)):
             from tracemine.pulling import fetch_earlier_turns
 
             try:
                 fetch_earlier_turns(project.langfuse, db, extractor(project), trace)
+                earlier = cache.get_session(db, trace)
+                if all(turn.complete for turn in earlier):
+                    cache.set_fact(db, asked, str(len(earlier)))
             except UnfinishedError as error:
                 _log.warning(printable(f"Using the cached turns of this session, which may not be all. {error}"))
-        return with_earlier_turns(trace, cache.get_session(db, trace))
+        return with_earlier_turns(trace, earlier)
 
 
 def forget(project: Project, references: Sequence[str], users: Sequence[str], everything: bool) -> list[str]:

@@ -4,6 +4,7 @@ A pull that is interrupted is listed again by the next one, which skips the trac
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -11,7 +12,8 @@ from itertools import islice
 from tracemine.config import LangfuseKeys
 from tracemine.errors import InputError, UnfinishedError
 from tracemine.langfuse_api import ids
-from tracemine.langfuse_api.client import Client
+from tracemine.langfuse_api.client import Client, LangfuseError
+from tracemine.langfuse_api.identity import identify
 from tracemine.langfuse_api.reading import Listed, Reader, Tree, connect
 from tracemine.models.trace import Trace
 from tracemine.store import bookmarks, cache
@@ -24,7 +26,6 @@ OVERLAP = timedelta(minutes=30)
 """Langfuse may take 15 minutes to show a row, which then lands behind the point that the last pull reached."""
 _DAY = timedelta(days=1)
 _LONGEST_SESSION = timedelta(days=30)
-_MOST_TURNS = 200
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ def pull(
             reached = _reached(last, Window(window.since, min(window.until, began)))
             bookmarks.save_bookmark(db, key, Bookmark(reached=reached, missed=missed))
         progress.has_scores = bool(reader.score_routes or progress.scores)
-        progress.project = None if progress.traces else reader.project_name()
+        with suppress(LangfuseError):
+            progress.project = None if progress.traces else identify(client).name
     return progress
 
 
@@ -112,9 +114,9 @@ def fetch_earlier_turns(keys: LangfuseKeys, db: Database, extract: cache.Extract
         listed: Listed = {}
         for page in reader.listing(window, Filters(session=trace.session_id)):
             listed |= page
-            if len(listed) >= _MOST_TURNS:
+            if len(listed) >= cache.MOST_TURNS:
                 break
-        wanted = {id: time for id, time in islice(listed.items(), _MOST_TURNS) if id not in whole}
+        wanted = {id: time for id, time in islice(listed.items(), cache.MOST_TURNS) if id not in whole}
         _fetch_all(reader, db, extract, wanted, window)
 
 

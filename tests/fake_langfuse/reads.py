@@ -116,7 +116,7 @@ def scores(fake, request):
 @route("GET", "/v2/scores")
 def legacy_scores(fake, request):
     _require_legacy(fake)
-    return _numbered_page(request, [_legacy_score(score) for score in _scores(fake, request)])
+    return numbered_page(request, [_legacy_score(score) for score in _scores(fake, request)])
 
 
 @route("GET", "/traces")
@@ -130,7 +130,7 @@ def legacy_traces(fake, request):
         and trace["environment"] in request.query.get("environment", [trace["environment"]])
         and set(trace["tags"]) >= set(request.query.get("tags", []))
     ]
-    return _numbered_page(request, sorted(found, key=lambda trace: _time(trace["timestamp"]), reverse=True))
+    return numbered_page(request, sorted(found, key=lambda trace: _time(trace["timestamp"]), reverse=True))
 
 
 @route("GET", "/traces/([^/]+)")
@@ -240,7 +240,7 @@ def _require_legacy(fake):
         )
 
 
-def _numbered_page(request, items):
+def numbered_page(request, items):
     limit, page = _limit(request, 100), int(request.param("page", 1))
     meta = {"page": page, "limit": limit, "totalItems": len(items), "totalPages": -(-len(items) // limit)}
     return {"data": items[(page - 1) * limit : page * limit], "meta": meta}
@@ -288,3 +288,6 @@ def _score_position(score):
 def _time(text):
     time = datetime.fromisoformat(text)
     return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+_numbered_page = numbered_page

@@ -1,6 +1,5 @@
 """HTTP to Langfuse: the keys, retries, rate limits, and failures put into words."""
 
-import json
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -16,6 +15,7 @@ from tracemine import limits
 from tracemine.config import LangfuseKeys, Project
 from tracemine.errors import InputError, UnfinishedError
 from tracemine.text import decoded, excerpt
+from tracemine.traces.values import load_json
 
 TIMEOUT = 30.0
 BACKOFF = (0.25, 1.0, 3.0)
@@ -25,7 +25,7 @@ LONGEST_WAIT = 300.0
 # Used when a 429 has no Retry-After. Together they outlast Cloud's one-minute window.
 _RATE_LIMIT_PAUSES = (1.0, 1.0, 2.0, 2.0, 4.0, 8.0, 8.0, 15.0, 15.0, 15.0)
 
-_Reply = tuple[httpx.Response, bytearray]
+_Reply = tuple[httpx.Response, bytes]
 
 
 class LangfuseError(UnfinishedError):
@@ -98,7 +98,7 @@ class Client:
             try:
                 response, body = self._in_time(partial(self._exchange, method, path, options))
             except (httpx.RequestError, TimeoutError) as cause:
-                error = self._unanswered(cause)
+                error = self.unanswered(cause)
                 if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout) and not self.received:
                     # A server that has never answered is more likely a wrong address than a restart.
                     raise error from None
@@ -106,7 +106,7 @@ class Client:
                 if response.is_success:
                     return self._parsed(body)
                 asked = _retry_after(response)
-                error = self._refused(response.status_code, body, asked)
+                error = self.refused(response.status_code, body, asked)
             may_pass = error.status is None or (error.status >= 500 and error.status != 501)
             pause = next(refusals if error.status == 429 else failures if may_pass else iter(()), None)
             if pause is None or (pause := pause if asked is None else asked) > min(LONGEST_WAIT, self._time_left()):
@@ -141,22 +141,24 @@ class Client:
                 if len(body) > limits.TRACE_BYTES:
                     raise LangfuseError(f"Langfuse sent more than {limits.TRACE_BYTES // limits.MB} MB at once.", 413)
         self.received += len(body)
-        return response, body
+        return response, bytes(body)
 
-    def _parsed(self, body: bytearray) -> Any:
+    def _parsed(self, body: bytes) -> Any:
         try:
-            return json.loads(body or b"{}")
-        except (ValueError, RecursionError):
+            return load_json(body or b"{}")
+        except ValueError:
             message = f"The reply from {self.url} is not JSON. Check that LANGFUSE_BASE_URL is Langfuse's own address."
             raise LangfuseError(message, 200) from None
 
-    def _unanswered(self, cause: Exception) -> LangfuseError:
+    def unanswered(self, cause: Exception) -> LangfuseError:
+        """Return the error for a request that got no reply."""
         if isinstance(cause, httpx.ReadTimeout | TimeoutError):
             return LangfuseError(f"Langfuse at {self.url} did not answer in time. Try again later.", 408)
         detail = self._without_keys(str(cause)) or type(cause).__name__
         return LangfuseError(f"Cannot reach Langfuse at {self.url}: {detail}. Check LANGFUSE_BASE_URL and the network.")
 
-    def _refused(self, status: int, body: bytearray, asked: float | None) -> LangfuseError:
+    def refused(self, status: int, body: bytes, asked: float | None) -> LangfuseError:
+        """Return the error for a reply that is not a success. `asked` is its Retry-After."""
         reason = excerpt(self._without_keys(_reason(body.decode(errors="replace"))), 300)
         if status == 401:
             advice = (

@@ -20,6 +20,10 @@ def session_url(base_url: str, project_id: str, session_id: str) -> str:
     return f"{base_url}/project/{quote(project_id, safe='')}/sessions/{quote(session_id, safe='')}"
 
 
+def dataset_url(base_url: str, project_id: str, dataset_id: str) -> str:
+    return f"{base_url}/project/{quote(project_id, safe='')}/datasets/{quote(dataset_id, safe='')}/items"
+
+
 def trace_id_in(reference: str) -> str:
     """Return the trace that a pasted URL shows, or the reference itself when it is not a URL."""
     if not (reference := reference.strip().strip("<>")) or not reference.isprintable():

@@ -82,11 +82,6 @@ class Reader(ABC):
                     raise
                 del self.score_routes[0]
 
-    def project_name(self) -> str | None:
-        with suppress(LangfuseError, LookupError, TypeError):
-            return str(self.client.get("/projects", retry=False)["data"][0]["name"])
-        return None
-
     @abstractmethod
     def trees(self, listed: Listed, window: Window) -> Iterator[Tree]:
         """Yield each listed trace that exists. The window is where to look for one whose time is not known."""

@@ -16,6 +16,9 @@ from tracemine.store.database import Database, transaction
 
 Extract = Callable[[Sequence[Observation]], Trace]
 
+MOST_TURNS = 200
+"""How many earlier traces of a session count as its conversation."""
+
 _SAVE_TRACE = """
 INSERT INTO traces (id, started_at, cached_at, name, project_id, environment, user_id, session_id, release, complete,
     trace)
@@ -92,10 +95,11 @@ def get_scores(db: Database, trace_id: str) -> list[Score]:
 def get_session(db: Database, trace: Trace) -> list[Trace]:
     """Return the traces of the same session that began before this one, earliest first."""
     rows = db.execute(
-        "SELECT trace FROM traces WHERE session_id = ? AND project_id IS ? AND started_at < ? ORDER BY started_at",
-        (trace.session_id, trace.project_id, stamp(trace.started_at)),
+        "SELECT trace FROM traces WHERE session_id = ? AND coalesce(project_id = ?, TRUE) AND started_at < ? "
+        "ORDER BY started_at DESC LIMIT ?",
+        (trace.session_id, trace.project_id, stamp(trace.started_at), MOST_TURNS),
     )
-    return [parse_trace(row["trace"]) for row in rows]
+    return [parse_trace(row["trace"]) for row in rows][::-1]
 
 
 def ids_starting(db: Database, prefix: str, limit: int) -> list[str]:
@@ -159,8 +163,9 @@ def _save_trace(db: Database, trace: Trace) -> int:
     return number
 
 
-def _version(row: Observation) -> tuple[bool, datetime]:
-    return row.ended_at is not None, row.updated_at or row.ended_at or row.started_at
+def _version(row: Observation) -> tuple[bool, bool, datetime]:
+    # Langfuse leaves the payloads out of a large trace's download, which must not erase those that were pulled.
+    return row.ended_at is not None, bool(row.input or row.output), row.updated_at or row.ended_at or row.started_at
 
 
 @cache
