@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from tracemine.models.question import Opinion, Question, Review
+from tracemine.models.run import Trial
 from tracemine.stats.agreement import Fitness
 from tracemine.store.database import Database, transaction
 
@@ -29,6 +30,7 @@ class Judged:
     agent_model: str | None
     outcome: str
     graded_by: str
+    reason: str
 
 
 def _now() -> str:
@@ -63,7 +65,8 @@ def judged_in(db: Database, run_ids: Sequence[str]) -> list[Judged]:
     rows = db.execute(
         """SELECT json_extract(value, '$.judgement') AS question, run_id, case_id, number,
                   coalesce(trials.agent_model, runs.agent_model),
-                  json_extract(value, '$.outcome'), json_extract(value, '$.graded_by')
+                  json_extract(value, '$.outcome'), json_extract(value, '$.graded_by'),
+                  coalesce(json_extract(value, '$.reason'), '')
            FROM trials JOIN runs ON runs.id = run_id, json_each(record, '$.verdicts')
            WHERE run_id IN (SELECT ids.value FROM json_each(?) AS ids) AND question IS NOT NULL
            ORDER BY started_at, case_id, number""",
@@ -128,6 +131,15 @@ def save_review(db: Database, run_id: str, review: Review) -> None:
 
 def delete_review(db: Database, key: str) -> None:
     db.execute("DELETE FROM reviews WHERE question = ?", (key,))
+
+
+def override_trial(db: Database, trial: Trial) -> None:
+    """Change a trial's final verdict and credit. Its verdicts and judge_outcome still hold what the judge said."""
+    db.execute(
+        """UPDATE trials SET outcome = ?, graded_by = ?, reason = ?, record = json_replace(record, '$.credit', ?)
+           WHERE run_id = ? AND case_id = ? AND number = ?""",
+        (trial.outcome, trial.graded_by, trial.reason, trial.credit, trial.run_id, trial.case_id, trial.number),
+    )
 
 
 def get_fitness(db: Database, judge_version: str) -> Fitness | None:
