@@ -1,0 +1,49 @@
+"""Cutting a conversation at one user turn: what came before it, what was asked, and what production did."""
+
+from typing import NamedTuple
+
+from tracemine.errors import InputError
+from tracemine.models.conversation import Message, calls_in, final_answer
+from tracemine.models.reply import Reply
+from tracemine.models.trace import Trace
+from tracemine.text import count
+
+
+class Cut(NamedTuple):
+    turn: int
+    """Counted from 1."""
+    given: tuple[Message, ...]
+    """The history, and last the user's turn."""
+    reply: Reply
+    later: tuple[Message, ...]
+
+
+def all_cuts(trace: Trace) -> list[Cut]:
+    """Return a cut for each user turn, in order."""
+    messages, starts = trace.messages, trace.turn_starts
+    if not starts:
+        raise InputError(
+            "No user message was found in this trace, so a case would have no input. "
+            "See what was read with `tracemine show`, and point `[pull] request` in tracemine.toml at the message."
+        )
+    cuts = []
+    for turn, (start, end) in enumerate(zip(starts, [*starts[1:], len(messages)], strict=True), 1):
+        said = messages[start + 1 : end]
+        reply = Reply(output=final_answer(said), tool_calls=tuple(calls_in(said)))
+        cuts.append(Cut(turn, messages[: start + 1], reply, messages[end:]))
+    # A trace does not say in which turn these happened, so they go to the turn that it ends on.
+    last = candidates(trace, cuts)[0]
+    totals = {"handoffs": trace.handoffs, "cost": trace.cost, "seconds": trace.seconds}
+    cuts[last.turn - 1] = last._replace(reply=last.reply.model_copy(update=totals))
+    return cuts
+
+
+def candidates(trace: Trace, cuts: list[Cut], turn: int | None = None) -> list[Cut]:
+    """Return the turns that could become the case, latest first: the one asked for, or else those answered."""
+    if turn is not None:
+        if not 1 <= turn <= len(cuts):
+            raise InputError(f"The conversation has {count(len(cuts), 'user turn')}. Give --turn 1 to {len(cuts)}.")
+        return [cuts[turn - 1]]
+    # A last turn with no reply is usually a goodbye, unless the agent crashed on it.
+    answered = [cut for cut in cuts if cut.reply.as_messages() or (cut is cuts[-1] and trace.errors)]
+    return answered[::-1] or cuts[-1:]

@@ -1,0 +1,99 @@
+"""Turning a trace's tool calls into recordings that a fixed agent can still replay."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tracemine.agents.recordings import serves
+from tracemine.cases.cut import Cut
+from tracemine.cases.values import leaves
+from tracemine.checks.evidence import Evidence
+from tracemine.checks.matching import has_token
+from tracemine.models.case import Recording
+from tracemine.models.conversation import ToolCall, calls_in
+from tracemine.text import decoded
+from tracemine.traces.phrases import is_write
+
+_GENERATED_KEY = re.compile(r"idempoten|nonce|dedup|\b(?:request|correlation|trace|span|call) id$|^(?:timestamp|now)$")
+_PROSE_KEY = re.compile(
+    r"\b(?:summary|reason(?:ing)?|rationale|explanation|justification|thoughts?|notes?|comments?|memo|message"
+    r"|description|subject|body|text|query|question|prompt)$"
+)
+_ID_KEY = re.compile(r"\b(?:[ug]?u?id|e ?mail|phone|token|username)$")
+_WORD = re.compile(r"[^\W\d_]{2,}[.,!?;:]?\s")
+# Scripts that put no space between words.
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{10}")
+_MINTED = re.compile(r"[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}|.*T\d\d:\d\d:\d\d\.\d*[1-9].*", re.IGNORECASE)
+
+
+def recordings(cut: Cut) -> list[Recording]:
+    """Return the turn's own calls in order, then the lookups from other turns that a fixed agent may make here."""
+    seen = Evidence(cut.reply, cut.given)
+    own = cut.reply.tool_calls
+    recorded = [record(call, seen.known_before(position)) for position, call in enumerate(own)]
+    known = Evidence(cut.reply, (*cut.given, *cut.later)).known_before()
+    for call in (*_unchanged(calls_in(cut.given)[::-1], ()), *_unchanged(calls_in(cut.later), own)):
+        if not any(serves(recording, call.name, decoded(call.args)) for recording in recorded):
+            recorded.append(record(call, known))
+    return recorded
+
+
+def record(call: ToolCall, known: str) -> Recording:
+    """Return a call as a recording. `known` is all that the agent had been told by then."""
+    args = decoded(call.args)
+    # An id that the agent was never told and that failed is the bug itself, so only that id should get the error.
+    match = stable(args, None if call.error else known) if isinstance(args, dict) else None
+    return Recording(name=call.name, args=match or None, result=None if call.error else call.result, error=call.error)
+
+
+def stable(args: dict[str, Any], known: str | None = None) -> dict[str, Any]:
+    """Return the arguments that another run of the agent would repeat exactly.
+
+    Left out are free text, generated values, and (given `known`) ids that came from outside the conversation, such as
+    the signed-in user's, since the agent under test has no way to learn their stand-ins.
+    """
+    kept = {}
+    for key, value in args.items():
+        if isinstance(value, dict):
+            if inner := stable(value, known):
+                kept[key] = inner
+        elif isinstance(value, list):
+            if not any(_varies(key, item, known) for item in value):
+                kept[key] = [stable(item, known) if isinstance(item, dict) else item for item in value]
+        elif value is not None and not _varies(key, value, known):
+            kept[key] = value
+    return kept
+
+
+def names_an_id(key: str) -> bool:
+    return _ID_KEY.search(_words(key)) is not None
+
+
+def _varies(key: str, value: Any, known: str | None) -> bool:
+    if isinstance(value, dict | list):
+        return False
+    if _GENERATED_KEY.search(_words(key)) and not (known and has_token(known, str(value))):
+        return True
+    if isinstance(value, str) and (
+        _PROSE_KEY.search(_words(key)) or len(_WORD.findall(value[:500])) >= 4 or _UNSPACED.search(value)
+    ):
+        return True
+    unheard = known is not None and (names_an_id(key) or _MINTED.fullmatch(str(value)[:64]))
+    return bool(unheard) and not has_token(known or "", str(value).lstrip("#"))
+
+
+def _words(key: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_.-]", " ", key).lower()
+
+
+def _unchanged(calls: Sequence[ToolCall], between: Sequence[ToolCall]) -> Iterator[ToolCall]:
+    """Yield the successful lookups, nearest first, that no write between them and the turn could have changed."""
+    touched = {value for call in between if is_write(call.name) for _, value in leaves(call.args)}
+    for call in calls:
+        values = {value for _, value in leaves(call.args)}
+        if call.error:
+            continue
+        if is_write(call.name):
+            touched |= values
+        elif call.result is not None and not (values & touched or (touched and not values)):
+            yield call

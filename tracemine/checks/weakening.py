@@ -1,0 +1,86 @@
+"""How an edit lets a case pass, or stop counting, where it used to fail."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tracemine.checks.matching import folded, is_subset, name_matches
+from tracemine.models.case import DEFAULT_MAX_TOOL_CALLS, CallPattern, Case, Checks, RequiredCall
+from tracemine.text import excerpt
+
+HOLDOUT = "holdout"
+
+
+def _covers(wide: CallPattern, narrow: CallPattern) -> bool:
+    """Tell whether every call that fits one pattern fits the other."""
+    same_tool = name_matches(wide.name, narrow.name) and wide.agent in (None, narrow.agent)
+    return same_tool and is_subset(wide.args or {}, narrow.args or {})
+
+
+def _demands_as_much(old: RequiredCall, new: RequiredCall) -> bool:
+    counts = new.times == old.times or (old.times is None and new.times != 0)
+    attempts = (new.max_attempts or math.inf) <= (old.max_attempts or math.inf)
+    return _covers(old, new) and counts and attempts and set(old.after) <= set(new.after)
+
+
+# Whether a new item of a list does the work of an old one. For any other list, only an equal item does.
+_IMPLIES: dict[str, Callable[[Any, Any], bool]] = {
+    "must_include": lambda old, new: folded(old) in folded(new),
+    "must_not_include": lambda old, new: folded(new) in folded(old),
+    "rubric": lambda old, new: old.split() == new.split(),
+    "must_call": _demands_as_much,
+    "must_not_call": lambda old, new: _covers(new, old),
+    "no_other_calls_to": lambda old, new: name_matches(new, old),
+    "must_not_hand_off": lambda old, new: name_matches(new, old),
+}
+_BUDGETS = ("max_tool_calls", "max_cost", "max_seconds")
+
+
+def weakenings(old: Case, new: Case) -> Iterator[str]:
+    """Yield each way in which the new version asks for less. A reworded check counts, since nobody can tell."""
+    yield from _of_checks(old, new)
+    for number, turn in enumerate(old.turns, 1):
+        found = _of_checks(turn, new.turns[number - 1]) if number <= len(new.turns) else ["removed"]
+        yield from (f"turn {number}: {change}" for change in found)
+    checkpoints = {point.name: point for point in new.checkpoints}
+    for point in old.checkpoints:
+        found = _of_checks(point, checkpoints[point.name]) if point.name in checkpoints else ["removed"]
+        yield from (f"checkpoint {point.name}: {change}" for change in found)
+    yield from (f"lost the tag {tag}" for tag in old.tags if tag not in new.tags and tag != HOLDOUT)
+    changes = {
+        "became a holdout": HOLDOUT in new.tags and HOLDOUT not in old.tags,
+        "is no longer critical": old.critical and not new.critical,
+        "became known_failing": new.known_failing and not old.known_failing,
+        f"threshold fell from {old.threshold:g} to {new.threshold:g}": new.threshold < old.threshold,
+        f"trials fell from {old.trials} to {new.trials or 1}": (new.trials or 1) < (old.trials or 1),
+        "lost its counterexample": old.counterexample and not new.counterexample,
+        "lost its example": old.example and not new.example,
+        "lost its rubric's proof": old.proof and old.proof.rubric and not (new.proof and new.proof.rubric),
+    }
+    yield from (change for change, happened in changes.items() if happened)
+
+
+def _of_checks(old: Checks, new: Checks) -> Iterator[str]:
+    for key in _BUDGETS:
+        if (after := _budget(new, key)) > (before := _budget(old, key)):
+            yield f"{key} was removed" if after == math.inf else f"{key} rose from {before:g} to {after:g}"
+    for key in old.named_checks:
+        was, now = getattr(old, key), getattr(new, key)
+        if key in _BUDGETS:
+            continue
+        if key not in new.named_checks:
+            yield f"{key} was removed"
+        elif isinstance(was, tuple) and isinstance(now, tuple):
+            implies = _IMPLIES.get(key, lambda old, new: old == new)
+            # Required calls are matched one to one, so two equal ones ask for two calls.
+            needed = was.count if key == "must_call" else lambda item: 1
+            lost = [item for item in was if sum(implies(item, other) for other in now) < needed(item)]
+            yield from dict.fromkeys(f"{key} lost or loosened {excerpt(getattr(i, 'name', i), 50)}" for i in lost)
+        elif was != now and (was is not True or key == "equals"):
+            yield f"{key} changed"
+    yield from (f"may_change gained {path}" for path in new.may_change if path not in old.may_change)
+
+
+def _budget(checks: Checks, key: str) -> float:
+    default = DEFAULT_MAX_TOOL_CALLS if key == "max_tool_calls" and isinstance(checks, Case) else math.inf
+    return default if (budget := getattr(checks, key)) is None else float(budget)

@@ -1,0 +1,114 @@
+"""The redaction of one promotion: its stand-ins, the reviewer's corrections, and its impersonal labels."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+
+from tracemine.cases.typed_checks import checks_of
+from tracemine.cases.values import leaves, swapped
+from tracemine.config import RedactSettings
+from tracemine.models.case import Case, Checks, Source
+from tracemine.models.trace import Trace
+from tracemine.redact import Redactor
+
+_RANDOM = re.compile(r"[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}", re.IGNORECASE)
+_PIECES = re.compile(r"[^\W\d_]+|\d+")
+
+
+class Disguise:
+    def __init__(
+        self,
+        settings: RedactSettings,
+        trace: Trace,
+        earlier: Sequence[Trace],
+        keep: Sequence[str],
+        replace: Mapping[str, str],
+    ) -> None:
+        self.redactor = Redactor(settings, keep, dict(replace))
+        self._trace, self._first = trace, (earlier or [trace])[0]
+        self._kept = dict.fromkeys(keep)
+        self._learnt = {trace.id}
+        self.redactor.redact_trace(trace)
+        self._personal = {change.original for change in self.redactor.changes} | {trace.user_id or ""}
+
+    def learn(self, lender: Trace) -> None:
+        """Harvest the values of a trace that lends a result, which only its whole conversation may give away."""
+        if lender.id not in self._learnt:
+            self._learnt.add(lender.id)
+            self.redactor.learn([message.model_dump() for message in lender.messages], lender.user_id)
+
+    def restore(self, value: str) -> None:
+        self.redactor.restore(value)
+        self._kept[value] = None
+
+    def mark(self, value: str) -> None:
+        if all(value != change.stand_in for change in self.redactor.changes):
+            self.redactor.mark(value)
+            self._kept.pop(value, None)
+            self._personal.add(value)
+
+    def redact(self, case: Case) -> Case:
+        """Return the case redacted. Values that were kept on purpose join its stand-ins, so that lint accepts them."""
+        case = self.redactor.redact_model(case)
+        text = _text_of(case)
+        return case.model_copy(update={"stand_ins": tuple(v for v in self.redactor.stand_ins if v.casefold() in text)})
+
+    def changes_in(self, case: Case) -> dict[str, str | None]:
+        """Map each real value behind a redacted case to its stand-in, or to None if it was kept."""
+        text = _text_of(case)
+        changes = {change.original: change.stand_in for change in self.redactor.changes} | self._kept
+        return {real: stand_in for real, stand_in in changes.items() if (stand_in or real).casefold() in text}
+
+    def with_real_values(self, checks: Checks) -> Checks:
+        """Return checks in which a stand-in, copied from the preview or by a model, is the real value again."""
+        real = {change.stand_in: change.original for change in self.redactor.changes}
+        return checks_of(swapped(checks.model_dump(mode="json", exclude_unset=True), real))
+
+    def impersonal(self, words: str) -> str:
+        """Return the words that are fit for an id."""
+        plain = (word for word in re.findall(r"[^\W_]+", self.redactor.redact(words)) if word in words)
+        return " ".join(word for word in plain if not self._is_personal(word))
+
+    def label_fault(self, case: Case) -> str | None:
+        """Return why the id or a tag may not be written. They cannot take stand-ins, since people must know them."""
+        for what, label in (("The id", case.id), *(("A tag", tag) for tag in case.tags)):
+            if not self._is_plain(label):
+                return f"{what}, {label}, holds a personal value. Name the behaviour instead, or --keep the value."
+        return None
+
+    def source(self, turn: int | None) -> Source | None:
+        """Return where the case came from, without any part that an application filled with a personal value."""
+        trace = self._trace
+        if not _RANDOM.fullmatch(trace.id) and not self._is_plain(trace.id):
+            return None
+        # A session's id can be an e-mail address, whose digest anyone could test a guess against.
+        session = trace.session_id and (trace.session_id if _RANDOM.search(trace.session_id) else self._first.id)
+        return Source(
+            trace_id=trace.id,
+            project=trace.project_id if trace.project_id and not self._is_personal(trace.project_id) else None,
+            environment=trace.environment if trace.environment and self._is_plain(trace.environment) else None,
+            session_id=session and hashlib.sha256(session.encode()).hexdigest()[:16],
+            turn=turn,
+        )
+
+    def _is_plain(self, label: str) -> bool:
+        return not self._is_personal(label) and ("@" not in label or self.redactor.redact(label) == label)
+
+    def _is_personal(self, label: str) -> bool:
+        """Tell whether a label has one of the trace's values, however its parts are joined or cased."""
+        spaced = f" {_spaced(label)} "
+        values = (_spaced(value) for value in self._personal if value not in self._kept)
+        return any(
+            f" {value} " in spaced or (len(value) >= 6 and value.replace(" ", "") in spaced.replace(" ", ""))
+            for value in values
+            if len(value) >= 2
+        )
+
+
+def _spaced(text: str) -> str:
+    return " ".join(_PIECES.findall(text.casefold()))
+
+
+def _text_of(case: Case) -> str:
+    fields = case.model_dump(exclude={"id", "tags", "stand_ins", "source", "proof"}, exclude_defaults=True)
+    return "\n".join(f"{key} {value}" for key, value in leaves(fields)).casefold()

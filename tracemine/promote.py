@@ -1,0 +1,243 @@
+"""A trace becomes a case: cut it, record its tools, redact it, prove it, write it.
+
+The case is built from the real values and then redacted as a whole, so that a value has one stand-in in the
+conversation, the checks and the recordings alike. The checks must hold both before redaction and after it.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from functools import cached_property
+from pathlib import Path
+
+from tracemine import export, push, triage
+from tracemine.cases import advice
+from tracemine.cases.borrowing import borrow, is_recorded
+from tracemine.cases.building import build_case, twin_of
+from tracemine.cases.creating import DRAFT_SUFFIX, checked_yaml, create_file, free_id, id_fault, taken_ids
+from tracemine.cases.cut import Cut, all_cuts, candidates
+from tracemine.cases.files import case_yaml, read_cases
+from tracemine.cases.recording import recordings
+from tracemine.checks import proof
+from tracemine.config import Project
+from tracemine.disguise import Disguise
+from tracemine.errors import InputError
+from tracemine.judging import has_credentials
+from tracemine.models.case import Case, Checks, Proof, Recording
+from tracemine.models.conversation import calls_in
+from tracemine.models.trace import Trace
+from tracemine.models.verdict import Verdict
+from tracemine.prove import judge_rubric, with_rubric_proof
+from tracemine.store import cache
+from tracemine.store.database import open_database, transaction
+from tracemine.text import count
+
+_PEERS = 20
+_TWIN_HEADER = """\
+# The opposite of {id}, and not yet a case. Edit input, history and tools into a situation where
+# these checks are right (an order that was charged only once, say), then rename the file to end in .yaml.
+"""
+
+
+@dataclass(frozen=True)
+class Options:
+    id: str | None = None
+    """Without one, the case is named after its first check."""
+    checks: Checks = field(default_factory=Checks)
+    """With real values or with stand-ins from the preview."""
+    good: bool = False
+    turn: int | None = None
+    tags: tuple[str, ...] = ()
+    critical: bool = False
+    keep: tuple[str, ...] = ()
+    replace: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    case: Case
+    """Redacted, and as it would be written."""
+    turn: int
+    verdicts: list[Verdict]
+    refusal: str | None
+    """Why it may not be written."""
+    warnings: list[str]
+    awaits_judge: bool = False
+    """Its rubric is yet to be shown to the judge."""
+
+    @property
+    def is_proved(self) -> bool:
+        return not (self.refusal or self.awaits_judge or (self.case.proof and self.case.proof.unproven))
+
+    @property
+    def status(self) -> str:
+        """Where the proof stands, in a sentence."""
+        if self.refusal:
+            return self.refusal
+        if self.awaits_judge:
+            return "The judge will be asked about the rubric when you save."
+        if not self.is_proved:
+            return "Unproven: no judge has seen its rubric."
+        if reasons := [verdict.reason for verdict in self.verdicts if verdict.outcome == "fail"]:
+            return f"Proved: turn {self.turn} fails ({'; '.join(reasons)})."
+        return f"Proved: turn {self.turn} passes every check."
+
+
+def promote(project: Project, trace: Trace, options: Options) -> Path:
+    """Write a trace as a proved case and return its file, or raise InputError and write nothing."""
+    promotion = Promotion(project, trace, options)
+    return promotion.save(promotion.prove(options))
+
+
+class Promotion:
+    """One trace on its way to a case. Its stand-ins stay the same while a person tries one check after another."""
+
+    def __init__(self, project: Project, trace: Trace, options: Options) -> None:
+        self.project = project
+        self.trace = export.whole_conversation(project, trace)
+        self.cuts = all_cuts(self.trace)
+        with export.open_cache(project) as db:
+            session = cache.get_session(db, self.trace)
+        self.disguise = Disguise(project.settings.redact, self.trace, session, options.keep, options.replace)
+        self._others = [entry.case for entry in read_cases([project.golden])[0]]
+
+    @cached_property
+    def peers(self) -> list[Trace]:
+        """Good traces of the same kind of request, the most alike first."""
+        return triage.similar_good(self.project, self.trace, _PEERS)
+
+    @property
+    def tool_names(self) -> list[str]:
+        """The tools that the agent is known to have."""
+        return sorted({call.name for trace in (self.trace, *self.peers) for call in calls_in(trace.messages)})
+
+    def cuts_that_prove(self, checks: Checks, options: Options) -> list[Cut]:
+        """Return the turns on which the deterministic checks hold before redaction, latest first."""
+        cuts = candidates(self.trace, self.cuts, options.turn)
+        cases = (build_case(cut, checks, good=options.good) for cut in cuts)
+        return [cut for cut, case in zip(cuts, cases, strict=True) if proof.holds(proof.verdicts(case), options.good)]
+
+    def propose(self, options: Options) -> Proposal:
+        """Return the case as it stands, without asking a model."""
+        return next(self._proposals(options))
+
+    def prove(self, options: Options) -> Proposal:
+        """Return the case with its rubric judged, on the latest turn that the judge agrees about."""
+        refused = None
+        for proposal in self._proposals(options):
+            judged = self._judged(proposal, options.good) if proposal.awaits_judge else proposal
+            if not judged.refusal or not proposal.awaits_judge:
+                return judged
+            refused = refused or judged
+        assert refused
+        return refused
+
+    def save(self, proposal: Proposal) -> Path:
+        """Write the case, or raise InputError with the reason that it is refused."""
+        assert not proposal.awaits_judge
+        if proposal.refusal:
+            raise InputError(f"{proposal.refusal}\nNothing was written.")
+        path, text = self.path_of(proposal.case), checked_yaml(proposal.case)
+        with open_database(self.project.state, "history") as db, transaction(db):
+            push.queue_promotion(db, self.project, proposal.case)
+            create_file(path, text)
+        return path
+
+    def path_of(self, case: Case) -> Path:
+        return self.project.golden / f"{case.id}.yaml"
+
+    def taken_ids(self) -> set[str]:
+        return taken_ids(self.project.golden, self._others)
+
+    def save_twin(self, case: Case) -> Path | None:
+        """Write the draft of the opposite case, if the case requires or forbids a call."""
+        if not (twin := twin_of(case)):
+            return None
+        path = self.project.golden / f"{twin.id}{DRAFT_SUFFIX}"
+        create_file(path, _TWIN_HEADER.format(id=case.id) + case_yaml(twin))
+        return path
+
+    def _proposals(self, options: Options) -> Iterator[Proposal]:
+        checks = self.disguise.with_real_values(options.checks)
+        proving = self.cuts_that_prove(checks, options)
+        tried = candidates(self.trace, self.cuts, options.turn)
+        for cut in proving or tried:
+            proposal = self._proposal(cut, replace(options, checks=checks), bool(proving), len(tried))
+            if len(proving) > 1 and not options.good:
+                others = ", ".join(str(other.turn) for other in reversed(proving[1:]))
+                proposal.warnings.insert(0, f"The checks also fail on turn {others}. Is turn {cut.turn} the one?")
+            yield proposal
+
+    def _proposal(self, cut: Cut, options: Options, held: bool, tried: int) -> Proposal:
+        checks, good = options.checks, options.good
+        tools, borrowed, warnings = self._recordings(cut, checks)
+        case = self.disguise.redact(build_case(cut, checks, good=good, tools=tools, borrowed=borrowed))
+        taken = self.taken_ids()
+        labels = {
+            "id": options.id or free_id(self.disguise.impersonal(advice.gist(checks)), taken),
+            "tags": tuple(dict.fromkeys(filter(None, map(str.strip, options.tags)))) or ("smoke",),
+            "critical": options.critical,
+            "known_failing": not good,
+            "source": self.disguise.source(cut.turn if len(self.cuts) > 1 else None),
+        }
+        case = case.model_copy(update=labels)
+        verdicts = proof.verdicts(case)
+        proved = held and proof.holds(verdicts, good)
+        rests_on_rubric = bool(checks.rubric) and proved == good
+        refusal = id_fault(case.id, taken) or self.disguise.label_fault(case)
+        if not checks.named_checks:
+            refusal = "A case needs a check, such as --must-call, --must-not-include or --rubric."
+        elif not proved and not rests_on_rubric:
+            refusal = advice.why_unproved(verdicts, cut, good=good, held=held, tried=tried)
+        awaits_judge = bool(checks.rubric) and not refusal and has_credentials(self.project)
+        if checks.rubric and not refusal and not awaits_judge:
+            case = case.model_copy(update={"proof": Proof(unproven=True)}) if rests_on_rubric else case
+            state = "the case is marked unproven" if rests_on_rubric else "the proof rests on the other checks"
+            warnings.append(f"No judge has a key, so {state}. Set ANTHROPIC_API_KEY and run `tracemine lint --prove`.")
+        if case.source is None:
+            warnings.append("The trace's id is personal, so the case names no source and sends it no score.")
+        warnings += [*advice.on_the_turn(self.trace, cut, checks), *advice.on_the_case(case, self._others)]
+        return Proposal(case, cut.turn, verdicts if held else [], refusal, warnings, awaits_judge)
+
+    def _judged(self, proposal: Proposal, good: bool) -> Proposal:
+        verdicts = judge_rubric(self.project, proposal.case)
+        judged = replace(proposal, verdicts=[*proposal.verdicts, *verdicts], awaits_judge=False)
+        if proof.holds(verdicts, good):
+            return replace(judged, case=with_rubric_proof(proposal.case, verdicts))
+        reason = next(verdict.reason for verdict in verdicts if verdict.outcome == ("fail" if good else "pass"))
+        finding = f"The judge {'fails' if good else 'passes'} turn {proposal.turn} on the rubric: {reason}"
+        if proof.holds(judged.verdicts, good):
+            return replace(judged, warnings=[*judged.warnings, f"{finding} The proof rests on the other checks."])
+        return replace(judged, refusal=f"{finding}\nReword the rubric, or pick another --turn.")
+
+    def _recordings(self, cut: Cut, checks: Checks) -> tuple[list[Recording], int, list[str]]:
+        """Return the recordings, how many of them are borrowed, and a warning for each loan."""
+        if checks.expect_state is not None:
+            return [], 0, []
+        tools, warnings = recordings(cut), []
+        own = len(tools)
+        for want in checks.must_call:
+            if is_recorded(want, tools):
+                continue
+            lent, lender = borrow(want, cut, tools, self._lenders(want.name))
+            tools += lent
+            if lender is None:
+                names = get_close_matches(want.name, set(self.tool_names) - {want.name}, 1, 0.85)
+                near = "".join(f" Did you mean {name}?" for name in names)
+                warnings.append(f"No cached trace has a result for {want.name}. Write a real one under tools.{near}")
+            else:
+                self.disguise.learn(lender)
+                listed = ", ".join(recording.name for recording in lent)
+                origin = "another call in this conversation" if lender is self.trace else "another trace"
+                warnings.append(
+                    f"{count(len(lent), 'result')} under tools ({listed}) came from {origin}. Check the fit."
+                )
+        return tools, len(tools) - own, warnings
+
+    def _lenders(self, tool: str) -> Iterator[Trace]:
+        yield self.trace
+        yield from self.peers
+        with export.open_cache(self.project) as db:
+            numbers = cache.search(db, f'"{tool}"')[-_PEERS * 10 :]
+            rows = [db.execute("SELECT trace FROM traces WHERE number = ?", (number,)).fetchone() for number in numbers]
+        yield from (cache.parse_trace(row["trace"]) for row in reversed(rows))

@@ -1,0 +1,288 @@
+"""The promote screen: tick checks, watch the proof, correct the redaction, save."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from textual import on
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.screen import Screen
+from textual.suggester import SuggestFromList
+from textual.widgets import Footer, Input, OptionList, Static
+
+from tracemine.cases.files import case_yaml
+from tracemine.cases.typed_checks import described, line_of_checks, yaml_checks
+from tracemine.config import Project
+from tracemine.draft import drafted
+from tracemine.errors import InputError, TracemineError
+from tracemine.models.case import Checks
+from tracemine.models.trace import Trace
+from tracemine.promote import Options, Promotion, Proposal
+from tracemine.suggest import suggestions
+from tracemine.text import excerpt, printable
+from tracemine.tui.promote_widgets import ChangeList, CheckList, Preview
+
+_CHECK_HINT = "must_call: create_refund · must_not_include: I cannot · or a rubric sentence"
+
+
+class PromoteScreen(Screen[Path | None]):
+    """Dismisses with the saved file, or with None. Slow work runs off the screen's thread, one step at a time."""
+
+    CSS_PATH = "promote.tcss"
+    AUTO_FOCUS = "CheckList"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("a", "add", "add check", tooltip="Type a check or a rubric"),
+        Binding("r", "restore", "restore", tooltip="Keep the real value, or replace it again"),
+        Binding("m", "mark", "mark miss", tooltip="Replace the word under the cursor, or a value that you type"),
+        Binding("s,y", "save", "save", tooltip="Write the case, if it is proved"),
+        Binding("escape,q", "back", "back", tooltip="Leave without writing"),
+        Binding("question_mark", "help", "keys", tooltip="Show or hide these keys"),
+        Binding("left_square_bracket", "turn(-1)", "Earlier turn", show=False),
+        Binding("right_square_bracket", "turn(1)", "Later turn", show=False),
+        Binding("d", "draft", "Have a model draft the checks", show=False),
+        Binding("i", "name", "Change the id", show=False),
+        Binding("t", "tag", "Change the tags", show=False),
+        Binding("c", "critical", "Critical, or not", show=False),
+        Binding("g", "good", "A right reply, or a bug", show=False),
+    ]
+
+    promotion: Promotion
+
+    def __init__(self, project: Project, trace: Trace, good: bool = False) -> None:
+        super().__init__()
+        self.open = lambda: Promotion(project, trace, self.options)
+        self.options = Options(good=good)
+        self.proposal: Proposal | None = None
+        self._one_at_a_time = asyncio.Lock()
+        self._answer: Callable[[str], object] = str
+
+    def compose(self) -> ComposeResult:
+        self.checks, self.preview, self.changes = CheckList(), Preview(), ChangeList()
+        self.prompt = Input(id="prompt", select_on_focus=False)
+        self.checks.border_title, self.preview.border_title = "Checks", "The case · read it for what was missed"
+        yield Static("Promote", id="title")
+        yield Static(id="exchange")
+        yield self.checks
+        yield Horizontal(self.preview, self.changes, id="panes")
+        yield self.prompt
+        yield Static(id="status")
+        yield Footer(show_command_palette=False, compact=True)
+
+    def on_mount(self) -> None:
+        self._offer_typed(self.options.checks)
+
+        async def start() -> None:
+            self.promotion = await asyncio.to_thread(self.open)
+            await self._suggest()
+
+        self._step(start, "Redacting…")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action == "back" or not self.prompt.has_focus
+
+    @on(CheckList.SelectedChanged)
+    def _on_tick(self) -> None:
+        self._change()
+
+    @on(OptionList.OptionHighlighted, "ChangeList")
+    def _on_change_highlighted(self) -> None:
+        if real := self.changes.current:
+            self.preview.go_to(r"\s+".join(map(re.escape, (self.changes.changes[real] or real).split())))
+
+    @on(Input.Submitted)
+    def _on_answer(self, event: Input.Submitted) -> None:
+        event.stop()
+        try:
+            if text := event.value.strip():
+                self._answer(text)
+        except InputError as error:
+            self._say((str(error), "$text-error"))
+        else:
+            self.prompt.display = False
+            self.checks.focus()
+
+    def action_add(self) -> None:
+        tools = self.promotion.tool_names if self.proposal else []
+        completions = [f"{key}: {name}" for key in ("must_call", "must_not_call") for name in tools]
+        completions += [f"{key}: " for key in Checks.model_fields]
+        self._ask("Check", lambda line: self.checks.offer(line_of_checks(line), ticked=True), hint=_CHECK_HINT)
+        self.prompt.suggester = SuggestFromList(completions)
+
+    def action_draft(self) -> None:
+        async def draft(note: str) -> None:
+            self.options = await asyncio.to_thread(drafted, self.promotion, self.options, note)
+            self._offer_typed(self.options.checks)
+
+        self._ask("What went wrong?", lambda note: self._step(lambda: draft(note), "Drafting…"))
+
+    def action_name(self) -> None:
+        self._ask("Id", lambda text: self._change(id=text), hint=self.proposal.case.id if self.proposal else "")
+
+    def action_tag(self) -> None:
+        current = " ".join(self.proposal.case.tags) if self.proposal else ""
+        self._ask("Tags", lambda text: self._change(tags=tuple(re.split(r"[\s,]+", text))), current)
+
+    def action_critical(self) -> None:
+        self._change(critical=not self.options.critical)
+
+    def action_good(self) -> None:
+        self.options = replace(self.options, good=not self.options.good)
+        self.checks.withdraw_unticked()
+        self._step(self._suggest)
+
+    def action_turn(self, step: int) -> None:
+        if self.proposal:
+            turn = (self.options.turn or self.proposal.turn) + step
+            self._change(turn=max(1, min(turn, len(self.promotion.cuts))))
+
+    def action_restore(self) -> None:
+        real = self.changes.current
+        if self.preview.has_focus:
+            pointed = self.preview.pointed_at()
+            real = next((real for real, new in self.changes.changes.items() if pointed == (new or real)), None)
+        elif not self.changes.has_focus:
+            # Restoring a value that the person is not looking at would leak it.
+            self.changes.focus()
+            self._say(("Choose a value with j and k, and press r to keep the real one.", ""))
+            return
+        if real:
+            disguise = self.promotion.disguise
+            self._redact(disguise.restore if self.changes.changes[real] else disguise.mark, real)
+
+    def action_mark(self) -> None:
+        if self.proposal and self.preview.has_focus and (value := self.preview.pointed_at()):
+            self._redact(self.promotion.disguise.mark, value)
+        elif self.proposal:
+            self._ask("Value to replace", lambda value: self._redact(self.promotion.disguise.mark, value))
+
+    def action_save(self) -> None:
+        async def save() -> None:
+            previewed = self.proposal
+            proposal = await asyncio.to_thread(self.promotion.prove, self.options)
+            if not proposal.refusal and previewed and proposal.turn != previewed.turn:
+                self.options = replace(self.options, turn=proposal.turn)
+                self.notify(f"The judge settled on turn {proposal.turn}. Read it, and save again.")
+                return
+            path = await asyncio.to_thread(self.promotion.save, proposal)
+            self.proposal = proposal
+            self.dismiss(path)
+
+        self._step(save, "Proving…")
+
+    def action_back(self) -> None:
+        if self.prompt.display:
+            self.prompt.display = False
+            self.checks.focus()
+        elif self.query("HelpPanel"):
+            self.action_help()
+        else:
+            self.dismiss(None)
+
+    def action_help(self) -> None:
+        (self.app.action_hide_help_panel if self.query("HelpPanel") else self.app.action_show_help_panel)()
+
+    def _ask(self, title: str, answer: Callable[[str], object], text: str = "", hint: str = "") -> None:
+        self._answer, prompt = answer, self.prompt
+        prompt.border_title, prompt.value, prompt.placeholder, prompt.suggester = title, text, hint, None
+        prompt.display, prompt.cursor_position = True, len(text)
+        self.set_focus(prompt)
+
+    def _offer_typed(self, checks: Checks) -> None:
+        for line in described(checks):
+            self.checks.offer(yaml_checks(line), ticked=True)
+
+    async def _suggest(self) -> None:
+        for suggestion in await asyncio.to_thread(suggestions, self.promotion, self.options):
+            self.checks.offer(*suggestion)
+        self.checks.border_title = "Checks" if self.checks.option_count else "Checks · none to suggest; a adds one"
+
+    def _change(self, **options: Any) -> None:
+        self.options = replace(self.options, **options)
+        self._step()
+
+    def _redact(self, correct: Callable[[str], None], value: str) -> None:
+        self._step(lambda: asyncio.to_thread(correct, value))
+
+    def _step(self, work: Callable[[], Any] | None = None, doing: str = "") -> None:
+        """After the steps before it, do the work and show the case as it then stands."""
+
+        async def step() -> None:
+            async with self._one_at_a_time:
+                if not self.is_active or not (self.proposal or doing == "Redacting…"):
+                    return
+                try:
+                    self.options = replace(self.options, checks=self.checks.ticked)
+                    if doing:
+                        self._say((doing, "$text-muted"))
+                    if work:
+                        await work()
+                    if self.is_active:
+                        self._show(*await asyncio.to_thread(self._propose))
+                except (TracemineError, OSError) as error:
+                    self._say((str(error), "$text-error"))
+
+        self.run_worker(step)
+
+    def _propose(self) -> tuple[Proposal, str]:
+        proposal = self.promotion.propose(self.options)
+        return proposal, case_yaml(proposal.case)
+
+    def _show(self, proposal: Proposal, text: str) -> None:
+        case, moved = proposal.case, not self.proposal or self.proposal.turn != proposal.turn
+        self.proposal, changes = proposal, self.promotion.disguise.changes_in(case)
+        self.preview.show(text, [stand_in for stand_in in changes.values() if stand_in])
+        if moved:
+            self.call_after_refresh(self.preview.go_to, "^input:")
+        self.changes.show(changes)
+        self.changes.border_title = f"Replaced · {sum(map(bool, changes.values()))}"
+        facts = [f"turn {proposal.turn} of {len(self.promotion.cuts)} [ ]", *case.tags, *["critical"] * case.critical]
+        title = ("Keep as right" if self.options.good else "Promote a bug", "bold")
+        named = [case.id] if self.options.id or self.options.checks.named_checks else []
+        self.query_one("#title", Static).update(Content.assemble(title, printable(" · ".join(["", *facts, *named]))))
+        self.query_one("#exchange", Static).update(_exchange(proposal))
+        if not self.options.checks.named_checks:
+            self._say(("Tick a check with space, or press a to type one.", ""))
+            return
+        mark, style = (
+            ("✓", "$text-success") if proposal.is_proved else ("✗", "$text-error") if proposal.refusal else ("…", "")
+        )
+        self._say(
+            (f"{mark} {proposal.status}", style), *((f"! {warning}", "$text-warning") for warning in proposal.warnings)
+        )
+
+    def _say(self, *lines: tuple[str, str]) -> None:
+        content = Content("\n").join(Content.assemble((printable(text), style)) for text, style in lines)
+        self.query_one("#status", Static).update(content)
+
+
+def _exchange(proposal: Proposal) -> Content:
+    case = proposal.case
+    reply = case.counterexample or case.example
+    assert reply
+    calls = "".join(f"{name}() " for name in dict.fromkeys(call.name for call in reply.tool_calls))
+    request, answer = (printable(excerpt(text or "(nothing)", 300)) for text in (case.input, reply.output))
+    return Content.assemble(
+        ("User  ", "bold"), request, ("\nAgent ", "bold"), (printable(calls), "$text-muted"), answer
+    )
+
+
+def review(promotion: Promotion, options: Options) -> Proposal:
+    """Show the screen by itself, and return what it saved."""
+    screen = PromoteScreen(promotion.project, promotion.trace)
+    screen.options, screen.open = options, lambda: promotion
+
+    class Review(App[Path | None]):
+        ENABLE_COMMAND_PALETTE = False
+
+        def on_mount(self) -> None:
+            self.push_screen(screen, self.exit)
+
+    if not (Review().run() and screen.proposal):
+        raise InputError("Nothing was written.")
+    return screen.proposal
