@@ -192,6 +192,8 @@ def _matching(fake, conditions):
 def _cell(row, column):
     if column == "isRootObservation":
         return row.get(column, not row.get("parentObservationId"))
+    if column == "latency":
+        return row.get(column) or 0
     return _time(row[column]) if column == "startTime" else row.get(column)
 
 
