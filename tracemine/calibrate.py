@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracemine.cases.files import load_cases
-from tracemine.checks.proof import given_to, holds, verdicts_on
+from tracemine.checks import proof
 from tracemine.judge.shared_labels import labels_path, read_labels
 from tracemine.judging import Judge
 from tracemine.models.question import Question, Review
@@ -86,10 +86,11 @@ def case_examples(judge: Judge) -> Iterator[Example]:
     for case in (entry.case for entry in load_cases([golden] if golden.is_dir() else []) if entry.case.rubric):
         known = [(case.example, "pass", "the case's example")] if case.example else []
         # A counterexample that another check fails may well meet the rubric.
-        if case.counterexample and not holds(verdicts_on(case, case.counterexample), good=False):
+        if case.counterexample and not proof.holds(proof.verdicts(case), good=False):
             known.append((case.counterexample, "fail", "the case's counterexample"))
         for reply, expected, note in known:
-            yield Example(case.id, judge.questions(case, case, [*given_to(case), *reply.as_messages()]), expected, note)
+            messages = [*proof.given_to(case), *reply.as_messages()]
+            yield Example(case.id, judge.questions(case, case, messages), expected, note)
 
 
 def _reviews(judge: Judge) -> list[Review]:

@@ -21,6 +21,7 @@ from tracemine.models.case import Case, Checks, Turn
 from tracemine.models.conversation import Message
 from tracemine.models.question import Opinion, Question, Review
 from tracemine.models.verdict import ERROR, HUMAN, Outcome, Verdict
+from tracemine.redact import beyond_case
 from tracemine.store import judgements
 
 Job = tuple[Case, Checks, Sequence[Message]]
@@ -86,17 +87,16 @@ class Judge:
         start = len(case.history)
         if isinstance(checks, Turn):
             start = max((index for index, message in enumerate(messages) if message.role == "user"), default=start)
-        settings = self.project.settings.redact
-        original = digest([message.model_dump() for message in messages], start, settings.model_dump())
+        original = Question(criterion="", earlier=tuple(messages[:start]), messages=tuple(messages[start:]))
+        inputs = digest(original.model_dump(), checks.reference, self.project.settings.redact.model_dump())
         questions: list[Question] = []
-        shown: tuple[Message, ...] = ()
+        redacted = None
         with self.opinions.history() as db:
             for criterion in checks.rubric:
-                fingerprint = digest(original, criterion, checks.reference)
+                fingerprint = digest(inputs, criterion)
                 if not (question := judgements.find_question(db, fingerprint)):
-                    shown = shown or self._redacted(case, messages)
-                    parts: dict[str, Any] = {"earlier": shown[:start], "messages": shown[start:]}
-                    question = Question(criterion=criterion, reference=checks.reference, **parts)
+                    redacted = redacted or beyond_case(self.project.settings.redact, case).redact_model(original)
+                    question = redacted.model_copy(update={"criterion": criterion, "reference": checks.reference})
                     question = judgements.save_question(db, fingerprint, question_key(question), question)
                 questions.append(question)
         return questions
@@ -168,11 +168,3 @@ class Judge:
     def _review(self, question: Question) -> Review | None:
         with self.opinions.history() as db:
             return judgements.get_review(db, question_key(question))
-
-    def _redacted(self, case: Case, messages: Sequence[Message]) -> tuple[Message, ...]:
-        from tracemine.redact import beyond_case
-
-        redactor = beyond_case(self.project.settings.redact, case)
-        # Learning from the whole conversation first finds a name in prose that only a later tool result reveals.
-        redactor.learn([message.model_dump() for message in messages])
-        return tuple(redactor.redact_model(message) for message in messages)

@@ -126,12 +126,9 @@ def export_labels(project: Project) -> tuple[Path, int, int]:
 
 def _redacted(project: Project, db: Database, run_id: str, review: Review) -> Review:
     """Redact the note, and the question once more: [redact] may have been tightened since the judge saw it."""
-    question = review.question
     redactor = redact.beyond_case(project.settings.redact, runs.get_cases(db, run_id)[review.case_id])
     # The note may name what the trial's tools really returned.
-    played = (message for trial in runs.get_trials(db, run_id, review.case_id) for message in trial.messages)
-    redactor.learn([message.model_dump() for message in (*played, *question.messages)])
-    parts = {part: tuple(map(redactor.redact_model, getattr(question, part))) for part in ("earlier", "messages")}
-    return review.model_copy(
-        update={"question": question.model_copy(update=parts), "note": redactor.redact(review.note)}
-    )
+    trials = runs.get_trials(db, run_id, review.case_id)
+    redactor.learn([message.model_dump() for trial in trials for message in trial.messages])
+    question = redactor.redact_model(review.question)
+    return review.model_copy(update={"question": question, "note": redactor.redact(review.note)})

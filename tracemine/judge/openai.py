@@ -5,7 +5,7 @@ from typing import Any
 
 import httpx
 
-from tracemine.judge.request import CallFailed, Completion, Request, Unreachable, Usage, failure, schema_of
+from tracemine.judge.request import CallFailed, Completion, Request, Unreachable, Usage, failure
 
 
 class OpenAI:
@@ -16,7 +16,7 @@ class OpenAI:
 
     def complete(self, request: Request[Any]) -> Completion:
         name = request.model.removeprefix("openai:")
-        schema = {"name": request.shape.__name__, "strict": True, "schema": schema_of(request.shape)}
+        schema = {"name": request.shape.__name__, "strict": True, "schema": request.schema}
         body: dict[str, Any] = {
             "model": name,
             "messages": [{"role": "system", "content": request.system}, {"role": "user", "content": request.text}],

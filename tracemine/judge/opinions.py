@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 
 from tracemine.config import Project
 from tracemine.judge.ask import Answer, Models
-from tracemine.judge.request import Request, digest, schema_of
+from tracemine.judge.request import Request, digest
 from tracemine.models.question import Opinion
 from tracemine.store import judgements
 from tracemine.store.database import Database, open_database
@@ -27,7 +27,7 @@ class Opinions:
 
     def key(self, request: Request[Opinion]) -> str:
         effort = self.project.settings.judge.effort.get(request.model)
-        return digest(request.model, effort, request.system, request.text, schema_of(request.shape))
+        return digest(request.model, effort, request.system, request.text, request.schema)
 
     def known(self, db: Database, key: str) -> Answer[Opinion] | None:
         if key in self.batched:

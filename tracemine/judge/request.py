@@ -46,7 +46,7 @@ def tokens_in(text: str) -> int:
 
 
 @cache
-def schema_of(shape: type[BaseModel]) -> dict[str, Any]:
+def _schema_of(shape: type[BaseModel]) -> dict[str, Any]:
     return shape.model_json_schema()
 
 
@@ -59,9 +59,14 @@ class Request(Generic[Shape]):
     shared: int = 0
     """How many characters at the start of the text the next request will repeat."""
 
+    @property
+    def schema(self) -> dict[str, Any]:
+        shape: type[BaseModel] = self.shape
+        return _schema_of(shape)
+
     @cached_property
     def tokens(self) -> int:
-        return tokens_in(self.system + self.text + json.dumps(schema_of(self.shape)))
+        return tokens_in(self.system + self.text + json.dumps(self.schema))
 
 
 @dataclass(frozen=True)
