@@ -1,12 +1,13 @@
 """A run and its trials, as the history keeps them."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from tracemine.models.base import Strict
 from tracemine.models.conversation import Message
 from tracemine.models.reply import Reply
-from tracemine.models.verdict import Outcome, Verdict
+from tracemine.models.verdict import DETERMINISTIC, ERROR, HUMAN, Outcome, Verdict
 
 
 class Run(Strict):
@@ -49,3 +50,15 @@ class Trial(Strict):
     state_after: Any = None
     credit: float | None = None
     """Partial credit from the case's checkpoints."""
+
+
+def final_verdict(verdicts: Sequence[Verdict]) -> tuple[Outcome, str, str]:
+    """Return a trial's outcome, its grader and the reason. A failure stands even if another check could not be made."""
+    if faults := [verdict for verdict in verdicts if verdict.outcome != "pass"]:
+        first = min(faults, key=lambda verdict: (verdict.outcome != "fail", verdict.graded_by != DETERMINISTIC))
+        place = f"turn {first.turn}: " if first.turn else f"checkpoint {first.checkpoint}: " if first.checkpoint else ""
+        return first.outcome, first.graded_by if first.outcome == "fail" else ERROR, place + first.reason
+    if judged := [verdict for verdict in verdicts if verdict.graded_by != DETERMINISTIC]:
+        last_word = min(judged, key=lambda verdict: verdict.graded_by != HUMAN)
+        return "pass", last_word.graded_by, last_word.reason
+    return "pass", DETERMINISTIC, ""

@@ -1,7 +1,6 @@
 """Runs, what each set out to do, and their trials."""
 
 import json
-import sqlite3
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -9,7 +8,7 @@ from hashlib import sha256
 from tracemine.errors import InputError
 from tracemine.models.case import Case
 from tracemine.models.run import Run, Trial
-from tracemine.models.verdict import DETERMINISTIC, ERROR
+from tracemine.models.verdict import DETERMINISTIC, ERROR, HUMAN
 from tracemine.store.database import Database, transaction
 
 Plan = Sequence[tuple[Case, int]]
@@ -69,12 +68,7 @@ def get_run(db: Database, run_id: str) -> Run:
     row = db.execute("SELECT * FROM runs WHERE id = ?", (run_id,)).fetchone()
     if row is None:
         raise InputError(f"There is no run {run_id}. `tracemine history` lists them.")
-    return _run(row)
-
-
-def unfinished_runs(db: Database) -> list[Run]:
-    """Return them newest first."""
-    return [_run(row) for row in db.execute("SELECT * FROM runs WHERE finished_at IS NULL ORDER BY started_at DESC")]
+    return Run.model_validate({**row, "options": json.loads(row["options"])})
 
 
 def get_plan(db: Database, run_id: str) -> Plan:
@@ -113,10 +107,6 @@ def get_outcomes(db: Database, run_id: str) -> dict[tuple[str, int], str]:
     return {(case_id, number): outcome for case_id, number, outcome in rows}
 
 
-def _run(row: sqlite3.Row) -> Run:
-    return Run.model_validate({**row, "options": json.loads(row["options"])})
-
-
 def _row(trial: Trial) -> tuple[object, ...]:
     reply = trial.reply
     return (
@@ -126,7 +116,7 @@ def _row(trial: Trial) -> tuple[object, ...]:
         trial.outcome,
         trial.graded_by,
         trial.reason,
-        None if trial.graded_by in (DETERMINISTIC, ERROR) else trial.outcome,
+        None if trial.graded_by in (DETERMINISTIC, ERROR, HUMAN) else trial.outcome,
         *((reply.model, reply.seconds, reply.cost) if reply else (None, None, None)),
         _record(trial),
     )

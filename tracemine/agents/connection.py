@@ -1,0 +1,59 @@
+"""What the three ways of reaching the user's code have in common: JSON in, JSON out, within a deadline."""
+
+import json
+from abc import ABC, abstractmethod
+from typing import Any
+
+from tracemine import limits
+from tracemine.text import excerpt
+
+Request = dict[str, Any]
+
+TOO_BIG = f"sent more than {limits.REPLY_BYTES // limits.MB} MB"
+
+
+class CallError(Exception):
+    """The user's code gave no usable answer. The message completes a sentence, as in "the agent timed out"."""
+
+
+class ExitError(CallError):
+    """A command ran to its end and reported failure."""
+
+
+class Connection(ABC):
+    """Safe to share between the workers of a pool."""
+
+    def __init__(self, role: str, timeout: float) -> None:
+        self.role = role
+        """What is being called, such as "the agent"."""
+        self.timeout = timeout
+        self.overdue = f"{role} timed out after {timeout:g} s"
+
+    @abstractmethod
+    def send(self, request: Request, traceparent: str) -> bytes:
+        """Return the reply, or raise CallError."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+def parse_json(data: bytes) -> Any:
+    """Return the value that the bytes spell, fit to be stored: no NaN, no half of a surrogate pair."""
+    try:
+        value = _DECODER.decode(data.decode("utf-8-sig", "replace"))
+        if data.count(b"[") + data.count(b"{") > limits.NESTING and limits.too_deep(value):
+            raise RecursionError
+    except RecursionError:
+        raise CallError(f"sent JSON nested more than {limits.NESTING} levels deep") from None
+    except ValueError:
+        raise CallError(f"did not send JSON: {quoted(data)}") from None
+    if b"\\ud" in data or b"\\uD" in data:
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    return value
+
+
+def quoted(data: bytes) -> str:
+    return excerpt(data[:2000].decode(errors="replace"), 200) or "(nothing)"
+
+
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None)

@@ -1,0 +1,100 @@
+"""The server behind `tools_url`. Each trial gets a URL that cannot be guessed and that dies with the trial."""
+
+import secrets
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from threading import Thread
+from typing import Any
+
+from pydantic_core import to_json
+
+from tracemine import limits
+from tracemine.agents.connection import TOO_BIG, CallError, parse_json
+from tracemine.agents.recordings import NOT_RECORDED, Playback
+from tracemine.agents.replies import read_call
+from tracemine.config import AgentSettings
+from tracemine.errors import InputError
+
+
+class ReplayServer(ThreadingTCPServer):
+    allow_reuse_address = True
+    daemon_threads = True
+    request_queue_size = 1024
+
+    def __init__(self, settings: AgentSettings) -> None:
+        host = settings.replay_host
+        try:
+            super().__init__((host, settings.replay_port), _Handler)
+        except OSError as error:
+            raise InputError(
+                f"The replay server cannot listen on {host}:{settings.replay_port}: {error.strerror}."
+                " Change replay_host or replay_port under [agent]."
+            ) from None
+        self._url = (settings.replay_url or f"http://{host}:{self.server_address[1]}").rstrip("/")
+        self.playbacks: dict[str, Playback] = {}
+        Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def add(self, playback: Playback) -> str:
+        """Return the URL at which it is now served."""
+        token = secrets.token_urlsafe(24)
+        self.playbacks[token] = playback
+        return f"{self._url}/{token}"
+
+    def remove(self, url: str) -> None:
+        self.playbacks.pop(_token(url), None)
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """An agent that hangs up is no news; its trial will say what became of it."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ReplayServer
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        try:
+            asked = read_call(parse_json(self._body()))
+        except (CallError, ValueError) as error:
+            self.close_connection = True
+            return self._answer(400, {"error": f'expected {{"name": ..., "args": ...}}, but the agent {error}'})
+        if (playback := self.server.playbacks.get(_token(self.path))) is None:
+            return self._answer(404, {"error": "no trial is running at this URL"})
+        call = playback.serve(asked.name, asked.args, asked.agent)
+        served = {"result": call.result} if call.error is None else {"error": call.error}
+        return self._answer(404 if call.error == NOT_RECORDED else 200, served)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The trial keeps the record."""
+
+    def _body(self) -> bytes:
+        if "chunked" not in self.headers.get("Transfer-Encoding", "").lower():
+            return self._read(int(self.headers.get("Content-Length", 0)), limits.REPLY_BYTES)
+        # Node's http module and Java's clients send a body in chunks unless told its length.
+        body = bytearray()
+        while size := int(self.rfile.readline(100).partition(b";")[0], 16):
+            body += self._read(size, limits.REPLY_BYTES - len(body))
+            self.rfile.readline(100)
+        self.rfile.readline(100)
+        return bytes(body)
+
+    def _read(self, size: int, room: int) -> bytes:
+        if not 0 <= size <= room:
+            raise CallError(TOO_BIG)
+        return self.rfile.read(size)
+
+    def _answer(self, status: int, document: dict[str, Any]) -> None:
+        body = to_json(document, inf_nan_mode="null")
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def _token(url: str) -> str:
+    return url.rstrip("/").rpartition("/")[2]

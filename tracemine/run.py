@@ -1,0 +1,97 @@
+"""Running cases: play each trial, grade it, store it, and queue its scores."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tracemine import push
+from tracemine.config import Project
+from tracemine.errors import InputError, UnfinishedError
+from tracemine.models.case import Case
+from tracemine.models.run import Run
+from tracemine.runner.harness import open_harness
+from tracemine.runner.plan import Options, plan_run
+from tracemine.runner.recorder import Recorder
+from tracemine.runner.schedule import Listener, Schedule
+from tracemine.store import runs
+from tracemine.store.database import open_database, transaction
+from tracemine.store.locks import try_lock
+from tracemine.store.runs import Plan
+
+if TYPE_CHECKING:
+    from tracemine.judge.estimate import Estimate
+    from tracemine.judging import Judge
+
+__all__ = ["Listener", "Options", "Ran", "preview", "run"]
+
+
+@dataclass(frozen=True)
+class Ran:
+    run: Run
+    judge: "Judge | None"
+    stopped: str | None = None
+    """Why the run could not finish. What it had done is stored, and it can be resumed."""
+
+
+def run(project: Project, options: Options, listener: Listener | None = None) -> Ran:
+    """Do a run, or the rest of one. Anything wrong with the cases or the set-up is raised before the first call."""
+    listener = listener or Listener()
+    with open_database(project.state, "history") as db:
+        planned, plan, resumed = plan_run(project, db, options)
+        if planned.finished_at:
+            listener.note(f"Run {planned.id} is finished, so there is nothing to resume.")
+            return Ran(planned, None)
+        cases, asked = [case for case, _ in plan], planned.options
+        plays, batch = not asked.get("regrade"), options.batch or asked["batch"]
+        judge = _judge(project, cases, options.max_cost, plays)
+        harness = open_harness(project, cases, options.tools or asked["tools"], judge, plays=plays, batch=batch)
+        with harness as ready, _sole_owner(project, planned):
+            if not resumed:
+                planned = planned.model_copy(update={"judge_version": judge and judge.version})
+                runs.start_run(db, planned, plan)
+            try:
+                with closing(Recorder(project, db, planned)) as recorder:
+                    Schedule(db, ready, recorder, plan, listener).work(options.concurrency)
+            except UnfinishedError as error:
+                return Ran(planned, judge, str(error))
+            except KeyboardInterrupt:
+                if judge:
+                    judge.models.stop("Interrupted.")
+                raise
+            with transaction(db):
+                finished = runs.finish_run(db, planned.id)
+                push.queue_run_end(db, project, finished)
+            return Ran(finished, judge)
+
+
+def preview(project: Project, options: Options) -> tuple[Plan, "Estimate"]:
+    """Return what a run would do and what its judge may cost, calling nothing."""
+    from tracemine.judging import Judge
+
+    with open_database(project.state, "history") as db:
+        planned, plan, _ = plan_run(project, db, options)
+        done = Counter(case_id for case_id, _ in runs.get_outcomes(db, planned.id))
+    left = [(case, trials - done[case.id]) for case, trials in plan if trials > done[case.id]]
+    return left, Judge(project).estimate(left, options.batch or planned.options["batch"])
+
+
+def _judge(project: Project, cases: list[Case], max_cost: float | None, plays: bool) -> "Judge | None":
+    if not any((plays and case.user) or any(part.rubric for part in case.parts) for case in cases):
+        return None
+    from tracemine.judging import Judge
+
+    judge = Judge(project, max_cost)
+    judge.require_credentials()
+    return judge
+
+
+@contextmanager
+def _sole_owner(project: Project, planned: Run) -> Iterator[None]:
+    path = project.state / f"run-{planned.id}.lock"
+    with try_lock(path) as held:
+        if not held:
+            raise InputError(f"Run {planned.id} is still going in another process. Wait for it, or stop it first.")
+        yield
+    path.unlink(missing_ok=True)

@@ -1,0 +1,69 @@
+"""Keeping each trial as it ends, together with the scores that Langfuse is owed for it."""
+
+import time
+from collections import Counter
+from threading import Lock
+
+from tracemine import push
+from tracemine.config import Project
+from tracemine.models.case import Case
+from tracemine.models.run import Run, Trial
+from tracemine.store import runs
+from tracemine.store.database import Database, transaction
+
+_COMMITS_AT_ONCE = 100
+_COMMITS_A_SECOND = 200
+
+
+class Recorder:
+    """Thread-safe.
+
+    A trial is committed before its worker begins another. Only when trials end by the hundreds a second, so that
+    committing would cost more than they do, they wait for the next `flush`.
+    """
+
+    def __init__(self, project: Project, db: Database, run: Run) -> None:
+        self.run = run
+        self.tally = Counter(runs.get_outcomes(db, run.id).values())
+        self._project, self._db = project, db
+        self._lock = Lock()
+        self._waiting: list[tuple[Case, Trial]] = []
+        self._began, self._commits = time.monotonic(), 0
+        self._model_named = self._closed = False
+
+    def add(self, case: Case, trial: Trial) -> None:
+        with self._lock:
+            self._waiting.append((case, trial))
+            self.tally[trial.outcome] += 1
+            if self._commits < _COMMITS_AT_ONCE + _COMMITS_A_SECOND * (time.monotonic() - self._began):
+                self._commits += 1
+                self._commit()
+
+    def add_unjudged(self, case: Case, trial: Trial) -> None:
+        with self._lock:
+            if not self._closed:
+                runs.save_unjudged(self._db, trial)
+
+    def flush(self) -> None:
+        with self._lock:
+            self._commit()
+
+    def close(self) -> None:
+        """Commit what waits, and let no worker that is still going touch the database again."""
+        with self._lock:
+            try:
+                self._commit()
+            finally:
+                self._closed = True
+
+    def _commit(self) -> None:
+        if self._closed or not self._waiting:
+            return
+        trials = [trial for _, trial in self._waiting]
+        with transaction(self._db):
+            runs.save_trials(self._db, trials)
+            push.queue_trials(self._db, self._project, self.run, self._waiting)
+            if not self._model_named and (models := [t.reply.model for t in trials if t.reply and t.reply.model]):
+                runs.name_model(self._db, self.run.id, models[0])
+                self._model_named = True
+        self._waiting.clear()
