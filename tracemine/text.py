@@ -32,6 +32,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def dollars(value: float | None) -> str:
+    return "-" if value is None else f"${value:,.2f}" if value >= 1 else f"${value:.4f}"
+
+
 def decoded(value: Any) -> Any:
     """Return the object or array that a string spells in JSON. Anything else, `41822` included, stays as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tracemine.compare import Comparison
-from tracemine.report.run import Line, dollars, seconds
-from tracemine.text import count, excerpt
+from tracemine.report.run import Line, seconds
+from tracemine.text import count, dollars, excerpt
 
 _APART = {
     "added": "new",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from tracemine import redact
+from tracemine import push, redact
 from tracemine.compare import Comparison, compare
 from tracemine.config import Project
 from tracemine.history import History, history
@@ -17,6 +17,8 @@ from tracemine.store.database import open_database
 from tracemine.summary import Summary, summarise
 
 _TREND_RUNS = 30
+_Key = tuple[str, int]
+"""A case's id and a trial's number."""
 
 
 class ShownTrial(NamedTuple):
@@ -52,14 +54,17 @@ def gather(project: Project, reference: str | None) -> Contents:
         trials = {(trial.case_id, trial.number): trial for trial in runs.get_trials(db, run_id)}
     summary, trend = summarise(project, run_id), history(project, _TREND_RUNS, until=run_id)
     ordered = sorted(summary.totals.cases, key=lambda result: result.tally.rate)
-    shown = [_shown(project, cases[result.id], result, trials) for result in ordered]
+    links = push.trial_links(project, run_id)
+    shown = [_shown(project, cases[result.id], result, trials, links) for result in ordered]
     summary = replace(summary, totals=Totals([case.result for case in shown]))
     earlier = "baseline" if (project.golden / "baseline.json").exists() else trend.points[-2:][0].run.id
     comparison = None if earlier == run_id else compare(project, earlier, run_id)
     return Contents(summary, shown, trend, comparison, _setup(summary, list(cases.values()), list(trials.values())))
 
 
-def _shown(project: Project, case: Case, result: CaseResult, trials: dict[tuple[str, int], Trial]) -> ShownCase:
+def _shown(
+    project: Project, case: Case, result: CaseResult, trials: dict[_Key, Trial], links: dict[_Key, str]
+) -> ShownCase:
     redactor = redact.beyond_case(project.settings.redact, case)
     shown = []
     for outcome in result.trials:
@@ -71,7 +76,8 @@ def _shown(project: Project, case: Case, result: CaseResult, trials: dict[tuple[
         verdicts = [{**verdict.model_dump(), "reason": redactor.redact(verdict.reason)} for verdict in trial.verdicts]
         messages = [redactor.redact_model(message) for message in trial.messages]
         outcome = outcome._replace(reason=redactor.redact(outcome.reason))
-        shown.append(ShownTrial(outcome, messages, verdicts, redactor.redact(trial.state_after), None))
+        state = redactor.redact(trial.state_after)
+        shown.append(ShownTrial(outcome, messages, verdicts, state, links.get((case.id, trial.number))))
     return ShownCase(case, CaseResult(case.id, result.terms, [trial.result for trial in shown]), shown)
 
 

@@ -8,7 +8,7 @@ from tracemine.models.verdict import ERROR
 from tracemine.stats.intervals import Interval
 from tracemine.stats.totals import Totals
 from tracemine.summary import Summary
-from tracemine.text import count, excerpt
+from tracemine.text import count, dollars, excerpt
 
 Line = tuple[str, str | None]
 """Text and its colour."""
@@ -101,7 +101,3 @@ def span(interval: Interval) -> str:
 
 def seconds(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f} s"
-
-
-def dollars(value: float | None) -> str:
-    return "-" if value is None else f"${value:.2f}" if value >= 1 else f"${value:.4f}"

@@ -4,9 +4,9 @@ from rich.table import Table
 from rich.text import Text
 
 from tracemine.history import History, Point
-from tracemine.report.run import commit, dollars, fault_words, first_fault, seconds
+from tracemine.report.run import commit, fault_words, first_fault, seconds
 from tracemine.report.terminal import displayable
-from tracemine.text import excerpt
+from tracemine.text import dollars, excerpt
 
 _BAR = 10
 

@@ -1,0 +1,72 @@
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.scripted_runs import run, set_up
+from tests.support import tracemine
+
+HOSTILE = "<script>x</script> | [a](http://127.0.0.1) ![b](c) \x1b[2J [/INST] ]]>"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = set(), ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(autouse=True)
+def two_runs():
+    set_up(
+        {
+            "fine": {},
+            "broke": {"equals": "right", "must_include": []},
+            "down": {},
+            "known": {"known_failing": True},
+            HOSTILE: {},
+        }
+    )
+    script = {"fine": "p", "broke": "p", "down": "p", "known": "f", HOSTILE: "p"}
+    run(script)
+    call = {"name": "look", "result": {"first_name": "Zelmira", "email": "zq81@gmail.com"}}
+    leaky = {"output": "Hello Zelmira", "tool_calls": [call], "prompt_version": "v7"}
+    assert "\x1b" not in run(script | {"broke": [leaky], "down": "e", HOSTILE: [{"output": HOSTILE}]}).out
+
+
+@pytest.mark.parametrize("form", ["html", "markdown", "junit"])
+def test_no_report_holds_what_live_tools_returned_or_a_control_code(form):
+    text = tracemine("report", "--format", form).out
+    assert "the answer is" in text
+    assert not [leak for leak in ("Zelmira", "zq81", "\x1b") if leak in text]
+
+
+def test_the_page_stands_alone_and_shows_text_as_text(project):
+    tracemine("report", "--output", "out/report.HTML")
+    page = Page((project / "out/report.HTML").read_text(encoding="utf-8"))
+    assert "svg" in page.tags and not page.tags & {"script", "img", "link", "a"}
+    for part in ("<script>x</script>", "1/5 pass", "regressed", "the agent is down", "v7", "max_tool_calls 12"):
+        assert part in page.text
+
+
+def test_markdown_shows_text_as_text():
+    page = Page(MarkdownIt().enable("table").render(tracemine("report").out))
+    assert "table" in page.tags and not page.tags & {"script", "img", "a"}
+    assert "<script>x</script> | [a](http://127.0.0.1)" in page.text
+
+
+def test_junit_tells_failures_errors_and_known_bugs_apart(project):
+    tracemine("report", "-o", "junit.xml")
+    suite = ElementTree.parse(project / "junit.xml").find("testsuite")
+    assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["5", "2", "1", "1"]
+
+
+def test_an_unknown_format_is_refused():
+    assert "--format" in tracemine("report", "-o", "report.pdf", code=2).err
