@@ -56,9 +56,15 @@ def final_verdict(verdicts: Sequence[Verdict]) -> tuple[Outcome, str, str]:
     """Return a trial's outcome, its grader and the reason. A failure stands even if another check could not be made."""
     if faults := [verdict for verdict in verdicts if verdict.outcome != "pass"]:
         first = min(faults, key=lambda verdict: (verdict.outcome != "fail", verdict.graded_by != DETERMINISTIC))
-        place = f"turn {first.turn}: " if first.turn else f"checkpoint {first.checkpoint}: " if first.checkpoint else ""
-        return first.outcome, first.graded_by if first.outcome == "fail" else ERROR, place + first.reason
+        return first.outcome, first.graded_by if first.outcome == "fail" else ERROR, place_of(first) + first.reason
     if judged := [verdict for verdict in verdicts if verdict.graded_by != DETERMINISTIC]:
         last_word = min(judged, key=lambda verdict: verdict.graded_by != HUMAN)
         return "pass", last_word.graded_by, last_word.reason
     return "pass", DETERMINISTIC, ""
+
+
+def place_of(verdict: Verdict) -> str:
+    """Return the words that lead in a verdict on one turn or one checkpoint."""
+    if verdict.turn:
+        return f"turn {verdict.turn}: "
+    return f"checkpoint {verdict.checkpoint}: " if verdict.checkpoint else ""

@@ -10,6 +10,7 @@ from tracemine.models.case import Case
 from tracemine.models.run import Run, Trial
 from tracemine.models.verdict import DETERMINISTIC, ERROR, HUMAN
 from tracemine.store.database import Database, transaction
+from tracemine.store.results import find_run
 
 Plan = Sequence[tuple[Case, int]]
 """The cases of a run, each with its number of trials."""
@@ -94,6 +95,25 @@ def get_trials(db: Database, run_id: str, case_id: str | None = None) -> list[Tr
         Trial.model_validate_json(record).model_copy(update={"outcome": outcome, "graded_by": by, "reason": reason})
         for record, outcome, by, reason in rows
     ]
+
+
+def find_trial(db: Database, run: str | None, case_id: str, number: int | None) -> tuple[Run, Case, Trial]:
+    """Return a trial of a case: by default from the latest run that has one, and the first that did not pass."""
+    row = db.execute(
+        """SELECT id, body FROM runs JOIN run_cases ON id = run_id JOIN case_versions ON hash = case_hash
+           WHERE case_id = :case AND (:run IS NULL OR id = :run)
+             AND EXISTS (SELECT 1 FROM trials WHERE trials.run_id = id AND trials.case_id = :case)
+           ORDER BY started_at DESC""",
+        {"case": case_id, "run": run and find_run(db, run)},
+    ).fetchone()
+    if row is None:
+        where = f"Run {run} has no" if run else "No run has a"
+        raise InputError(f"{where} trial of the case {case_id}. Check the id, or run the case with `tracemine run`.")
+    trials = [trial for trial in get_trials(db, row["id"], case_id) if number in (None, trial.number)]
+    if not trials:
+        raise InputError(f"Run {row['id']} has no trial {number} of {case_id}. Leave the number out to see one it has.")
+    trial = min(trials, key=lambda trial: trial.outcome == "pass")
+    return get_run(db, row["id"]), Case.model_validate_json(row["body"]), trial
 
 
 def get_unjudged(db: Database, run_id: str) -> list[Trial]:
