@@ -32,8 +32,10 @@ def import_(
     from tracemine.errors import Exit, InputError
     from tracemine.ingest import import_files
     from tracemine.text import count
+    from tracemine.triage import refresh
 
-    imported = import_files(load_project(), files)
+    project = load_project()
+    imported = import_files(project, files)
     for problem in imported.problems[:_PROBLEMS_SHOWN]:
         note(problem, "yellow")
     if imported.bad_rows > _PROBLEMS_SHOWN:
@@ -42,6 +44,7 @@ def import_(
         note(f"Left out {count(len(imported.trials), 'trace')} of tracemine's own runs.")
     if not (imported.traces or imported.scores or imported.trials):
         raise InputError("Nothing could be imported. The formats that `import` reads are listed in docs/traces.md.")
+    refresh(project)
     traces, changed = len(imported.traces), len(imported.changed)
     if as_json:
         counts = {name: getattr(imported, name) for name in ("observations", "scores", "bad_rows", "problems")}

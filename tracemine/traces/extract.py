@@ -1,7 +1,7 @@
 """From any tree of observations to the conversation that it records.
 
-tree.py orders the rows, dialects/ reads their payloads, ends.py finds the request and the answer, and timeline.py
-what lies between. No rule names a framework.
+tree.py orders the rows, dialects/ reads their payloads, opening.py finds the request, answer.py the answer, and
+timeline.py what lies between. No rule names a framework.
 """
 
 import re
@@ -12,21 +12,17 @@ from typing import Any
 from tracemine.config import PullSettings
 from tracemine.models.conversation import Message, ToolCall
 from tracemine.models.trace import Observation, Trace
-from tracemine.text import as_text
+from tracemine.traces.answer import find_answer
 from tracemine.traces.calls import finished, paired
-from tracemine.traces.dialects import read_preamble
-from tracemine.traces.dialects.envelopes import definitions
-from tracemine.traces.dialects.parts import Call, Definition, Part, Said, label
-from tracemine.traces.ends import find_answer, find_opening, is_running
+from tracemine.traces.dialects.parts import Call, Part, Said, label
+from tracemine.traces.facts import facts, preamble
+from tracemine.traces.opening import find_opening
 from tracemine.traces.overrides import overridden
 from tracemine.traces.timeline import find_timeline
 from tracemine.traces.tree import Step, in_order
-from tracemine.traces.values import first
 
-_LABELS = ("project_id", "environment", "user_id", "session_id", "release")
-_TOOL_LISTS = ("gen_ai.tool.definitions", "ai.prompt.tools")
 _HANDOFF = re.compile(r"(?:transfer|transfer_back|handoff|hand_off)_to_(.+)")
-_CUT_OFF = re.compile(r"""reasons?\\?["']: ?\[?\\?["'](?:length|max_tokens|max_output_tokens)\b""", re.IGNORECASE)
+_CHORE = re.compile(r"title|judge|evaluat|guard|moderat|suggest|follow.?up|classif|intent|sentiment", re.IGNORECASE)
 
 
 def extract(observations: Sequence[Observation], settings: PullSettings) -> Trace:
@@ -34,6 +30,7 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
     steps = in_order(observations)
     generations = _generations(steps)
     own = [step for step in generations if not step.tool]
+    own = [step for step in own if not _is_chore(step)] or own
     last = next((step for step in reversed(own) if step.output or step.spoke or step.row.level == "ERROR"), None)
     around = last.lineage()[:-1] if last else _outer_steps(steps)
 
@@ -50,32 +47,26 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
     history, request, parts = overridden(settings, steps, history, request, parts, found_in)
 
     agents = [agent for agent, _ in groupby(step.agent for step in own if step.agent)]
-    several = (
-        len({step.agent for step in generations} | {p.agent for p in parts if isinstance(p, Call) and p.agent}) > 1
-    )
-    earlier = _messages(history, several)
+    callers = {part.agent for part in parts if isinstance(part, Call)} | {step.agent for step in generations}
+    name_agents = len(callers - {None}) > 1
+    earlier = _messages(history, name_agents)
     asked = [Said("user", request)] if request is not None else []
-    system, tools = _preamble([*own[:1], *own[-1:], *(own[0].lineage()[:-1] if own else steps[:1])])
-    rows = [step.row for step in steps]
+    system, tools = preamble([*own[:1], *own[-1:], *(own[0].lineage() if own else steps[:1])])
     return Trace(
-        id=rows[0].trace_id,
-        started_at=(started_at := min(row.started_at for row in rows)),
-        name=next((row.trace_name for row in rows if row.trace_name), rows[0].name),
-        **{name: next(filter(None, (getattr(row, name) for row in rows)), None) for name in _LABELS},
-        tags=tuple(dict.fromkeys(tag for row in rows for tag in row.tags)),
-        messages=(*earlier, *_messages([*asked, *parts], several)),
+        messages=(*earlier, *_messages([*asked, *parts], name_agents)),
         inherited=len(earlier),
         system=system,
         tool_definitions=tools,
         handoffs=_handoffs(parts) or tuple(agents[1:]),
         found_in=found_in,
-        model=next((step.row.model for step in (*reversed(own), *steps) if step.row.model), None),
-        **{name: _total(steps, name) for name in ("input_tokens", "output_tokens", "cost")},
-        seconds=max(((row.ended_at - started_at).total_seconds() for row in rows if row.ended_at), default=None),
-        errors=_errors(steps),
-        cut_off=bool(last and _CUT_OFF.search(f"{last.row.output} {last.attributes or ''}")),
-        complete=not any(is_running(step) or _is_orphan(step) for step in steps),
+        **facts(steps, last),
     )
+
+
+def _is_chore(generation: Step) -> bool:
+    """Tell a call that names, grades or screens the conversation from one that takes part in it."""
+    parent = generation.parent
+    return bool(_CHORE.search(generation.name) or (parent and parent.parent and _CHORE.search(parent.name)))
 
 
 def _generations(steps: list[Step]) -> list[Step]:
@@ -85,7 +76,7 @@ def _generations(steps: list[Step]) -> list[Step]:
     for step in found:
         if step.row.output is not None or step.spoke:
             parent = step.parent
-            while parent and parent not in wrappers and parent.type != "TOOL":
+            while parent and parent not in wrappers and parent.type not in ("TOOL", "AGENT"):
                 wrappers.add(parent)
                 parent = parent.parent
     return [step for step in found if step not in wrappers]
@@ -112,49 +103,9 @@ def _messages(parts: Iterable[Part], name_agents: bool) -> list[Message]:
     return [Message(role=role, content=text, tool_calls=tuple(calls)) for role, text, calls in drafts]
 
 
-def _preamble(steps: list[Step]) -> tuple[str | None, tuple[Any, ...]]:
-    """Return the system prompt and the tool definitions, each from the first of these steps that has it."""
-    system, tools = None, ()
-    for step in dict.fromkeys(steps):
-        parts = [*step.heard, *definitions(first(step.attributes, _TOOL_LISTS))]
-        for place in (None if step.heard else step.input, step.row.metadata):
-            parts += read_preamble(place) if isinstance(place, dict) else []
-        if isinstance(step.output, dict) and step.output.get("object") == "response":
-            parts += read_preamble(step.output)
-        parts += read_preamble({"system": step.attributes.get("gen_ai.system_instructions")}) if step.attributes else []
-        prompts = dict.fromkeys(part.text for part in parts if isinstance(part, Said) and part.role == "system")
-        system = system or "\n\n".join(prompts) or None
-        tools = tools or tuple({as_text(p.tool): p.tool for p in parts if isinstance(p, Definition)}.values())
-    return system, tools
-
-
 def _handoffs(parts: list[Part]) -> tuple[str, ...]:
     return tuple(
         (isinstance(part.args, dict) and label(part.args, ("agent_name", "agent"))) or found[1]
         for part in parts
         if isinstance(part, Call) and (found := _HANDOFF.fullmatch(part.name))
     )
-
-
-def _total(steps: list[Step], name: str) -> Any:
-    """Return the sum of a figure, leaving out a step whose own figure covers those inside it."""
-    total = 0
-    covering: set[Step | None] = set()
-    for step in reversed(steps):
-        if step in covering:
-            covering.add(step.parent)
-        elif amount := getattr(step.row, name):
-            total += amount
-            covering.add(step.parent)
-    return total or None
-
-
-def _errors(steps: list[Step]) -> tuple[str, ...]:
-    failed = [step for step in steps if step.row.level == "ERROR" and step.type != "TOOL" and not step.tool]
-    # One exception marks every step that it passes through.
-    named = {step.row.status_message or step.name: step for step in failed}
-    return tuple(f"{step.name}: {step.row.status_message or 'failed'}" for step in named.values())
-
-
-def _is_orphan(step: Step) -> bool:
-    return not step.row.is_root and (step.parent is None or step.parent.row.id != step.row.parent_id)

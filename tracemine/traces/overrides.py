@@ -7,15 +7,14 @@ from tracemine.errors import InputError
 from tracemine.text import as_text
 from tracemine.traces.calls import paired
 from tracemine.traces.dialects import read_parts
-from tracemine.traces.dialects.parts import Call, Part, Result, Said, call
-from tracemine.traces.ends import last_words, text_at, user_turns
+from tracemine.traces.dialects.parts import Call, Part, Said, call, last_words, user_turns
 from tracemine.traces.tree import Step
-from tracemine.traces.values import first, unpacked
+from tracemine.traces.values import unpacked
 
 _PARTS = ("request", "answer", "history", "tool_calls")
 
 
-def document(steps: list[Step]) -> dict[str, Any]:
+def _document(steps: list[Step]) -> dict[str, Any]:
     """Return what an expression searches: the root's fields, and those of each step under `observations`."""
     rows = [
         {"name": s.name, "type": s.row.type, "input": s.input, "output": s.output, "metadata": s.row.metadata}
@@ -39,9 +38,8 @@ def overridden(
     if "history" in found:
         history = paired(read_parts(unpacked(found["history"]), "user"))
     if "request" in found:
-        messages = read_parts(found["request"], "user")
-        turns = user_turns(messages)
-        request = text_at(messages, turns[-1]) if turns else as_text(found["request"])
+        turns = user_turns(read_parts(found["request"], "user"))
+        request = turns[max(turns)] if turns else as_text(found["request"])
     answer = last_words(parts)
     if "tool_calls" in found:
         parts = [*_calls(unpacked(found["tool_calls"])), *([Said("assistant", answer)] if answer else [])]
@@ -56,7 +54,7 @@ def _search(name: str, expression: str, steps: list[Step]) -> Any:
     from jmespath.exceptions import JMESPathError, JMESPathTypeError
 
     try:
-        return jmespath.search(expression, document(steps))
+        return jmespath.search(expression, _document(steps))
     except (JMESPathTypeError, TypeError):
         return None  # This trace has another shape than the expression expects.
     except JMESPathError as error:
@@ -64,11 +62,6 @@ def _search(name: str, expression: str, steps: list[Step]) -> Any:
 
 
 def _calls(value: Any) -> list[Part]:
-    parts: list[Part] = []
-    for item in value if isinstance(value, list) else [value]:
-        read = call(item) or read_parts(item, "assistant")
-        if len(read) == 1 and isinstance(read[0], Call) and isinstance(item, dict):
-            outcome = first(item, ("error", "result", "output"))
-            read[0].result = read[0].result if outcome is None else Result(outcome, failed=bool(item.get("error")))
-        parts += read
-    return [part for part in paired(parts) if isinstance(part, Call)]
+    items = value if isinstance(value, list) else [value]
+    parts = paired(part for item in items for part in read_parts(item, "assistant") or call(item))
+    return [part for part in parts if isinstance(part, Call)]

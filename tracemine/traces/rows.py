@@ -14,7 +14,7 @@ from tracemine.errors import InputError
 from tracemine.models.base import explain
 from tracemine.models.trace import Observation, Score, trace_row_id
 from tracemine.text import as_text
-from tracemine.traces.values import first, storable, unpacked
+from tracemine.traces.values import first, load_json, storable, unpacked
 
 Row = dict[str, Any]
 
@@ -116,7 +116,7 @@ def _observation(fields: Row) -> Observation:
             status_message=get("statusmessage"),
             input=as_text(fields["input"]) if "input" in fields else None,
             output=as_text(fields["output"]) if "output" in fields else None,
-            metadata=unpacked(get("metadata")) or None,
+            metadata=_metadata(get("metadata")),
             model=first(fields, ("model", "providedmodelname")),
             input_tokens=_tokens(usage, "input", get("inputusage") or get("prompttokens")),
             output_tokens=_tokens(usage, "output", get("outputusage") or get("completiontokens")),
@@ -198,6 +198,11 @@ def _written_time(text: str) -> datetime:
     except ValueError:
         # The v3 batch export wraps each time in quotes of its own.
         return datetime.fromisoformat(_YEAR_FIRST.sub(r"\1-\2-\3", text.strip('" ').removesuffix(" UTC")))
+
+
+def _metadata(value: Any) -> Any:
+    """Return metadata as JSON values within the nesting limit, whichever parser it came from."""
+    return (unpacked(value) if isinstance(value, str) else value and load_json(to_json(value, fallback=str))) or None
 
 
 def _mapping(value: Any) -> Row:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from tracemine.traces.calls import Ledger, paired
-from tracemine.traces.dialects.parts import Call, Part, Result, Said
-from tracemine.traces.ends import Opening, text_at, user_turns
+from tracemine.traces.dialects.parts import Call, Part, Result, Said, is_reply, last_words, user_turns
+from tracemine.traces.opening import Opening
 from tracemine.traces.tool_spans import match_spans
-from tracemine.traces.tree import Step
+from tracemine.traces.tree import Step, within
 
 
 @dataclass
@@ -22,26 +22,28 @@ def find_timeline(steps: list[Step], generations: list[Step], around: list[Step]
     """Return the calls, the text beside them and any further turns. `around` may retell the run in their output."""
     teller = next((step for step in around if step.spoke), None)
     retold = (teller and _after_request(teller.spoke, opening)) or opening.rest
-    # In a graph of agents, one agent's words reach the next as a user message under its name.
-    names = {step.name for step in steps}
-    retold = [Said("assistant", p.text) if isinstance(p, Said) and p.speaker in names else p for p in retold]
+    if user_turns(retold):
+        # A user message that a step inside the run produced is the program prompting itself.
+        inner = [s for s in within(steps, around[:1]) - {teller} if s.parent and s.type in ("SPAN", "CHAIN", "AGENT")]
+        made = {text for step in inner for text in user_turns(step.spoke).values()}
+        retold = [part for part in retold if not (isinstance(part, Said) and part.role == "user" and part.text in made)]
     has_calls = any(isinstance(part, Call) for part in retold)
     if user_turns(retold) and (has_calls or not any(step.type == "TOOL" for step in steps)):
-        return _from_transcript(steps, paired(retold), f"output of {teller}" if teller else "input")
+        return _from_transcript(steps, paired(retold), f"output of {teller}" if teller else f"input of {opening.step}")
     return _Assembly(steps, opening, retold).run(generations)
 
 
 def _after_request(parts: list[Part], opening: Opening) -> list[Part]:
     """Return an output without the history and request that it may repeat."""
-    earlier = sum(text_at(opening.history, index) == opening.request for index in user_turns(opening.history))
     turns = user_turns(parts)
-    if turns and not any(isinstance(part, Call) for part in parts[: turns[0]]):
-        repeats = [index for index in turns if text_at(parts, index) == opening.request]
-        if repeats and (turns[0] < 2 or opening.history):
-            return parts[repeats[min(earlier, len(repeats) - 1)] + 1 :]
-        if all(isinstance(part, Said) and part.role == "system" for part in parts[: turns[0]]):
-            return parts[turns[-1] + 1 :]
-    return parts
+    if not turns:
+        return parts
+    greeting = [part for part in parts[: min(turns)] if is_reply(part)]
+    if greeting and greeting[0] not in opening.history:
+        return parts
+    repeats = [index for index, text in turns.items() if text == opening.request] or [max(turns)]
+    earlier = list(user_turns(opening.history).values()).count(opening.request or "")
+    return parts[(repeats[-1] if repeats[-1] == max(turns) else repeats[min(earlier, len(repeats) - 1)]) + 1 :]
 
 
 def _from_transcript(steps: list[Step], parts: list[Part], source: str) -> Timeline:
@@ -73,9 +75,16 @@ class _Assembly:
         self.reply: str | None = None
         """What the model last said, until it is known whether the user saw it."""
         self.replies: set[str] = set()
-        self.later_turns = {text_at(retold, index) for index in user_turns(retold)}
-        # A request logged on an enclosing step is the only one, and later user messages are the program's prompts.
-        self.may_continue = " of generation " in opening.found_in.get("request", "")
+        self.later_turns = set(user_turns(retold).values())
+        asker = opening.step
+        self.answering = within(steps, [asker] if asker else [])
+        """The steps that serve the first request. A user message that is new there is the program's own prompt."""
+        twins = [
+            s
+            for s in steps
+            if asker and asker.type != "GENERATION" and (s.parent, s.name) == (asker.parent, asker.name)
+        ]
+        self.in_turn_spans = within(steps, twins)
 
     def run(self, generations: list[Step]) -> Timeline:
         for part in paired(self.opening.history):
@@ -99,24 +108,28 @@ class _Assembly:
         """Take results, calls that no output showed, and a new user turn from a model's input."""
         parts = self.ledger.recap(step.heard)
         turns = user_turns(parts)
-        if turns and not is_first and not step.tool and self._is_new_turn(step, text := text_at(parts, turns[-1])):
+        last = max(turns, default=-1)
+        if turns and not is_first and not step.tool and self._is_new_turn(step):
             reply = [Said("assistant", self.reply)] if self.reply else []
-            self.placed.setdefault(step, []).extend([*reply, Said("user", text)])
-            self.asked, self.reply = text, None
-        self._place(step, parts[turns[-1] + 1 :] if turns else parts, "generations")
+            self.placed.setdefault(step, []).extend([*reply, parts[last]])
+            self.asked, self.reply = turns[last], None
+        self._place(step, parts[last + 1 :], "generations")
 
-    def _is_new_turn(self, step: Step, text: str) -> bool:
-        if text in self.later_turns and user_turns(step.heard)[-1] == len(step.heard) - 1:
-            return True
-        spoken = [part for part in step.heard if not isinstance(part, Said) or part.role != "system"]
-        before = [part for part in spoken if isinstance(part, Said | Call | Result)][-2:]
-        follows_reply = len(before) == 2 and text_at(before, 0) == self.reply and text_at(before, 1) == text
-        return self.may_continue and follows_reply and text not in self.replies
+    def _is_new_turn(self, step: Step) -> bool:
+        turns = user_turns(step.heard)
+        text = turns[last := max(turns)]
+        if any(isinstance(part, Call | Result) for part in step.heard[last:]):
+            return False
+        if step in self.answering:
+            return text in self.later_turns
+        follows_reply = self.reply is not None and last_words(step.heard[:last]) == self.reply
+        in_new_span = step in self.in_turn_spans and self.reply is not None and text != self.asked
+        return (follows_reply or in_new_span) and text not in self.replies
 
     def _speak(self, step: Step) -> None:
         parts = step.spoke
         if turns := user_turns(parts):
-            parts = parts[turns[-1] + 1 :]
+            parts = parts[max(turns) + 1 :]
         if turns or any(isinstance(part, Result) for part in parts):
             parts = self.ledger.recap(parts)
         self._place(step, [p for p in parts if not (isinstance(p, Call) and self.ledger.is_echo(p))], "generations")

@@ -12,7 +12,7 @@ from tracemine.traces.tree import Step
 from tracemine.traces.values import first, parsed
 
 _DECORATION = re.compile(
-    r"^(?:execute_tool|running tool|(?:ai\.)?tool[ _.]?call|tool|function)[ :./]+"
+    r"^(?:execute_tool|running tool|(?:ai\.)?tool[ _.-]?call|tool|function)[ :./]+"
     r"|\.(?:tool|_use|_?a?run|a?call|execute|invoke|__call__)$",
     re.IGNORECASE,
 )
@@ -38,7 +38,7 @@ def match_spans(steps: list[Step], calls: list[Call]) -> Iterator[tuple[Step, Ca
         if name not in names and (step.type != "TOOL" or _NOT_A_CALL.match(name)):
             continue
         outer = ran.get(step.tool) if step.tool else ran.get(step.parent) if step.parent else None
-        if outer and (outer.name == name or (name not in names and outer.args == _arguments(step.input))):
+        if outer and (outer.name == name or (name not in names and outer.args == _arguments(step))):
             # A second layer of instrumentation around the same run.
             ran[step] = outer
             _add_outcome(outer, step)
@@ -47,7 +47,7 @@ def match_spans(steps: list[Step], calls: list[Call]) -> Iterator[tuple[Step, Ca
             _add_outcome(call, step)
             yield step, call, False
         elif step.type == "TOOL":
-            call = ran[step] = Call(name, _arguments(step.input), _call_id(step), opens_message=True)
+            call = ran[step] = Call(name, _arguments(step), _call_id(step), opens_message=True)
             _add_outcome(call, step)
             yield step, call, True
 
@@ -70,7 +70,7 @@ class _Unmatched:
         if not self._by_arguments:
             for call in self._calls:
                 self._by_arguments.setdefault(identity(call.name, call.args), deque()).append(call)
-        same = self._by_arguments.get(identity(name, _arguments(step.input)))
+        same = self._by_arguments.get(identity(name, _arguments(step)))
         return self._next(same) or self._next(self._queues.get((name, None)))
 
     def _next(self, queue: deque[Call] | None) -> Call | None:
@@ -101,8 +101,9 @@ def _call_id(step: Step) -> str | None:
     return label(metadata, _CALL_IDS) or label(step.attributes, _CALL_IDS)
 
 
-def _arguments(given: Any) -> Any:
+def _arguments(step: Step) -> Any:
     """Return a tool's arguments without what a decorator or a framework wraps them in."""
+    given = step.input
     if isinstance(given, list) and len(given) == 1 and isinstance(given[0], dict):
         given = given[0]
     if not isinstance(given, dict):
@@ -110,13 +111,18 @@ def _arguments(given: Any) -> Any:
     if given.keys() == {"role", "content"} or given.keys() == {"role", "content", "id"}:
         return parsed(given["content"])
     if given.keys() <= _ABOUT_THE_CALL:
+        if isinstance(values := given.get("args"), list) and isinstance(named := given.get("kwargs"), dict):
+            schema = parsed(step.attributes.get("tool.parameters"))
+            names = schema.get("properties", schema) if isinstance(schema, dict) else {}
+            if not values or (isinstance(names, dict) and len(values) <= len(names)):
+                return dict(zip(names or (), values, strict=False)) | named
+            if named:
+                return given
         for key in _HOLDERS:
             held = parsed(given.get(key))
             held = held[0] if isinstance(held, list) and len(held) == 1 else held
             if held and isinstance(held, dict):
                 return held
-        if given.get("kwargs") == {} and not given.get("args"):
-            return {}
     return given
 
 
@@ -125,7 +131,7 @@ def _add_outcome(call: Call, step: Step) -> None:
     if step.row.level == "ERROR":
         told = call.result.value if call.result else None
         call.result = Result(told or step.row.status_message or step.output, failed=True)
-    elif (call.result is None or not (call.id or call.result.failed)) and step.output is not None:
+    elif not (call.result and (call.result.call_id or call.result.failed)) and step.output is not None:
         call.result = _result(step.output)
 
 

@@ -1,14 +1,16 @@
 """A trace's observations as one tree of steps, in the order in which they ran."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 from tracemine.models.trace import Observation, trace_row_id
 from tracemine.text import as_text
-from tracemine.traces.dialects import read_parts
+from tracemine.traces.dialects import read_history, read_parts, read_preamble
 from tracemine.traces.dialects.otel import unflattened
-from tracemine.traces.dialects.parts import Part, Said, label
+from tracemine.traces.dialects.parts import Call, Part, Said, label
+from tracemine.traces.dialects.plain import REQUEST_WORDS, headline
 from tracemine.traces.dialects.prose import react
 from tracemine.traces.values import first, payload, unpacked
 
@@ -18,21 +20,28 @@ _ATTRIBUTES = {
         *("gen_ai.input.messages", "gen_ai.tool.call.arguments", "input.value", "gen_ai.prompt", "ai.prompt.messages"),
         *("ai.prompt", "ai.toolCall.args", "traceloop.entity.input", "gcp.vertex.agent.tool_call_args"),
         *("gcp.vertex.agent.llm_request", "tool_arguments", "lk.function_tool.arguments", "lk.user_input"),
-        *("lk.chat_ctx", "mlflow.spanInputs", "input"),
+        *("lk.chat_ctx", "spring.ai.tool.call.arguments", "mlflow.spanInputs", "input"),
     ),
     "output": (
         *("gen_ai.output.messages", "gen_ai.tool.call.result", "output.value", "gen_ai.completion"),
         *("ai.response.toolCalls", "ai.response.text", "ai.response.object", "ai.toolCall.result"),
         *("traceloop.entity.output", "gcp.vertex.agent.tool_response", "gcp.vertex.agent.llm_response"),
         *("tool_response", "final_result", "lk.function_tool.output", "lk.response.text", "mlflow.spanOutputs"),
-        "output",
+        *("lk.response.function_calls", "spring.ai.tool.call.result", "output"),
     ),
 }
 _PREFIXES = {
     "input": ("llm.input_messages.", "gen_ai.prompt."),
     "output": ("llm.output_messages.", "gen_ai.completion."),
 }
-_TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "lk.function_tool.name")
+_TOOL_NAMES = (
+    "gen_ai.tool.name",
+    "tool.name",
+    "ai.toolCall.name",
+    "lk.function_tool.name",
+    "spring.ai.tool.definition.name",
+)
+_NAMED_A_TOOL = re.compile(r"(?:execute_tool |tool[ _-]?call[ :.]|tool[:./]) *\S", re.IGNORECASE)
 _KINDS = ("openinference.span.kind", "traceloop.span.kind", "langsmith.span.kind", "gen_ai.operation.name")
 _TYPES = {"tool": "TOOL", "execute_tool": "TOOL", "llm": "GENERATION", "chat": "GENERATION"}
 _TYPES |= {"agent": "AGENT", "invoke_agent": "AGENT"}
@@ -48,9 +57,9 @@ class Step:
         self.name = row.name or ""
         self.attributes = _attributes(row.metadata)
         self.type = row.type
-        if self.attributes and self.type in ("SPAN", "CHAIN", "EVENT"):
+        if self.type in ("SPAN", "CHAIN", "EVENT"):
             kind = (label(self.attributes, _KINDS) or "").lower()
-            self.type = "TOOL" if self.tool_name else _TYPES.get(kind, self.type)
+            self.type = "TOOL" if self.tool_name or _NAMED_A_TOOL.match(self.name) else _TYPES.get(kind, self.type)
         self.aside: bool = parent is not None and (parent.aside or self.type in _ASIDES)
         """It scores, screens or searches, and takes no part in the conversation."""
         self.tool: Step | None = parent and (parent if parent.type == "TOOL" else parent.tool)
@@ -75,18 +84,28 @@ class Step:
     @cached_property
     def heard(self) -> list[Part]:
         """The messages in its input. All that a model is sent is a message, even bare text."""
-        parts = read_parts(self.input, "user") or self._flattened("input", "user")
-        if not parts and self.type == "GENERATION" and isinstance(self.input, str):
-            return [Said("user", self.input)]
-        return parts
+        parts = self._messages("input", self.input, "user")
+        if parts or self.type != "GENERATION":
+            return parts
+        if isinstance(self.input, list) and self.input and all(isinstance(item, str) for item in self.input):
+            return [Said("user", self.input[-1])]
+        if isinstance(self.input, dict) and (leaf := headline(self.input, REQUEST_WORDS)):
+            return [*read_preamble(self.input), *read_history(self.input), Said("user", leaf.text)]
+        return [Said("user", self.input)] if isinstance(self.input, str) else []
 
     @cached_property
     def spoke(self) -> list[Part]:
-        """The messages in its output. All that a model returns is a message, even bare text or JSON."""
-        parts = read_parts(self.output, "assistant") or self._flattened("output", "assistant")
-        if not parts and self.type == "GENERATION" and isinstance(self.output, str | int | float):
-            return react([Said("assistant", as_text(self.output))])
-        return parts
+        """The messages in its output. All that a model returns is a message, even bare text."""
+        parts = self._messages("output", self.output, "assistant")
+        if parts or self.type != "GENERATION":
+            return parts
+        output = self.output[0] if isinstance(self.output, list) and len(self.output) == 1 else self.output
+        return react([Said("assistant", as_text(output))]) if isinstance(output, str | int | float) else []
+
+    @property
+    def is_running(self) -> bool:
+        row = self.row
+        return not (row.ended_at or row.output or row.type == "EVENT" or row.id == trace_row_id(row.trace_id))
 
     def lineage(self) -> list["Step"]:
         """Return the steps from the root down to this one."""
@@ -99,11 +118,13 @@ class Step:
         value = payload(logged if logged is not None else first(self.attributes, _ATTRIBUTES[side]))
         return None if value in ("", "null", "None", "undefined") else value
 
-    def _flattened(self, side: str, role: str) -> list[Part]:
-        for prefix in _PREFIXES[side]:
+    def _messages(self, side: str, value: Any, role: str) -> list[Part]:
+        parts = read_parts(value, role)
+        for prefix in _PREFIXES[side] if self.attributes else ():
             if flat := {k.removeprefix(prefix): v for k, v in self.attributes.items() if k.startswith(prefix)}:
-                return read_parts(payload(as_text(unflattened(flat))), role)
-        return []
+                # Langfuse may cut attributes short, so they count only where they tell more.
+                return max(parts, read_parts(payload(as_text(unflattened(flat))), role), key=_richness)
+        return parts
 
     def _agent_name(self) -> str | None:
         named = self.attributes and label(self.attributes, ("gen_ai.agent.name", "agent.name", "agent_name"))
@@ -124,6 +145,19 @@ def in_order(observations: Sequence[Observation]) -> list[Step]:
     return [step for row in (*children.get(None, ()), *ordered) for step in _descend(row, children, seen)]
 
 
+def within(steps: list[Step], outer: Iterable[Step]) -> set[Step]:
+    """Return the outer steps and all that ran inside them."""
+    found = set(outer)
+    for step in steps:
+        if step.parent in found:
+            found.add(step)
+    return found
+
+
+def _richness(parts: list[Part]) -> tuple[bool, bool]:
+    return any(isinstance(part, Call) for part in parts), any(isinstance(part, Said) for part in parts)
+
+
 def _moment(row: Observation) -> tuple[Any, ...]:
     return row.started_at, row.ended_at or row.started_at, row.id
 
@@ -142,6 +176,7 @@ def _attributes(metadata: Any) -> dict[str, Any]:
     """Return the span's attributes, which v3 nests in the metadata and v4 flattens into it."""
     if not isinstance(metadata, dict):
         return {}
-    if isinstance(nested := unpacked(metadata.get("attributes")), dict):
-        return nested
-    return {key[11:]: value for key, value in metadata.items() if key.startswith("attributes.")}
+    if not isinstance(found := unpacked(metadata.get("attributes")), dict):
+        found = {key.removeprefix("attributes."): value for key, value in metadata.items() if "attributes." in key[:11]}
+    # Some libraries mark the attributes that hold content, as in lk.pii.chat_ctx.
+    return {key.replace(".pii.", "."): value for key, value in found.items()}

@@ -11,8 +11,10 @@ from pydantic_core import from_json
 
 from tracemine.limits import MB, NESTING
 
+_PARSER_DEPTH = 200
+"""Where the fast parser gives up. Padding a text with brackets makes it check our lower limit."""
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-_REPR = re.compile(r"""\{'|\[[{(]*'|\(['{]|\[?[A-Z][\w.]*\(\w+=""")
+_REPR = re.compile(r"""\{'|\[[{(]*'|\(['{]|\[?[A-Z][\w.]*\(\s*\w+=""")
 _ENUM_REPR = re.compile(r"<[\w.]+: ('[^'<>]*'|\d+)>")
 _MEDIA_TOKEN = re.compile(r"@@@langfuseMedia:type=([\w.+/-]+)\|[^@]*@@@")
 _DATA_URL = re.compile(r"data:([\w.+/-]{1,80})(?:;[\w=.-]{1,40}){0,3};base64,([\w+/=-]+)")
@@ -28,9 +30,12 @@ def first(node: Mapping[str, Any], keys: Iterable[str]) -> Any:
     return None
 
 
-def load_json(text: str | bytes) -> Any:
+def load_json(source: str | bytes) -> Any:
     """Return the value that JSON spells, fit to be stored. Raises ValueError."""
+    text = source if isinstance(source, str) else source.decode()
     try:
+        if text.count("[") + text.count("{") > NESTING:
+            from_json("[" * (_PARSER_DEPTH - NESTING) + text + "]" * (_PARSER_DEPTH - NESTING))
         return from_json(text, allow_inf_nan=False)
     except (ValueError, TypeError):
         # The fast parser refuses NaN, half an emoji, raw line breaks and deep nesting, all of which traces hold.

@@ -5,11 +5,13 @@ hold back to `walk`. So dialects mix freely, as they do in real traces: Anthropi
 the arguments of a decorated function. To add one, write that function and list it in `_DIALECTS`.
 """
 
+from itertools import groupby
 from typing import Any
 
 from tracemine.traces.dialects import anthropic, bedrock, chat, envelopes, gemini, langchain, otel, responses, vercel
 from tracemine.traces.dialects.parts import Node, Part, Parts, Said
 from tracemine.traces.dialects.prose import react, transcript
+from tracemine.traces.values import parsed
 
 _DIALECTS = [dialect.read for dialect in (chat, responses, anthropic, langchain, otel, vercel, bedrock, gemini)]
 _HISTORY = ("history", "chat_history", "chatHistory", "message_history", "conversation_history", "conversation")
@@ -20,7 +22,7 @@ def read_parts(value: Any, role: str) -> list[Part]:
     if isinstance(value, str):
         return react(transcript(value) or [])
     if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
-        return []
+        value = [item for item in map(parsed, value) if isinstance(item, dict)]
     try:
         return react(_walk(value, role) or [])
     except RecursionError:
@@ -55,4 +57,18 @@ def _walk(value: Any, role: str) -> Parts:
     if len(value) == 2 and isinstance(value[0], str) and value[0] in chat.ROLES:
         return chat.message({"content": value[1]}, chat.ROLES[value[0]], _walk)
     found = [parts for item in value if (parts := _walk(item, role)) is not None]
-    return [part for parts in found for part in parts] if found else None
+    if not found:
+        return None
+    streamed = isinstance(value[0], dict) and "chunk" in f"{value[0].get('object')} {value[0].get('type')}".lower()
+    return _joined([part for parts in found for part in parts], streamed)
+
+
+def _joined(parts: list[Part], streamed: bool) -> list[Part]:
+    """Make one text of each run of blocks, or of the chunks of a stream."""
+    joined: list[Part] = []
+    for role, run in groupby(parts, lambda p: p.role if isinstance(p, Said) and (streamed or not p.is_whole) else None):
+        if role:
+            joined.append(Said(role, ("" if streamed else "\n").join(p.text for p in run if isinstance(p, Said))))
+        else:
+            joined += run
+    return joined

@@ -1,7 +1,19 @@
 """A message with a role. This is OpenAI chat, and the outer shell of nearly every other dialect."""
 
 from tracemine.text import as_text
-from tracemine.traces.dialects.parts import Definition, Node, Part, Parts, Said, Walk, call, kind_of, label, result
+from tracemine.traces.dialects.parts import (
+    Call,
+    Definition,
+    Node,
+    Part,
+    Parts,
+    Said,
+    Walk,
+    call,
+    kind_of,
+    label,
+    result,
+)
 from tracemine.traces.values import first, parsed, unpacked
 
 ROLES = {
@@ -15,20 +27,21 @@ _CALLS = ("tool_calls", "toolCalls", "toolInvocations", "toolExecutionRequests",
 
 
 def read(node: Node, role: str, walk: Walk) -> Parts:
-    spelt = node.get("role") or node.get("_role") or node.get("messageType")
-    if isinstance(spelt, str) and (known := ROLES.get(spelt) or ROLES.get(spelt.rpartition(".")[2].lower())):
-        return message(node, known, walk)
+    if isinstance(spelt := node.get("role") or node.get("_role") or node.get("messageType"), str):
+        if known := ROLES.get(spelt) or ROLES.get(spelt.rpartition(".")[2].lower()):
+            return message(node, known, walk)
+        if "content" in node:
+            # The role is a name: an agent's in an output, and in an input that of the tool whose result this is.
+            return message(node, role, walk) if role == "assistant" else result(node | {"name": spelt})
     if isinstance(function := node.get("function"), dict):
         is_offered = "arguments" not in function and ("parameters" in function or "description" in function)
         return [Definition(node)] if is_offered else call(function, label(node, ("id",))) or None
     if isinstance(choices := node.get("choices"), list) and choices and isinstance(choice := choices[0], dict):
-        return walk(first(choice, ("message", "delta", "text")), "assistant")
-    if role == "assistant" and isinstance(first(node, _CALLS[:2]), list) and node.keys() <= _BARE_MESSAGE:
-        return message(node, role, walk)
+        reply = first(choice, ("message", "delta"))
+        return message(reply if isinstance(reply, dict) else choice, "assistant", walk)
+    if role == "assistant" and "type" not in node and "messages" not in node and first(node, _CALLS[:2]):
+        return message(node, role, walk) or None
     return None
-
-
-_BARE_MESSAGE = {*_CONTENTS, *_CALLS, "additional_kwargs", "reasoning", "reasoning_content", "finish_reason", "usage"}
 
 
 def message(node: Node, role: str, walk: Walk) -> list[Part]:
@@ -40,44 +53,30 @@ def message(node: Node, role: str, walk: Walk) -> list[Part]:
         return _tool_message(node | {"tool_call_id": extra["tool_call_id"]} if "tool_call_id" in extra else node, walk)
     role = "assistant" if role == "tool" else role
     parts = _content(content, role, walk)
-    if parts and isinstance(parts[0], Said):
-        parts[0].speaker = label(node, ("name", "source"))
-    if requested:
-        # LangChain lists a call here and again as a block of the content.
-        requested = parsed(requested)
-        calls = [
-            part
-            for item in (requested if isinstance(requested, list) else [requested])
-            for part in walk(item, role) or call(item)
-        ]
-        parts = [part for part in parts if isinstance(part, Said)] + calls if calls else parts
-    return parts
+    if not requested:
+        return parts
+    requested = parsed(requested)
+    items = requested if isinstance(requested, list) else [requested]
+    calls = [part for item in items for part in walk(item, role) or call(item) if isinstance(part, Call)]
+    # LangChain lists a call here and again as a block of the content.
+    texts = [part for part in parts if not (calls and isinstance(part, Call))]
+    # Calls that hold their results are a summary of what led up to the text.
+    return [*calls, *texts] if all(part.result for part in calls) else [*texts, *calls]
 
 
 def _content(content: object, role: str, walk: Walk) -> list[Part]:
-    if content is None:
+    if not content:
         return []
     if isinstance(content, str):
         # Span attributes hold only strings, so blocks often arrive as JSON inside the content.
         blocks = parsed(content) if content.startswith(("[{", '{"')) else None
         blocks = blocks if isinstance(blocks, list) else [blocks] if _is_block(blocks) else []
         if not blocks or not all(isinstance(block, dict) and walk(block, role) is not None for block in blocks):
-            return [Said(role, content)]
+            return [Said(role, content, is_whole=True)]
         content = blocks
     parts = walk(content, role)
-    if parts is None:
-        return [Said(role, as_text(content))]
-    joined: list[Part] = []
-    texts: list[str] = []
-    for part, following in zip(parts, [*parts[1:], None], strict=False):
-        if not isinstance(part, Said):
-            joined.append(part)
-            continue
-        texts.append(part.text)
-        if not (isinstance(following, Said) and following.role == part.role):
-            joined.append(Said(part.role, "\n".join(texts)))
-            texts = []
-    return joined
+    parts = [Said(role, as_text(content))] if parts is None else parts
+    return [Said(part.role, part.text, is_whole=True) if isinstance(part, Said) else part for part in parts]
 
 
 def _is_block(value: object) -> bool:

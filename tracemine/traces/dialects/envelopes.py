@@ -11,7 +11,7 @@ _SETTINGS = ("config", "toolConfig", "kwargs")
 _HELD = (
     *("messages", "input_messages", "output_messages", "contents", "message", "new_message", "user_msg", "parts"),
     *("input", "inputs", "prompt", "output", "outputs", "response", "replies", "completion", "result", "content"),
-    *("items", "args", "kwargs", "update", "request", "body", "data", "value", "llm", "gen_ai", "chat_ctx", "blocks"),
+    *("items", "args", "kwargs", "update", "request", "body", "data", "value", "chat_ctx", "blocks"),
 )
 
 
@@ -19,13 +19,14 @@ def read(node: Node, role: str, walk: Walk) -> Parts:
     if "name" in node or "tool_name" in node:
         if "arguments" in node or "tool_kwargs" in node or ("id" in node and ("args" in node or "input" in node)):
             return call(node) or None
-        if "call_id" in node or "tool_call_id" in node:
+        if "call_id" in node or "tool_call_id" in node or ("id" in node and "response" in node):
             return result(node)
     if isinstance(origin := node.get("origin"), dict) and "result" in node:
         return result(origin | {"result": node["result"]}, failed=node.get("error") is True)
     if "content" in node and isinstance(source := node.get("source"), str) and "type" in node:
         return message(node, "user" if source == "user" else "assistant", walk)
-    for key in _HELD:
+    # An object with one key is often a step's output under the step's name.
+    for key in node if len(node) == 1 and isinstance(next(iter(node.values())), dict) else _HELD:
         if key in node and (parts := _messages(node[key], key, role, walk)):
             return [*preamble(node, walk), *parts]
     return None

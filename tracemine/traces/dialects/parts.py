@@ -13,7 +13,8 @@ class Said:
     role: str
     """system, user or assistant."""
     text: str
-    speaker: str | None = None
+    is_whole: bool = False
+    """It is all the text of a message, and not one block that the next continues."""
 
 
 @dataclass(slots=True)
@@ -66,10 +67,13 @@ def label(node: Node, keys: tuple[str, ...]) -> str | None:
 
 
 def call(node: Any, call_id: str | None = None) -> list[Part]:
-    """Read a call. Dialects differ in how they mark one far more than in what they call its fields."""
+    """Read a call, with its result if it holds one. Dialects mark calls differently, but name their fields alike."""
     if not isinstance(node, dict) or not (name := label(node, _NAMES)):
         return []
-    return [Call(name, parsed(first(node, _ARGS)), call_id or label(node, _IDS))]
+    call_id = call_id or label(node, _IDS)
+    outcome = first(node, ("error", "result", "output"))
+    ended = None if outcome is None else Result(outcome, call_id, failed=bool(node.get("error")))
+    return [Call(name, parsed(first(node, _ARGS)), call_id, ended)]
 
 
 def result(node: Any, *, failed: bool = False) -> list[Part]:
@@ -86,3 +90,18 @@ def media(role: str, kind: Any, data: Any = None) -> list[Part]:
     if data.startswith("["):
         return [Said(role, data)]
     return [Said(role, media_marker(as_text(kind), "" if "://" in data[:12] else data))]
+
+
+def user_turns(parts: list[Part]) -> dict[int, str]:
+    """Return what the user said, by its position among the parts."""
+    return {index: part.text for index, part in enumerate(parts) if isinstance(part, Said) and part.role == "user"}
+
+
+def is_reply(part: Part) -> bool:
+    return isinstance(part, Call) or (isinstance(part, Said) and part.role == "assistant")
+
+
+def last_words(parts: list[Part]) -> str | None:
+    """Return the assistant's text that the parts end on."""
+    last = next((part for part in reversed(parts) if isinstance(part, Said | Call)), None)
+    return last.text if isinstance(last, Said) and last.role == "assistant" and last.text.strip() else None

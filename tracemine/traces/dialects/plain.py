@@ -13,16 +13,19 @@ REQUEST_WORDS = (
     *("text", "content", "body", "instruction", "goal", "q"),
 )
 ANSWER_WORDS = (
-    *("answer", "reply", "response", "output", "completion", "result", "raw", "text", "content", "message"),
+    *("answer", "reply", "replies", "response", "output", "completion", "result", "raw", "text", "content", "message"),
     *("generation", "summary", "report"),
 )
 _ABOUT = {"id", "ids", "type", "name", "format", "mode", "model", "status", "time", "version", "url", "path", "key"}
+_ABOUT |= {"template", "reason", "count", "tokens", "language", "at"}
 _ELSEWHERE = {
     *("system", "history", "context", "metadata", "config", "tools", "headers", "error", "documents", "sources"),
-    *("nodes", "usage", "expected", "template", "schema", "previous", "steps"),
+    *("nodes", "usage", "expected", "schema", "previous", "steps"),
 }
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_OBJECT_REPR = re.compile(r"<[\w. <>]{1,200}( at 0x\w+)?>$|\[object \w+\]$|[A-Z][\w.]*\(\w+=|\w+=(?:['\"\[]|\w+\()")
+_OBJECT_REPR = re.compile(
+    r"<[\w. <>]{1,200}( at 0x\w+)?>$|\[object \w+\]$|[A-Z][\w.]*\((?:\s*\w+=|\))|\w+=(?:['\"\[]|\w+\()"
+)
 _DEPTH = 5
 
 
@@ -37,6 +40,12 @@ class Leaf:
 def is_object_repr(text: str) -> bool:
     """Tell what a logger makes of an object that it cannot serialise from something that was said."""
     return bool(_OBJECT_REPR.match(text))
+
+
+def headline(value: Any, words: tuple[str, ...]) -> Leaf | None:
+    """Return the text directly under an object's most telling key, if that is one of the words."""
+    texts = {key: item for key, item in value.items() if isinstance(item, str)} if isinstance(value, dict) else {}
+    return max((leaf for leaf in leaves(texts, words) if leaf.rank), key=lambda leaf: leaf.rank, default=None)
 
 
 def leaves(value: Any, words: tuple[str, ...], path: str = "", rank: int = 0, depth: int = 0) -> Iterator[Leaf]:

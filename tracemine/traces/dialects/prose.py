@@ -59,7 +59,7 @@ def _steps(said: Said) -> list[Part]:
 def _without_thought(said: Said) -> Said:
     text = said.text
     if text.startswith("<think>") and "</think>" in text:
-        return Said(said.role, text.partition("</think>")[2].strip(), said.speaker)
+        return Said(said.role, text.partition("</think>")[2].strip())
     if (text.startswith("Thought:") or "Final Answer:" in text) and (found := _FINAL.search(text)):
-        return Said(said.role, text[found.end() :].strip(), said.speaker)
+        return Said(said.role, text[found.end() :].strip())
     return said

@@ -1,0 +1,97 @@
+"""The answer that a trace closes on.
+
+It is sought from the root inwards: the outermost step that has it knows what the user saw, while a model's last words
+may have been rewritten afterwards, or belong to a sub-task.
+"""
+
+from tracemine.text import as_text
+from tracemine.traces.dialects.parts import Call, Said, last_words, user_turns
+from tracemine.traces.dialects.plain import ANSWER_WORDS, Leaf, headline, is_object_repr, leaves
+from tracemine.traces.dialects.prose import react
+from tracemine.traces.tree import Step
+
+_STATUSES = {"ok", "done", "success", "completed", "complete", "finished", "true", "false", "end", "__end__"}
+_FINAL_TOOLS = ("final_answer", "final_result", "final_output")
+_ENVELOPE_PATHS = (".text", ".content", ".completion", ".response", ".message", ".output", ".generation")
+
+
+def find_answer(around: list[Step], last: Step | None, request: str | None) -> tuple[str, str] | None:
+    """Return the answer and where it was found, given the last generation and the steps around it, outermost first."""
+    said = (last_words(last.spoke) or _structured(last)) if last else None
+    abandoned = last is not None and _was_abandoned(last, request)
+    for step in around[:1] if abandoned else around:
+        if leaf := _answer_in(step, said, request):
+            # An application may log only the start of a long answer.
+            if said and len(said) > len(leaf.text) > 40 and said.startswith(leaf.text.rstrip(".… ")):
+                break
+            return leaf.text, f"output{leaf.path} of {step}"
+    if last and said and not abandoned:
+        return said, f"output of {last}"
+    for step in around:
+        returned = isinstance(step.output, dict | list | int | float) and step.output and not step.spoke
+        if returned and step.row.level != "ERROR" and (step.parent is None or step.row.is_root):
+            return as_text(step.output), f"output of {step}"
+    return None
+
+
+def _structured(generation: Step) -> str | None:
+    """Return an answer that the model gave as JSON, or through a tool that exists only to carry it."""
+    final = generation.spoke[-1] if generation.spoke else None
+    if isinstance(final, Call) and final.name in _FINAL_TOOLS:
+        is_lone = isinstance(final.args, dict) and len(final.args) == 1
+        return as_text(next(iter(final.args.values())) if is_lone else final.args)
+    output = generation.output
+    if not output or generation.spoke or _is_empty_reply(output):
+        return None
+    best = headline(output, ANSWER_WORDS)
+    if best and (best.path in _ENVELOPE_PATHS or best.text == _longest(list(leaves(output, ANSWER_WORDS)))):
+        return best.text
+    return as_text(output)
+
+
+def _is_empty_reply(output: object) -> bool:
+    node = output[0] if isinstance(output, list) else output
+    if not isinstance(node, dict):
+        return False
+    blank = any(node.get(path[1:], True) in (None, "", []) for path in _ENVELOPE_PATHS[:3])
+    return blank or not node.keys().isdisjoint(("role", "choices", "candidates", "object", "finish_reason"))
+
+
+def _answer_in(step: Step, said: str | None, request: str | None) -> Leaf | None:
+    output = step.output
+    if step.row.level == "ERROR" and not said:
+        return None
+    if step.spoke:
+        # A graph's state may hold its answer beside messages that end on some inner step's words.
+        text = last_words(step.spoke)
+        beside = headline(output, ANSWER_WORDS[:5])
+        return beside if beside and not beside.text.startswith(("{", "[")) else Leaf("", text, 0) if text else None
+    if isinstance(output, str):
+        if is_object_repr(output) or output.startswith(("data: ", "event: ")) or (said and output.lower() in _STATUSES):
+            return None
+        text = last_words(react([Said("assistant", output)]))
+        return Leaf("", text, 0) if text else None
+    found = [
+        leaf
+        for leaf in leaves(output, ANSWER_WORDS)
+        if leaf.text == said or (leaf.text != request and leaf.text.lower() not in _STATUSES)
+    ]
+    verbatim = next((leaf for leaf in found if leaf.text == said), None)
+    best = max(found, key=lambda leaf: (leaf.rank, leaf is verbatim, len(leaf.text)), default=None)
+    if not best or not best.rank:
+        return verbatim
+    if said and said.startswith("{") and best.text in said and best.text != _longest(found):
+        return None  # The model's own JSON, of which this field is not the main part.
+    return best
+
+
+def _longest(found: list[Leaf]) -> str:
+    return max((leaf.text for leaf in found), key=len)
+
+
+def _was_abandoned(last: Step, request: str | None) -> bool:
+    """Tell whether the last generation served a sub-task of a run that then failed or never ended."""
+    around = last.lineage()[:-1]
+    if request in user_turns(last.heard).values():
+        return False
+    return any(step.input is not None and (step.row.level == "ERROR" or step.is_running) for step in around[:-1])
