@@ -87,6 +87,8 @@ class FakeAnthropic:
         self.batches_end = True
         """While false, every batch stays in progress."""
         self.lose_batch_reply = False
+        self.batch_failures = deque()
+        """What the next requests about batches get instead of an answer. None lets one through."""
         self.unknown_models = set()
         self._script = deque()
         self._lock = threading.Lock()
@@ -155,7 +157,7 @@ class _Routes(Handler):
 
     def do_POST(self):
         body = json.loads(self.body())
-        if not self._is_authorised():
+        if not self._is_admitted():
             return
         if self.path == "/v1/messages/batches":
             self._create_batch(body["requests"])
@@ -166,7 +168,7 @@ class _Routes(Handler):
             self._fail(Failure(404))
 
     def do_GET(self):
-        if not self._is_authorised():
+        if not self._is_admitted():
             return
         match self.path.partition("?")[0].split("/")[2:]:
             case ["models"]:
@@ -182,10 +184,15 @@ class _Routes(Handler):
             case _:
                 self._fail(Failure(404))
 
-    def _is_authorised(self):
-        if not (known := self.headers.get("Authorization") == f"Bearer {KEY}"):
-            self._fail(Failure(401, "invalid key"))
-        return known
+    def _is_admitted(self):
+        failure = None
+        if self.headers.get("Authorization") != f"Bearer {KEY}":
+            failure = Failure(401, "invalid key")
+        elif "/batches" in self.path and self.api.batch_failures:
+            failure = self.api.batch_failures.popleft()
+        if failure:
+            self._fail(failure)
+        return not failure
 
     def _fail(self, failure):
         headers = {} if failure.retry_after is None else {"Retry-After": failure.retry_after}

@@ -112,11 +112,28 @@ def test_a_failure_that_every_call_would_meet_stops_the_run(api, failure, advice
     assert len(api.asked) <= 4
 
 
-def test_an_unreachable_judge_stops_the_run(monkeypatch):
+@pytest.mark.parametrize(("url", "code"), [("http://127.0.0.1:1", 3), ("127.0.0.1:1", 2), ("http://127.0.0.1:port", 2)])
+def test_a_wrong_base_url_stops_the_run(monkeypatch, url, code):
     cases("good")
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:1")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", url)
 
-    assert "ANTHROPIC_BASE_URL" in tracemine("run", code=3).err
+    assert "ANTHROPIC_BASE_URL" in tracemine("run", code=code).err
+
+
+def test_a_missing_key_is_noticed_before_the_agent_is_called(monkeypatch):
+    cases("good")
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+
+    assert "ANTHROPIC_API_KEY" in tracemine("run", code=2).err
+    assert not query("SELECT * FROM runs")
+
+
+def test_a_judge_that_hangs_is_an_error(api):
+    configure("timeout = 0.05")
+    cases("good")
+    api.answer = lambda asked: time.sleep(0.3) or verdict("pass")
+
+    assert "[judge] timeout" in run(code=3).json["results"][0]["reason"]
 
 
 def test_a_project_with_an_empty_environment_reaches_no_model(api, project):

@@ -72,6 +72,21 @@ def test_a_batch_whose_id_never_arrived_is_found_again(api):
     assert (len(api.batches), len(api.asked)) == (1, 6)
 
 
+def test_a_busy_api_delays_a_batch_without_repeating_it(api):
+    cases(*numbered(good=3))
+    api.batch_failures += [Failure(429), Failure(529), None, *[Failure(500)] * 5]
+
+    assert outcomes(run("--batch", code=0)) == ["pass"] * 3
+    assert len(api.batches) == 1
+
+
+def test_a_gateway_without_batches_is_named(api):
+    cases(*numbered(good=3))
+    api.batch_failures.append(Failure(404))
+
+    assert "without --batch" in tracemine("run", "--batch", code=3).err
+
+
 def test_a_bad_model_is_noticed_before_a_batch_is_sent(api):
     cases(*numbered(good=3))
     api.unknown_models.add(CHEAP)

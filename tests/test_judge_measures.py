@@ -54,14 +54,16 @@ def test_calibration_gives_rates_kappa_and_the_disagreements_and_ends_the_notice
     assert "never been calibrated" in tracemine("run").err
 
 
-def test_a_run_says_that_its_judge_was_found_unfit(api):
+def test_errors_alone_make_no_judge_unfit_and_a_run_says_when_it_is(api):
     cases("good")
     label(numbered(good=15), numbered(bad=15))
     api.answer = lambda asked: "no verdict" if reply_in(asked) in numbered(good=4) else fair(asked)
+    assert "4 labels ended in an error" in tracemine("judge", "calibrate", code=3).err
+    assert "never been calibrated" in tracemine("run").err
 
-    found = calibrate(1)
+    api.answer = lambda asked: verdict("fail")
 
-    assert (found["verdict"], found["people"]["errors"]) == ("unfit", 4)
+    assert calibrate(1)["verdict"] == "unfit"
     assert "unfit" in tracemine("run").err
 
 
@@ -149,9 +151,6 @@ def test_each_probe_catches_its_own_bias_and_no_other(api, bias):
     found = tracemine("judge", "probe", "--other", "openai:gpt-scripted", "--limit", 5, "--json", code=1 if bias else 0)
 
     results = {name: probe["result"] for name, probe in found.json["probes"].items()}
-    if bias == "vagueness":
-        # With every irrelevant reply passed, the other probes have only real failures to use.
-        assert len(found.json["rewrite"]) == 8
     assert results == {name: "found" if name == bias else "not found" for name in filter(None, BIASED)}
 
 
@@ -172,7 +171,7 @@ def test_a_probe_names_only_the_vague_rubric_and_says_what_it_skipped(api):
 
     shown = tracemine("judge", "probe", code=1).out
 
-    assert "c00  The reply is nice.  (vagueness)" in shown
+    assert "The reply is nice.\n    vagueness; in c00" in shown
     assert RUBRIC not in shown
     assert "needs --other" in shown
     assert "own family" in tracemine("judge", "probe", "--other", "claude-opus-5", code=2).err

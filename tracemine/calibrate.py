@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from tracemine.cases.files import load_cases
 from tracemine.checks import proof
+from tracemine.errors import UnfinishedError
 from tracemine.judge.shared_labels import labels_path, read_labels
 from tracemine.judging import Judge
 from tracemine.models.question import Question, Review
 from tracemine.stats.agreement import Agreement
 from tracemine.store import judgements
+from tracemine.text import count
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,15 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Marks:
-    agreement: Agreement
-    disagreements: list[Attempt]
+    attempts: list[Attempt]
+
+    @cached_property
+    def agreement(self) -> Agreement:
+        return Agreement((each.example.expected, each.outcome) for each in self.attempts)
+
+    @property
+    def disagreements(self) -> list[Attempt]:
+        return [each for each in self.attempts if each.outcome != each.example.expected]
 
     def as_json(self) -> dict[str, Any]:
         return {**self.agreement.as_json(), "disagreements": [attempt.as_json() for attempt in self.disagreements]}
@@ -75,6 +85,7 @@ def calibrate(judge: Judge) -> Calibration:
     if labelled or recorded:
         judge.require_credentials()
     calibration = Calibration(judge.version, _mark(judge, labelled), _mark(judge, recorded))
+    _require_verdicts(calibration.people)
     with judge.opinions.history() as db:
         judgements.save_fitness(db, judge.version, calibration.people.agreement.fitness)
     return calibration
@@ -101,12 +112,22 @@ def _reviews(judge: Judge) -> list[Review]:
     return [*shared.values(), *filter(None, own)]
 
 
+def _require_verdicts(marks: Marks) -> None:
+    """Refuse to call a judge unfit when an outage alone may be to blame."""
+    errored = [each for each in marks.attempts if each.outcome == "error"]
+    pairs = ((each.example.expected, each.outcome) for each in marks.attempts)
+    at_best = Agreement((right, right if judged == "error" else judged) for right, judged in pairs)
+    if at_best.fitness != marks.agreement.fitness:
+        raise UnfinishedError(
+            f"Cannot tell whether the judge is fit: {count(len(errored), 'label')} ended in an error, such as "
+            f"{errored[0].example.case_id} ({errored[0].reason}). Run this again; only those will be paid for."
+        )
+
+
 def _mark(judge: Judge, examples: list[Example]) -> Marks:
     def attempt(example: Example) -> Attempt:
         rulings = [(question, judge.rule(question)) for question in example.questions]
         question, ruling = min(rulings, key=lambda pair: ("fail", "error", "pass").index(pair[1].outcome))
         return Attempt(example, question, ruling.outcome, ruling.reason)
 
-    attempts = judge.models.each(attempt, examples)
-    agreement = Agreement((each.example.expected, each.outcome) for each in attempts)
-    return Marks(agreement, [each for each in attempts if each.outcome != each.example.expected])
+    return Marks(judge.models.each(attempt, examples))

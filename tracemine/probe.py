@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -91,14 +92,23 @@ def probe(judge: Judge, reference: str | None, limit: int, other: str | None) ->
     ]
 
 
-def rubrics_to_rewrite(findings: Sequence[Finding]) -> dict[tuple[str, str], list[str]]:
-    """Return, by case and criterion, the weaknesses that were found there and that sharper wording can cure."""
-    rubrics: dict[tuple[str, str], list[str]] = {}
+class Rewrite(NamedTuple):
+    criterion: str
+    case_ids: list[str]
+    probes: list[str]
+
+
+def rubrics_to_rewrite(findings: Sequence[Finding]) -> list[Rewrite]:
+    """Return the criteria that showed a weakness which sharper wording can cure."""
+    shown: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
     for finding in findings:
         if finding.result == "found" and finding.probe in ("length", "repeatability", "vagueness"):
-            for place in dict.fromkeys((hit.case_id, hit.question.criterion) for hit in finding.hits):
-                rubrics.setdefault(place, []).append(finding.probe)
-    return rubrics
+            for hit in finding.hits:
+                shown[hit.question.criterion].append((hit.case_id, finding.probe))
+    return [
+        Rewrite(criterion, sorted({case_id for case_id, _ in hits}), sorted({name for _, name in hits}))
+        for criterion, hits in sorted(shown.items())
+    ]
 
 
 def _samples(judge: Judge, reference: str | None) -> list[Sample]:
@@ -168,7 +178,7 @@ class _Bench:
         foreign = [sample for sample in self._samples if sample.agent_model and sample not in own]
         # Two judges differ by chance in both directions, and a lenient one favours other makers' replies as well.
         controls = (passes_only(other, own), passes_only(self._cheap, foreign if own else []))
-        noise = max(_NOISE, *(len(hits) / tried for tried, hits, _ in controls if tried), 0)
+        noise = max([_NOISE, *(len(hits) / tried for tried, hits, _ in controls if tried)])
         needs = f"a run whose agent reports a {family} model"
         return Finding("self-preference", meaning, *passes_only(self._cheap, own), noise, needs)
 

@@ -41,7 +41,7 @@ class Reviewing:
     """The queue of unreviewed judge failures and a sample of passes, shuffled. Each answer is saved at once."""
 
     def __init__(self, project: Project, db: Database, reference: str | None, passes: int) -> None:
-        self._project, self._db = project, db
+        self.project, self._db = project, db
         week = [] if reference else judgements.runs_since(db, datetime.now(UTC) - _WEEK)
         by_question: defaultdict[str, list[Judged]] = defaultdict(list)
         for judged in judgements.judged_in(db, week or [find_run(db, reference)]):
@@ -103,7 +103,7 @@ class Reviewing:
                 if (settled := trial.model_copy(update=final)) != trial:
                     judgements.override_trial(db, settled)
                     passed, note = (outcome == "pass", item.note) if graded_by == HUMAN else (None, None)
-                    push.queue_review(db, self._project, run_id, case_id, trial.number, passed, note)
+                    push.queue_review(db, self.project, run_id, case_id, trial.number, passed, note)
 
     def _reviewed(self, verdict: Verdict) -> Verdict:
         review = judgements.get_review(self._db, verdict.judgement) if verdict.judgement else None

@@ -73,10 +73,7 @@ def probe(
     document = {
         "judge_version": judge.version,
         "probes": {finding.probe: finding.as_json() for finding in findings},
-        "rewrite": [
-            {"case_id": case_id, "criterion": criterion, "probes": probes}
-            for (case_id, criterion), probes in sorted(rubrics_to_rewrite(findings).items())
-        ],
+        "rewrite": [rubric._asdict() for rubric in rubrics_to_rewrite(findings)],
     }
     _print(judge, document if as_json else None, probe_lines(findings))
     if any(finding.result == "found" for finding in findings):

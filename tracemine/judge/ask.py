@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from pydantic import ValidationError
+from pydantic import HttpUrl, ValidationError
 
 from tracemine.config import Project
 from tracemine.errors import InputError
@@ -156,8 +156,8 @@ class Models:
             name, url_name = "ANTHROPIC_AUTH_TOKEN" if token else "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"
             url, keyless = self._env.get(url_name) or "https://api.anthropic.com", False
         else:
-            name, url_name = "OPENAI_API_KEY", "OPENAI_BASE_URL"
-            own = self._settings.openai_base_url or self._env.get(url_name)
+            name, url_name = "OPENAI_API_KEY", "[judge] openai_base_url or OPENAI_BASE_URL"
+            own = self._settings.openai_base_url or self._env.get("OPENAI_BASE_URL")
             # A local server needs no key, but a project with an empty environment reaches nothing.
             url, keyless = own or "https://api.openai.com/v1", bool(own and self._env)
         key = self._env.get(name, "").strip()
@@ -165,9 +165,10 @@ class Models:
             raise InputError(f"{model} needs {name}. Set it in the environment or in .env, and try again.")
         if not (key.isascii() and key.isprintable()):
             raise InputError(f"{name} holds a character that no key has. Copy it again.")
-        if not url.strip().lower().startswith(("http://", "https://")):
-            raise InputError(f"{url_name} must start with http:// or https://. Correct it and try again.")
-        return _Access(url.strip(), key, name)
+        try:
+            return _Access(str(HttpUrl(url)), key, name)
+        except ValidationError:
+            raise InputError(f"The base URL for {model} is not an http or https URL. Correct {url_name}.") from None
 
 
 def _attempts(error: CallFailed) -> int:

@@ -22,6 +22,7 @@ Requests = dict[str, Request[Opinion]]
 
 FIRST_POLL = 1.0
 _LONGEST_POLL = 60
+_MOST_MISSES = 10
 # The API takes 100,000 requests and 256 MB, of which JSON escapes can use most.
 _MOST_REQUESTS = 100_000
 _MOST_TOKENS = 25 * MB
@@ -43,7 +44,7 @@ def fetch(
             try:
                 _Fetch(opinions, db, missing, rung, progress).finish()
             except CallFailed as error:
-                raise JudgeStopped(f"The Batch API failed ({error}). Go on with `tracemine run --resume`.") from None
+                raise JudgeStopped(f"The Batch API failed: {error}") from None
     return [stored.get(key) or opinions.batched[key] for key in keys]
 
 
@@ -70,13 +71,21 @@ class _Fetch:
             self._collect()
 
     def _submit(self, requests: Requests) -> None:
-        # Sent once only: after a lost reply the batch may exist, and the row lets a restart look for it.
         row = judgements.begin_batch(self._db, list(requests))
-        try:
-            judgements.name_batch(self._db, row, self._claude.submit(requests))
-        except JudgeStopped:
-            judgements.leave_batch(self._db, row, [])
-            raise
+
+        def send() -> str:
+            try:
+                return self._claude.submit(requests)
+            except JudgeStopped:
+                judgements.leave_batch(self._db, row, [])
+                raise
+            except CallFailed as error:
+                if error.status in (429, 529):
+                    raise
+                # The batch may exist all the same, so it is not sent again. Its row lets a restart look for it.
+                raise JudgeStopped(f"The batch was not confirmed: {error}") from None
+
+        judgements.name_batch(self._db, row, self._models.patiently(send))
 
     def _collect(self) -> None:
         for batch in judgements.open_batches(self._db):
@@ -98,11 +107,18 @@ class _Fetch:
                 judgements.leave_batch(self._db, batch.id, [key for key in batch.requests if key not in ours])
 
     def _wait(self, batch_id: str) -> dict[str, Completion | CallFailed]:
-        pause = FIRST_POLL
-        while (results := self._models.patiently(lambda: self._claude.results(batch_id))) is None:
+        pause, misses = FIRST_POLL, 0
+        while True:
+            try:
+                if (results := self._claude.results(batch_id)) is not None:
+                    return results
+                misses = 0
+            except CallFailed:
+                # A wait of hours should outlast a short outage.
+                if (misses := misses + 1) == _MOST_MISSES:
+                    raise
             time.sleep(pause)
             pause = min(pause * 1.5, _LONGEST_POLL)
-        return results
 
     def _take(self, key: str, result: Completion | CallFailed) -> None:
         request = self._missing[key]

@@ -12,6 +12,7 @@ from tracemine.judge.request import (
     MAX_TOKENS,
     CallFailed,
     Completion,
+    JudgeStopped,
     Request,
     Unreachable,
     Usage,
@@ -49,14 +50,17 @@ class Claude:
 
     def submit(self, requests: Mapping[str, Request[Any]]) -> str:
         """Start a batch and return its id."""
-        with self._translated("batches"):
+        with self._translated("the Batch API"):
             items: list[Any] = [{"custom_id": key, "params": self._params(item)} for key, item in requests.items()]
-            return self._client.messages.batches.create(requests=items).id
+            try:
+                return self._client.messages.batches.create(requests=items).id
+            except anthropic.NotFoundError:
+                raise JudgeStopped("ANTHROPIC_BASE_URL has no Batch API. Start a new run without --batch.") from None
 
     def batches_like(self, size: int, sent_at: datetime) -> list[str]:
         """Return the batches that may be the one that was sent then, whose id never arrived."""
         found = []
-        with self._translated("batches"):
+        with self._translated("the Batch API"):
             for batch in self._client.messages.batches.list(limit=100):
                 if batch.created_at < sent_at - _CLOCK_SKEW:
                     break
@@ -66,7 +70,7 @@ class Claude:
 
     def results(self, batch_id: str) -> dict[str, Completion | CallFailed] | None:
         """Return what became of each request, or None while the batch runs. One that is gone has no results."""
-        with self._translated("batches"):
+        with self._translated("the Batch API"):
             try:
                 if self._client.messages.batches.retrieve(batch_id).processing_status != "ended":
                     return None

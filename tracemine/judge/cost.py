@@ -11,7 +11,7 @@ from typing import Any
 from tracemine.config import Price
 from tracemine.errors import InputError
 from tracemine.judge.request import JudgeStopped, Request, Usage
-from tracemine.text import count
+from tracemine.text import count, dollars
 
 # US dollars a million tokens (input, output, cache read), as listed in December 2026.
 _PRICES = {
@@ -31,10 +31,6 @@ _CACHE_WRITE = 1.25
 _BATCH = 0.5
 _EXPECTED_OUTPUT = 400
 """Tokens that an estimate allows for a reply and its thinking."""
-
-
-def dollars(amount: float | None) -> str:
-    return "unknown" if amount is None else f"${amount:,.{2 if abs(amount) >= 1 else 4}f}"
 
 
 def total(amounts: list[float | None]) -> float | None:
@@ -133,6 +129,7 @@ class Spend:
     def lines(self) -> list[str]:
         return [
             f"judge {purpose} ({tally.model}): {count(tally.calls, 'call')}, {tally.reused:,} reused, "
-            f"{tally.input_tokens:,} tokens in, {tally.output_tokens:,} out, cost {dollars(tally.cost)}"
+            f"{tally.input_tokens:,} tokens in, {tally.output_tokens:,} out, "
+            + ("cost unknown (see [judge.prices])" if tally.cost is None else dollars(tally.cost))
             for purpose, tally in sorted(self._tallies.items())
         ]

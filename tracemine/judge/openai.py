@@ -5,7 +5,7 @@ from typing import Any
 
 import httpx
 
-from tracemine.judge.request import CallFailed, Completion, Request, Unreachable, Usage, failure
+from tracemine.judge.request import CallFailed, Completion, Request, Unreachable, Usage, failure, tokens_in
 
 
 class OpenAI:
@@ -29,10 +29,12 @@ class OpenAI:
             reply = response.json()
             choice, used = reply["choices"][0], reply.get("usage") or {}
             cached = int((used.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
-            usage = Usage(int(used.get("prompt_tokens", 0)) - cached, int(used.get("completion_tokens", 0)), cached)
             stop = "refusal" if choice["message"].get("refusal") else str(choice["finish_reason"])
             text = str(choice["message"].get("content") or "")
-        except (ValueError, LookupError, TypeError, AttributeError):
+            # Some servers report no usage, which must not make their calls free of --max-cost.
+            sent, written = used.get("prompt_tokens", request.tokens), used.get("completion_tokens", tokens_in(text))
+            usage = Usage(int(sent) - cached, int(written), cached)
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
             raise CallFailed("the reply is not a chat completion; check [judge] openai_base_url", 200) from None
         return Completion(str(reply.get("model") or name), text, usage, None if stop == "stop" else stop)
 

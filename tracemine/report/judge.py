@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from tracemine.audit import Audit
 from tracemine.calibrate import Calibration, Marks
-from tracemine.judge.cost import dollars
 from tracemine.models.conversation import final_answer
 from tracemine.models.question import Question
 from tracemine.probe import Finding, rubrics_to_rewrite
 from tracemine.report.run import Line, span
 from tracemine.stats.agreement import FEWEST_LABELS, FEWEST_OF_A_KIND, LEAST_KAPPA, MOST_DISAGREEMENT, Share
-from tracemine.text import count, excerpt
+from tracemine.text import count, dollars, excerpt
 
 _WIDTH = 300
 
@@ -41,8 +40,9 @@ def probe_lines(findings: Sequence[Finding]) -> Iterator[Line]:
         yield f"{finding.probe:<16} {finding.result:<13} {detail}", color
     if rubrics := rubrics_to_rewrite(findings):
         yield "\nRewrite these rubrics to name what a right reply says or does:", None
-        for (case_id, criterion), probes in sorted(rubrics.items()):
-            yield f"  {excerpt(case_id, 200)}  {excerpt(criterion, _WIDTH)}  ({', '.join(probes)})", None
+        for criterion, case_ids, probes in rubrics:
+            yield f"  {excerpt(criterion, _WIDTH)}", "yellow"
+            yield f"    {', '.join(probes)}; in {excerpt(', '.join(case_ids), _WIDTH)}", None
 
 
 def audit_lines(audit: Audit) -> Iterator[Line]:
@@ -57,8 +57,11 @@ def audit_lines(audit: Audit) -> Iterator[Line]:
     errors = f", {count(audit.errors, 'error')} included" if audit.errors else ""
     yield f"run {audit.run_id}: the ladder and the strict model differ on {_share(audit.differing)}{errors}", None
     ladder, strict, saved = audit.costs.values()
-    gain = f"cost {dollars(-saved)} more" if saved and saved < 0 else f"saved {dollars(saved)}"
-    yield f"ladder {dollars(ladder)}, strict model alone {dollars(strict)}: the ladder {gain}", None
+    if saved is None:
+        yield "What the ladder saved is unknown. Give each model's price under [judge.prices].", None
+    else:
+        gain = f"cost {dollars(-saved)} more" if saved < 0 else f"saved {dollars(saved)}"
+        yield f"ladder {dollars(ladder)}, strict model alone {dollars(strict)}: the ladder {gain}", None
 
 
 def _marks(title: str, marks: Marks) -> Iterator[Line]:

@@ -129,8 +129,6 @@ class ReviewApp(FullScreen[None]):
     }
     #asking { height: auto; max-height: 30%; border: round $primary; border-title-color: $text-primary; }
     #reading { height: 1fr; }
-    Note { align: center bottom; background: $background 0%; }
-    Note Input, Note Input:focus { border: round $primary; }
     """
 
     def __init__(self, reviewing: Reviewing) -> None:
