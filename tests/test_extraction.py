@@ -233,3 +233,14 @@ def test_any_payloads_give_a_trace_that_can_be_stored(drawn):
     trace = read((root[0], children))
     assert Trace.model_validate_json(trace.model_dump_json()).request == trace.request
     json.dumps(trace.model_dump(mode="json"), allow_nan=False)
+
+
+def test_a_draft_outranks_its_review_and_a_lone_argument_its_template():
+    steps = generation("Write a poem on fjords.", "Cold water, tall stone."), generation("Rate it.", "Fine")
+    trace = read(span("poem", {"args": ["fjords"]}, {"poem": "Cold water, tall stone.", "rating": "Fine"}, *steps))
+    assert said(trace) == ["fjords", "Cold water, tall stone."]
+
+
+@pytest.mark.parametrize("output", [assistant(""), {"choices": [{"message": assistant(None)}]}, {"text": ""}, ""])
+def test_an_empty_reply_is_no_answer(output):
+    assert said(read(span("root", ASK, output, generation([user(ASK)], output)))) == [ASK]

@@ -17,7 +17,7 @@ from tracemine.store.database import Database, transaction
 
 _BATCH_BYTES = 8 * MB
 _ROW_OVERHEAD = 2000
-_PROBLEMS_KEPT = 100
+_PROBLEMS_KEPT = 20
 
 
 @dataclass
@@ -33,9 +33,10 @@ class Imported:
     problems: list[str] = field(default_factory=list)
     """The first of the bad rows, each as file:line: reason."""
 
-    def reject(self, problem: object) -> None:
+    def reject(self, problem: BadRow | InputError) -> None:
         self.bad_rows += 1
-        if len(self.problems) < _PROBLEMS_KEPT:
+        # A fault that ends a file is the one that must not be crowded out.
+        if len(self.problems) < _PROBLEMS_KEPT or not (isinstance(problem, BadRow) and problem.line):
             self.problems.append(str(problem))
 
 

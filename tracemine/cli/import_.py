@@ -9,8 +9,6 @@ from tracemine.cli.output import JsonFlag, note, print_json, say
 
 app = typer.Typer(add_completion=False)
 
-_PROBLEMS_SHOWN = 20
-
 
 @app.command()
 def import_(
@@ -36,10 +34,10 @@ def import_(
 
     project = load_project()
     imported = import_files(project, files)
-    for problem in imported.problems[:_PROBLEMS_SHOWN]:
+    for problem in imported.problems:
         note(problem, "yellow")
-    if imported.bad_rows > _PROBLEMS_SHOWN:
-        note(f"... and {imported.bad_rows - _PROBLEMS_SHOWN:,} more.", "yellow")
+    if imported.bad_rows > len(imported.problems):
+        note(f"... and {imported.bad_rows - len(imported.problems):,} more.", "yellow")
     if imported.trials:
         note(f"Left out {count(len(imported.trials), 'trace')} of tracemine's own runs.")
     if not (imported.traces or imported.scores or imported.trials):
@@ -54,5 +52,7 @@ def import_(
         say(f"Imported {count(traces, 'trace')} ({held}); {changed:,} new or changed.")
         note("Next: `tracemine triage`, or `tracemine traces` for a list.")
     if imported.bad_rows:
-        note(f"Could not read {count(imported.bad_rows, 'row')}. Importing again after a fix is safe.", "yellow")
+        note(
+            f"{count(imported.bad_rows, 'problem')}; the rest was kept. Importing again after a fix is safe.", "yellow"
+        )
         raise typer.Exit(Exit.UNFINISHED)

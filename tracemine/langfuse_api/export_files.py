@@ -1,5 +1,6 @@
 """Export files, recognised by their content: JSON, JSON Lines, CSV or Parquet, gzipped or not. All of them stream."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -25,8 +26,6 @@ from tracemine.traces.values import unpacked
 STDIN = Path("-")
 
 _SUFFIX = re.compile(r"\.(json|jsonl|ndjson|csv|tsv|parquet)(\.gz)?$", re.IGNORECASE)
-_JSON_START = re.compile(r"""^\s*(\{|\[\s*([\[\]{"\d]|\Z))""", re.MULTILINE)
-_LEADING_LINES = 20
 _HEAD = 64 * 1024
 _BAD_ROWS_IN_A_RUN = 1000
 
@@ -109,14 +108,13 @@ def _documents(path: Path, stack: ExitStack) -> Documents:
     if file.peek(4)[:4] == b"PAR1":
         return _parquet_rows(file)
     text = stack.enter_context(io.TextIOWrapper(file, encoding="utf-8-sig", newline=""))
-    head = list(islice(iter(lambda: text.readline(_HEAD), ""), _LEADING_LINES))
-    text.seek(0)
+    head = list(io.StringIO(codecs.getincrementaldecoder("utf-8-sig")().decode(file.peek(_HEAD)), newline=""))
     for number, line in enumerate(head):
-        if _JSON_START.match(line):
+        if line.lstrip().startswith(("[", "{")):
             return json_documents(text)
         if separator := _separator(line):
             return _csv_rows(text, number, separator)
-    if not head or not "".join(head).strip():
+    if not "".join(head).strip():
         return json_documents(text)
     raise InputError("not a Langfuse export: expected JSON, Parquet, or CSV with id and startTime columns")
 
@@ -142,6 +140,8 @@ def _csv_rows(text: IO[str], skipped: int, separator: str) -> Documents:
         except StopIteration:
             return
         except csv.Error as error:
+            if "field limit" in str(error):
+                raise InputError(TOO_LARGE) from None
             yield line, RowError(f"not valid CSV ({error})")
             continue
         if not any(map(str.strip, cells)):

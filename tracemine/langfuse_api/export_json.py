@@ -20,8 +20,9 @@ TOO_LARGE = f"a row is over {ROW_BYTES // MB} MB, so the rest of the file was no
 _CHUNK = 64 * 1024
 _DECODER = json.JSONDecoder(parse_constant=str, parse_int=integer)
 _BETWEEN_ROWS = re.compile(r"[\s,\ufeff]*")
-_LIST_OF_ROWS = re.compile(r'\[|\{\s*"(?:data|traces|observations|scores)"\s*:\s*\[')
-_PAGE_GOES_ON = re.compile(r'\s*(?:(\})|,\s*"(?:meta|_deprecation)"\s*:\s*\{[^{}]*\}\s*(\})|,)')
+_ROWS = r'\s*"(?:data|traces|observations|scores)"\s*:\s*\['
+_LIST_OF_ROWS = re.compile(rf"\[|\{{{_ROWS}")
+_PAGE_GOES_ON = re.compile(rf"\s*(?:(?P<ends>\}})|,(?P<rows>(?={_ROWS}))?)")
 
 
 def json_documents(text: IO[str]) -> Iterator[tuple[int, Any]]:
@@ -74,8 +75,10 @@ class _Window:
         """After a page's list of rows, read whatever else it holds as an object of its own."""
         if rest := _PAGE_GOES_ON.match(self.text, self.at):
             self.advance(rest.end())
-            if rest.lastindex is None:
-                self.text, self.at = "{" + self.text[self.at :], 0
+            if rest["ends"] is None:
+                # An empty list of rows marks the rest as part of a page, in which other keys are no fault.
+                opening = '{"":0,"data":[],' if rest["rows"] is None else "{"
+                self.text, self.at = opening + self.text[self.at :], 0
 
     def decode(self) -> Any:
         while True:

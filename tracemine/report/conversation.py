@@ -53,22 +53,29 @@ def tool_call(call: ToolCall, *, folded: bool = True) -> Text:
 
 def trace_page(trace: Trace, scores: Sequence[Score], *, folded: bool = True) -> Group:
     """Return all of a trace: what it is, its conversation, what went wrong, and where each part was found."""
-    blocks: list[RenderableType] = [displayable(f"{trace.name or 'Trace'}  {trace.id}", "bold"), *_facts(trace), Text()]
+    blocks: list[RenderableType] = [displayable(f"{trace.name or 'Trace'}  {trace.id}", "bold"), *facts(trace), Text()]
     if trace.system:
         system = excerpt(trace.system, _FOLDED_VALUE) if folded else trace.system
         blocks += [Text("System", "bold"), _indented(displayable(system, "dim")), Text()]
     blocks += [conversation(trace.messages, folded=folded, inherited=trace.inherited), Text()]
-    blocks += [displayable(warning, "yellow") for warning in _warnings(trace)]
-    blocks += [displayable(f"Error in {_value(error, folded)}", "red") for error in trace.errors]
-    for score in scores:
-        value = f"{score.value:g}" if isinstance(score.value, float) else _value(score.value, folded)
-        comment = f"  {_value(score.comment, folded)}" if score.comment else ""
-        blocks.append(displayable(f"Score {score.name}: {value}{comment}"))
+    blocks += remarks(trace, scores, folded=folded)
     blocks += [displayable(f"{part:10}  from {place}", "dim") for part, place in trace.found_in.items()]
     return Group(*blocks)
 
 
-def _facts(trace: Trace) -> list[Text]:
+def remarks(trace: Trace, scores: Sequence[Score], *, folded: bool = True) -> list[Text]:
+    """Return a line for each thing that is missing from the trace, each error and each score."""
+    lines = [displayable(warning, "yellow") for warning in _warnings(trace)]
+    lines += [displayable(f"Error in {_value(error, folded)}", "red") for error in trace.errors]
+    for score in scores:
+        value = f"{score.value:g}" if isinstance(score.value, float) else _value(score.value, folded)
+        comment = f"  {_value(score.comment, folded)}" if score.comment else ""
+        lines.append(displayable(f"Score {score.name}: {value}{comment}"))
+    return lines
+
+
+def facts(trace: Trace) -> list[Text]:
+    """Return a line of the trace's figures and a line of its labels."""
     tokens = (trace.input_tokens or 0) + (trace.output_tokens or 0)
     figures = [
         f"{trace.started_at:%Y-%m-%d %H:%M:%S} UTC",

@@ -15,12 +15,14 @@ _FINAL_TOOLS = ("final_answer", "final_result", "final_output")
 _ENVELOPE_PATHS = (".text", ".content", ".completion", ".response", ".message", ".output", ".generation")
 
 
-def find_answer(around: list[Step], last: Step | None, request: str | None) -> tuple[str, str] | None:
-    """Return the answer and where it was found, given the last generation and the steps around it, outermost first."""
+def find_answer(
+    around: list[Step], last: Step | None, generations: list[Step], request: str | None
+) -> tuple[str, str] | None:
+    """Return the answer and where it was found. `around` encloses the last generation, outermost first."""
     said = (last_words(last.spoke) or _structured(last)) if last else None
     abandoned = last is not None and _was_abandoned(last, request)
     for step in around[:1] if abandoned else around:
-        if leaf := _answer_in(step, said, request):
+        if leaf := _answer_in(step, said, generations, request):
             # An application may log only the start of a long answer.
             if said and len(said) > len(leaf.text) > 40 and said.startswith(leaf.text.rstrip(".… ")):
                 break
@@ -28,8 +30,8 @@ def find_answer(around: list[Step], last: Step | None, request: str | None) -> t
     if last and said and not abandoned:
         return said, f"output of {last}"
     for step in around:
-        returned = isinstance(step.output, dict | list | int | float) and step.output and not step.spoke
-        if returned and step.row.level != "ERROR" and (step.parent is None or step.row.is_root):
+        returned = isinstance(step.output, dict | list | int | float) and not _is_empty_reply(step.output)
+        if returned and not step.spoke and step.row.level != "ERROR" and (step.parent is None or step.row.is_root):
             return as_text(step.output), f"output of {step}"
     return None
 
@@ -41,7 +43,7 @@ def _structured(generation: Step) -> str | None:
         is_lone = isinstance(final.args, dict) and len(final.args) == 1
         return as_text(next(iter(final.args.values())) if is_lone else final.args)
     output = generation.output
-    if not output or generation.spoke or _is_empty_reply(output):
+    if generation.spoke or _is_empty_reply(output):
         return None
     best = headline(output, ANSWER_WORDS)
     if best and (best.path in _ENVELOPE_PATHS or best.text == _longest(list(leaves(output, ANSWER_WORDS)))):
@@ -50,6 +52,8 @@ def _structured(generation: Step) -> str | None:
 
 
 def _is_empty_reply(output: object) -> bool:
+    if not output:
+        return True
     node = output[0] if isinstance(output, list) else output
     if not isinstance(node, dict):
         return False
@@ -57,7 +61,7 @@ def _is_empty_reply(output: object) -> bool:
     return blank or not node.keys().isdisjoint(("role", "choices", "candidates", "object", "finish_reason"))
 
 
-def _answer_in(step: Step, said: str | None, request: str | None) -> Leaf | None:
+def _answer_in(step: Step, said: str | None, generations: list[Step], request: str | None) -> Leaf | None:
     output = step.output
     if step.row.level == "ERROR" and not said:
         return None
@@ -76,10 +80,11 @@ def _answer_in(step: Step, said: str | None, request: str | None) -> Leaf | None
         for leaf in leaves(output, ANSWER_WORDS)
         if leaf.text == said or (leaf.text != request and leaf.text.lower() not in _STATUSES)
     ]
-    verbatim = next((leaf for leaf in found if leaf.text == said), None)
-    best = max(found, key=lambda leaf: (leaf.rank, leaf is verbatim, len(leaf.text)), default=None)
+    best = max(found, key=lambda leaf: (leaf.rank, leaf.text == said, len(leaf.text)), default=None)
     if not best or not best.rank:
-        return verbatim
+        # No key tells, but a model's words do: the last model may only have reviewed what an earlier one wrote.
+        written = {last_words(generation.spoke) for generation in generations} if found else set()
+        return max((leaf for leaf in found if leaf.text in written), key=lambda leaf: len(leaf.text), default=None)
     if said and said.startswith("{") and best.text in said and best.text != _longest(found):
         return None  # The model's own JSON, of which this field is not the main part.
     return best

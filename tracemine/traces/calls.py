@@ -17,7 +17,7 @@ _ERROR_TEXT = re.compile(
     re.IGNORECASE,
 )
 _BLOCK_KEYS = {"type", "text", "json", "value", "annotations", "_meta", "meta"}
-_ENVELOPE_KEYS = {"content", "isError", "is_error", "structuredContent", "_meta", "meta", "status", "toolUseId"}
+_ENVELOPE_KEYS = {"content", "isError", "is_error", "status", "toolUseId"}
 
 
 def identity(name: str, args: Any) -> tuple[str, str]:
@@ -120,10 +120,11 @@ def finished(call: Call, *, name_agent: bool) -> ToolCall:
 
 def _unwrapped(value: Any) -> tuple[Any, bool]:
     """Return a result without the content blocks of MCP and the model APIs, and whether they mark it as an error."""
-    if isinstance(value, dict) and isinstance(value.get("content"), list) and value.keys() <= _ENVELOPE_KEYS:
-        inner, _ = _unwrapped(value["content"])
+    if isinstance(value, dict) and isinstance(value.get("content"), list):
         failed = True in (value.get("isError"), value.get("is_error")) or value.get("status") == "error"
-        return (value if inner is value["content"] else inner), failed
+        inner, _ = _unwrapped(value["content"])
+        holds_more = any(item and key not in _ENVELOPE_KEYS for key, item in value.items())
+        return (value if holds_more or inner is value["content"] else inner), failed
     blocks = value if isinstance(value, list) else [value]
     if not blocks or not all(_is_block(block, lone=block is value) for block in blocks):
         return value, False

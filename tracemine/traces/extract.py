@@ -42,7 +42,7 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
         found_in["tool_calls"] = " and ".join(timeline.found_in)
     if timeline.is_transcript:
         found_in["request"] = found_in["answer"] = next(iter(timeline.found_in))
-    elif answer := find_answer(around, last, request):
+    elif answer := find_answer(around, last, own, request):
         parts, found_in["answer"] = [*parts, Said("assistant", answer[0])], answer[1]
     history, request, parts = overridden(settings, steps, history, request, parts, found_in)
 

@@ -76,9 +76,9 @@ def _request_leaf(step: Step, prompts: list[str]) -> Leaf | None:
     candidates = (
         *(leaf for leaf in asked if leaf.rank or leaf.text == prompts[-1]),
         *(leaf for leaf in found if leaf.rank and trusted),
-        # Without a telling key only a sentence will do: a lone word fills a template, and is no request.
+        # Without a telling key it takes a sentence, since single words fill a template, or else the only value.
         *(leaf for leaf in (asked if prompts else found) if leaf.text.count(" ") >= 2),
-        *(leaf for leaf in found if not prompts and len(found) == 1 and leaf.path == ".args[0]"),
+        *(leaf for leaf in found if len(found) == 1 and trusted and (asked or not prompts) and leaf.path == ".args[0]"),
     )
     return candidates[0] if candidates else None
 

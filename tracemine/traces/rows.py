@@ -18,7 +18,10 @@ from tracemine.traces.values import first, load_json, storable, unpacked
 
 Row = dict[str, Any]
 
-_LISTS = ("data", "traces", "observations", "scores")
+_CONTAINERS = {"data", "traces", "observations", "scores"}
+_EMBEDDED = ("observations", "scores", "children")
+_NOT_SCORES = {"input", "output", "metadata", "tags", "tracetags", "toolcalls", "toolcallnames", "tooldefinitions"}
+_NOT_SCORES |= set(_EMBEDDED)
 _NULLS = (None, "", "\\N")  # ClickHouse writes \N in a CSV file.
 _YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d)[/.](\d\d)")
 
@@ -50,16 +53,34 @@ def rows_in(document: Any, trace_id: Any = None) -> Iterator[Any]:
             yield from rows_in(item, trace_id)
     elif not isinstance(document, dict):
         yield document
-    elif "id" not in document and (held := [document[key] for key in ("trace", *_LISTS) if key in document]):
-        # A download may list the observations both inside its trace and beside it. Saving them twice is harmless.
-        owner = document.get("trace")
-        yield from rows_in([part for part in held if part], owner.get("id") if isinstance(owner, dict) else trace_id)
-    else:
+    elif _is_row(document):
         yield {"traceId": trace_id, **document} if trace_id else document
-        for key in ("observations", "scores"):
+        for key in _EMBEDDED:
             # A list of traces names its observations by id alone.
-            if isinstance(embedded := unpacked(document.get(key)), list):
-                yield from rows_in([row for row in embedded if isinstance(row, dict)], document.get("id"))
+            if key in document and isinstance(embedded := unpacked(document[key]), list):
+                owner = trace_id if key == "children" else document["id"]
+                yield from rows_in([row for row in embedded if isinstance(row, dict)], owner)
+    elif held := [value for key, value in document.items() if _holds_rows(value) or _is_container(key, value)]:
+        trace = document.get("trace")
+        owner = trace.get("id") if isinstance(trace, dict) else first(document, ("traceId", "trace_id", "id"))
+        yield from rows_in(held, owner or trace_id)
+    else:
+        yield document
+
+
+def _is_row(node: Row) -> bool:
+    return "id" in node and not node.keys().isdisjoint(("startTime", "start_time", "timestamp", "value"))
+
+
+def _is_container(key: str, value: Any) -> bool:
+    return key in _CONTAINERS and isinstance(value, list)
+
+
+def _holds_rows(value: Any) -> bool:
+    """Tell the rows in a dump, under whatever keys its author chose, from the notes around them."""
+    if isinstance(value, list):
+        return any(map(_holds_rows, value))
+    return isinstance(value, dict) and (_is_row(value) or any(map(_holds_rows, value.values())))
 
 
 def read_row(row: Any) -> list[Observation | Score]:
@@ -75,6 +96,7 @@ def read_row(row: Any) -> list[Observation | Score]:
         read = _trace(fields)
     else:
         raise RowError("not a Langfuse observation, trace or score: it needs an id and a startTime or timestamp")
+    # Only a batch export has a column of comments.
     return [read, *_score_columns(row, read)] if "comments" in row else [read]
 
 
@@ -161,18 +183,16 @@ def _score(fields: Row) -> Score | None:
 
 
 def _score_columns(row: Row, owner: Observation) -> Iterator[Score]:
-    """Yield the scores of a batch export, which follow its `comments` column: one column a name, holding a list."""
-    names = list(row)
-    for name in names[names.index("comments") + 1 :]:
-        values = unpacked(row[name])
-        if isinstance(values, list) and field_name(name) not in ("tags", "tracetags", "toolcalls", "toolcallnames"):
-            for index, value in enumerate(values):
+    """Yield the scores of a batch export, which has a column for each name, holding a list of values."""
+    for name, cell in row.items():
+        if field_name(name) not in _NOT_SCORES and isinstance(values := unpacked(cell), list):
+            for value in storable(values):
                 if isinstance(value, str) or _number(value) is not None:
                     yield Score(
-                        id=f"{owner.id}:{storable(name)}:{index}",
+                        id=storable(f"{name}={value}"),
                         trace_id=owner.trace_id,
                         name=storable(name),
-                        value=storable(value),
+                        value=value,
                         data_type="CATEGORICAL" if isinstance(value, str) else "NUMERIC",
                         timestamp=owner.started_at,
                     )

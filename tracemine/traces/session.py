@@ -20,7 +20,7 @@ def with_earlier_turns(trace: Trace, earlier: Sequence[Trace]) -> Trace:
         update={
             "messages": (*history, *trace.messages[trace.inherited :]),
             "inherited": len(history),
-            "found_in": trace.found_in | {"history": f"earlier traces of session {trace.session_id}"},
+            "found_in": trace.found_in | {"history": "earlier traces of the session"},
         }
     )
 
