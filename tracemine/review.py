@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
@@ -41,7 +42,8 @@ class Reviewing:
     """The queue of unreviewed judge failures and a sample of passes, shuffled. Each answer is saved at once."""
 
     def __init__(self, project: Project, db: Database, reference: str | None, passes: int) -> None:
-        self.project, self._db = project, db
+        self._project, self._db = project, db
+        self._cases_of = cache(partial(runs.get_cases, db))
         week = [] if reference else judgements.runs_since(db, datetime.now(UTC) - _WEEK)
         by_question: defaultdict[str, list[Judged]] = defaultdict(list)
         for judged in judgements.judged_in(db, week or [find_run(db, reference)]):
@@ -93,7 +95,7 @@ class Reviewing:
         """Bring the final verdict of each of the item's trials into line with the reviews that there are now."""
         db = self._db
         for run_id, case_id in dict.fromkeys((judged.run_id, judged.case_id) for judged in item.trials):
-            case = runs.get_cases(db, run_id)[case_id]
+            case = self._cases_of(run_id)[case_id]
             for trial in runs.get_trials(db, run_id, case_id):
                 if not any(verdict.judgement == item.key for verdict in trial.verdicts):
                     continue
@@ -103,7 +105,7 @@ class Reviewing:
                 if (settled := trial.model_copy(update=final)) != trial:
                     judgements.override_trial(db, settled)
                     passed, note = (outcome == "pass", item.note) if graded_by == HUMAN else (None, None)
-                    push.queue_review(db, self.project, run_id, case_id, trial.number, passed, note)
+                    push.queue_review(db, self._project, run_id, case_id, trial.number, passed, note)
 
     def _reviewed(self, verdict: Verdict) -> Verdict:
         review = judgements.get_review(self._db, verdict.judgement) if verdict.judgement else None
