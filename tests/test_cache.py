@@ -61,7 +61,7 @@ def test_a_trace_that_is_not_cached_is_fetched_whatever_its_age(legacy):
     with langfuse(trace_rows("a", 60 * 24 * 400), legacy=legacy) as fake:
         give_score(fake, "a", "stars", 1)
         assert tracemine("show", f"{fake.url}/trace/{A}", "--json").json["answer"] == "It shipped."
-        assert "not in the cache or in Langfuse" in tracemine("show", "nothing", code=2).err
+        assert "not in the cache or in these keys" in tracemine("show", "nothing", code=2).err
 
     assert query("SELECT name FROM scores", database="traces") == [("stars",)]
 
@@ -184,3 +184,15 @@ def test_a_user_is_forgotten_with_the_anonymous_turns_of_their_sessions():
     assert "Not in the cache" in tracemine("forget", A, code=2).err
     assert "Say what to forget" in tracemine("forget", code=2).err
     assert tracemine("forget", "--all", "--json").json == {"forgotten": [trace_id("colleague")]}
+
+
+def test_a_forgotten_trace_comes_back_only_when_asked_for():
+    with langfuse(trace_rows("a", 11, sessionId="s") + trace_rows("b", 10, sessionId="s")):
+        tracemine("pull")
+        tracemine("forget", A)
+        tracemine("pull")
+        tracemine("show", trace_id("b"))
+        assert A.encode() not in on_disk()
+        tracemine("pull", "--since", "1h")
+
+    assert A in cached_ids()

@@ -142,39 +142,50 @@ def test_empty_pages_are_followed_and_the_latest_twin_wins():
 
 @every_server
 def test_a_bare_pull_continues_and_overlaps_for_late_rows(legacy):
-    with langfuse(trace_rows("old", 600), legacy=legacy) as fake:
+    with langfuse(trace_rows("old", 600) + trace_rows("last", 200), legacy=legacy) as fake:
         tracemine("pull")
-        fake.add(trace_rows("late", 14) + trace_rows("new", 0.1))
+        fake.add(trace_rows("late", 214) + trace_rows("held up for hours", 150) + trace_rows("new", 0.1))
         result = tracemine("pull", "--json").json
 
-    assert result["traces"] == 2
-    assert cached_ids() == named("old", "late", "new")
+    assert (result["traces"], result["changed"]) == (4, 3)
+    assert cached_ids() == named("old", "last", "late", "held up for hours", "new")
+
+
+def test_a_score_filter_continues_with_new_scores_on_older_traces():
+    with langfuse(trace_rows("a") + trace_rows("b", 60 * 24 * 12)) as fake:
+        give_score(fake, "a", "stars", 1)
+        tracemine("pull", "--score", "stars<3")
+        give_score(fake, "b", "stars", 2, minutes=1)
+        tracemine("pull", "--score", "stars<3")
+
+    assert cached_ids() == named("a", "b")
 
 
 @pytest.mark.parametrize("narrow", ["--limit 1", "--user mira", "--since 1h"])
 def test_a_narrow_pull_never_makes_the_next_one_skip_traces(narrow):
-    with langfuse(trace_rows("a", 10, userId="mira") + trace_rows("b", 600)):
+    with langfuse(trace_rows("a", 10, userId="mira") + trace_rows("b", 600) + trace_rows("first", 3600)):
         tracemine("pull", "--since", "3d", "--until", "2d")
         tracemine("pull", *narrow.split())
         tracemine("pull")
 
-    assert cached_ids() == named("a", "b")
+    assert cached_ids() == named("first", "a", "b")
 
 
 def test_a_root_that_arrives_hours_late_completes_its_trace():
     root, *children = trace_rows("slow", 300)
     with langfuse(children) as fake:
+        fake.add(trace_rows("later", 5))
         tracemine("pull")
-        assert query("SELECT complete FROM traces", database="traces") == [(0,)]
+        assert query("SELECT min(complete) FROM traces", database="traces") == [(0,)]
         fake.add([root])
         tracemine("pull")
 
-    assert query("SELECT complete FROM traces", database="traces") == [(1,)]
+    assert query("SELECT min(complete) FROM traces", database="traces") == [(1,)]
 
 
 @every_server
 def test_labels_and_late_feedback_reach_traces_cached_earlier(legacy):
-    with langfuse(trace_rows("a", 600) + trace_rows("b", 700), legacy=legacy) as fake:
+    with langfuse(trace_rows("a", 600) + trace_rows("b", 700) + trace_rows("last", 5), legacy=legacy) as fake:
         give_score(fake, "a", "tracemine.label", "good", minutes=500)
         tracemine("pull")
         # A changed label keeps the time at which it was first given.

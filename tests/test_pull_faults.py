@@ -115,6 +115,16 @@ def test_whole_traces_on_a_finished_page_are_kept_when_the_next_page_fails():
         assert tracemine("pull", "--json").json["scores"] == 1
 
 
+def test_scores_that_fail_do_not_hold_up_the_traces_and_come_with_the_next_pull():
+    with langfuse(traces(110)) as fake:
+        give_score(fake, 109, "stars", 1, minutes=200)
+        fake.fault = lambda request: Fault(500) if "scores" in request.path else None
+        assert "scores" in tracemine("pull", code=3).err
+        assert len(cached_ids()) == 110
+        fake.fail()
+        assert tracemine("pull", "--json").json["scores"] == 1
+
+
 @pytest.mark.parametrize("killed_at", [4, 7])
 def test_a_killed_pull_resumes_with_no_loss(killed_at):
     with langfuse(traces(250)) as fake:

@@ -11,7 +11,7 @@ from tracemine.errors import InputError, UnfinishedError
 from tracemine.langfuse_api.ids import digest, is_trial_trace
 from tracemine.langfuse_api.links import trace_id_in
 from tracemine.models.trace import Trace
-from tracemine.store import cache, erasing, labels
+from tracemine.store import bookmarks, cache, erasing, labels
 from tracemine.store.database import Database, open_database, transaction
 from tracemine.text import excerpt, printable
 
@@ -62,7 +62,9 @@ def find_trace(project: Project, reference: str, fresh: bool = False) -> Trace:
             trace = cache.get_trace(db, trace_id)
     if trace is None:
         where = (
-            "the cache or in Langfuse" if project.langfuse else "the cache, and no Langfuse keys are set to fetch it"
+            "the cache or in these keys' Langfuse project"
+            if project.langfuse
+            else "the cache, and no Langfuse keys are set to fetch it"
         )
         raise InputError(f"Trace {excerpt(wanted)} is not in {where}. `tracemine traces` lists what is cached.")
     return trace
@@ -106,7 +108,12 @@ def forget(project: Project, references: Sequence[str], users: Sequence[str], ev
                 noted = {*cached, *named, *(labels.get_labels(history) if everything else ())}
                 labels.forget_notes(history, noted)
                 push.forget_notes(history, noted)
-            erasing.erase(db, [*cached, *named])
+            with transaction(db):
+                erasing.erase(db, [*cached, *named])
+                if everything:
+                    bookmarks.clear_bookmarks(db)
+                else:
+                    erasing.keep_out(db, cached)
             erasing.scrub(db)
             erasing.scrub(history)
     if unknown := [wanted for wanted, trace_id in named.items() if trace_id is None]:

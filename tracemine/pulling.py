@@ -14,18 +14,20 @@ from tracemine.errors import InputError, UnfinishedError
 from tracemine.langfuse_api import ids
 from tracemine.langfuse_api.client import Client, LangfuseError
 from tracemine.langfuse_api.identity import identify
+from tracemine.langfuse_api.paging import is_heavy
 from tracemine.langfuse_api.reading import Listed, Reader, Tree, connect
 from tracemine.models.trace import Trace
-from tracemine.store import bookmarks, cache
+from tracemine.store import bookmarks, cache, erasing
 from tracemine.store.bookmarks import Bookmark
-from tracemine.store.database import Database, transaction
+from tracemine.store.database import Database
 from tracemine.traces.selection import Filters, Window, roots_of
 
 FIRST_WINDOW = timedelta(days=7)
 OVERLAP = timedelta(minutes=30)
 """Langfuse may take 15 minutes to show a row, which then lands behind the point that the last pull reached."""
 _DAY = timedelta(days=1)
-_LONGEST_SESSION = timedelta(days=30)
+_LOOK_BACK = timedelta(days=30)
+"""How far back to look for a session's turns, or for the trace that a new score is on."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Progress:
     window: Window
     filters: Filters
     continued: bool
+    """It picks up from an earlier pull."""
     expected: int = 0
     """Traces listed and not yet ruled out. It grows as the listing goes on."""
     traces: int = 0
@@ -59,7 +62,7 @@ class Progress:
     project: str | None = None
     """Named only when nothing was found."""
     error: str | None = None
-    """What stopped the pull part of the way."""
+    """Why the pull is unfinished."""
 
 
 def pull(
@@ -72,25 +75,23 @@ def pull(
     window = _window(request, last, now)
     continuing = request.since is None and request.until is None and bool(last.reached or last.began)
     with Client(keys, on_wait=lambda seconds: report(replace(progress, waiting=seconds))) as client:
-        progress: Progress = Progress(client.url, window, request.filters, continuing)
+        progress: Progress = Progress(client.url, window, request.filters, continuing or bool(last.began))
         reader = connect(client)
         # A pull with a limit is a look at the newest traces, and leaves the bookmark to those that take everything.
         began = now if request.limit else last.began or now
         if not request.limit:
             bookmarks.save_bookmark(db, key, last.model_copy(update={"unfinished_since": window.since, "began": began}))
-        job = _Job(reader, db, extract, progress, began, request.limit, report)
+        job = _Job(reader, db, extract, progress, report, began, continuing, request.limit)
         try:
-            job.fetch(reader.listing(window, request.filters), None if continuing else window)
-            if continuing:
-                job.fetch([last.missed | bookmarks.still_running(db, window.since - _DAY)], None)
-            job.late_scores(window.since if continuing and not (request.limit or request.filters.sample) else None)
+            job.run(last.missed)
         except UnfinishedError as error:
             progress.error = str(error)
+        if progress.error:
             return progress
         if not request.limit:
-            missed = {id: time for id, time in job.missed.items() if id not in last.missed}
-            reached = _reached(last, Window(window.since, min(window.until, began)))
-            bookmarks.save_bookmark(db, key, Bookmark(reached=reached, missed=missed))
+            # A trace gets one more try, so that one which can never be fetched does not fail every pull.
+            missed = _without(job.missed, set(last.missed)) if continuing else last.missed | job.missed
+            bookmarks.save_bookmark(db, key, Bookmark(reached=job.reached(last.reached), missed=missed))
         progress.has_scores = bool(reader.score_routes or progress.scores)
         with suppress(LangfuseError):
             progress.project = None if progress.traces else identify(client).name
@@ -102,22 +103,21 @@ def fetch_trace(keys: LangfuseKeys, db: Database, extract: cache.Extract, trace_
     now = datetime.now(UTC)
     with Client(keys) as client:
         reader = connect(client)
-        _fetch_all(reader, db, extract, reader.locate(trace_id), Window(now - FIRST_WINDOW, now))
+        _fetch_all(reader, db, extract, reader.locate(trace_id), Window(now - _LOOK_BACK, now))
 
 
 def fetch_earlier_turns(keys: LangfuseKeys, db: Database, extract: cache.Extract, trace: Trace) -> None:
     """Put the traces that came before this one in its session in the cache."""
-    window = Window(trace.started_at - _LONGEST_SESSION, trace.started_at)
-    whole = {turn.id for turn in cache.get_session(db, trace) if turn.complete}
+    window = Window(trace.started_at - _LOOK_BACK, trace.started_at)
     with Client(keys) as client:
         reader = connect(client)
         listed: Listed = {}
         for page in reader.listing(window, Filters(session=trace.session_id)):
-            listed |= page
-            if len(listed) >= cache.MOST_TURNS:
+            listed |= _take(page, cache.MOST_TURNS - len(listed))
+            if len(listed) == cache.MOST_TURNS:
                 break
-        wanted = {id: time for id, time in islice(listed.items(), cache.MOST_TURNS) if id not in whole}
-        _fetch_all(reader, db, extract, wanted, window)
+        needless = {turn.id for turn in cache.get_session(db, trace) if turn.complete} | erasing.kept_out(db, listed)
+        _fetch_all(reader, db, extract, _without(listed, needless), window)
 
 
 def _fetch_all(reader: Reader, db: Database, extract: cache.Extract, listed: Listed, window: Window) -> None:
@@ -140,15 +140,12 @@ def _window(request: Request, last: Bookmark, now: datetime) -> Window:
     return Window(since, until)
 
 
-def _reached(last: Bookmark, window: Window) -> datetime:
-    """Return how far everything has now been pulled, which is never past a gap."""
-    if last.reached is None:
-        return window.until
-    return max(last.reached, window.until) if window.since <= last.reached else last.reached
-
-
 def _take(listed: Listed, most: int) -> Listed:
     return {trace_id: listed.pop(trace_id) for trace_id in list(islice(listed, most))}
+
+
+def _without(listed: Listed, *unwanted: set[str]) -> Listed:
+    return {trace_id: time for trace_id, time in listed.items() if not any(trace_id in some for some in unwanted)}
 
 
 @dataclass
@@ -157,66 +154,78 @@ class _Job:
     db: Database
     extract: cache.Extract
     progress: Progress
-    began: datetime
-    limit: int | None
     report: Callable[[Progress], None]
+    began: datetime
+    continuing: bool
+    """No window was given, so a trace is wanted even if it began before this one."""
+    limit: int | None
+    newest: datetime | None = None
     missed: Listed = field(default_factory=dict)
     passed_over: set[str] = field(default_factory=set)
 
-    def fetch(self, listing: Iterable[Listed], within: Window | None) -> None:
-        """Fetch what is listed and save what matches. With `within`, a trace must also have begun in that window."""
+    def run(self, missed_before: Listed) -> None:
+        window, filters = self.progress.window, self.progress.filters
+        self._fetch(self.reader.listing(window, filters))
+        if self.continuing:
+            self._fetch([missed_before | bookmarks.still_running(self.db, window.since - _DAY)])
+        if not self.progress.error and (oldest := bookmarks.oldest_not_pulled_since(self.db, self.began)):
+            # A label that is changed keeps the time it was first given, so all of them are read each time.
+            self._save_late_scores(oldest - _DAY, ids.LABEL)
+            if self.continuing and not (self.limit or filters.sample):
+                self._save_late_scores(window.since, None)
+
+    def reached(self, before: datetime | None) -> datetime | None:
+        """Return the new bookmark, which never moves past a gap.
+
+        It is the newest trace seen and not the clock, so that a backlog in Langfuse's ingestion loses nothing.
+        """
+        if self.newest is None or (before and self.progress.window.since > before):
+            return before
+        newest = min(self.newest, self.began)
+        return max(before or newest, newest)
+
+    def _fetch(self, listing: Iterable[Listed]) -> None:
+        window = self.progress.window
+        anywhere = Window(window.since - _LOOK_BACK, window.until) if self.continuing else window
         for batch in self._batches(listing):
             trees: list[Tree] = []
             try:
-                trees.extend(self.reader.trees(batch, self.progress.window))
+                trees.extend(self.reader.trees(batch, anywhere))
             finally:
-                kept = self._save(trees, batch, within)
-            scores = self.reader.scores_apart(kept)
-            with transaction(self.db):
-                cache.save_scores(self.db, scores)
-                bookmarks.mark_pulled(self.db, kept)
-            self.progress.scores += len(scores)
+                kept = self._save(trees, batch)
+            done = kept if self._save_scores(kept) else []
+            bookmarks.mark_pulled(self.db, done)
+            self.passed_over |= batch.keys() - set(done)
             self.progress.expected -= len(batch) - len(kept)
-            self.passed_over |= batch.keys() - set(kept)
             self.report(self.progress)
-
-    def late_scores(self, since: datetime | None) -> None:
-        """Read the scores given since then, and every label, for traces that were cached earlier."""
-        if not (oldest := bookmarks.oldest_not_pulled_since(self.db, self.began)):
-            return
-        # A label that is changed keeps the time it was first given, so all of them are read each time.
-        for pages in (self.reader.scores(since) if since else (), self.reader.scores(oldest - _DAY, ids.LABEL)):
-            for page in pages:
-                cached = set(cache.among(self.db, (score.trace_id for score in page)))
-                cache.save_scores(self.db, (score for score in page if score.trace_id in cached))
 
     def _batches(self, listing: Iterable[Listed]) -> Iterator[Listed]:
         for page in listing:
-            done = bookmarks.pulled_since(self.db, page, self.began)
-            waiting = {id: time for id, time in page.items() if id not in done and id not in self.passed_over}
+            times = [self.newest, *(time or self.progress.window.until for time in page.values())]
+            self.newest = max(filter(None, times), default=None)
+            forgotten = erasing.kept_out(self.db, page) if self.continuing else set()
+            waiting = _without(page, bookmarks.pulled_since(self.db, page, self.began), self.passed_over, forgotten)
             self.progress.expected += len(waiting)
             self.report(self.progress)
-            # The more that fail the filters, the more are fetched beyond the limit, to keep the requests few.
-            while self._room() and (
-                batch := _take(waiting, min(self.reader.batch, self._room() + len(self.passed_over)))
-            ):
-                yield batch
+            while waiting and self._room():
+                # The more that fail the filters, the more are fetched beyond the limit, to keep the requests few.
+                yield _take(waiting, min(self.reader.batch, self._room() + len(self.passed_over)))
             if not self._room():
                 return
 
     def _room(self) -> int:
         return self.reader.batch if self.limit is None else self.limit - self.progress.traces
 
-    def _save(self, trees: list[Tree], batch: Listed, within: Window | None) -> list[str]:
-        kept = []
+    def _is_wanted(self, tree: Tree) -> bool:
+        if tree.failure or not self.progress.filters.matches(tree.observations):
+            return False
+        return self.continuing or any(row.started_at in self.progress.window for row in roots_of(tree.observations))
+
+    def _save(self, trees: list[Tree], batch: Listed) -> list[str]:
         for tree in trees:
             if tree.failure:
                 self.progress.missed[tree.trace_id], self.missed[tree.trace_id] = tree.failure, batch[tree.trace_id]
-            elif self.progress.filters.matches(tree.observations) and (
-                within is None or any(row.started_at in within for row in roots_of(tree.observations))
-            ):
-                kept.append(tree)
-        kept = kept[: self._room()]
+        kept = list(filter(self._is_wanted, trees))[: self._room()]
         observations = [row for tree in kept for row in tree.observations]
         scores = [score for tree in kept for score in tree.scores]
         self.progress.changed += len(cache.save(self.db, observations, scores, self.extract))
@@ -224,3 +233,23 @@ class _Job:
         self.progress.observations += len({(row.trace_id, row.id) for row in observations})
         self.progress.scores += len(scores)
         return [tree.trace_id for tree in kept]
+
+    def _save_scores(self, trace_ids: list[str]) -> bool:
+        """Say whether the traces' scores were read. Once that fails the traces go on without, for the next pull."""
+        if self.progress.error:
+            return False
+        try:
+            scores = self.reader.scores_apart(trace_ids)
+        except LangfuseError as error:
+            if not is_heavy(error):
+                raise
+            self.progress.error = f"The traces' scores could not be read. {error}"
+            return False
+        cache.save_scores(self.db, scores)
+        self.progress.scores += len(scores)
+        return True
+
+    def _save_late_scores(self, since: datetime, name: str | None) -> None:
+        for page in self.reader.scores(since, name):
+            cached = set(cache.among(self.db, (score.trace_id for score in page)))
+            cache.save_scores(self.db, (score for score in page if score.trace_id in cached))

@@ -290,6 +290,3 @@ def _score_position(score):
 def _time(text):
     time = datetime.fromisoformat(text)
     return time if time.tzinfo else time.replace(tzinfo=UTC)
-
-
-_numbered_page = numbered_page

@@ -35,6 +35,6 @@ def forget(
     if json:
         print_json({"forgotten": forgotten})
     elif forgotten:
-        say(f"Erased {count(len(forgotten), 'trace')}. Delete them in Langfuse too, or a pull can bring them back.")
+        say(f"Erased {count(len(forgotten), 'trace')}. Langfuse keeps its own copy until you delete it there.")
     else:
         say("No cached trace matches. --user takes the user id exactly as Langfuse shows it.")

@@ -75,11 +75,13 @@ def pull(
         score=None if score is None else ScoreFilter.parse(score),
         sample=sample,
     )
-    bounds = (None if text is None else parse_time(text, now) for text in (since, until))
-    request = pulling.Request(next(bounds), next(bounds), filters, limit or None)
+    start, end = (None if text is None else parse_time(text, now) for text in (since, until))
+    request = pulling.Request(start, end, filters, limit or None)
     keys = require_keys(project)
     with export.open_cache(project) as db, showing_progress() as report:
         result = pulling.pull(keys, db, export.extractor(project), request, report)
+    if result.changed > 2000:
+        note("Ranking the new traces.")
     triage.refresh(project)
     if json:
         print_json(pull_json(result))

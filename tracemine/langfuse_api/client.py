@@ -4,12 +4,14 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import partial
 from threading import Thread
 from typing import Any, Self
 
 import httpx
+from pydantic_core import from_json
 
 from tracemine import limits
 from tracemine.config import LangfuseKeys, Project
@@ -144,6 +146,9 @@ class Client:
         return response, bytes(body)
 
     def _parsed(self, body: bytes) -> Any:
+        # Pages are large, so they go through the slower, forgiving parser only when they have to.
+        with suppress(ValueError):
+            return from_json(body, allow_inf_nan=False)
         try:
             return load_json(body or b"{}")
         except ValueError:

@@ -1,7 +1,7 @@
 """Reading a list to its end, in smaller pieces when the server cannot manage large ones."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from tracemine.langfuse_api.client import Client, LangfuseError
@@ -54,7 +54,7 @@ class ObservationPages:
 
     def probe(self) -> None:
         """Raise unless the route answers the smallest question."""
-        now = datetime.now().astimezone()
+        now = datetime.now(UTC)
         bounds = {"fromStartTime": instant(now - timedelta(minutes=1)), "toStartTime": instant(now)}
         _page(self._client, "/v2/observations", {"limit": 1, "fields": "core", **bounds})
 

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from pydantic import Field
+
 from tracemine.models.base import Tolerant
 from tracemine.store.cache import get_fact, set_fact, stamp
 from tracemine.store.database import Database
@@ -11,12 +13,12 @@ from tracemine.store.database import Database
 
 class Bookmark(Tolerant):
     reached: datetime | None = None
-    """Everything up to this time has been pulled."""
+    """The newest trace seen, with nothing before it left to pull."""
     unfinished_since: datetime | None = None
     """The start of the window of a pull that was interrupted."""
     began: datetime | None = None
     """When that pull began. What has been fetched since then need not be fetched again."""
-    missed: dict[str, datetime | None] = {}  # noqa: RUF012
+    missed: dict[str, datetime | None] = Field(default_factory=dict)
     """Traces that the last pull could not fetch, for the next to try once more."""
 
 
@@ -26,6 +28,10 @@ def get_bookmark(db: Database, key: str) -> Bookmark:
 
 def save_bookmark(db: Database, key: str, bookmark: Bookmark) -> None:
     set_fact(db, f"pull {key}", bookmark.model_dump_json())
+
+
+def clear_bookmarks(db: Database) -> None:
+    db.execute("DELETE FROM facts WHERE key LIKE 'pull %'")
 
 
 def mark_pulled(db: Database, trace_ids: Iterable[str]) -> None:

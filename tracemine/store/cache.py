@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from functools import cache
 
 from pydantic import TypeAdapter
+from pydantic_core import to_json
 
 from tracemine import limits
 from tracemine.errors import InputError
@@ -25,6 +26,7 @@ INSERT INTO traces (id, started_at, cached_at, name, project_id, environment, us
 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT (id) DO UPDATE SET started_at = ?2, name = ?4, project_id = ?5, environment = ?6, user_id = ?7,
     session_id = ?8, release = ?9, complete = ?10, trace = ?11
+RETURNING number
 """
 _SAVE_SCORE = """
 INSERT INTO scores VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
@@ -46,7 +48,13 @@ def save(db: Database, observations: Iterable[Observation], scores: Iterable[Sco
         trees[observation.trace_id].append(observation)
     with transaction(db):
         save_scores(db, scores)
-        return [trace_id for trace_id, tree in trees.items() if _save_tree(db, trace_id, tree, extract)]
+        cached = {trace_id: get_observations(db, trace_id) for trace_id in among(db, trees)}
+        merged = {trace_id: _merged([*cached.get(trace_id, ()), *tree]) for trace_id, tree in trees.items()}
+        changed = {trace_id: tree for trace_id, tree in merged.items() if not _same(tree, cached.get(trace_id))}
+        stored = [_within_limit(trace_id, _dumped(tree)) for trace_id, tree in changed.items()]
+        numbers = _save_traces(db, [extract(tree) for tree in changed.values()])
+        db.executemany("REPLACE INTO trees VALUES (?, CAST(? AS TEXT))", zip(numbers, stored, strict=True))
+    return list(changed)
 
 
 def save_scores(db: Database, scores: Iterable[Score]) -> None:
@@ -61,10 +69,13 @@ def save_scores(db: Database, scores: Iterable[Score]) -> None:
 
 def extract_again(db: Database, extract: Extract) -> None:
     """Read the conversation out of every cached trace anew."""
-    for (trace_id,) in db.execute("SELECT id FROM traces").fetchall():
+    last = 0
+    while True:
         with transaction(db):
-            if tree := get_observations(db, trace_id):
-                _save_trace(db, extract(tree))
+            rows = db.execute("SELECT * FROM trees WHERE number > ? ORDER BY number LIMIT 100", (last,)).fetchall()
+            if not rows:
+                return
+            *_, last = _save_traces(db, [extract(_tree().validate_json(row["observations"])) for row in rows])
 
 
 def parse_trace(column: str) -> Trace:
@@ -135,32 +146,41 @@ def set_fact(db: Database, key: str, value: str) -> None:
     db.execute("REPLACE INTO facts VALUES (?, ?)", (key, value))
 
 
-def _save_tree(db: Database, trace_id: str, arrived: list[Observation], extract: Extract) -> bool:
-    cached = get_observations(db, trace_id)
-    # Langfuse returns a row twice when it was sent twice. The latest version wins.
+def _save_traces(db: Database, traces: Sequence[Trace]) -> list[int]:
+    numbers, now = [], stamp(datetime.now(UTC))
+    for trace in traces:
+        labels = trace.name, trace.project_id, trace.environment, trace.user_id, trace.session_id, trace.release
+        row = trace.id, stamp(trace.started_at), now, *labels, trace.complete, trace.model_dump_json(exclude_none=True)
+        numbers.append(db.execute(_SAVE_TRACE, row).fetchall()[0]["number"])
+    # One statement, because FTS5 writes a segment to disk after each.
+    db.execute(
+        "REPLACE INTO search (rowid, words) SELECT CAST(key AS INTEGER), value FROM json_each(?)",
+        (to_json(dict(sorted(zip(numbers, map(words.words, traces), strict=True)))).decode(),),
+    )
+    return numbers
+
+
+def _merged(rows: list[Observation]) -> list[Observation]:
+    """Return the latest version of each row, earliest first. Langfuse returns a row twice when it was sent twice."""
     latest: dict[str, Observation] = {}
-    for row in (*cached, *arrived):
+    for row in rows:
         if row.id not in latest or _version(row) >= _version(latest[row.id]):
             latest[row.id] = row
-    tree = sorted(latest.values(), key=lambda row: (row.started_at, row.id))
-    stored = _tree().dump_json(tree, exclude_defaults=True)
-    if cached and _tree().validate_json(stored) == cached:
-        return False
+    return sorted(latest.values(), key=lambda row: (row.started_at, row.id))
+
+
+def _same(tree: list[Observation], cached: list[Observation] | None) -> bool:
+    return cached is not None and _dumped(tree) == _dumped(cached)
+
+
+def _dumped(tree: list[Observation]) -> bytes:
+    return _tree().dump_json(tree, exclude_none=True)
+
+
+def _within_limit(trace_id: str, stored: bytes) -> bytes:
     if len(stored) > limits.TRACE_BYTES:
         raise InputError(f"Trace {trace_id} is over {limits.TRACE_BYTES // limits.MB} MB. Leave it out and try again.")
-    number = _save_trace(db, extract(tree))
-    db.execute("REPLACE INTO trees VALUES (?, CAST(? AS TEXT))", (number, stored))
-    return True
-
-
-def _save_trace(db: Database, trace: Trace) -> int:
-    stored = trace.model_dump_json(exclude_defaults=True)
-    times = stamp(trace.started_at), stamp(datetime.now(UTC))
-    labels = trace.name, trace.project_id, trace.environment, trace.user_id, trace.session_id, trace.release
-    db.execute(_SAVE_TRACE, (trace.id, *times, *labels, trace.complete, stored))
-    number: int = db.execute("SELECT number FROM traces WHERE id = ?", (trace.id,)).fetchone()[0]
-    db.execute("REPLACE INTO search (rowid, words) VALUES (?, ?)", (number, words.words(trace)))
-    return number
+    return stored
 
 
 def _version(row: Observation) -> tuple[bool, bool, datetime]:

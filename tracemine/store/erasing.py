@@ -1,10 +1,11 @@
 """Taking traces out of the cache, so that their text is gone from the file and not merely unlisted."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from tracemine.errors import UnfinishedError
+from tracemine.langfuse_api.ids import digest
 from tracemine.store.cache import stamp
 from tracemine.store.database import Database, transaction
 
@@ -29,6 +30,18 @@ def erase(db: Database, trace_ids: Sequence[str]) -> None:
         db.execute(f"DELETE FROM traces WHERE id IN ({_GIVEN})", given)
         # FTS5 deletes a word by writing it again as a tombstone. Only merging the whole index drops both.
         db.execute("INSERT INTO search (search) VALUES ('optimize')")
+
+
+def keep_out(db: Database, trace_ids: Iterable[str]) -> None:
+    """Remember that these traces were forgotten, without keeping their ids."""
+    db.executemany("REPLACE INTO forgotten VALUES (?)", ((digest(trace_id),) for trace_id in trace_ids))
+
+
+def kept_out(db: Database, trace_ids: Iterable[str]) -> set[str]:
+    """Return those of the traces that were forgotten."""
+    ids = {digest(trace_id): trace_id for trace_id in trace_ids}
+    rows = db.execute(f"SELECT digest FROM forgotten WHERE digest IN ({_GIVEN})", (json.dumps([*ids]),))
+    return {ids[row["digest"]] for row in rows}
 
 
 def scrub(db: Database) -> None:

@@ -37,7 +37,8 @@ def words(trace: Trace) -> str:
         parts.append(message.content)
         for call in message.tool_calls:
             parts += (call.name, call.error, _unescaped(to_json((call.args, call.result), fallback=str).decode()))
-    return _folded("\n".join(filter(None, parts)))
+    # SQLite's JSON functions end a string at a NUL.
+    return _folded("\n".join(filter(None, parts)).replace("\0", " "))
 
 
 def query(text: str) -> str:

@@ -50,6 +50,9 @@ CREATE TABLE pulled (
     pulled_at TEXT NOT NULL
 );
 
+-- Digests of the ids given to `forget`, so that the overlap of the next pull does not bring them back.
+CREATE TABLE forgotten (digest TEXT PRIMARY KEY) WITHOUT ROWID;
+
 -- Small facts about the cache itself, such as where each pull stopped.
 CREATE TABLE facts (
     key TEXT PRIMARY KEY,
