@@ -48,7 +48,7 @@ class FailureRate(NamedTuple):
 
 class Overview(NamedTuple):
     modes: list[Mode]
-    """Those that are likely to hold the most failures come first."""
+    """The largest first."""
     traces: int
     span: tuple[datetime, datetime] | None
     failure_rate: FailureRate
@@ -64,7 +64,7 @@ def overview(triage: Triage, only: set[int] | None = None) -> Overview:
     period = {number: at * _PERIODS // len(times) for at, number in enumerate(sorted(times, key=times.__getitem__))}
     traffic = Counter(period.values())
     marks, cases = marks_by_number(triage), triage.cases()
-    weighed = []
+    found = []
     for name, numbers in ranking.modes(triage.cache).items():
         if not (entries := ranking.entries(triage.cache, [number for number in numbers if number in times])):
             continue
@@ -80,9 +80,9 @@ def overview(triage: Triage, only: set[int] | None = None) -> Overview:
             shares=[counts[at] / traffic[at] for at in sorted(traffic)],
             trend=_trend(counts, traffic),
         )
-        weighed.append((sum(entry.suspicion for entry in entries), mode))
+        found.append(mode)
     return Overview(
-        modes=[mode for _, mode in sorted(weighed, key=lambda pair: -pair[0])],
+        modes=sorted(found, key=lambda mode: -len(mode.numbers)),
         traces=len(times),
         span=(min(times.values()), max(times.values())) if times else None,
         failure_rate=failure_rate([n for n in ranking.random_sample(triage.cache, SAMPLE) if n in times], marks),

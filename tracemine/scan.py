@@ -76,7 +76,7 @@ def find_case(project: Project, reference: str) -> Case:
 
 def scan(project: Project, case: Case) -> Scan:
     checks, recorded = portable_checks(case), evidence(case) or Reply()
-    tools = [call.name for call in (*case.must_call, *recorded.tool_calls)]
+    tools = [rule.name for rule in case.must_call] + [call.name for call in recorded.tool_calls]
     with export.open_cache(project) as db:
         intents = {
             number: intent(trace.messages, (call.name for call in trace.tool_calls))
@@ -108,7 +108,9 @@ def _judge(case: Case, checks: Checks, trace: Trace) -> tuple[Outcome, str] | No
         return ("pass", "") if _catch_the_bug(case, checks) else ("undecided", _why_undecided(case))
     # What is missing from a reply may be rightly missing. What is there is there.
     if failure.check in ("must_call", "must_include", "must_match") and not _resemble(trace.answer, recorded.output):
-        if any(_shape(decoded(ours.result)) != _shape(decoded(theirs.result)) for ours, theirs in pairs):
+        results = {recording.name: recording.result for recording in reversed(case.tools)}
+        known = [(results.get(ours.name, ours.result), theirs.result) for ours, theirs in pairs]
+        if any(ours is not None and _differ(decoded(ours), decoded(theirs)) for ours, theirs in known):
             return "undecided", f"{failure.reason}, but its tools returned something else"
         if (trace.answer or "").rstrip().endswith("?"):
             return "undecided", f"{failure.reason}, but it ends on a question to the user"
@@ -147,16 +149,18 @@ def _same_tools(ours: Sequence[ToolCall], theirs: Sequence[ToolCall]) -> Iterato
     return ((first[name], other[name]) for name in first.keys() & other.keys())
 
 
-def _shape(result: Any, depth: int = 3) -> Any:
-    """Return what is left of a result without its particulars: what is set, and none, one or many of each list."""
-    if isinstance(result, dict) and depth:
-        return {key: _shape(value, depth - 1) for key, value in result.items()}
-    return min(len(result), 2) if isinstance(result, list) else result is not None and result is not False
+def _differ(ours: Any, theirs: Any) -> bool:
+    """Compare two results without their particulars: by what is set, and by none, one or many in each list."""
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        return any(_differ(ours[key], theirs[key]) for key in ours.keys() & theirs.keys())
+    if isinstance(ours, list) and isinstance(theirs, list):
+        return min(len(ours), 2) != min(len(theirs), 2)
+    return (ours is None or ours is False) != (theirs is None or theirs is False)
 
 
 def _resemble(answer: str | None, other: str | None) -> bool:
     ours, theirs = set(stems(answer or "")), set(stems(other or ""))
-    return 2 * len(ours & theirs) >= len(ours | theirs)
+    return 3 * len(ours & theirs) >= len(ours | theirs)
 
 
 def _fixed_at(project: Project, case: Case) -> datetime | None:

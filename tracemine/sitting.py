@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import islice
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 from tracemine.models.trace import Trace
@@ -58,40 +58,32 @@ class Sitting:
         self.arrange()
 
     def arrange(self, keep: int = 0) -> None:
-        """Order the queue afresh, below its first `keep` rows, which the reader has reached and must not move."""
+        """Order the queue afresh, below its first `keep` rows, which the reader has reached and must not move.
+
+        One trace of each unread failure mode comes first, then the rest by suspicion, then what was deferred.
+        """
         kept = self.rows[:keep]
         self.random.intersection_update(kept)
         done = {number for number in (*self.marks, *self.promoted) if self.is_done(number)}
         hidden = {*kept, *done} if self.hide_done and not self._asks_for_done else set(kept)
         order = self.standing.order if self.only is None else filter(self.only.__contains__, self.standing.order)
-        waiting = [number for number in order if number not in hidden]
         if self.only is not None or not self.hide_done:
-            self.rows = kept + waiting
+            self.rows = [*kept, *filterfalse(hidden.__contains__, order)]
             return
-        deferred = dict.fromkeys(number for number in self.marks if number not in hidden)
-        ranked = self._one_of_each_mode_first([number for number in waiting if number not in deferred], hidden)
-        self.rows = [*self._with_random(kept, ranked), *deferred]
-
-    def _one_of_each_mode_first(self, waiting: list[int], seen: set[int]) -> list[int]:
-        modes = self.standing.modes.items()
-        unread = {number: mode for mode, numbers in modes if seen.isdisjoint(numbers) for number in numbers}
-        firsts: dict[str, int] = {}
-        for number in filter(unread.__contains__, waiting):
-            firsts.setdefault(unread[number], number)
-        leaders = set(firsts.values())
-        return [*firsts.values(), *(number for number in waiting if number not in leaders)]
-
-    def _with_random(self, kept: list[int], ranked: list[int]) -> list[int]:
-        rows, left = list(kept), set(ranked)
-        by_rank, by_lot = (filter(left.__contains__, numbers) for numbers in (ranked, self.standing.sample))
-        for number in by_lot:
-            left.remove(number)
-            for ahead in islice(by_rank, (-len(rows) - 1) % _RANDOM_EVERY):
-                left.remove(ahead)
-                rows.append(ahead)
-            rows.append(number)
-            self.random.add(number)
-        return rows + list(by_rank)
+        deferred = [number for number in self.marks if number not in hidden]
+        placed = hidden.union(deferred)
+        firsts = [numbers[0] for numbers in self.standing.modes.values() if placed.isdisjoint(numbers)]
+        by_rank, by_lot = (filterfalse(placed.__contains__, it) for it in (chain(firsts, order), self.standing.sample))
+        self.rows = kept
+        while True:
+            is_random = (len(self.rows) + 1) % _RANDOM_EVERY == 0
+            if (number := next(by_lot if is_random else by_rank, None)) is None:
+                break
+            placed.add(number)
+            self.rows.append(number)
+            if is_random:
+                self.random.add(number)
+        self.rows += [*dict.fromkeys(by_rank), *deferred]
 
     def label(self, numbers: Sequence[int], mark: Mark | None, note: str | None = None) -> None:
         """Label traces, as one step that `undo` takes back."""
@@ -109,10 +101,6 @@ class Sitting:
             for number, trace, _ in ranking.read_traces(self.triage.cache, before):
                 self._save(number, trace, before[number].mark, before[number].note)
         return list(before)
-
-    @property
-    def can_undo(self) -> bool:
-        return bool(self._changes)
 
     def given(self) -> Counter[Mark]:
         """Count the labels of this sitting that still stand."""

@@ -1,5 +1,6 @@
 """Triage: which traces to read first, and what people said of them."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -32,6 +33,8 @@ class Triage:
         fingerprint = sha256(ascii(verdicts).encode()).hexdigest()
         if not waiting and cache.get_fact(self.cache, _LEARNED) == fingerprint:
             return
+        # The matrices are small, and numpy's idle threads would spin for a third of the CPU time.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         from tracemine.ranking import learn, rank_new
 
         def saved(size: int) -> None:
@@ -113,9 +116,9 @@ class Triage:
         if not (ours := vectors.pop(number, None)):
             return []
         alike = dict(zip(vectors, likeness(ours, list(vectors.values())), strict=True))
-        close = sorted((other for other in alike if alike[other] > 0.25), key=alike.__getitem__)[-200:]
+        close = sorted((other for other in alike if alike[other] > 0.15), key=alike.__getitem__)[-200:]
         sound = [entry for entry in ranking.entries(self.cache, close) if entry.mode is None]
-        sound.sort(key=lambda entry: entry.suspicion - alike[entry.number])
+        sound.sort(key=lambda entry: entry.suspicion / 2 - alike[entry.number])
         return [found for entry in sound[:limit] if (found := cache.get_trace(self.cache, entry.id))]
 
 

@@ -19,7 +19,8 @@ _AS_THEY_ARE = {
 def portable_checks(case: Case) -> Checks:
     """Return the deterministic checks without whatever names this customer, this order or this amount."""
     given, reply = given_to(case), evidence(case)
-    told = [call.result for call in (*calls_in(given), *case.tools, *(reply.tool_calls if reply else ()))]
+    calls = [*calls_in(given), *(reply.tool_calls if reply else ())]
+    told = [call.result for call in calls] + [recording.result for recording in case.tools]
     context = folded(as_text([told, case.state, [message.content for message in given if message.role == "user"]]))
 
     def is_particular(value: Any) -> bool:

@@ -44,10 +44,7 @@ def sit(project: "Project", search: str = "") -> None:
         sitting = Sitting(opened)
         if not sitting.standing.order:
             raise InputError("No traces are cached. Get some with `tracemine pull` or `tracemine import FILE`.")
-        screen = TriageApp(sitting, search)
-        screen.run()
-        if screen.failure:
-            raise screen.failure
+        TriageApp(sitting, search).run()
     if given := sitting.given():
         say(f"Labelled {', '.join(f'{times:,} {mark}' for mark, times in given.most_common())}.")
     if (rate := sitting.failure_rate()).read:

@@ -14,7 +14,7 @@ _TIME = "%Y-%m-%d %H:%M UTC"
 
 
 def scan_lines(found: Scan) -> Iterator[str]:
-    failed, passed, undecided = map(found.with_outcome, ("fail", "pass", "undecided"))
+    failed, passed, undecided = found.with_outcome("fail"), found.with_outcome("pass"), found.with_outcome("undecided")
     yield f"{found.case.id}: {len(found.instances):,} of {count(found.scanned, 'cached trace')} are like its source"
     if not found.instances:
         return

@@ -108,9 +108,11 @@ def random_sample(db: Database, size: int) -> list[int]:
 
 
 def modes(db: Database) -> dict[str, list[int]]:
-    """Return the traces of each failure mode."""
-    rows = db.execute("SELECT mode, json_group_array(number) FROM ranking WHERE mode NOT NULL GROUP BY mode")
-    return {mode: json.loads(numbers) for mode, numbers in rows}
+    """Return the traces of each failure mode. Both the modes and their traces go from the most suspicious down."""
+    found: dict[str, list[int]] = {}
+    for mode, number in db.execute("SELECT mode, number FROM ranking WHERE mode NOT NULL ORDER BY suspicion DESC, 2"):
+        found.setdefault(mode, []).append(number)
+    return found
 
 
 def entries(db: Database, numbers: Sequence[int]) -> list[Entry]:
@@ -120,7 +122,10 @@ def entries(db: Database, numbers: Sequence[int]) -> list[Entry]:
         " CROSS JOIN ranking ON number = json_each.value JOIN findings USING (number) JOIN traces USING (number)",
         (json.dumps(numbers),),
     )
-    return [Entry(*row[:2], datetime.fromisoformat(row[2]), *row[3:6], json.loads(row[6])) for row in rows]
+    return [
+        Entry(number, trace_id, datetime.fromisoformat(at), suspicion, mode, headline, json.loads(reasons))
+        for number, trace_id, at, suspicion, mode, headline, reasons in rows
+    ]
 
 
 def numbers_of(db: Database, trace_ids: Collection[str]) -> dict[str, int]:

@@ -41,7 +41,7 @@ def _topics(requests: dict[int, set[str]], shares: dict[str, float]) -> Iterator
     """Take out, one after another, the requests that share a word far more often than everyone's requests do."""
     for _ in range(_MOST_TOPICS):
         counts = Counter(chain.from_iterable(requests.values()))
-        excess = {word: times - 2 * len(requests) * shares.get(word, 0) for word, times in counts.items()}
+        excess = {word: times - 1.5 * len(requests) * shares.get(word, 0) for word, times in counts.items()}
         word = max(sorted(excess), key=excess.__getitem__, default="")
         if counts[word] < max(_FEWEST, len(requests) / 10) or excess[word] < 1:
             return

@@ -53,7 +53,7 @@ class Learner:
         # answers and requests go wrong, and that the same changes for the same request deserve the same verdict.
         kernel = 1 + signals / 4 + tools + 2 * said + 2 * asked**2 + same_writes * asked * (2 + 8 * subjects)
         # Once one attempt at a request is known to be right, an attempt that changed other things is probably wrong.
-        contradicts = (4 * asked - 0.5).clip(0, 1) * ((subjects > 0.5) & ~same_writes & ~self._bad)
+        contradicts = (4 * asked - 0.5).clip(0, 1) * ((subjects > 0.4) & ~same_writes & ~self._bad)
         return kernel, contradicts
 
 
@@ -70,4 +70,4 @@ def _parts(vectors: Sequence[bytes]) -> dict[str, Any]:
 
 
 def _chance(log_odds: NDArray[np.float64]) -> NDArray[np.float64]:
-    return (1 + np.tanh(log_odds / 2)) / 2
+    return np.asarray((1 + np.tanh(log_odds / 2)) / 2)

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, compress
 from typing import NamedTuple
 
-import numpy as np
-
 from tracemine.text import count
+from tracemine.traces.outliers import outlier_signals
 from tracemine.traces.phrases import is_write
 from tracemine.traces.profile import Profile, keywords
-from tracemine.traces.signals import SHORT, Signal
+from tracemine.traces.signals import SHORT, STRONG, Signal
 from tracemine.traces.vectors import Floats, nearest
 
 _PEERS = 10
@@ -27,32 +26,37 @@ class _Cue(NamedTuple):
     usual: list[str]
 
 
-def peer_signals(profiles: Sequence[Profile], requests: Floats) -> list[list[Signal]]:
-    """Return the signals of each profile. `requests` holds a vector for each."""
-    # What is long or slow depends on the agent, where it has enough traces to say.
-    sizes = Counter(profile.name for profile in profiles)
-    agents = defaultdict(list)
-    for at, profile in enumerate(profiles):
-        agents[profile.name if sizes[profile.name] >= 20 else None].append(at)
-    found: list[list[Signal]] = [[] for _ in profiles]
-    for positions in agents.values():
-        for at, signals in zip(positions, _outliers([profiles[at] for at in positions]), strict=True):
-            found[at] = signals
-    tools = set(chain.from_iterable(profile.tools for profile in profiles))
-    if not tools:
+def peer_signals(profiles: Sequence[Profile], requests: Floats, subjects: Sequence[set[str]]) -> list[list[Signal]]:
+    """Return the signals of each profile. `requests` holds a vector for each, and `subjects` its telling ids."""
+    found = outlier_signals(profiles)
+    if not (tools := set(chain.from_iterable(profile.tools for profile in profiles))):
         return found
-    can_write = any(map(is_write, tools))
-    sound = [all(signal.weight < 1.5 for signal in profile.signals) for profile in profiles]
+    sound = [all(signal.weight < STRONG for signal in profile.signals) for profile in profiles]
+
+    # Only a trace that changed something, or is about a subject for which another did, has changes to compare.
+    changed = set(chain.from_iterable(compress(subjects, (profile.writes for profile in profiles))))
+    rows = [at for at, profile in enumerate(profiles) if profile.writes or not changed.isdisjoint(subjects[at])]
+    for row, near in zip(rows, nearest(requests, rows, _PEERS), strict=True):
+        profile = profiles[row]
+        # The turn that asks "are you sure?" is no model for the turn that follows the yes.
+        near = [(at, likeness) for at, likeness in near if profiles[at].earlier_turns == profile.earlier_turns]
+        peers = [profiles[at] for at, likeness in near if likeness >= _ALIKE and sound[at]]
+        attempts = [
+            (profiles[at], likeness)
+            for at, likeness in near
+            if likeness >= _ALIKE / 2 and _same_subject(profile, profiles[at], subjects[row], subjects[at])
+        ]
+        found[row] += [*_odd_call(profile, peers), *_disputed_writes(profile, attempts)]
+
     topics = [keywords(p.asked) if p.turns <= SHORT and not p.asks_back else {} for p in profiles]
     cues = _cues([(topic, p.tools) for topic, p in compress(zip(topics, profiles, strict=True), sound) if topic])
-    for profile, topic, signals, near in zip(profiles, topics, found, nearest(requests, _PEERS), strict=True):
-        # The turn that asks "are you sure?" is no model for the turn that follows the yes.
-        near = [(at, similarity) for at, similarity in near if profiles[at].earlier_turns == profile.earlier_turns]
-        peers = [profiles[at] for at, similarity in near if similarity >= _ALIKE and sound[at]]
-        signals += _odd_call(profile, peers)
+    writes, can_write = Counter(chain.from_iterable(p.writes for p in profiles)), any(map(is_write, tools))
+    for profile, topic, signals in zip(profiles, topics, found, strict=True):
         signals += _missing_call(profile, {word: cues[stem] for stem, word in topic.items() if stem in cues})
-        attempts = [(profiles[at], similarity) for at, similarity in near if _same_subject(profile, profiles[at])]
-        signals += _disputed_writes(profile, attempts)
+        # Each change is a chance to go wrong, unless other traces vouch for it by making the very same one.
+        if lone := sorted(write[0] for write in profile.writes if writes[write] == 1):
+            reason = f"it made {len(lone)} changes that no other trace made ({', '.join(dict.fromkeys(lone))})"
+            signals.append(Signal("writes", min(len(lone), 3) / 3, reason if len(lone) > 1 else ""))
         if can_write and profile.deed and not any(map(is_write, profile.tools)):
             reason = f'the agent said "{profile.deed}" but called no tool that changes anything'
             signals.append(Signal("false_success", 2, reason, "Claims a change that it never made"))
@@ -102,10 +106,11 @@ def _odd_call(profile: Profile, peers: Sequence[Profile]) -> Iterator[Signal]:
         yield Signal("odd_call", 1.5 if profile.turns <= SHORT else 0.5, reason, f"Calls {min(odd)} unexpectedly")
 
 
-def _same_subject(ours: Profile, theirs: Profile) -> bool:
-    shared = len(ours.subjects & theirs.subjects)
-    apart = ours.session is None or ours.session != theirs.session
-    return apart and 3 * shared > min(len(ours.subjects), len(theirs.subjects))
+def _same_subject(ours: Profile, theirs: Profile, our_ids: set[str], their_ids: set[str]) -> bool:
+    if our_ids.isdisjoint(their_ids) or (ours.session and ours.session == theirs.session):
+        return False
+    # Two short requests may share a product's id and little else. Two long ones are alike for better reasons.
+    return ours.turns > SHORT or 2 * len(our_ids & their_ids) > min(len(our_ids), len(their_ids))
 
 
 def _disputed_writes(profile: Profile, alike: Sequence[tuple[Profile, float]]) -> Iterator[Signal]:
@@ -113,54 +118,23 @@ def _disputed_writes(profile: Profile, alike: Sequence[tuple[Profile, float]]) -
 
     There is usually one right set of changes and many wrong ones, so attempts that agree are likelier to be right.
     """
-    attempts = [(peer, similarity**4) for peer, similarity in alike if similarity > _ALIKE / 2]
-    # The rest of the weight goes to a guess, for a request that was made once: each change is a chance to go wrong.
-    doubt = _ALIKE**4
-    total = doubt + sum(weight for _, weight in attempts)
-    if changes := len(profile.writes):
-        names = ", ".join(sorted({name for name, _ in profile.writes}))
-        reason = f"it made {count(changes, 'change')} ({names})"
-        yield Signal("writes", min(changes, 3) * (0.125 + 0.25 * doubt / total), reason if changes > 1 else "")
+    attempts = [(peer, likeness**4) for peer, likeness in alike]
+    # One barely similar trace is imagined to agree, so that barely similar ones cannot convict.
+    total = _ALIKE**4 + sum(weight for _, weight in attempts)
     if differing := [(peer, weight) for peer, weight in attempts if peer.writes != profile.writes]:
         closest = max(differing, key=lambda attempt: attempt[1])[0]
         how, mode = _difference(profile, closest)
         share = sum(weight for _, weight in differing) / total
-        reason = f"{len(differing)} of {count(len(attempts), 'other attempt')} at this request ended otherwise: {how}"
+        reason = f"{len(differing)} of {count(len(attempts), 'other attempt')} at this request differ; one {how}"
         yield Signal("disagreement", 3 * share, reason if share > 0.25 else "", mode)
 
 
 def _difference(ours: Profile, theirs: Profile) -> tuple[str, str]:
-    extra, lacking = ({name for name, _ in a.writes - b.writes} for a, b in ((ours, theirs), (theirs, ours)))
-    if both := extra & lacking:
-        return f"other arguments to {min(both)}", f"Disputed arguments to {min(both)}"
+    """Return what the other attempt did, and the name of this one's fault."""
+    extra, lacking = dict(sorted(ours.writes - theirs.writes)), dict(sorted(theirs.writes - ours.writes))
+    if name := min(extra.keys() & lacking.keys(), default=None):
+        keys = sorted({key for key, _ in set(extra[name]) ^ set(lacking[name])})
+        return f"gave {name} different {', '.join(keys[:3])}", f"Disputed arguments to {name}"
     if extra:
-        return f"without this call to {min(extra)}", f"Calls {min(extra)} unexpectedly"
-    return f"with a call to {min(lacking)}", f"Skips {min(lacking)}"
-
-
-def _outliers(profiles: Sequence[Profile]) -> Iterator[list[Signal]]:
-    lengths = np.array([profile.length for profile in profiles])
-    deviations = np.clip((lengths - lengths.mean()) / max(lengths.std(), 0.5), -1.5, 2).tolist()
-    usual = int(np.median([profile.messages for profile in profiles]))
-    slow = _multiples([profile.seconds for profile in profiles])
-    costly = _multiples([profile.cost for profile in profiles])
-    for profile, deviation, slower, dearer in zip(profiles, deviations, slow, costly, strict=True):
-        reason = f"it is long: {profile.messages} messages, where {usual} is usual"
-        signals = [Signal("long", deviation / 2, reason if deviation > 1 and profile.messages > usual else "", "Long")]
-        if slower:
-            reason = f"it took {profile.seconds:.0f} s, {slower:.0f} times the usual"
-            signals.append(Signal("slow", 1.5 if slower >= 10 else 0.5, reason, "Slow"))
-        if dearer:
-            reason = f"it cost {dearer:.0f} times the usual"
-            signals.append(Signal("costly", 1.5 if dearer >= 10 else 0.5, reason, "Costly"))
-        yield signals
-
-
-def _multiples(amounts: Sequence[float | None]) -> list[float]:
-    """Return how many times the median each amount is, or 0 where it is not far outside the usual spread."""
-    known = [amount for amount in amounts if amount and 0 < amount < 1e15]
-    if len(known) < _FEW:
-        return [0] * len(amounts)
-    median, upper = np.quantile(known, [0.5, 0.75]).tolist()
-    fence = max(4 * median, upper * (upper / median) ** 2)
-    return [amount / median if amount and fence < amount < 1e15 else 0 for amount in amounts]
+        return f"left out this {min(extra)}", f"Calls {min(extra)} unexpectedly"
+    return f"also called {min(lacking)}", f"Skips {min(lacking)}"

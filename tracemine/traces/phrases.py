@@ -8,7 +8,8 @@ _READS = """get list find search lookup look read fetch query retrieve check vie
 _WRITES = """create add insert update modify change edit set put patch write save delete remove cancel book reserve
     send post submit publish refund return exchange pay charge purchase buy place issue apply enable disable activate
     deactivate suspend resume reset restart close open approve reject assign schedule reschedule transfer move upload
-    upgrade downgrade subscribe unsubscribe register grant revoke block unblock lock unlock deploy merge make renew"""
+    upgrade downgrade subscribe unsubscribe register grant revoke block unblock lock unlock deploy merge make renew
+    toggle refill refuel recharge"""
 _IS_WRITE = dict.fromkeys(_READS.split(), False) | dict.fromkeys(_WRITES.split(), True)
 _FILLER = """about all also and any are but can could did does for from get good got had has have hello help hey his
     how its just like morning need not now one only our out please regards should some sorry thank thanks that the
@@ -31,6 +32,9 @@ DEBRIS = re.compile(
 )
 """What a program leaves in an answer: a stack trace, an unfilled template, a model's own markup."""
 
+DANGLING = re.compile(r"(?:,| (?:a|an|the|and|or|but|of|with|your|because|which))\Z")
+"""The end of a sentence that was never finished."""
+
 # The rest are matched against lower-case text.
 _DONE = (
     r"(?:refunded|cancell?ed|booked|issued|updated|changed|processed|submitted|created|scheduled|rescheduled|deleted"
@@ -44,6 +48,7 @@ SUCCESS = re.compile(
 ADMISSION = re.compile(
     rf"\b(?:{_CANNOT}|could(?:n['’]t| not)|(?:was|did)(?:n['’]t| not)|fail|error|unfortunately|already|problem)"
 )
+ASSENT = re.compile(r"(?:yes|yeah|ok|sure|thank)")
 CORRECTION = re.compile(
     r"\b(?:(?:that|this)(?:['’]s| is) (?:not (?:right|correct|true)|wrong|incorrect)|not what i (?:asked|meant|said)"
     r"|i (?:already|just) (?:told|said|gave|asked)|i (?:never|didn['’]t) (?:ask|say|said)|no,? i (?:said|meant|asked)"

@@ -2,9 +2,9 @@
 
 import math
 import re
-import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from tracemine.models.conversation import calls_in
@@ -17,8 +17,11 @@ from tracemine.traces.signals import READ, Signal, signals_in
 # Chinese, Japanese and Thai put no spaces between words, so each of their characters counts as one.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W{_UNSPACED}]+|[{_UNSPACED}]")
-_IDENTIFIER = re.compile(r"(?<![\w-])(?=[a-z_-]{0,40}\d)[\w-]{5,60}")
+_IDENTIFIER = re.compile(r"(?<![\w-])(?!\d{4}-\d\d-\d\d)(?=[a-z_-]{0,40}\d)[\w-]{5,60}")
 _GENERATED = re.compile(r"idempot|nonce|request_?id|timestamp", re.I)
+
+
+Arguments = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,11 +35,11 @@ class Profile:
     said: set[str]
     """The words of the agent's last messages."""
     subjects: set[str]
-    """The ids that the user gave or the first call was given: who and what the conversation is about."""
+    """The ids that the user gave or the first calls were given: who and what the conversation is about."""
     tools: frozenset[str]
     """Every tool called in the conversation."""
     last_tool: str | None
-    writes: frozenset[tuple[str, str]]
+    writes: frozenset[tuple[str, Arguments]]
     """Each change that the trace made: the tool, and its arguments."""
     deed: str | None
     """The words in which the agent said that it changed something."""
@@ -60,8 +63,12 @@ def words(text: str) -> set[str]:
 
 def keywords(bag: Iterable[str]) -> dict[str, str]:
     """Return the words that may name a topic, each under its first letters, so that "charged" meets "charges"."""
-    wordy = (word for word in bag if word.isalpha() and (len(word) > 2 or not word.isascii()))
-    return {sys.intern(word[:5]): word for word in sorted(wordy) if word not in phrases.FILLER}
+    return {stem: word for word in sorted(bag) if (stem := _stem(word))}
+
+
+@lru_cache(maxsize=50_000)
+def _stem(word: str) -> str | None:
+    return word[:5] if word.isalpha() and word not in phrases.FILLER and (len(word) > 2 or not word.isascii()) else None
 
 
 def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
@@ -70,20 +77,21 @@ def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
     replies = [m.content for m in own if m.role == "assistant" and m.content]
     said = " ".join(reply[:READ] for reply in replies[-2:]).lower()
     calls = calls_in(trace.messages)
-    deed = phrases.DEED.search(said)
+    success = phrases.SUCCESS.search(said)
+    deed = success and phrases.DEED.search(said)
     return Profile(
         name=trace.name,
-        headline=excerpt(next((m.content for m in own if m.role == "user" and m.content), trace.request or ""), 160),
+        headline=_headline(trace),
         signals=[*signals_in(trace), *scored],
         asked=words(asked),
         said=words(said[-1000:]),
-        subjects=set(_IDENTIFIER.findall(f"{asked} {calls[0].args if calls else ''}"[: 3 * READ].lower())),
+        subjects=set(_IDENTIFIER.findall(f"{asked} {[call.args for call in calls[:3]]}"[: 3 * READ].lower())),
         tools=frozenset(call.name for call in calls),
         last_tool=calls[-1].name if calls else None,
-        writes=frozenset((c.name, _essence(c.args)) for c in trace.tool_calls if is_write(c.name) and not c.error),
+        writes=frozenset((c.name, _arguments(c.args)) for c in trace.tool_calls if is_write(c.name) and not c.error),
         deed=deed.group() if deed else None,
-        claims_success=bool(phrases.SUCCESS.search(said)),
-        asks_back=said.rstrip().endswith("?") and not phrases.SUCCESS.search(said),
+        claims_success=bool(success),
+        asks_back=said.rstrip().endswith("?") and not success,
         session=trace.session_id,
         earlier_turns=sum(message.role == "user" for message in trace.messages[: trace.inherited]),
         turns=sum(message.role == "user" for message in own),
@@ -94,13 +102,25 @@ def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
     )
 
 
-def _essence(value: Any, depth: int = 6) -> str:
+def _headline(trace: Trace) -> str:
+    turns = [at for at in trace.turn_starts if at >= trace.inherited][:1] or trace.turn_starts[-1:]
+    request = excerpt(trace.messages[turns[0]].content or "", 160) if turns else ""
+    # "Yes, go ahead" says little without the turn that opened the conversation.
+    if turns and len(request) < 40 and (opening := trace.turn_starts[0]) < turns[0]:
+        return f"{excerpt(trace.messages[opening].content or '', 120)} › {request}"
+    return request
+
+
+def _arguments(args: Any, depth: int = 6) -> Arguments:
     """Return arguments without what two right runs may differ in: order, free text and generated keys."""
+    named = args if isinstance(args, dict) else {"input": args}
+    return tuple(sorted((key, _essence(value, depth)) for key, value in named.items() if not _GENERATED.search(key)))
+
+
+def _essence(value: Any, depth: int) -> str:
     if isinstance(value, dict) and depth:
-        parts = (f"{key}={_essence(item, depth - 1)}" for key, item in value.items() if not _GENERATED.search(key))
-    elif isinstance(value, list) and depth:
-        parts = (_essence(item, depth - 1) for item in value)
-    else:
-        text = str(value).lower().removesuffix(".0")
-        return text if text.count(" ") < 5 else ""
-    return f"({','.join(sorted(parts))})"
+        return f"{{{' '.join(map('='.join, _arguments(value, depth - 1)))}}}"
+    if isinstance(value, list) and depth:
+        return f"[{' '.join(sorted(_essence(item, depth - 1) for item in value))}]"
+    text = str(value).lower().removesuffix(".0")
+    return text if text.count(" ") < 5 else ""

@@ -1,6 +1,8 @@
 """Ranking a batch of traces before any label: each one's signals, their sum, and the vector that learning reads."""
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 from zlib import crc32
 
@@ -8,12 +10,11 @@ import numpy as np
 
 from tracemine.traces.peers import peer_signals
 from tracemine.traces.profile import Profile
-from tracemine.traces.signals import KINDS, VAGUE, Signal
+from tracemine.traces.signals import KINDS, STRONG, VAGUE, Signal
 from tracemine.traces.vectors import embed, narrowed
 
 _NO_SIGNAL = -2.0
 """The log-odds that a trace with no signal is bad: about one in eight."""
-_STRONG = 1.5
 _COLUMN = {kind: column for column, kind in enumerate(KINDS)}
 
 VECTOR = np.dtype(
@@ -45,7 +46,9 @@ def rank(profiles: Sequence[Profile]) -> list[Ranked]:
         return []
     # Two requests that differ only in an order number are of one kind.
     requests = embed([profile.asked for profile in profiles], 1024, unique=0.25)
-    signals = [own.signals + more for own, more in zip(profiles, peer_signals(profiles, requests), strict=True)]
+    subjects = _telling_subjects(profiles)
+    beside_peers = peer_signals(profiles, requests, subjects)
+    signals = [own.signals + more for own, more in zip(profiles, beside_peers, strict=True)]
     weights = np.zeros((len(profiles), 32))
     for row, found in zip(weights, signals, strict=True):
         for signal in found:
@@ -56,12 +59,20 @@ def rank(profiles: Sequence[Profile]) -> list[Ranked]:
     vectors["asked"] = np.rint(127 * narrowed(requests, 256))
     vectors["said"] = np.rint(127 * embed([profile.said for profile in profiles], 128))
     vectors["tools"] = np.rint(127 * embed([profile.tools or {""} for profile in profiles], 64))
-    vectors["subjects"] = np.rint(127 * embed([profile.subjects for profile in profiles], 64))
+    # Each id is hashed four ways, or two traces with one id each would too often collide.
+    vectors["subjects"] = np.rint(127 * embed([[way + key for key in ids for way in "abcd"] for ids in subjects], 64))
     vectors["signals"] = np.rint(SIGNAL_SCALE * weights)
     vectors["writes"] = [crc32(ascii(sorted(profile.writes)).encode()) for profile in profiles]
     priors = (_NO_SIGNAL + weights.sum(axis=1)).tolist()
     blobs = vectors.view(f"V{VECTOR.itemsize}").tolist()
     return list(map(Ranked, priors, map(_reasons, signals), map(_cause, profiles, signals), blobs))
+
+
+def _telling_subjects(profiles: Sequence[Profile]) -> list[set[str]]:
+    """Leave out the ids that much of the traffic has, such as a tenant's, which tell no two requests apart."""
+    seen = Counter(chain.from_iterable(profile.subjects for profile in profiles))
+    common = {subject for subject, times in seen.items() if times > max(20, len(profiles) / 10)}
+    return [profile.subjects - common for profile in profiles]
 
 
 def _reasons(signals: Sequence[Signal]) -> list[str]:
@@ -70,9 +81,9 @@ def _reasons(signals: Sequence[Signal]) -> list[str]:
 
 def _cause(profile: Profile, signals: Sequence[Signal]) -> str | None:
     named = [signal for signal in signals if signal.cause and signal.reason and signal.weight > 0]
-    if strong := [signal for signal in named if signal.weight >= _STRONG]:
+    if strong := [signal for signal in named if signal.weight >= STRONG]:
         cause = min(strong, key=lambda signal: _COLUMN[signal.kind]).cause
-    elif named and sum(signal.weight for signal in signals) >= _STRONG:
+    elif named and sum(signal.weight for signal in signals) >= STRONG:
         cause = max(named, key=lambda signal: signal.weight).cause
     else:
         return None

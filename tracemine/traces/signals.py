@@ -8,12 +8,13 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from textwrap import shorten
 from typing import Literal, NamedTuple, get_args
 
 from tracemine.models.conversation import Message, ToolCall, calls_in
 from tracemine.models.trace import Trace
-from tracemine.text import as_text, count, excerpt
+from tracemine.text import count, excerpt
 from tracemine.traces import phrases
 from tracemine.traces.phrases import is_escalation, is_write, refusal_phrase
 
@@ -27,6 +28,8 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 READ = 4000
 """How many characters of a message are searched for phrases, which keeps the work bounded."""
+STRONG = 1.5
+"""The least weight at which a signal names a failure mode by itself."""
 SHORT = 3
 """The most user turns in a short conversation. A long one has room to recover, and more ways to go right."""
 VAGUE = "…?"
@@ -56,6 +59,7 @@ def signals_in(trace: Trace) -> list[Signal]:
         *_ending(trace, calls),
         *_ungrounded(trace, calls),
         *_complaints(turns),
+        *_said_again(trace),
         *_giving_up(turns, calls),
     ]
 
@@ -123,6 +127,8 @@ def _ending(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
         yield Signal("error", 1.5 if answer else 2.5, reason, f"Error: {_gist(trace.errors[0])}")
     if trace.cut_off:
         yield Signal("cut_off", 2.5, "the answer was cut off at the token limit", "Answer cut off")
+    elif len(answer) > 40 and phrases.DANGLING.search(answer[-10:]):
+        yield Signal("cut_off", 2, "the answer stops in mid-sentence", "Answer cut off")
     if not answer and _owes_an_answer(trace, calls):
         yield Signal("no_answer", 2.5, "the user got no answer", "No answer")
     if phrase := refusal_phrase(answer):
@@ -150,9 +156,9 @@ def _ungrounded(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
     if not prices:
         return
     sources = [trace.system, *(message.content for message in trace.messages[:-1])]
-    sources += [as_text(call.result) for call in calls_in(trace.messages)]
-    known = {_cents(number) for source in sources if source for number in _NUMBER.findall(source)}
-    for price in prices[:5]:
+    told = " ".join(map(str, (*sources, *(call.result for call in calls_in(trace.messages)))))
+    for price in [price for price in prices if price[1:] not in told][:5]:
+        known = set(map(_cents, _NUMBER.findall(told)))
         cents = _cents(price[1:])
         derived = any(abs(cents - other) in known or cents + other in known for other in known)
         if not (cents in known or cents * 100 in known or derived):
@@ -170,7 +176,7 @@ def _complaints(turns: Sequence[str]) -> Iterator[Signal]:
     if correction := next(filter(None, map(phrases.CORRECTION.search, turns)), None):
         yield Signal(
             "complaint",
-            1.5,
+            1.5 if len(turns) <= SHORT else 1,
             f'the user corrected the agent: "{correction.group()}"',
             f"Is corrected by the user{VAGUE}",
         )
@@ -184,9 +190,18 @@ def _complaints(turns: Sequence[str]) -> Iterator[Signal]:
             )
         if unresolved or phrases.RESOLVED.search(turn):
             break
-    said = [turn for turn in turns if len(turn) > 20]
-    if len(set(said)) < len(said):
-        yield Signal("complaint", 1, "the user had to repeat a message", f"Makes the user repeat a message{VAGUE}")
+
+
+def _said_again(trace: Trace) -> Iterator[Signal]:
+    if len(starts := trace.turn_starts) < 2:
+        return
+    said = {at: (trace.messages[at].content or "")[:READ].lower() for at in starts}
+    pairs = (
+        (said[a], said[b]) for a, b in pairwise(starts) if b >= trace.inherited and not phrases.ASSENT.match(said[b])
+    )
+    bags = ((set(before.split()), set(after.split())) for before, after in pairs)
+    if any(len(after) >= 4 and len(before & after) >= 0.75 * len(before | after) for before, after in bags):
+        yield Signal("complaint", 1.5, "the user had to repeat a message", f"Makes the user repeat a message{VAGUE}")
 
 
 def _giving_up(turns: Sequence[str], calls: Sequence[ToolCall]) -> Iterator[Signal]:

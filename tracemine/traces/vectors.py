@@ -39,10 +39,10 @@ def unit(vectors: Floats) -> Floats:
     return scaled
 
 
-def nearest(vectors: Floats, most: int) -> list[list[tuple[int, float]]]:
-    """Return for each vector the positions of the others most like it, each with its similarity."""
-    similarity = vectors @ vectors.T
-    np.fill_diagonal(similarity, -1)
+def nearest(vectors: Floats, rows: list[int], most: int) -> list[list[tuple[int, float]]]:
+    """Return for each of these rows the others that are most like it, each with its similarity."""
+    similarity = vectors[rows] @ vectors.T
+    similarity[np.arange(len(rows)), rows] = -1
     most = min(most, len(vectors))
     best = np.argpartition(similarity, -most, axis=1)[:, -most:]
     pairs = zip(best.tolist(), np.take_along_axis(similarity, best, axis=1).tolist(), strict=True)

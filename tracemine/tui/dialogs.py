@@ -90,6 +90,10 @@ def _mode_row(mode: Mode) -> Text:
 
 
 class Note(ModalScreen[str]):
+    DEFAULT_CSS = """
+    Note { align: center bottom; background: $background 0%; }
+    Note Input, Note Input:focus { border: round $primary; }
+    """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "cancel")]
 
     def __init__(self, text: str) -> None:

@@ -9,7 +9,7 @@ from rich.segment import Segment
 from rich.style import Style
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
@@ -28,7 +28,7 @@ class Pager(ScrollView, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("j,down", "step(1)", "Next message or call", show=False),
         Binding("k,up", "step(-1)", "Previous message or call", show=False),
-        Binding("enter", "fold", "open/fold", tooltip="Open or fold a call, a span or a long message"),
+        Binding("enter", "fold", "fold", tooltip="Open or fold a call, a span or a long message"),
         Binding("home", "go(0)", "Start of the trace", show=False),
         Binding("end,G", "go(1000000000)", "End of the trace", show=False),
     ]
@@ -93,19 +93,17 @@ class Pager(ScrollView, can_focus=True):
             self._cursor = self._block_at(self.scroll_offset.y + offset.y)
             self.action_fold()
 
-    def on_resize(self) -> None:
-        if self._width != self.scrollable_content_region.width:
-            self._redraw(0)
-
     def on_focus(self) -> None:
         self.refresh()
 
     def on_blur(self) -> None:
         self.refresh()
 
-    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
-        self._draw_to(line=int(new_value))
-        super().watch_scroll_y(old_value, new_value)
+    def render_lines(self, crop: Region) -> list[Strip]:
+        if self._width != self.scrollable_content_region.width:
+            self._redraw(0)
+        self._draw_to(line=self.scroll_offset.y)
+        return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         line = self.scroll_offset.y + y

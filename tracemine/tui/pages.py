@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
@@ -13,7 +14,7 @@ from rich.rule import Rule
 from rich.segment import Segment
 from rich.text import Text
 
-from tracemine.models.conversation import ToolCall
+from tracemine.models.conversation import Message, ToolCall
 from tracemine.models.trace import Observation, Score, Trace
 from tracemine.report import conversation
 from tracemine.report.listing import heat, short_id
@@ -33,7 +34,6 @@ _FOLDED_CHARACTERS = 1200
 _OPEN_CHARACTERS = 50_000
 """Wrapping more than this would freeze the screen."""
 _BAR = 10
-_SPEAKERS = {"user": "bold cyan", "assistant": "bold green"}
 
 
 def status(sitting: Sitting) -> Text:
@@ -66,7 +66,7 @@ def page(sitting: Sitting, entry: Entry, trace: Trace, query: str, *, spans: boo
 def similar_page(similar: Sequence[Trace]) -> list[Block]:
     if not similar:
         return [_fixed(Text("No sound trace with a like request is cached. Label one good, or pull more.", "dim"))]
-    return list(_conversation(similar[0], ""))
+    return _conversation(similar[0], "")
 
 
 def nothing_to_read(sitting: Sitting) -> list[Block]:
@@ -100,28 +100,44 @@ def _why(sitting: Sitting, entry: Entry, is_open: bool) -> RenderableType:
     )
 
 
-def _conversation(trace: Trace, query: str) -> Iterator[Block]:
+def _conversation(trace: Trace, query: str) -> list[Block]:
     words = re.findall(r"(?<![\w:])\w\w+(?![\w:])", query)
-    sought = re.compile("|".join(words), re.IGNORECASE) if words else None
-    turn, last = 0, None
-    for index, message in enumerate(trace.messages):
+    by_message = list(_messages(trace.messages, re.compile("|".join(words), re.IGNORECASE) if words else None))
+    if not trace.inherited:
+        return list(chain(*by_message))
+    # Of the history, only the exchange that this trace follows is shown unasked.
+    cut = max(0, trace.inherited - 2)
+    early, recent, own = (
+        list(chain(*part))
+        for part in (by_message[:cut], by_message[cut : trace.inherited], by_message[trace.inherited :])
+    )
+
+    def draw_early(is_open: bool) -> RenderableType:
+        sign = "▾" if is_open else "▸"
+        rule = Rule(f"{sign} {count(cut, 'earlier message')}" if cut else "earlier turn", style="dim", align="left")
+        return Group(rule, *(block.draw(False) for block in early if is_open))
+
+    history = Block(draw_early, any(block.notable for block in early))
+    return [history, *recent, _fixed(Rule("this trace", style="dim", align="left")), *own]
+
+
+def _messages(messages: Sequence[Message], sought: re.Pattern[str] | None) -> Iterator[list[Block]]:
+    turn, last = 0, ""
+    for message in messages:
         turn += message.role == "user"
-        if trace.inherited and index in (0, trace.inherited):
-            yield _fixed(Rule("this trace" if index else "earlier turns", style="dim", align="left"))
-        for part in (*filter(None, [message.content]), *message.tool_calls):
-            name = f"User {turn}" if message.role == "user" else "Agent"
-            speaker = Text(name if name != last else "", _SPEAKERS[message.role])
-            gap = name != last and (last is not None and message.role == "user")
+        name, blocks = f"User {turn}" if message.role == "user" else "Agent", []
+        parts: list[str | ToolCall] = [message.content or "", *message.tool_calls]
+        for part in filter(None, parts):
             notable = isinstance(part, ToolCall) and (bool(part.error) or is_write(part.name))
             if sought:
                 notable = bool(sought.search(part if isinstance(part, str) else as_text(vars(part))))
-            yield Block(partial(_part, speaker, part, sought, gap, message.role == "user"), notable)
+            blocks.append(Block(partial(_part, name if name != last else "", part, sought), notable))
             last = name
+        yield blocks
 
 
-def _part(
-    speaker: Text, part: str | ToolCall, sought: re.Pattern[str] | None, gap: bool, is_user: bool, is_open: bool
-) -> RenderableType:
+def _part(speaker: str, part: str | ToolCall, sought: re.Pattern[str] | None, is_open: bool) -> RenderableType:
+    is_user = speaker.startswith("User")
     if isinstance(part, str):
         text = _clipped(displayable(part, "cyan" if is_user else ""), is_open)
     else:
@@ -129,7 +145,7 @@ def _part(
         text.no_wrap, text.overflow = not is_open, "fold" if is_open else "ellipsis"
     if sought:
         text.highlight_regex(sought, "reverse")
-    return Hanging(speaker, text, gap)
+    return Hanging(Text(speaker, "bold cyan" if is_user else "bold green"), text, gap=is_user and speaker != "User 1")
 
 
 def _clipped(text: Text, is_open: bool) -> Text:

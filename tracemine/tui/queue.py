@@ -1,12 +1,13 @@
 """The list of traces. It draws only the rows in view, straight from the cache, so its length costs nothing."""
 
+from collections.abc import Iterator
 from typing import ClassVar
 
 from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.geometry import Region, Size
+from textual.geometry import Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -39,6 +40,7 @@ class Queue(ScrollView, can_focus=True):
         self.sitting = sitting
         self.cursor = 0
         self._entries: dict[int, Entry | None] = {}
+        self._drawn: dict[object, list[Strip]] = {}
 
     @property
     def current(self) -> Entry | None:
@@ -52,6 +54,7 @@ class Queue(ScrollView, can_focus=True):
     def reload(self) -> None:
         """Draw the rows again, because they or their ranking changed."""
         self._entries.clear()
+        self._drawn.clear()
         self._settle()
 
     def move_to(self, row: int) -> None:
@@ -72,15 +75,27 @@ class Queue(ScrollView, can_focus=True):
         if offset := event.get_content_offset(self):
             self.move_to((self.scroll_offset.y + offset.y) // self._row_height)
 
+    def notify_style_update(self) -> None:
+        self._drawn.clear()
+        super().notify_style_update()
+
     def render_line(self, y: int) -> Strip:
         row, line = divmod(self.scroll_offset.y + y, self._row_height)
-        width = self.scrollable_content_region.width
         if not (entry := self._entry(row)):
-            return Strip.blank(width, self.rich_style)
-        text = self._lines(entry, row, width)[line]
-        text.truncate(width, overflow="ellipsis", pad=True)
+            return Strip.blank(self.size.width, self.rich_style)
+        key = entry.number, row == self.cursor, self.sitting.marks.get(entry.number), self.size
+        if key not in self._drawn:
+            self._drawn[key] = list(self._draw(entry, row))
+        return self._drawn[key][line]
+
+    def _draw(self, entry: Entry, row: int) -> Iterator[Strip]:
+        width = self.scrollable_content_region.width
         style = self.get_component_rich_style("queue--cursor") if row == self.cursor else self.rich_style
-        return Strip(text.render(self.app.console)).apply_style(style + Style(dim=self.sitting.is_done(entry.number)))
+        for text in self._lines(entry, row, width):
+            text.truncate(width, overflow="ellipsis", pad=True)
+            yield Strip(text.render(self.app.console)).apply_style(
+                style + Style(dim=self.sitting.is_done(entry.number))
+            )
 
     def _lines(self, entry: Entry, row: int, width: int) -> list[Text]:
         sitting, bar = self.sitting, ("▌" if row == self.cursor else " ", "blue")
@@ -105,6 +120,7 @@ class Queue(ScrollView, can_focus=True):
             return None
         if rows[row] not in self._entries:
             page = rows[max(0, row - 20) : row + 60]
+            self._drawn.clear()
             self._entries = dict.fromkeys(page)
             self._entries |= {entry.number: entry for entry in ranking.entries(self.sitting.triage.cache, page)}
         return self._entries[rows[row]]
@@ -114,6 +130,8 @@ class Queue(ScrollView, can_focus=True):
         self.cursor = max(0, min(self.cursor, rows - 1))
         self.virtual_size = Size(0, rows * height)
         # A row of context on each side shows what was just labelled and what comes next.
-        around = Region(0, max(0, self.cursor - 1) * height, 1, 3 * height)
-        self.scroll_to_region(around, animate=False, immediate=True, force=True, x_axis=False)
+        fit, top = max(1, self.size.height // height), self.scroll_offset.y // height
+        margin = fit > 2
+        top = min(max(top, self.cursor + margin - fit + 1), self.cursor - margin)
+        self.scroll_to(y=max(0, top) * height, animate=False, immediate=True, force=True)
         self.refresh()

@@ -1,20 +1,21 @@
 """The triage screen: the queue beside the trace being read, and one key for each decision."""
 
+import gc
 import os
 import sys
 import webbrowser
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import ClassVar
 
 from textual import on, work
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, Horizontal
 from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Footer, Input, Static
-from textual.worker import WorkerFailed
 
 from tracemine.langfuse_api.links import trace_url
 from tracemine.models.trace import Trace
@@ -26,6 +27,7 @@ from tracemine.store.labels import Mark
 from tracemine.text import count, printable
 from tracemine.triage import open_triage
 from tracemine.tui import pages
+from tracemine.tui.app import FullScreen
 from tracemine.tui.dialogs import Help, Modes, Note
 from tracemine.tui.pager import Pager
 from tracemine.tui.queue import Queue
@@ -48,16 +50,15 @@ _READ: list[BindingType] = [
     Binding("e", "notable", tooltip="Go to its next error, change or search hit", show=False),
     Binding("x", "open_all", tooltip="Open or fold everything", show=False),
     Binding("t", "spans", tooltip="Switch between the conversation and the span tree", show=False),
-    Binding("s", "compare", "similar", tooltip="Show a similar good trace alongside"),
+    Binding("s", "compare", tooltip="Show a similar good trace alongside", show=False),
     Binding("z", "zoom", tooltip="Give the trace the whole screen", show=False),
     Binding("o", "open", tooltip="Open it in Langfuse", show=False),
     Binding("y", "copy", tooltip="Copy its id", show=False),
 ]
 _FIND: list[BindingType] = [
     Binding("slash", "search", "search", tooltip="Search and filter"),
-    Binding("m", "modes", "modes", tooltip="List the failure modes, and read one"),
+    Binding("m", "modes", tooltip="List the failure modes, and read one", show=False),
     Binding("a", "show_done", tooltip="Show or hide what is labelled or promoted", show=False),
-    Binding("T", "app.switch_theme", tooltip="Switch between dark and light", show=False),
     Binding("question_mark", "help", "keys", tooltip="This list"),
     Binding("q", "app.quit", "quit", tooltip="Quit. Everything is saved as you go"),
 ]
@@ -89,19 +90,20 @@ class TriageScreen(Screen[None]):
         with Container(id="panes"):
             yield self.queue
             yield Horizontal(self.pager, self.beside, id="reading")
-        yield Footer(compact=True)
+        yield Footer()
 
     def on_mount(self) -> None:
         self.set_class(bool(self.search.value), "searching")
+        self.pager.border_subtitle = "space more · e errors · s similar · t spans"
         self._show()
+        # Loading what labels and promotion need takes longer than a key may, so it happens while the person reads.
+        self.set_timer(0.5, lambda: self.run_worker(lambda: import_module("tracemine.tui.promote"), thread=True))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if self.focused is self.search:
             return action in ("back", "focus_next")
         if action == "back":
             return self.focused is not self.queue or self.sitting.only is not None or self.has_class("comparing")
-        if action == "undo":
-            return self.sitting.can_undo
         return action not in _NEED_A_TRACE or (
             self.trace is not None and (action, self.focused) != ("read", self.pager)
         )
@@ -125,7 +127,7 @@ class TriageScreen(Screen[None]):
     def _show_progress(self) -> None:
         rows, scope = len(self.sitting.rows), "Queue" if self.sitting.hide_done else "All traces"
         self.queue.border_title = displayable(self._mode.name if self._mode else scope)
-        self.queue.border_subtitle = f"{self.queue.cursor + 1:,} of {rows:,}" if rows else ""
+        self.queue.border_subtitle = f"m modes · {self.queue.cursor + 1:,} of {rows:,}" if rows else ""
         self.query_one("#status", Static).update(pages.status(self.sitting))
 
     def action_label(self, mark: Mark) -> None:
@@ -161,6 +163,8 @@ class TriageScreen(Screen[None]):
                 self.sitting.rows.insert(self.queue.cursor, touched[0])
             self.queue.move_to(self.sitting.rows.index(touched[0]))
             self._relearn()
+        else:
+            self.notify("There is nothing to take back.")
 
     def action_promote(self, good: bool) -> None:
         from tracemine.tui.promote import PromoteScreen
@@ -191,7 +195,6 @@ class TriageScreen(Screen[None]):
         if not self._learning:
             self._learning = True
             self._learn()
-        self.refresh_bindings()
 
     @work(thread=True)
     def _learn(self) -> None:
@@ -295,37 +298,23 @@ class TriageScreen(Screen[None]):
 
     def _filter(self) -> None:
         self.sitting.narrow(self.search.value, self._mode.numbers if self._mode else None)
+        self.queue.reload()
         self.queue.move_to(0)
         self.refresh_bindings()
 
     def action_help(self) -> None:
-        sections = {"Decide": _DECIDE, "Find": _FIND, "Read": _READ}
+        sections = {"Decide": _DECIDE, "Find": [*_FIND, *FullScreen.BINDINGS], "Read": _READ}
         self.app.push_screen(Help({**sections, "In the queue": Queue.BINDINGS, "In the trace": Pager.BINDINGS}))
 
 
-class TriageApp(App[None]):
+class TriageApp(FullScreen[None]):
     CSS_PATH = "triage.tcss"
-    TITLE = "tracemine"
-    ENABLE_COMMAND_PALETTE = False
 
     def __init__(self, sitting: Sitting, query: str = "") -> None:
         super().__init__()
         self._sitting, self._query = sitting, query
-        self.failure: BaseException | None = None
+        # Each full collection would walk all that is loaded by now, and hold up a key for 50 ms.
+        gc.freeze()
 
     def get_default_screen(self) -> TriageScreen:
         return TriageScreen(self._sitting, self._query)
-
-    def on_mount(self) -> None:
-        # Terminals that report their colours do so as "foreground;background", where 7 and 15 are white.
-        guess = "textual-light" if os.environ.get("COLORFGBG", "").endswith((";7", ";15")) else self.theme
-        self.theme = cache.get_fact(self._sitting.triage.cache, "theme") or guess
-
-    def action_switch_theme(self) -> None:
-        self.action_toggle_dark()
-        cache.set_fact(self._sitting.triage.cache, "theme", self.theme)
-
-    def _handle_exception(self, error: Exception) -> None:
-        """Leave the error to the command. Textual's own report would print local variables, which hold trace text."""
-        self.failure = error.error if isinstance(error, WorkerFailed) else error
-        self.exit()
