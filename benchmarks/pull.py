@@ -20,7 +20,7 @@ from tracemine.demo.traffic import samples
 from tracemine.export import open_cache
 from tracemine.store.cache import search
 
-SEARCHES = ("refund", "order", "or", '"charged twice"', "70315", "הזמנה")
+SEARCHES = ("refund", "order", "or", '"charged twice"', "C-1234")
 
 # A child's peak memory counts its parent's, so a small process stands between this one and the command.
 METER = """
@@ -69,5 +69,5 @@ def measure(traces):
 
 
 if __name__ == "__main__":
-    for size in sys.argv[1:] or (3_000, 30_000, 100_000):
+    for size in sys.argv[1:] or (2_500, 25_500, 100_000):
         measure(int(size))

@@ -9,8 +9,10 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def forget(
-    traces: Annotated[list[str] | None, typer.Argument(metavar="[TRACE]...", help="Ids, prefixes or URLs.")] = None,
-    user: Annotated[list[str] | None, typer.Option(help="Every trace of this end user. Repeatable.")] = None,
+    traces: Annotated[list[str] | None, typer.Argument(metavar="TRACE", help="Ids, prefixes or URLs.")] = None,
+    user: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Every trace of this end user. Repeatable.")
+    ] = None,
     everything: Annotated[bool, typer.Option("--all", help="The whole cache.")] = False,
     json: JsonFlag = False,
 ) -> None:

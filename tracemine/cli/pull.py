@@ -21,21 +21,27 @@ def pull(
         str | None, typer.Option(metavar="7d|DATE", help="An age (30m, 12h, 7d, 2w), or a date or time in UTC.")
     ] = None,
     until: Annotated[str | None, typer.Option(metavar="1d|DATE", help="Stop before this time. Default: now.")] = None,
-    name: Annotated[str | None, typer.Option(help="Only traces with this name.")] = None,
-    tag: Annotated[list[str] | None, typer.Option(help="Only traces with this tag. Repeat to require several.")] = None,
-    user: Annotated[str | None, typer.Option(help="Only this end user's traces.")] = None,
-    session: Annotated[str | None, typer.Option(help="Only this session's traces.")] = None,
-    environment: Annotated[
-        list[str] | None, typer.Option("--environment", "--env", help="Only this environment. Repeatable.")
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Only traces with this name.")] = None,
+    tag: Annotated[
+        list[str] | None, typer.Option("--tag", metavar="TAG", help="Only traces with this tag. Repeatable.")
     ] = None,
-    release: Annotated[str | None, typer.Option(help="Only traces of this release.")] = None,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="Only this end user's traces.")] = None,
+    session: Annotated[str | None, typer.Option(metavar="ID", help="Only this session's traces.")] = None,
+    environment: Annotated[
+        list[str] | None,
+        typer.Option("--environment", "--env", metavar="NAME", help="Only this environment. Repeatable."),
+    ] = None,
+    release: Annotated[str | None, typer.Option(metavar="NAME", help="Only traces of this release.")] = None,
     level: Annotated[
         Level | None, typer.Option(case_sensitive=False, help="Only traces with an observation at this level.")
     ] = None,
     score: Annotated[
-        str | None, typer.Option(help="Only traces with a score: NAME, 'stars<3' or 'user-feedback=false'.")
+        str | None,
+        typer.Option(metavar="TEST", help="Only traces with a score: NAME, 'stars<3' or 'user-feedback=false'."),
     ] = None,
-    limit: Annotated[int | None, typer.Option(min=0, help="Stop at the newest N traces; 0 is all.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Stop at the newest N traces; 0 is all.")
+    ] = None,
     sample: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Keep this share of traces, such as 0.01.")
     ] = None,

@@ -1,6 +1,7 @@
 """Reading a list to its end, in smaller pieces when the server cannot manage large ones."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -10,12 +11,18 @@ from tracemine.traces.selection import Window
 Row = dict[str, Any]
 
 LARGEST_PAGE = 1000
+_PATH = "/v2/observations"
 _NARROWEST, _WIDEST = timedelta(hours=1), timedelta(days=100 * 365)
 _STALLS = 20
 
 
 class TooHeavy(LangfuseError):
     """The server is up, but cannot give this reply however little is asked for."""
+
+    def __init__(self, message: str, reason: str = "", trace_id: str | None = None) -> None:
+        super().__init__(message, reason=reason)
+        self.trace_id = trace_id
+        """The trace of the row that it stopped at, where that is known."""
 
 
 def instant(time: datetime) -> str:
@@ -56,7 +63,7 @@ class ObservationPages:
         """Raise unless the route answers the smallest question."""
         now = datetime.now(UTC)
         bounds = {"fromStartTime": instant(now - timedelta(minutes=1)), "toStartTime": instant(now)}
-        _page(self._client, "/v2/observations", {"limit": 1, "fields": "core", **bounds})
+        _page(self._client, _PATH, {"limit": 1, "fields": "core", **bounds})
 
     def read(self, params: Row, window: Window) -> Iterator[list[Row]]:
         """Yield the rows in the window, newest first. Raises TooHeavy when even one row at a time fails."""
@@ -67,12 +74,13 @@ class ObservationPages:
                 # A cursor belongs to the window that it was issued for, so the window changes only between cursors.
                 since = until - min(self._span, until - window.since)
             bounds = {"fromStartTime": instant(since), "toStartTime": instant(until), "cursor": cursor}
-            # Once pages have shrunk, asking for less is the retry.
-            retry = self._limit == LARGEST_PAGE
+            query = params | bounds | {"limit": self._limit}
             try:
-                rows, meta = _page(self._client, "/v2/observations", params | bounds | {"limit": self._limit}, retry)
+                # Once pages have shrunk, asking for less is the retry.
+                rows, meta = _page(self._client, _PATH, query, retry=self._limit == LARGEST_PAGE)
             except LangfuseError as error:
-                self._ask_for_less(error, until - since if cursor is None else timedelta(0))
+                if not self._ask_for_less(error, until - since if cursor is None else timedelta(0)):
+                    raise TooHeavy(str(error), error.reason, self._next_trace(query)) from None
                 continue
             yield rows
             if (cursor := guard.next_cursor(meta)) is None:
@@ -82,7 +90,8 @@ class ObservationPages:
             else:
                 self._limit = min(LARGEST_PAGE, self._limit * 2)
 
-    def _ask_for_less(self, error: LangfuseError, span: timedelta) -> None:
+    def _ask_for_less(self, error: LangfuseError, span: timedelta) -> bool:
+        """Shrink the page, and the span too when the query was slow. Say whether there was anything to shrink."""
         if not is_heavy(error):
             raise error
         if error.status not in (413, 422):
@@ -91,8 +100,15 @@ class ObservationPages:
         if error.status in (408, 422, 504) and span > _NARROWEST:
             self._span = max(_NARROWEST, span / 4)
         elif self._limit == 1:
-            raise TooHeavy(str(error), error.status, error.reason)
+            return False
         self._limit = max(1, self._limit // 4)
+        return True
+
+    def _next_trace(self, query: Row) -> str | None:
+        """Return the trace of the row that could not be read, by asking for that row without its payload."""
+        with suppress(LangfuseError, IndexError):
+            return str(_page(self._client, _PATH, query | {"fields": "core"}, retry=False)[0][0].get("traceId"))
+        return None
 
 
 class _StallGuard:

@@ -34,6 +34,10 @@ class Tree:
     """Why it could not be fetched."""
 
 
+def all_time() -> Window:
+    return Window(_BEFORE_LANGFUSE, datetime.now(UTC) + _LONGEST_TRACE)
+
+
 def connect(client: Client) -> "Reader":
     """Return the reader that this server needs. Its version does not say, since an operator can switch routes off."""
     try:
@@ -127,8 +131,7 @@ class CurrentReader(Reader):
                 yield _listed(page, "traceId", "startTime", filters)
 
     def locate(self, trace_id: str) -> Listed:
-        ever = Window(_BEFORE_LANGFUSE, datetime.now(UTC) + _LONGEST_TRACE)
-        page = next(filter(None, self._pages.read({"traceId": trace_id, "fields": "core"}, ever)), [])
+        page = next(filter(None, self._pages.read({"traceId": trace_id, "fields": "core"}, all_time())), [])
         return {trace_id: _time(page[-1].get("startTime"))} if page else {}
 
     def trees(self, listed: Listed, window: Window) -> Iterator[Tree]:
@@ -137,12 +140,14 @@ class CurrentReader(Reader):
             self._fill(found, listed, window)
         except TooHeavy as error:
             found.clear()
-            entries = list(listed.items())
-            if middle := len(entries) // 2:
-                yield from self.trees(dict(entries[:middle]), window)
-                yield from self.trees(dict(entries[middle:]), window)
+            # The trace at fault goes last and alone. When that is not known, halving finds it.
+            ids = list(listed)
+            suspects = {error.trace_id} & listed.keys() or set(ids[len(ids) // 2 :])
+            if len(ids) == 1:
+                yield Tree(ids[0], failure=_too_heavy(error))
             else:
-                yield Tree(entries[0][0], failure=error.reason)
+                yield from self.trees({id: listed[id] for id in ids if id not in suspects}, window)
+                yield from self.trees({id: listed[id] for id in ids if id in suspects}, window)
         except LangfuseError:
             # Rows come newest first, so a trace whose root has arrived is whole and worth keeping.
             yield from (tree for tree in found.values() if any(row.is_root for row in tree.observations))
@@ -159,7 +164,7 @@ class CurrentReader(Reader):
         before = self.client.received
         for page in self._pages.read(query, around):
             if self.client.received - before > limits.TRACE_BYTES:
-                raise TooHeavy(f"it is over {limits.TRACE_BYTES // limits.MB} MB")
+                raise TooHeavy(f"over {limits.TRACE_BYTES // limits.MB} MB")
             for row in page:
                 if (trace_id := str(row.get("traceId"))) in listed:
                     tree = found.get(trace_id) or found.setdefault(trace_id, Tree(trace_id))
@@ -211,7 +216,7 @@ class LegacyReader(Reader):
                 if is_heavy(error):
                     # Raises in an outage, so that only a trace that fails by itself is passed over.
                     self.client.get("/traces", {"limit": 1, "fields": "core", "fromTimestamp": instant(window.until)})
-                    yield Tree(trace_id, failure=error.reason)
+                    yield Tree(trace_id, failure=_too_heavy(error))
                 elif error.status != 404:
                     raise
             else:
@@ -220,6 +225,10 @@ class LegacyReader(Reader):
 
     def scores_apart(self, trace_ids: Sequence[str]) -> list[Score]:
         return []
+
+
+def _too_heavy(error: LangfuseError) -> str:
+    return f"too large or too slow to fetch ({error.reason})"
 
 
 def _listed(page: list[Row], id_key: str, time_key: str, filters: Filters) -> Listed:

@@ -47,7 +47,9 @@ def pull_lines(result: Progress) -> list[str]:
 
 
 def pull_problems(result: Progress) -> list[str]:
-    lines = [f"Not fetched: {excerpt(id)}: {excerpt(why)}" for id, why in list(result.missed.items())[:_MOST_LISTED]]
+    lines = [
+        f"Not fetched: {excerpt(id)}: {excerpt(why, 200)}" for id, why in list(result.missed.items())[:_MOST_LISTED]
+    ]
     if lines:
         lines.append(
             f"{count(len(result.missed), 'trace')} could not be fetched. Pull again, or download each in Langfuse and "
