@@ -1,0 +1,171 @@
+"""How much personal data redaction removes, how much else it keeps, and how fast it is.
+
+python -m benchmarks.redaction [--part development|held-out] [--misses]
+
+It reads the labelled data in ../shared, whose README says how a result is judged. The held-out part is a third of the
+traces and of the prose templates.
+"""
+
+import argparse
+import gzip
+import json
+import re
+import time
+import zlib
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tracemine.config import RedactSettings
+from tracemine.redact import Redactor
+from tracemine.text import decoded
+
+SHARED = Path(__file__).parents[2] / "shared"
+PERSONAL = ("person", "address", "zip", "phone", "email", "card", "iban", "national_id", "ip", "dob")
+GENERIC = r"street|st|avenue|road|drive|lane|suite|apt|unit|box|the|and|corner|רחוב|דירה|خیابان|کوچه|پلاک"
+
+
+@dataclass
+class Tally:
+    total: int = 0
+    misses: Counter = field(default_factory=Counter)
+
+    def add(self, is_right, what):
+        self.total += 1
+        self.misses[what] += not is_right
+
+    @property
+    def rate(self):
+        return 1 - self.misses.total() / self.total
+
+    def __str__(self):
+        return f"{self.rate:.2%} of {self.total:,}"
+
+
+def redacted(document):
+    return Redactor(RedactSettings()).redact(document)
+
+
+def occurrences(value, text, flags=0):
+    return len(re.findall(rf"(?<![A-Za-zÀ-ſ\d]){re.escape(value)}(?![A-Za-zÀ-ſ\d])", text, flags))
+
+
+def is_gone(value, kind, text):
+    """Say whether no identifying part of the value is left."""
+    if kind in ("person", "address"):
+        words = [word for word in re.findall(r"\w+", value) if len(word) > (1 if kind == "person" else 2)]
+        parts = [word for word in words if not re.fullmatch(GENERIC, word, re.IGNORECASE)]
+        spellings = [spelling for part in parts for spelling in (part, part.lower())]
+        return not any(
+            occurrences(spelling, re.sub(r"\d", " ", text) if spelling.isalpha() else text) for spelling in spellings
+        )
+    if kind == "email":
+        return value.partition("@")[0].lower() not in text.lower()
+    if kind in ("phone", "card", "iban", "national_id"):
+        digits, left = re.sub(r"\D", "", value), re.sub(r"[ ().-]", "", text)
+        return not any(digits[start : start + 6] in left for start in range(max(1, len(digits) - 5)))
+    parts = re.findall(r"\d{4,}", value) if kind in ("user_id", "payment_id") else []
+    return not any(occurrences(part, text) for part in (value, *parts))
+
+
+def in_part(name, part):
+    return part is None or (zlib.crc32(name.encode()) % 3 == 0) == (part == "held-out")
+
+
+def conversations(part=None):
+    """Yield the messages and labels of each airline trace."""
+    labels = json.loads((SHARED / "redaction/traces.json").read_text(encoding="utf-8"))
+    with gzip.open(SHARED / "traces/agent-runs/airline-gpt-4o.jsonl.gz") as lines:
+        for row in map(json.loads, lines):
+            if row["type"] == "AGENT" and in_part(row["traceId"], part):
+                yield decoded(row["input"])["messages"] + decoded(row["output"])["messages"], labels[row["traceId"]]
+
+
+def said(messages):
+    calls = [call["function"]["arguments"] for message in messages for call in message.get("tool_calls") or ()]
+    return "\n".join([*(message["content"] or "" for message in messages), *calls])
+
+
+def measure_traces(traces, *, prose_only=False):
+    gone, kept = Tally(), Tally()
+    for messages, labels in traces:
+        if prose_only:
+            messages = [{"role": m["role"], "content": m["content"]} for m in messages if m["role"] != "tool"]
+        result = redacted(messages)
+        before, after = said(messages), said(result)
+        for label in labels["must_go"]:
+            if not is_gone(label["value"], label["kind"], before):
+                gone.add(is_gone(label["value"], label["kind"], after), (label["kind"], label["value"]))
+        for label in labels["must_stay"]:
+            if count := occurrences(label["value"], before):
+                kept.add(occurrences(label["value"], after) >= count, (label["kind"], label["value"]))
+        kept.add(result[0] == messages[0], "policy")
+    return gone, kept
+
+
+def without_spans(row, filler):
+    text = row["text"]
+    for span in sorted(row["spans"], key=lambda span: -span["start"]):
+        text = text[: span["start"]] + filler + text[span["end"] :]
+    return text
+
+
+def prose(part=None):
+    rows = map(json.loads, (SHARED / "redaction/text.jsonl").read_text(encoding="utf-8").splitlines())
+    return [row for row in rows if in_part(without_spans(row, "{}"), part)]
+
+
+def measure_prose(rows):
+    gone, kept = Tally(), Tally()
+    for row in rows:
+        after = redacted(row["text"])
+        for span in row["spans"]:
+            if span["kind"] in PERSONAL:
+                value = row["text"][span["start"] : span["end"]]
+                gone.add(is_gone(value, span["kind"], after), (span["kind"], value))
+        left = Counter(re.findall(r"\w+", after))
+        for word in re.findall(r"\w+", without_spans(row, " ")):
+            left[word] -= 1
+            kept.add(left[word] >= 0 or (len(word) == 1 and word in after), word)
+    return gone, kept
+
+
+def speed(documents):
+    """Return KB a second of CPU, the best of three passes."""
+    seconds = []
+    for _ in range(3):
+        start = time.process_time()
+        for document in documents:
+            redacted(document)
+        seconds.append(time.process_time() - start)
+    return sum(len(document.encode()) for document in documents) / 1000 / min(seconds)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", choices=("development", "held-out"))
+    parser.add_argument("--misses", action="store_true", help="list the misses, and time nothing")
+    options = parser.parse_args()
+    traces, rows = list(conversations(options.part)), prose(options.part)
+    results = {
+        "Traces": measure_traces(traces),
+        "Traces without tool JSON": measure_traces(traces, prose_only=True),
+        "English prose": measure_prose(row for row in rows if row["lang"] == "en"),
+        "Hebrew and Persian prose": measure_prose(row for row in rows if row["lang"] != "en"),
+    }
+    for name, (gone, kept) in results.items():
+        print(f"{name}: gone {gone}; kept {kept}")
+        if options.misses:
+            print(f"  left: {dict(+gone.misses)}\n  lost: {dict(+kept.misses)}")
+    if not options.misses:
+        lines = {
+            "a trace a line": [messages for messages, _ in traces],
+            "a message a line": [message for messages, _ in traces for message in messages[1:]],
+            "a sentence a line": [{"text": row["text"]} for row in rows],
+        }
+        for name, values in lines.items():
+            print(f"JSONL, {name}: {speed([json.dumps(value, ensure_ascii=False) for value in values]):,.0f} KB/s")
+
+
+if __name__ == "__main__":
+    main()

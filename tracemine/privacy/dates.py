@@ -1,0 +1,86 @@
+"""Dates as people write them, so that a birth date is known again in another spelling."""
+
+import re
+from typing import NamedTuple
+
+_MONTHS = [
+    names.split()
+    for names in (
+        "january february march april may june july august september october november december",
+        "ינואר פברואר מרץ אפריל מאי יוני יולי אוגוסט ספטמבר אוקטובר נובמבר דצמבר",
+        "فروردین اردیبهشت خرداد تیر مرداد شهریور مهر آبان آذر دی بهمن اسفند",
+    )
+]
+_NUMBERS = {name[:size]: number for names in _MONTHS for number, name in enumerate(names, 1) for size in (3, None)}
+_NUMBERS["sept"] = 9
+_MONTH = "|".join(sorted(_NUMBERS, key=len, reverse=True))
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_DATE = re.compile(
+    rf"""(?<![\dA-Za-z])(?:
+        (?=\d)(?<!\d[-/.])(?: [12]\d{{3}}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2(?:[12]\d{{3}}|\d\d)
+                            | {_DAY}(?:\ of)?[ -]?[בל]?(?:{_MONTH})[.,]?[ -]?[12]\d{{3}} )
+        | (?=[jfmasond][aepuco])(?:{_MONTH})\.?\ (?:the\ )?{_DAY},?\ [12]\d{{3}}
+    )(?!\d|[-/.]\d)""",
+    re.VERBOSE | re.IGNORECASE | re.ASCII,
+)
+_MAY_HAVE_DATE = re.compile(r"\d(?:\d{3}|[-/.]\d\d?[-/.])")
+_PART = re.compile(rf"(\d+)(st|nd|rd|th)?|({_MONTH})", re.IGNORECASE | re.ASCII)
+_COMPACT = re.compile(r"(19\d\d|20\d\d|13\d\d)(\d\d)(\d\d)")
+
+
+class Day(NamedTuple):
+    """In whichever calendar it was written."""
+
+    year: int
+    month: int
+    day: int
+
+
+def spans(text: str) -> list[tuple[int, int]]:
+    """Return where the text has a whole date."""
+    return [match.span() for match in _DATE.finditer(text)] if _MAY_HAVE_DATE.search(text) else []
+
+
+def readings(text: str) -> dict[Day, str]:
+    """Return each day that a date may mean, with the order of its parts. 04/05/1990 has two."""
+    if compact := _COMPACT.fullmatch(text):
+        text = "-".join(compact.groups())
+    parts = list(_PART.finditer(text))
+    if len(parts) != 3 or len(text) > 40:
+        return {}
+    orders = (
+        ["ymd"]
+        if len(parts[0][1] or "") == 4
+        else ["dmy"]
+        if parts[1][3]
+        else ["mdy"]
+        if parts[0][3]
+        else ["mdy", "dmy"]
+    )
+    found = {}
+    for order in orders:
+        value = {role: int(part[1] or _NUMBERS[part[3].lower()]) for role, part in zip(order, parts, strict=True)}
+        year = value["y"] if value["y"] > 99 else value["y"] + (1900 if value["y"] > 30 else 2000)
+        if 1 <= value["m"] <= 12 and 1 <= value["d"] <= 31:
+            found[Day(year, value["m"], value["d"])] = order
+    return found
+
+
+def written_like(text: str, order: str, day: Day) -> str:
+    """Return the day, spelt as the text spells its own."""
+    if _COMPACT.fullmatch(text):
+        return f"{day.year}{day.month:02}{day.day:02}"
+    values = iter([dict(zip("ymd", day, strict=True))[role] for role in order])
+    is_padded = not re.search(r"(?<!\d)\d(?!\d)|[^\W\d]", text) or bool(re.search(r"(?<!\d)0", text))
+
+    def respell(part: re.Match[str]) -> str:
+        value = next(values)
+        if name := part[3]:
+            names = next(names for names in _MONTHS if any(full.startswith(name.lower()) for full in names))
+            new = names[value - 1] if name.lower() in names or not name.isascii() else names[value - 1][:3]
+            return new.upper() if name.isupper() else new if name.islower() else new.capitalize()
+        if part[2]:
+            return f"{value}{'th' if 10 < value < 14 else {1: 'st', 2: 'nd', 3: 'rd'}.get(value % 10, 'th')}"
+        return str(value)[-len(part[1]) :] if value > 99 else f"{value:02}" if is_padded else str(value)
+
+    return _PART.sub(respell, text)

@@ -1,0 +1,134 @@
+"""Any JSON value as a flat list of texts, and back. JSON inside a string is opened, and keeps its formatting."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tracemine import limits
+from tracemine.errors import InputError
+from tracemine.privacy.hits import DIGIT
+from tracemine.privacy.meaning import Keys, Meaning
+
+_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
+_SCALAR = re.compile(f"{_STRING}|{_NUMBER}", re.DOTALL)
+_OPENS = re.compile(r'\s*[{\["]')
+TOO_DEEP = f"The document is nested more than {limits.NESTING} levels deep. Flatten it, or redact its parts one by one."
+
+
+class Leaf(NamedTuple):
+    """A key, a string or a number."""
+
+    text: str
+    meaning: Meaning | None
+
+
+class _Object(list[tuple[str, Any]]):
+    """A JSON object with every pair that was written, since a repeated key can hold a value too."""
+
+
+class _Number(str):
+    """A number as it was written."""
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_Object, parse_int=_Number, parse_float=_Number, strict=False)
+
+
+def is_json(text: str) -> bool:
+    """Say whether the text is one JSON value. JSON that is nested too deeply is refused."""
+    try:
+        value = _DECODER.decode(text)
+    except ValueError:
+        return False
+    except RecursionError:
+        raise InputError(TOO_DEEP) from None
+    if text.count("[") + text.count("{") > limits.NESTING:
+        Document(value, Keys(()))
+    return True
+
+
+def _is_number(value: Any) -> bool:
+    # Python refuses to spell an integer of thousands of digits, and none is personal.
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 10**100
+
+
+def _number(text: str, meaning: Meaning | None) -> Leaf:
+    """{"bill": 1200} is more likely a sum than an id, and {"orders": 1200} a count."""
+    is_vague = meaning in ("record", "party") and not (len(text) > 5 and text.isdecimal())
+    return Leaf(text, "number" if is_vague or meaning in (None, "policy") else meaning)
+
+
+class Document:
+    def __init__(self, value: Any, keys: Keys, name: str = "") -> None:
+        """`name` is the key that the whole value stands under, or the tool that it belongs to."""
+        self._value = value
+        self._keys = keys
+        self.leaves: list[Leaf] = []
+        self._opened: set[int] = set()
+        self._read(value, name, None, 0)
+
+    def _read(self, value: Any, key: str, meaning: Meaning | None, depth: int) -> None:
+        if isinstance(value, str):
+            if not (_OPENS.match(value) and self._open(value, key, meaning, depth)):
+                self.leaves.append(_number(str(value), meaning) if type(value) is _Number else Leaf(value, meaning))
+        elif isinstance(value, dict | list | tuple) and depth >= limits.NESTING:
+            raise InputError(TOO_DEEP)
+        elif isinstance(value, dict | _Object):
+            self._read_object(list(value.items()) if isinstance(value, dict) else value, key, meaning, depth + 1)
+        elif isinstance(value, list | tuple):
+            for item in value:
+                self._read(item, key, meaning, depth + 1)
+        elif _is_number(value):
+            self.leaves.append(_number(str(value), meaning))
+
+    def _read_object(self, pairs: list[tuple[Any, Any]], parent: str, above: Meaning | None, depth: int) -> None:
+        names = tuple(key if isinstance(key, str) else "" for key, _ in pairs)
+        is_policy = ("role", "system") in pairs or ("role", "developer") in pairs
+        for (key, value), name, meaning in zip(pairs, names, self._keys.of_object(names, parent, above), strict=True):
+            # In {"orders": {"70315": {...}}} the key is data, and the record still belongs to "orders".
+            is_data = not name or (not name.isalpha() and len(DIGIT.findall(name)) > 2)
+            if isinstance(key, str) or _is_number(key):
+                self.leaves.append(Leaf(str(key), (above if above != "label" else None) if is_data else "field"))
+            self._read(value, parent if is_data else name, meaning or ("policy" if is_policy else None), depth)
+
+    def _open(self, text: str, key: str, meaning: Meaning | None, depth: int) -> bool:
+        """Read the JSON that a string holds. What does not parse, or is too deep, is left to be read as prose."""
+        place = len(self.leaves)
+        self.leaves.append(Leaf("", None))
+        try:
+            self._read(_DECODER.decode(text), key, meaning, depth)
+        except (ValueError, RecursionError, InputError):
+            self._opened.difference_update(range(place, len(self.leaves)))
+            del self.leaves[place:]
+            return False
+        self._opened.add(place)
+        return True
+
+    def rebuilt(self, texts: Sequence[str]) -> Any:
+        """Return the value with each leaf replaced by the text at its position."""
+        return self._rebuild(self._value, enumerate(texts))
+
+    def _rebuild(self, value: Any, texts: Iterator[tuple[int, str]]) -> Any:
+        if isinstance(value, str):
+            place, text = next(texts)
+            return _SCALAR.sub(lambda match: self._respell(match[0], texts), value) if place in self._opened else text
+        if isinstance(value, dict):
+            return {self._rebuild(key, texts): self._rebuild(item, texts) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(self._rebuild(item, texts) for item in value)
+        if _is_number(value) and (text := next(texts)[1]) != str(value):
+            return json.loads(_as_number(text))
+        return value
+
+    def _respell(self, token: str, texts: Iterator[tuple[int, str]]) -> str:
+        if token[0] != '"':
+            return text if (text := next(texts)[1]) == token else _as_number(text)
+        old = _DECODER.decode(token) if "\\" in token else token[1:-1]
+        new = self._rebuild(old, texts)
+        return token if new == old else json.dumps(new, ensure_ascii=token.isascii() or "\\u" in token)
+
+
+def _as_number(text: str) -> str:
+    """Return JSON for what replaces a number, which --replace may have made a word."""
+    return text if re.fullmatch(_NUMBER, text) else json.dumps(text)

@@ -1,0 +1,49 @@
+"""The fields of our own models that may hold production text."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel
+
+from tracemine.models.trace import Trace
+from tracemine.privacy.documents import Document
+from tracemine.privacy.hits import words
+from tracemine.privacy.meaning import Keys
+
+_STRUCTURE = words("""
+    id role name agent after tags source proof stand_ins no_other_calls_to must_hand_off must_not_hand_off handoffs
+    custom model prompt_version usage check kind outcome graded_by project_id environment release""")
+_FREE_IN_A_TRACE = words("name tags handoffs")
+_ANY_JSON = ("args", "result", "equals")
+
+
+def mapped(value: Any, change: Callable[[Any, str], Any], name: str = "") -> Any:
+    """Return a model with each such field changed. `change` gets its value and what that is about."""
+    if isinstance(value, tuple):
+        return tuple(mapped(item, change, name) for item in value)
+    if not isinstance(value, BaseModel):
+        return change(value, name)
+    update = {}
+    for field, old in value:
+        is_structure = field in _STRUCTURE and not (field in _FREE_IN_A_TRACE and isinstance(value, Trace))
+        if old and not is_structure and (field in _ANY_JSON or isinstance(old, str | tuple | dict | BaseModel)):
+            if field in ("user_id", "session_id", "system"):
+                # These say what they are by their key, and a system prompt by its role.
+                new = change({"role": field, field: old}, "")[field]
+            else:
+                new = mapped(old, change, getattr(value, "name", "") if field in _ANY_JSON else "")
+            if new != old:
+                update[field] = new
+    return value.model_copy(update=update) if update else value
+
+
+def documents_of(model: BaseModel, keys: Keys) -> list[Document]:
+    """Return each such field as a document, in the order in which `mapped` visits them."""
+    documents = []
+
+    def collect(value: Any, name: str) -> Any:
+        documents.append(Document(value, keys, name))
+        return value
+
+    mapped(model, collect)
+    return documents

@@ -1,0 +1,195 @@
+"""The personal values met so far, and where they recur: in capitals, inside an id, as bare digits, behind a prefix."""
+
+import re
+from collections.abc import Iterator
+
+from tracemine.privacy import dates, lexicon, vocabulary
+from tracemine.privacy.hits import CHUNK, TOKEN, Hit, Kind, essence, fold
+from tracemine.privacy.meaning import Meaning, without_prefixes
+
+_LONG = 48
+"""A longer value recurs only as it was written, which keeps the search linear."""
+_GAP = re.compile(r"[ ().#+_/'@&!*$%^:-]{0,3}")
+_AMOUNT_BEFORE = re.compile(r"(?:[$€£₪] ?|\d[-/:.,]|[A-WYZa-wyz]-?)$")
+_AMOUNT_AFTER = re.compile(r"[-/:.,]\d|[A-Za-z]| ?(?:[$€£₪%]|dollars|USD|[MG]B)")
+_NAME_GAPS = (" ", "_", ".", "-", ", ", "/", "+")
+
+
+class _Tokens:
+    """A text's runs of letters and of digits."""
+
+    def __init__(self, text: str, folded: list[str]) -> None:
+        self.text = text
+        self.folded = folded
+        self.spans = [token.span() for token in TOKEN.finditer(text)]
+
+    def gap_before(self, place: int) -> str | None:
+        return self.text[self.spans[place - 1][1] : self.spans[place][0]] if 0 < place < len(self.spans) else None
+
+
+class Known:
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+        """The folded words of people's names."""
+        self.days: set[dates.Day] = set()
+        self._words: dict[str, Kind] = {}
+        self._in_capitals: set[str] = set()
+        self._values: dict[str, Kind] = {}
+        self._beginnings: set[str] = set()
+        self._long: dict[str, dict[str, Kind]] = {}
+
+    def add(self, value: str, kind: Kind) -> None:
+        """Remember a value, and those of its parts that identify it by themselves."""
+        if kind == "birth_date" and (days := dates.readings(value)):
+            if self.days.isdisjoint(days):
+                self.days.add(next(iter(days)))
+        elif kind == "person" or (kind == "custom" and value.isalpha()):
+            self._add_name(value)
+        elif kind == "address":
+            self._add_address(value)
+        elif kind == "phone":
+            self._add_phone(value)
+        elif kind != "ip":
+            self._add_value(value, kind, shortest=3 if kind in ("id", "custom") else 4)
+            if kind in ("card", "iban", "national_id"):
+                self._add_value(essence(value)[-4:], "last_four")
+            elif kind in ("id", "email", "postcode"):
+                self._add_parts(value.partition("@")[0], kind)
+
+    def insist(self, value: str) -> None:
+        """Remember a value that a person marked, however short or ordinary it is."""
+        is_name = all(word.isalpha() and not word.islower() for word in value.split())
+        if is_name:
+            self._add_name(value)
+        self._add_value(value, "person" if is_name else "custom", shortest=1)
+
+    def _add_name(self, value: str) -> None:
+        tokens = TOKEN.findall(fold(value))
+        if len(tokens) > 1 and len(tokens[0]) == 1:
+            self._add_value(value, "person", shortest=2)
+        for word in tokens:
+            if len(word) > 1:
+                self.names.add(word)
+                self._words[word] = "person"
+        if value.isupper():
+            self._in_capitals.update(tokens)
+
+    def _add_address(self, value: str) -> None:
+        tokens = TOKEN.findall(fold(value))
+        if len(tokens) > 1:
+            self._add_value(value, "address")
+        if len(tokens) > 2 and tokens[0].isdecimal():
+            self._add_value(value[len(tokens[0]) :], "address")
+        for token in tokens:
+            if token.isdecimal() and len(token) > 4:
+                self._add_value(token, "postcode")
+            elif token.isalpha() and len(token) > 3 and not (is_generic(token) or vocabulary.is_ordinary(token)):
+                self._words.setdefault(token, "address")
+
+    def _add_phone(self, value: str) -> None:
+        """It may recur with or without its country, its area and the zero before that."""
+        digits = re.sub(r"\D|x.*", "", value.lower())[-20:]
+        for spelling in (digits, *(digits[-size:] for size in range(7, len(digits)))):
+            self._add_value(spelling, "phone")
+            self._add_value("0" + spelling, "phone")
+        self._add_value(digits[-4:], "last_four")
+
+    def _add_parts(self, value: str, kind: Kind) -> None:
+        tokens = TOKEN.findall(fold(value))
+        if kind == "email" and (len(tokens) > 1 or not vocabulary.is_ordinary(fold(value))):
+            self._add_value(value, "id")
+        for token in tokens if len(tokens) < 7 else ():
+            if token.isdecimal() and len(token) > (3 if kind == "id" else 4):
+                self._add_value(token, "postcode" if kind == "postcode" else "id")
+        words = [chunk.rstrip("0123456789") for chunk in CHUNK.findall(fold(value))[:2]]
+        if words and not value.isupper() and _starts_a_name(words):
+            for word in filter(str.isalpha, words):
+                if vocabulary.is_name(word) or not vocabulary.is_ordinary(word):
+                    self._add_name(word)
+
+    def _add_value(self, value: str, kind: Kind, shortest: int = 4) -> None:
+        flat = essence(value)
+        if len(flat) > _LONG:
+            value = re.sub(r"^[\W_]+", "", value)
+            self._long.setdefault(value[:_LONG], {})[value] = kind
+        elif len(flat) >= shortest and flat not in self._values:
+            self._values[flat] = kind
+            self._beginnings.update([flat[:size] for size in range(1, len(flat) + 1)])
+
+    def find(self, text: str, folded: list[str], meaning: Meaning | None) -> list[Hit]:
+        """Return every place where a known value recurs in a normalised text, whose folded tokens are given."""
+        spans = dates.spans(text) if self.days else ()
+        hits = [Hit(a, b, "birth_date") for a, b in spans if not self.days.isdisjoint(dates.readings(text[a:b]))]
+        is_unrelated = self._beginnings.isdisjoint(folded) and self._words.keys().isdisjoint(folded)
+        if (is_unrelated and text.isascii() and not self._long) or _is_plainly_public(text, meaning):
+            return hits
+        tokens = _Tokens(text, folded)
+        for place, word in enumerate(folded):
+            if word in self._beginnings or self._long:
+                hits += self._values_at(tokens, place)
+            if word in self._words:
+                hits += [Hit(*tokens.spans[place], self._words[word])] * self._is_meant(tokens, place)
+            elif not word.isascii() and (bare := next(filter(self._words.get, without_prefixes(word)), None)):
+                hits.append(Hit(tokens.spans[place][1] - len(bare), tokens.spans[place][1], self._words[bare]))
+        return hits
+
+    def _values_at(self, tokens: _Tokens, first: int) -> Iterator[Hit]:
+        flat, text, start = "", tokens.text, tokens.spans[first][0]
+        for value, long_kind in self._long.get(text[start : start + _LONG], {}).items():
+            if text.startswith(value, start):
+                yield Hit(start, start + len(value), long_kind)
+        for last in range(first, len(tokens.spans)):
+            flat += tokens.folded[last]
+            if flat not in self._beginnings or (last > first and not _GAP.fullmatch(tokens.gap_before(last) or "")):
+                return
+            if (kind := self._values.get(flat)) and _stands_alone(text, start, tokens.spans[last][1], flat):
+                yield Hit(start, tokens.spans[last][1], kind)
+
+    def _is_meant(self, tokens: _Tokens, place: int) -> bool:
+        """Tell Mia from the airport MIA, and Mr Brown from a brown bag."""
+        text, word, (start, end) = tokens.text, tokens.folded[place], tokens.spans[place]
+        spelt = text[start:end]
+        is_acronym = spelt.isupper() and len(word) < 4 and word not in self._in_capitals
+        if len(word) > 2 and not is_acronym and not vocabulary.is_ordinary(word):
+            return True
+        for other, gap in ((place - 1, tokens.gap_before(place)), (place + 1, tokens.gap_before(place + 1))):
+            if gap in _NAME_GAPS and tokens.folded[other] != word and tokens.folded[other] in self.names:
+                return True
+        if word in lexicon.NEVER_NAMES or word in lexicon.HEBREW_AND_PERSIAN:
+            # "Will you", "May 5"
+            is_inside = re.fullmatch(r"[a-z,] ", text[max(0, start - 2) : start]) and spelt.istitle()
+            return spelt == text or bool(is_inside and not re.match(r" \d", text[end : end + 2]))
+        return not is_acronym and (not spelt.islower() or bool(re.match(r"_?\d{3}", text[end : end + 4])))
+
+
+def _is_plainly_public(text: str, meaning: Meaning | None) -> bool:
+    """A price that equals a postcode is still a price, and the colour Brown is no surname."""
+    if meaning in ("measure", "catalogue"):
+        return text.replace(".", "").isdecimal()
+    return meaning in ("label", "field") and text.isalpha() and (len(text) < 4 or vocabulary.is_ordinary(fold(text)))
+
+
+def _starts_a_name(words: list[str]) -> bool:
+    first, last = words[0], words[-1]
+    if len(first) < 3 or not first.isalpha():
+        return False
+    has_second = last.isalpha() and last != first
+    if vocabulary.is_ordinary(first):
+        return has_second and vocabulary.is_common_name(first) and vocabulary.is_surname(last)
+    return vocabulary.is_given(first) or (has_second and vocabulary.is_common_name(last))
+
+
+def _stands_alone(text: str, start: int, end: int, flat: str) -> bool:
+    """Say whether a short match is the value, and not part of a price, a date or a longer code."""
+    before, after = text[max(0, start - 12) : start], text[end : end + 8]
+    if not flat.isdecimal():
+        return len(flat) > 7 or not any(edge.isascii() and edge.isalnum() for edge in (before[-1:], after[:1]))
+    if len(flat) > 6:
+        return not re.fullmatch(r"\d+\.\d\d", text[start:end])
+    is_year = re.fullmatch(r"(?:19|20)\d\d", flat) and re.search(r"(?:\d,|[A-Z][a-z]+|since) $", before)
+    return end - start == len(flat) and not (is_year or _AMOUNT_BEFORE.search(before) or _AMOUNT_AFTER.match(after))
+
+
+def is_generic(word: str) -> bool:
+    """Say whether a word of an address is shared by too many people to point at one."""
+    return len(word) < 3 or word in lexicon.ADDRESS_WORDS or vocabulary.is_place(word)

@@ -1,0 +1,61 @@
+"""Which detections in a committed case are worth an alarm, and which are certain enough to fail lint."""
+
+from typing import NamedTuple
+
+from tracemine.privacy import shapes
+from tracemine.privacy.hits import TOKEN, Hit, Kind, essence, fold
+from tracemine.privacy.known import is_generic
+from tracemine.privacy.normal import Normal
+
+
+class Leak(NamedTuple):
+    value: str
+    kind: Kind
+    certain: bool
+    """It can hardly be anything but real, so lint fails. Otherwise lint warns."""
+
+
+def _is_real(value: str, hit: Hit) -> bool:
+    """Say whether the value passes its own checks and is none of the forms that people invent."""
+    flat = essence(value)
+    match hit.kind:
+        case "secret":
+            return not hit.guess and "example" not in flat
+        case "email":
+            return not shapes.is_reserved(value)
+        case "card":
+            # Payment providers' test numbers repeat a few digits.
+            return shapes.is_card(flat) and len(set(flat)) > 4
+        case "phone":
+            return flat[-7:-4] != "555" and not flat.endswith("1234567") and shapes.is_phone(value)
+        case "iban":
+            return shapes.is_iban(value)
+        case "national_id":
+            return flat != "123456789" and bool(shapes.national_schemes(flat))
+    return hit.kind == "custom"
+
+
+def _is_listed(value: str, kind: Kind, listed: str) -> bool:
+    if kind in ("address", "custom"):
+        return all(
+            token in listed or is_generic(token)
+            for token in TOKEN.findall(fold(value))
+            if kind == "custom" or token.isdecimal()
+        )
+    return essence(value)[-7 if kind == "phone" else 0 :] in listed
+
+
+def leak_in(normal: Normal, hit: Hit, listed: str, *, is_promoted: bool) -> Leak | None:
+    """Judge one hit. `listed` holds the essence of each stand-in and allowed value.
+
+    Hand-written cases are full of invented names and ids, so only a promoted case is held to its stand-ins.
+    """
+    value = normal.text[hit.start : hit.end]
+    if _is_listed(value, hit.kind, listed):
+        return None
+    is_real = _is_real(value, hit)
+    is_suspect = hit.kind in ("secret", "card", "national_id") or (
+        is_promoted and hit.kind != "id" and not (hit.guess and hit.kind == "person")
+    )
+    start, end = normal.span(hit.start, hit.end)
+    return Leak(normal.original[start:end], hit.kind, is_real) if is_real or is_suspect else None

@@ -1,0 +1,103 @@
+"""Word lists that tell a name from other words, where the dictionary and Faker fall short. All are folded."""
+
+from tracemine.privacy.hits import words
+
+CALENDAR = words("""
+    january february march april may june july august september october november december jan feb mar apr jun jul
+    aug sep sept oct nov dec monday tuesday wednesday thursday friday saturday sunday mon tue wed thu fri sat sun
+    christmas easter""")
+
+GRAMMAR = words("""
+    a an the this that these those my your his her its our their i you he she it we they me him us them am is are
+    was were be been do does did have has had will would can could may might shall should must and or but if so
+    then than not no yes of in on at to for from by with about as into over under up down out off here there what
+    which who when where why how please thanks thank hi hello hey dear ok okay sorry sure just also very all any
+    some each both one two new now today again good great best well""")
+
+MODERN = words("""
+    app apps wifi esim sim apn vpn sms mms faq usb hdmi ssd cpu gpu ram login logout signup username email gmail
+    bluetooth hotspot voicemail smartphone smartwatch earbuds hoodie ebook webcam chatbot checkin chargeback
+    autopay prepaid postpaid copay telehealth rebook rebooking rebooked nonrefundable nonstop roundtrip onestop
+    cancelled cancelling baggages traveller colour centre favourite licence cheque json api url uri pdf html http
+    https sql iban ip id ids dob ssn visa mastercard amex maestro paypal venmo zelle klarna revolut fedex usps dhl
+    uber lyft airbnb netflix spotify youtube facebook instagram whatsapp google microsoft amazon apple samsung sony
+    nike adidas android iphone ipad macbook verizon walmart starbucks costco ikea lenovo huawei xiaomi nokia dell
+    chase max pro mini lite ultra plus hmm ugh oops yeah yep nope thx pls plz btw asap bot ai claude openai gpt
+    langfuse null none nan""")
+"""Ordinary words and brands that the dictionary lacks, or holds only as names."""
+
+PLACES = words("""
+    aberdeen adelaide albany albuquerque alexandria amsterdam anchorage angeles antonio arlington athens atlanta
+    auckland aurora austin aviv baltimore barcelona bay beijing belfast berkeley berlin birmingham boise boston
+    brisbane bristol brooklyn buffalo calgary cambridge canberra cancun cardiff carolina charleston charlotte
+    chelsea chester chicago cincinnati cleveland columbia columbus dakota dallas dayton delhi denver detroit diego
+    dubai dublin dulles durham edinburgh england eugene florence francisco frankfurt fresno gatwick geneva glasgow
+    guardia haifa hamburg hamilton hare hartford heathrow holland honolulu houston indianapolis irvine isfahan
+    istanbul jacksonville jersey jerusalem kingston laguardia las lauderdale leeds lexington lincoln liverpool
+    logan london los louisville lyon madison manchester manhattan melbourne memphis miami milan milwaukee
+    minneapolis montreal mumbai munich naples nashville newark newcastle oakland omaha ontario orlando orleans
+    oxford paso perth philadelphia phoenix pittsburgh portland providence raleigh reno richmond rio rochester
+    sacramento san santa savannah scotland seattle shiraz springfield sydney tacoma tampa tel toronto tucson tulsa
+    vancouver vegas venice victoria wales york zurich usa uk states united america europe asia africa""")
+"""Beside countries, capitals and states: cities and airports, many of which are also people's names."""
+
+PARTICLES = words("van von der den de del della di da do dos das du la le el al bin ibn bint ben בן בר אבו אל")
+"""The small words inside a name or a street's name."""
+
+TITLES = words("mr mrs ms miss mx dr prof professor doctor sir madam rabbi jr sr ii iii md phd")
+
+NEVER_NAMES = GRAMMAR | CALENDAR | TITLES
+
+PLACEHOLDERS = words("none null nil na unknown undefined string str redacted anonymous guest user customer true false")
+"""What a field holds when it holds nobody's data."""
+
+STREETS = words("""
+    street st avenue ave road rd boulevard blvd lane ln drive dr court ct terrace parkway pkwy highway hwy crescent
+    plaza""")
+UNITS = words("apt apartment suite ste unit flat floor box postbox psc")
+MILITARY = words("apo fpo dpo")
+STREET_PREFIXES = words("rue rua rúa calle avenida avda via viale piazza corso ul ulica trg strada carrer paseo plaza")
+STREETS_AFTER_NAME = words("u utca út tér strasse straße street road avenue")
+STREET_ENDINGS = (
+    "strasse", "straße", "str", "gasse", "platz", "weg", "allee", "straat", "laan", "plein", "vej", "gata", "gatan",
+    "vägen", "veien", "vegen", "katu", "kuja", "ntie", "braut",
+)  # fmt: skip
+ADDRESS_WORDS = words("""
+    way place square circle cir close north south east west building bldg room the and
+    רחוב שדרות דרך סמטת דירה קומה כניסה
+    خیابان کوچه بلوار میدان پلاک واحد طبقه بنبست""").union(STREETS, UNITS, MILITARY, STREET_PREFIXES, PARTICLES)
+"""What a stand-in address keeps."""
+
+HEBREW_AND_PERSIAN = words("""
+    אני אתה את הוא היא אנחנו הם של שלי שלך שלו שלה על עם אל לא כן זה זאת גם רק אבל או אם כי יש אין מה מי איך למה
+    מתי כבר עדיין היום מחר אתמול בבקשה תודה רבה רוצה צריך צריכה יכול יכולה אפשר היה הייתה אמר אמרה ביקש ביקשה שלח
+    שלחה יחזור תחזור כאן שוב כל לי לך לו לה לכם טוב בוקר ערב רב יקר יקרה היקר היקרה שלום צוות שירות לקוח לקוחה מספר
+    טלפון הזמנה אשמח מאוד עוד אחרי לפני בין אצל גר גרה מדבר מדברת ברצוני לגבי אשתי בעלי נא האם
+    من تو او ما شما آنها این آن را به از با در بر برای که و یا اما ولی هم تا است هست هستم نیست بود شد شده کرد کرده
+    دارم دارد داریم هنوز امروز فردا دیروز لطفا ممنون سلام عزیز گرامی محترم خواست گفت میخواهم میخواستم میباشد سفارش
+    شماره تماس خیلی یک چه چرا کی بله خیر وقت بخیر پشتیبانی مشتری دکتر مهندس خانم آقای آقا هستند هستید خوبی برایم چی""")
+"""Common words, which end a name that has no capitals to show where it ends."""
+
+ALSO_WORDS = words("""
+    אור גל טל שיר חן בר עדן אביב שחר אושר ים ניר רון רן עוז הדר נועם נעם מור לי שני שי דור דין גיל חיים ברכה מלכה
+    אמונה תהילה אהבה מתן עמית אלה אלי עלי ישראל ציון סתיו מאי אדם ברק אלון ארז אורן עומר כרמל מעיין שקד זוהר אסף
+    יובל נוי דבר מלאך עדי שירה מאור לב נתן יפה אמיר שלו מקס פז רז אגם נוף אופק רוח חי קרן ורד מנור עטרה פנינה שמחה
+    מזל טובה אביה מסך
+    امید باران آرامش آرزو بهار شادی هستی رها آوا عسل حدیث سوگند نگار ستاره دریا نسیم پیام پیمان مهر ایمان احسان
+    امین متین مبین سعید حسن عرفان نیایش ستایش یاس یکتا ترانه هدیه نازنین آزاده روشن جواد کامل صادق مجید امیر نوید
+    سحر شیرین پروانه رویا الهام نادر میلاد سامان""")
+"""Hebrew and Persian given names that are also ordinary words, so that they need a cue or a surname."""
+
+MORE_MEN = words("""
+    wei jun hao raj ravi reza yossi moshe
+    אבי יוסי מוטי קובי דודי רוני יעקב יצחק שמעון אורי ערן אייל דני רפי גדי יורם עופר בועז סמיר
+    رضا حسین محسن مجتبی مصطفی مرتضی حمید وحید مسعود منصور محمود احمد اکبر اصغر بهزاد بهروز بهرام بهنام بابک فرهاد
+    فرزاد فرشید فریدون داریوش کوروش کامران کاوه سیاوش شهرام شهاب مهرداد مهران میلاد ناصر نادر هادی یاسر آرش اشکان
+    افشین پژمان پویا پدرام جمشید خسرو سهراب سامان سینا کریم کاظم قاسم عباس جعفر ابراهیم اسماعیل داوود""")
+"""Given names of adults, as are the next: Faker's Hebrew and Persian lists come from recent births."""
+MORE_WOMEN = words("""
+    mei ling priya noa yael shirin
+    רונית אורית אורלי סיגל סיגלית גלית ענת אילנה דפנה אסנת לימור מירב קרן חגית ורד נורית שולמית אירית עינת רויטל
+    لیلا مینا مهناز مهشید مهتاب شیرین شیما شیدا شهلا شبنم سمیرا سمیه سودابه سپیده سیمین سوسن فرزانه فریبا فرشته
+    فرناز پریسا پروین پروانه الهام الهه آزیتا اعظم ندا نسرین نیلوفر ناهید منیژه معصومه مرجان مرضیه رویا راحله زهره
+    ژاله گلناز طاهره هانیه""")

@@ -1,0 +1,204 @@
+"""People's names in scripts with capitals, by the words around them and by lists. A doubtful name counts as a name."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from tracemine.privacy import lexicon, terms, vocabulary
+from tracemine.privacy.hits import LETTERS, UPPER, Hit, fold, words
+from tracemine.privacy.meaning import stem
+
+Sort = Literal["name", "either", "place", "proper", "unknown", "word"]
+"""`either` is a word that is also a common name (Brown); `proper` is in the dictionary with a capital (Spanish)."""
+Cue = Literal["sure", "likely"]
+
+_WORD = r"[^\W\d_]++(?:(?:-|'(?![sdmt]\b|ll\b|re\b|ve\b))[^\W\d_]++){0,2}+"
+_CAPITAL = rf"(?:[{UPPER}]\.(?= [{UPPER}])|(?=[{UPPER}]){_WORD})"
+_PARTICLE = "|".join(sorted(lexicon.PARTICLES))
+_RUN = re.compile(
+    rf"(?=[{UPPER}])(?<![A-Za-zÀ-ſ\d_/\\@])(?<!\w[.']){_CAPITAL}"
+    rf"(?: {{1,2}}(?:(?:{_PARTICLE}) ){{0,2}}{_CAPITAL}){{0,7}}(?![\w@])"
+)
+_PART = re.compile(_WORD)
+_FREE_WORD = re.compile(rf"(?<![\w./@'-]){_WORD}(?![\w/@]|\.\w)")
+
+_HONORIFICS = words("mr mrs ms mx dr prof")
+_NAME_OWNERS = words("""
+    my his her your s first last full middle given family maiden legal passenger customer patient holder guest""")
+_INTRODUCERS = words("""
+    name named am m im dear hi hello hey thanks regards sincerely cheers miss attn signed under wife husband spouse
+    partner son daughter mother father mom dad brother sister friend colleague passenger patient customer user guest
+    cardholder holder recipient payee""")
+_INTRODUCING_PAIRS = words("call-me this-is it-s thank-you speak-to spoke-to spoke-with talked-to signed-by")
+_ACTS = re.compile(
+    r"'s |, (?:can|could|please|I)\b|: | and [A-Z]| (?:said|says|asked|told|called|wrote|wants|lives|had|will|here)\b"
+)
+_THING_BEFORE = re.compile(r"(?i)(?:\b(?:the|an?|my|your|our|this|in|near|on|at|via|using|into)|\d) [*\"']*$")
+_THING_AFTER = re.compile(
+    r" ?\([A-Z]{3}\)|,? \(?(?i:airport|international|intl|inc|llc|ltd|corp|bank|hotel|hospital|clinic|university|plan"
+    r"|app|store|street|avenue)\b"
+)
+_DRUG = re.compile(
+    r".{3,}(?:pril|olol|statin|formin|cillin|mycin|azole|sartan|dipine|oxetine|profen|mab|azepam|thiazide|oxacin|pentin"
+    r"|tidine|isone|terol|oxine|aline)"
+)
+_SURNAME = re.compile(r".{3,}(?:[oe]va?|s[eo]n|dottir|sk[iay]|[iy]ch|ic|enko|escu|poulos|zadeh|stein|berg|mann?|ez)")
+_ENGLISH = re.compile(r"\b(?:the|is|to|and|my|you|for|of|with|I|it|was|has|please|from|by|can)\b")
+_FIRST_NAMES_TOO = words("will may april june bill")
+
+
+class _Word(NamedTuple):
+    sort: Sort
+    is_given: bool
+    is_possible: bool
+    """It can be a name where one is expected, as Will and Hope can."""
+    is_capitals: bool
+
+
+def _sort(word: str) -> Sort:
+    folded = fold(word)
+    if len(parts := re.split("[-']", word)) > 1:
+        sorts = {_sort(part) for part in parts if len(part) > 1} or {"word"}
+        ranked: tuple[Sort, ...] = ("word", "place", "name")
+        return next((sort for sort in ranked if sort in sorts), "unknown")
+    if folded in lexicon.NEVER_NAMES or len(folded) < 2:
+        return "word"
+    if vocabulary.is_ordinary(folded):
+        return "either" if vocabulary.is_common_name(folded) and stem(folded) not in terms.MEANINGS else "word"
+    if vocabulary.is_place(folded):
+        return "place"
+    if vocabulary.is_name(folded):
+        return "name"
+    if vocabulary.is_proper_noun(folded):
+        return "proper"
+    if _DRUG.fullmatch(folded) or re.search(r"(?<!^M)(?<!^Ma)[a-z][A-Z]|[A-Z]{2}s$", word):
+        return "word"
+    return "name" if _SURNAME.fullmatch(folded) else "unknown"
+
+
+@lru_cache(maxsize=65_536)
+def _word(word: str) -> _Word:
+    folded, sort = fold(word), _sort(word)
+    is_listed = folded not in lexicon.NEVER_NAMES and stem(folded) not in terms.MEANINGS and vocabulary.is_name(folded)
+    is_possible = sort != "word" or is_listed or folded in _FIRST_NAMES_TOO
+    # The long lists hold Gift and Silver as given names; the dictionary capitalises only the real ones.
+    is_given = is_possible and vocabulary.is_given(folded) and (sort != "word" or vocabulary.is_proper_noun(folded))
+    return _Word(sort, is_given, is_possible, len(word) > 1 and word.isupper())
+
+
+def _cue(before: str) -> Cue | None:
+    """Return how firmly the words before announce a name."""
+    *_, third, second, last = "", "", "", *LETTERS.findall(before.lower())
+    gap = before[len(before.rstrip(" \n*\"',.:=?!")) :]
+    if not gap or not before[: -len(gap)][-1:].isalpha():
+        return None
+    if last in _HONORIFICS:
+        return None if "," in gap or re.search(r"\d \w", before) else "sure"
+    if "." in gap:
+        return None
+    if last in ("is", "was", "s") and (second in _INTRODUCERS or second == "surname"):
+        second, last = third, second
+    if last == "surname" or (last == "name" and second in _NAME_OWNERS and "," not in gap):
+        return "sure"
+    if second == "named" and last in ("him", "her"):
+        return "sure"
+    return "likely" if last in _INTRODUCERS or f"{second}-{last}" in _INTRODUCING_PAIRS else None
+
+
+def _after_cue(run: list[str], cue: Cue, after: str) -> int:
+    """Return how many of the words after a cue are the name."""
+    first = _word(run[0])
+    if cue == "sure":
+        fits = [_word(word).is_possible or fold(word) not in lexicon.NEVER_NAMES for word in run]
+    else:
+        # "Thanks, Will" but not "Hi, Will you help?"
+        signs = first.is_given and (len(run) > 1 or not re.match(r" \w", after))
+        is_name = (first.sort in ("name", "unknown", "either") or signs) and not (first.is_capitals and len(run[0]) < 4)
+        fits = [is_name, *(len(word) == 1 or _word(word).is_possible for word in run[1:])]
+    return min([*fits, False].index(False), 4)
+
+
+def _is_full_name(first: str, second: str) -> bool:
+    one, two = _word(first), _word(second)
+    if one.is_capitals or two.is_capitals:
+        # Two airport codes can spell two names.
+        is_alike = one.is_capitals == two.is_capitals
+        return (
+            one.sort == "name"
+            and two.sort in ("name", "either")
+            and (len(second) > 3 or (is_alike and len(first) != len(second)))
+        )
+    if one.sort in ("name", "unknown"):
+        return two.sort not in ("word", "place") or (one.is_given and two.is_possible)
+    if one.is_given:
+        return two.sort in (("name", "either") if one.sort == "word" else ("name", "either", "unknown", "proper"))
+    return one.sort in ("either", "proper") and two.sort in ("name", "unknown")
+
+
+def _full_name(run: list[str]) -> int:
+    """Return how many words make a full name at the start of the run, initials included."""
+    second = next((place for place in (1, 2) if place < len(run) and len(run[place]) > 1), 0)
+    if not second or not _is_full_name(run[0], run[second]):
+        return 0
+    more = [_word(word).sort in ("name", "either", "unknown") for word in run[second + 1 : 4]]
+    return second + 1 + [*more, False].index(False)
+
+
+def _is_lone_name(spelt: str, before: str, after: str, text: str) -> bool:
+    word = _word(spelt)
+    if word.sort in ("word", "place", "proper") or word.is_capitals or len(spelt) < 3 or re.match(r" ?\d", after):
+        return False
+    if word.sort == "name":
+        return word.is_given or not before.endswith((" in ", " near "))
+    if _THING_BEFORE.search(before) or not (re.search(r"[\w,(] ?$", before) or _ACTS.match(after)):
+        return False
+    # Every German noun has a capital, and the dictionary knows none of them.
+    return word.is_given if word.sort == "either" else bool(_ENGLISH.search(text, 0, 400))
+
+
+def _in_run(text: str, start: int, end: int) -> Iterator[Hit]:
+    """Yield the names in a run of capitalised words."""
+    parts = [part for part in _PART.finditer(text, start, end) if not part[0].islower()]
+    while parts:
+        run, size = [part[0] for part in parts], 0
+        before, after = text[max(0, parts[0].start() - 28) : parts[0].start()], text[parts[0].end() : end + 20]
+        cue = _cue(before) if _word(run[0]).is_possible or fold(run[0]) not in lexicon.NEVER_NAMES else None
+        if cue and (size := _after_cue(run, cue, after)):
+            yield from (Hit(*part.span(), "person", guess=cue != "sure") for part in parts[:size])
+        elif _word(run[0]).is_possible:
+            is_alone = parts[0].span() == (start, end) or _word(run[0]).sort == "name"
+            size = _full_name(run) or (is_alone and _is_lone_name(run[0], before, after, text))
+            if size and not _THING_AFTER.match(text, parts[size - 1].end()):
+                yield from (Hit(*part.span(), "person", guess=True) for part in parts[:size])
+        del parts[: size or 1]
+
+
+def _in_lower_case(text: str) -> Iterator[Hit]:
+    """Yield the names that were typed without capitals: after a cue, or anywhere if nothing has a capital."""
+    is_all_lower, name_end, is_guess = text[1:].islower() and " " in text, -9, True
+    if not (is_all_lower or re.search(r"(?:name is|name's|[Ii] am|[Ii]'m|his is) [a-z]", text)):
+        return
+    for part in _FREE_WORD.finditer(text):
+        spelt, start = part[0], part.start()
+        if not spelt.islower() or (word := _word(spelt)).sort == "word":
+            continue
+        if start - name_end < 5 and re.fullmatch(r" (?:\w\.? )?", text[name_end:start]):
+            is_name = True
+        else:
+            cue = _cue(text[max(0, start - 28) : start])
+            is_known = word.is_given and (len(spelt) > 4 or (len(spelt) > 2 and vocabulary.is_proper_noun(fold(spelt))))
+            is_name = cue == "sure" or (word.sort == "name" and (cue is not None or (is_all_lower and is_known)))
+            is_guess = cue != "sure"
+        if is_name:
+            name_end = part.end()
+            yield Hit(start, name_end, "person", is_guess)
+
+
+def find_names(text: str) -> Iterator[Hit]:
+    """Yield each word of each name."""
+    for run in _RUN.finditer(text):
+        # Most runs are a sentence's first word.
+        if " " in run[0] or _word(run[0]).is_possible or text.endswith(("is ", ". ", ": "), 1, run.start()):
+            yield from _in_run(text, *run.span())
+    yield from _in_lower_case(text)

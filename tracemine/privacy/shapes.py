@@ -1,0 +1,117 @@
+"""Values that show what they are by their form or their check digits, with no label."""
+
+import ipaddress
+import re
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from tracemine.privacy.hits import Hit, essence
+
+# Letters of other scripts are left out, since Hebrew joins a prefix to the address.
+_LETTER = r"A-Za-z0-9\u00c0-\u024f"
+EMAIL = re.compile(
+    rf"(?<![{_LETTER}])[{_LETTER}][{_LETTER}._%+'-]{{0,63}}@(?:[{_LETTER}-]{{1,63}}\.){{1,8}}[A-Za-z]{{2,24}}"
+)
+_ROLE_MAILBOX = re.compile(
+    r"(?:support|help|info|sales|billing|contact|service|no-?reply|care|returns|privacy|orders|customer[._-]?\w+|git)@",
+    re.I,
+)
+_HOME = re.compile(r"(?:(?<![\w/])/home/|(?<![\w/])/Users/|:\\{1,2}Users\\{1,2})(?!user|runner|ubuntu)(\w[\w.-]{2,30})")
+_IPV4 = re.compile(r"(?<![A-Za-z\d.])(?<!ersion )(?:\d{1,3}\.){3}\d{1,3}(?!\.?\d)")
+_IPV6 = re.compile(r"(?<![\w:])[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{0,4}){2,7}(?![\w:])")
+_MAC = re.compile(r"(?<![\w:])[0-9a-fA-F]{2}(?::[0-9a-fA-F]{2}){5}(?![\w:])")
+_IBAN = re.compile(r"(?<![A-Za-z\d])[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z\d]{4}){2,7}(?:[ -]?[A-Za-z\d]{1,3})?(?![A-Za-z\d])")
+_CARD = re.compile(
+    r"(?=\d{4})(?<![\dA-Za-z_])(?<![\dA-Za-z]-)(?<!\d\.)"
+    r"(?:\d{13,19}|\d{4}([ .-])\d{4}\1\d{4}\1\d{4}|\d{4}[ -]\d{6}[ -]\d{4,5})(?![\dA-Za-z_]|[.-]\d)"
+)
+
+
+@cache
+def _stdnum(name: str) -> Any:
+    """Return a module of python-stdnum, which is slow to import."""
+    return import_module(f"stdnum.{name}")
+
+
+def has_luhn(digits: str) -> bool:
+    return bool(_stdnum("luhn").is_valid(digits))
+
+
+def is_card(digits: str) -> bool:
+    """Say whether a bare number is a card. Barcodes have 13 or 14 digits and times in milliseconds start with 1."""
+    return bool(re.fullmatch(r"4\d{12}|3\d{13}|[2-6]\d{14,18}", digits) and has_luhn(digits))
+
+
+def is_iban(value: str) -> bool:
+    flat = essence(value)
+    return 15 <= len(flat) <= 34 and bool(_stdnum("iso7064.mod_97_10").is_valid(flat[4:] + flat[:4]))
+
+
+def iban_for(country: str, account: str) -> str:
+    return f"{country}{_stdnum('iso7064.mod_97_10').calc_check_digits(account + country)}{account}"
+
+
+def is_reserved(email: str) -> bool:
+    """Say whether the address is in a domain that is set aside for examples."""
+    return bool(re.search(r"(?i)[.@](?:example\.(?:com|org|net)|example|test|invalid|localhost)$", email))
+
+
+def national_schemes(digits: str) -> list[str]:
+    """Return the national id schemes whose rules the number obeys."""
+    schemes = {9: ("us.ssn", "il.idnr", "ca.sin"), 10: ("gb.nhs",), 11: ("br.cpf",)}.get(len(digits), ())
+    valid = [scheme for scheme in schemes if _stdnum(scheme).is_valid(digits)]
+    if len(digits) == 10 and digits.isdecimal():
+        # python-stdnum has no module for Iran's national code.
+        rest = sum(int(digit) * (10 - place) for place, digit in enumerate(digits[:9])) % 11
+        valid += ["ir"] if int(digits[9]) == (rest if rest < 2 else 11 - rest) else []
+    return valid
+
+
+def is_phone(value: str) -> bool:
+    """Say whether the number can be dialled, as written, in some country that it could be from."""
+    import phonenumbers
+
+    for region in ("US",) if value[0] != "0" else ("IL", "IR", "GB", "DE", "FR", "AU"):
+        try:
+            if phonenumbers.is_valid_number(phonenumbers.parse(value, region)):
+                return True
+        except phonenumbers.NumberParseException:
+            pass
+    return False
+
+
+def find_accounts(text: str) -> Iterator[Hit]:
+    """Yield e-mail addresses and the user names in paths. A company's support@ is part of its policy."""
+    for match in EMAIL.finditer(text) if "@" in text else ():
+        if not _ROLE_MAILBOX.match(match[0]):
+            yield Hit(*match.span(), "email")
+    yield from (Hit(*match.span(1), "id") for match in _HOME.finditer(text))
+
+
+def find_network_addresses(text: str) -> Iterator[Hit]:
+    has_colons = text.count(":") > 1
+    yield from (Hit(*match.span(), "id") for match in (_MAC.finditer(text) if has_colons else ()))
+    for match in (
+        *(_IPV4.finditer(text) if text.count(".") > 2 else ()),
+        *(_IPV6.finditer(text) if has_colons else ()),
+    ):
+        try:
+            address = ipaddress.ip_address(match[0])
+        except ValueError:
+            continue
+        if not (address.is_loopback or address.is_unspecified or match[0].startswith("255.")) and len(match[0]) > 6:
+            yield Hit(*match.span(), "ip")
+
+
+def find_bank_numbers(text: str) -> Iterator[Hit]:
+    """Yield IBANs and cards. Four groups of four are a card even with a digit mistyped."""
+    for match in _IBAN.finditer(text) if re.search(r"\d(?<=[A-Za-z]{2}\d)\d", text) else ():
+        # The pattern may have run on into the next few short words.
+        ends = [len(match[0]), *(gap.start() for gap in re.finditer(" ", match[0]))]
+        if end := next((end for end in sorted(ends, reverse=True) if is_iban(match[0][:end])), None):
+            yield Hit(match.start(), match.start() + end, "iban")
+    for match in _CARD.finditer(text):
+        if match[1] or is_card(essence(match[0])):
+            yield Hit(*match.span(), "card", guess=not match[1])

@@ -1,0 +1,211 @@
+"""The one door through which production text leaves: for git, a model, a report or Langfuse.
+
+A redactor first learns, from a whole document, which values are personal; then it replaces them wherever they are.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from random import Random
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import BaseModel
+
+from tracemine.config import RedactSettings
+from tracemine.models.case import Case
+from tracemine.models.trace import Trace
+from tracemine.privacy import dates
+from tracemine.privacy.choices import Choices, parts_of
+from tracemine.privacy.detect import Detector
+from tracemine.privacy.documents import Document, Leaf
+from tracemine.privacy.fields import documents_of, mapped
+from tracemine.privacy.hits import TOKEN, Hit, Kind, apart, essence, fold, spliced
+from tracemine.privacy.known import Known
+from tracemine.privacy.leaks import Leak, leak_in
+from tracemine.privacy.meaning import Keys
+from tracemine.privacy.normal import Normal, in_digits_of
+from tracemine.privacy.secrets import without_secrets as without_secrets
+from tracemine.privacy.stand_ins import StandIns
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_RANDOM = Random()
+_ASKS = re.compile(r"[?؟]|lease")
+
+
+class Change(NamedTuple):
+    original: str
+    stand_in: str
+    kind: Kind
+
+
+class _Reading(NamedTuple):
+    """What a leaf shows by itself."""
+
+    normal: Normal
+    tokens: list[str]
+    hits: list[Hit]
+
+
+class Redactor:
+    """Replaces personal values with stand-ins, one for each value for as long as it lives. Nothing of it is saved."""
+
+    def __init__(
+        self, settings: RedactSettings, keep: Iterable[str] = (), replace: Mapping[str, str] | None = None
+    ) -> None:
+        self._keys = Keys(settings.keys)
+        self._detector = Detector(self._keys, settings.patterns)
+        self._known = Known()
+        self._stand_ins = StandIns(self._known, _RANDOM)
+        self._choices = Choices()
+        self._readings: dict[Leaf, _Reading] = {}
+        self._catalogue: set[str] = set()
+        self._changes: dict[str, Change] = {}
+        self._kept: dict[str, None] = {}
+        for value in (*settings.allow, *keep):
+            self.restore(value)
+        for old, new in (replace or {}).items():
+            self._choices.choose(old, new)
+            self._stand_ins.chosen |= parts_of(old, new)
+            self._stand_ins.taken.update(TOKEN.findall(fold(new)))
+
+    @property
+    def changes(self) -> list[Change]:
+        """Each spelling that was replaced, in the order met."""
+        return list(self._changes.values())
+
+    @property
+    def stand_ins(self) -> list[str]:
+        """What a case must list so that lint knows it: the invented values, and those that a person chose to keep."""
+        return list(dict.fromkeys([*(change.stand_in for change in self.changes), *self._kept]))
+
+    def restore(self, original: str) -> None:
+        """Leave this value as it is from now on."""
+        self._choices.choose(original, None)
+        for old in [old for old in self._changes if old in self._choices and not self._choices.stand_in(old)]:
+            del self._changes[old]
+
+    def mark(self, value: str) -> None:
+        """Replace this value from now on: one that detection missed, or that was restored."""
+        self._choices.undo(value)
+        self._kept = {old: None for old in self._kept if old in self._choices}
+        self._known.insist(Normal(value.strip()).text)
+
+    def learn(self, document: Any, user_id: str | None = None) -> None:
+        """Find the personal values in text, JSON or one of our models, so as to replace them wherever they recur."""
+        is_model = isinstance(document, BaseModel)
+        documents = documents_of(document, self._keys) if is_model else [Document(document, self._keys)]
+        self._learn([*documents, Document({"user_id": user_id}, self._keys)])
+
+    def redact(self, document: Any) -> Any:
+        """Return text or any JSON value in the same shape, with its personal values replaced."""
+        return next(self._redacted([Document(document, self._keys)]))
+
+    def redact_model(self, model: Model) -> Model:
+        """Return a message, reply, case or trace redacted. Field names, roles and tool names stay."""
+        values = self._redacted(documents_of(model, self._keys))
+        redacted: Model = mapped(model, lambda value, name: next(values))
+        return redacted
+
+    def redact_trace(self, trace: Trace) -> Trace:
+        return self.redact_model(trace)
+
+    def _learn(self, documents: list[Document]) -> None:
+        fresh, question = [], ""
+        for leaf in (leaf for document in documents for leaf in document.leaves if leaf.text):
+            if leaf not in self._readings:
+                fresh.append(self._readings.setdefault(leaf, self._read(leaf, question)))
+            if leaf.meaning is None and " " in leaf.text:
+                question = leaf.text[-300:] if _ASKS.search(leaf.text[-300:]) else ""
+        # Guesses are weighed last, since a later result may show that a number is a product's.
+        for normal, _, hits in (reading for reading in fresh if reading.hits):
+            hits[:] = [hit for hit in hits if not (hit.guess and self._is_public(normal.text, hit))]
+            for hit in hits:
+                self._known.add(normal.text[hit.start : hit.end], hit.kind)
+
+    def _read(self, leaf: Leaf, question: str) -> _Reading:
+        normal = Normal(leaf.text)
+        tokens, hits = TOKEN.findall(fold(normal.text)), self._detector.find(normal.text, leaf.meaning, question)
+        self._stand_ins.taken.update(tokens)
+        if "@" in normal.text:
+            self._stand_ins.taken.update(re.findall(r"@example\.\w+", normal.text.lower()))
+        if leaf.meaning == "catalogue":
+            self._catalogue.add("".join(tokens))
+        elif leaf.meaning == "label" and not hits:
+            self._stand_ins.public.update(tokens)
+        return _Reading(normal, tokens, hits)
+
+    def _is_public(self, text: str, hit: Hit) -> bool:
+        public = self._stand_ins.public if hit.kind == "person" else self._catalogue
+        return bool(public) and essence(text[hit.start : hit.end]) in public
+
+    def _redacted(self, documents: list[Document]) -> Iterator[Any]:
+        self._learn(documents)
+        done: dict[Leaf, str] = {}
+        for document in documents:
+            for leaf in document.leaves:
+                if leaf not in done:
+                    done[leaf] = self._replaced(leaf) if leaf.text else ""
+            yield document.rebuilt([done[leaf] for leaf in document.leaves])
+
+    def _replaced(self, leaf: Leaf) -> str:
+        normal, tokens, own = self._readings[leaf]
+        hits = own + self._known.find(normal.text, tokens, leaf.meaning) + self._choices.find(normal.text)
+        edits = []
+        for hit in apart(hits):
+            value, (start, end) = normal.text[hit.start : hit.end], normal.span(hit.start, hit.end)
+            original = leaf.text[start:end]
+            if (new := self._stand_in(value, hit.kind)) is None:
+                self._kept[original] = None
+            elif new != value:
+                change = self._changes[original] = Change(original, in_digits_of(original, new), hit.kind)
+                edits.append((start, end, change.stand_in))
+        return spliced(leaf.text, edits) if edits else leaf.text
+
+    def _stand_in(self, value: str, kind: Kind) -> str | None:
+        return self._choices.stand_in(value) if value in self._choices else self._stand_ins.of(value, kind)
+
+
+class _BeyondCase(Redactor):
+    def __init__(self, settings: RedactSettings, case: Case) -> None:
+        super().__init__(settings)
+        self._case = case
+        # Seeded by nothing personal, so that one reply reads the same on every run and the judge's verdicts hold.
+        self._stand_ins.random = Random(case.id)
+
+    @cached_property
+    def _held(self) -> tuple[str, set[dates.Day]]:
+        """The case's tokens, first spaced and then joined, and its dates."""
+        leaves = (leaf.text for document in documents_of(self._case, self._keys) for leaf in document.leaves)
+        text = Normal(" | ".join([*self._case.stand_ins, *leaves])).text
+        tokens = TOKEN.findall(fold(text))
+        self._stand_ins.taken.update(tokens)
+        days = {day for start, end in dates.spans(text) for day in dates.readings(text[start:end])}
+        return f" {' '.join(tokens)} {''.join(tokens)}", days
+
+    def _stand_in(self, value: str, kind: Kind) -> str | None:
+        text, days = self._held
+        flat = essence(value)[-9 if kind == "phone" else 0 :]
+        is_held = f" {' '.join(TOKEN.findall(fold(value)))} " in text or (len(flat) > 6 and flat in text)
+        if is_held or (kind == "birth_date" and not days.isdisjoint(dates.readings(value))):
+            return value
+        return super()._stand_in(value, kind)
+
+
+def beyond_case(settings: RedactSettings, case: Case) -> Redactor:
+    """Return a redactor that leaves alone what the case already holds, for the judge, reports and Langfuse."""
+    return _BeyondCase(settings, case)
+
+
+def find_leaks(settings: RedactSettings, case: Case) -> list[Leak]:
+    """Return the personal values in a case that are neither its stand-ins nor allowed."""
+    keys = Keys(settings.keys)
+    detector = Detector(keys, settings.patterns)
+    listed = " ".join(essence(Normal(value).text) for value in (*case.stand_ins, *settings.allow))
+    leaks = {}
+    for leaf in dict.fromkeys(leaf for document in documents_of(case, keys) for leaf in document.leaves):
+        normal = Normal(leaf.text)
+        for hit in detector.find(normal.text, leaf.meaning):
+            if leak := leak_in(normal, hit, listed, is_promoted=case.source is not None):
+                leaks[leak.value] = leak
+    return list(leaks.values())
