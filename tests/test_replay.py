@@ -128,6 +128,18 @@ def test_a_miss_is_a_failure_only_if_no_recording_could_have_saved_it(checks, na
         assert outcomes(tracemine("run", "--json", code=None)) == [outcome]
 
 
+def test_an_agent_that_loops_is_cut_off_and_fails_even_though_it_never_answers(monkeypatch):
+    def answer(request):
+        while fetch(request, "lookup")[0] == 200:
+            pass
+        request["handler"].reply(500, b"")
+
+    monkeypatch.setattr("tracemine.agents.recordings.MOST_CALLS", 15)
+    cases({"tools": [LOOKUP]})
+    with http_agent(answer, REPLAY):
+        assert reasons(tracemine("run", "--json", code=1)) == ["too many tool calls: 15, at most 12 allowed"]
+
+
 def test_an_agent_that_ignores_replay_acts_once_and_stops_the_run():
     def answer(request):
         return {"output": "ok", "tool_calls": [] if request["input"] == "chat" else [{"name": "lookup"}]}

@@ -6,10 +6,9 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tracemine import push
+from tracemine import git, push
 from tracemine.config import Project
 from tracemine.errors import InputError, UnfinishedError
-from tracemine.models.case import Case
 from tracemine.models.run import Run
 from tracemine.runner.harness import open_harness
 from tracemine.runner.plan import Options, plan_run
@@ -45,12 +44,15 @@ def run(project: Project, options: Options, listener: Listener | None = None) ->
             return Ran(planned, None)
         cases, asked = [case for case, _ in plan], planned.options
         plays, batch = not asked.get("regrade"), options.batch or asked["batch"]
-        judge = _judge(project, cases, options.max_cost, plays)
+        has_rubric = any(part.rubric for case in cases for part in case.parts)
+        judge = _judge(project, options) if has_rubric or (plays and any(case.user for case in cases)) else None
         harness = open_harness(project, cases, options.tools or asked["tools"], judge, plays=plays, batch=batch)
         with harness as ready, _sole_owner(project, planned):
             if not resumed:
-                planned = planned.model_copy(update={"judge_version": judge and judge.version})
+                planned = planned.model_copy(update={"judge_version": judge.version if judge and has_rubric else None})
                 runs.start_run(db, planned, plan)
+            elif plays and git.head(project.root)[1]:
+                runs.mark_dirty(db, planned.id)
             try:
                 with closing(Recorder(project, db, planned)) as recorder:
                     Schedule(db, ready, recorder, plan, listener).work(options.concurrency)
@@ -77,12 +79,10 @@ def preview(project: Project, options: Options) -> tuple[Plan, "Estimate"]:
     return left, Judge(project).estimate(left, options.batch or planned.options["batch"])
 
 
-def _judge(project: Project, cases: list[Case], max_cost: float | None, plays: bool) -> "Judge | None":
-    if not any((plays and case.user) or any(part.rubric for part in case.parts) for case in cases):
-        return None
+def _judge(project: Project, options: Options) -> "Judge":
     from tracemine.judging import Judge
 
-    judge = Judge(project, max_cost)
+    judge = Judge(project, options.max_cost)
     judge.require_credentials()
     return judge
 

@@ -17,7 +17,7 @@ from pydantic_core import to_json
 
 from tracemine import limits
 from tracemine.agents.connection import TOO_BIG, CallError, Connection, ExitError, Request
-from tracemine.agents.pool import deadline
+from tracemine.agents.pool import Deadline
 from tracemine.errors import InputError
 
 
@@ -39,7 +39,7 @@ class CommandConnection(Connection):
         complaints: deque[bytes] = deque(maxlen=8)
         drain = Thread(target=complaints.extend, args=(iter(partial(process.stderr.readline, 4096), b""),), daemon=True)
         drain.start()
-        with process, deadline(self.timeout, self.overdue, partial(_kill, process)):
+        with process, Deadline(self.timeout, self.overdue, partial(_kill, process)):
             output = process.stdout.read(limits.REPLY_BYTES + 1)
             if len(output) > limits.REPLY_BYTES:
                 _kill(process)

@@ -4,6 +4,8 @@ import json
 from abc import ABC, abstractmethod
 from typing import Any
 
+from pydantic_core import from_json
+
 from tracemine import limits
 from tracemine.text import excerpt
 
@@ -40,20 +42,19 @@ class Connection(ABC):
 def parse_json(data: bytes) -> Any:
     """Return the value that the bytes spell, fit to be stored: no NaN, no half of a surrogate pair."""
     try:
-        value = _DECODER.decode(data.decode("utf-8-sig", "replace"))
+        try:
+            value = from_json(data, allow_inf_nan=False)
+        except ValueError:
+            lenient = json.loads(data.decode("utf-8-sig", "replace"), parse_constant=lambda _: None)
+            value = json.loads(json.dumps(lenient, ensure_ascii=False).encode(errors="replace"))
         if data.count(b"[") + data.count(b"{") > limits.NESTING and limits.too_deep(value):
             raise RecursionError
     except RecursionError:
         raise CallError(f"sent JSON nested more than {limits.NESTING} levels deep") from None
     except ValueError:
         raise CallError(f"did not send JSON: {quoted(data)}") from None
-    if b"\\ud" in data or b"\\uD" in data:
-        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
     return value
 
 
 def quoted(data: bytes) -> str:
     return excerpt(data[:2000].decode(errors="replace"), 200) or "(nothing)"
-
-
-_DECODER = json.JSONDecoder(parse_constant=lambda _: None)

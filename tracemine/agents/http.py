@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from tracemine import limits
 from tracemine.agents.connection import TOO_BIG, CallError, Connection, Request, quoted
-from tracemine.agents.pool import deadline
+from tracemine.agents.pool import Deadline
 from tracemine.errors import InputError
 
 _HEADER = re.compile(r"[\w-]+:[ -~]*", re.ASCII)
@@ -36,6 +36,10 @@ class HttpConnection(Connection):
         )
         # One client a call in progress: a shared pool costs many times the CPU at high concurrency.
         self._idle: SimpleQueue[httpx.Client] = SimpleQueue()
+        try:
+            self._idle.put(self._client())
+        except (ImportError, ValueError, httpx.InvalidURL):
+            raise InputError(f"The proxy settings cannot be used to reach {role}. Add its host to NO_PROXY.") from None
 
     def send(self, request: Request, traceparent: str) -> bytes:
         # Built apart from the client, so that no cookie carries from one trial to the next.
@@ -44,7 +48,7 @@ class HttpConnection(Connection):
         )
         client, body = self._client(), bytearray()
         try:
-            with deadline(self.timeout, self.overdue), closing(client.send(post, stream=True)) as response:
+            with Deadline(self.timeout, self.overdue), closing(client.send(post, stream=True)) as response:
                 for chunk in response.iter_bytes():
                     body += chunk
                     if len(body) > limits.REPLY_BYTES:

@@ -7,12 +7,11 @@ the deadline is kept from outside: a worker whose call is overdue is abandoned, 
 import ctypes
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from threading import Event, Lock, Thread, current_thread
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-_TICK = 0.02
+_TICK = 0.05
 
 
 class Job(Protocol):
@@ -22,13 +21,25 @@ class Job(Protocol):
         """Conclude the job, on another thread, after a call in `run` missed its deadline."""
 
 
-class _Call(NamedTuple):
-    due: float
-    reason: str
-    cancel: Callable[[], object] | None
+class Deadline:
+    """Has the current job given up, for this reason, if the `with` block is not done in time."""
+
+    def __init__(self, seconds: float, reason: str, cancel: Callable[[], object] | None = None) -> None:
+        worker = current_thread()
+        assert isinstance(worker, _Worker), "only a job in a Pool has a deadline"
+        self.due, self.reason, self.cancel, self._worker = time.monotonic() + seconds, reason, cancel, worker
+
+    def __enter__(self) -> None:
+        self._worker.deadline = self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._worker.lock:
+            self._worker.deadline = None
+        if self._worker.abandoned:
+            raise Abandoned
 
 
-class _Abandoned(BaseException):
+class Abandoned(BaseException):
     """Ends the thread of an overdue call. Not an Exception, so that an agent's own retry loop lets it through."""
 
 
@@ -37,38 +48,21 @@ class _Worker(Thread):
         super().__init__(target=work, args=(self,), daemon=True)
         self.lock = Lock()
         self.job: Job | None = None
-        self.call: _Call | None = None
+        self.deadline: Deadline | None = None
         self.abandoned = False
 
-    def abandon(self, now: float) -> _Call | None:
-        """End the call in progress if it is due by now, and return it."""
+    def abandon(self, now: float) -> Deadline | None:
+        """End the call in progress if it is due by now, and return its deadline."""
         with self.lock:
-            if (call := self.call) is None or call.due > now:
+            if (missed := self.deadline) is None or missed.due > now:
                 return None
-            self.call, self.abandoned = None, True
-            if call.cancel:
-                call.cancel()
+            self.deadline, self.abandoned = None, True
+            if missed.cancel:
+                missed.cancel()
             else:
                 # Python cannot kill a thread, but can have it raise at its next instruction.
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                    ctypes.c_ulong(self.ident or 0), ctypes.py_object(_Abandoned)
-                )
-            return call
-
-
-@contextmanager
-def deadline(seconds: float, reason: str, cancel: Callable[[], object] | None = None) -> Iterator[None]:
-    """Have the current job given up, for this reason, if the block is not done in time."""
-    worker = current_thread()
-    assert isinstance(worker, _Worker), "only a job in a Pool has a deadline"
-    worker.call = _Call(time.monotonic() + seconds, reason, cancel)
-    try:
-        yield
-    finally:
-        with worker.lock:
-            worker.call = None
-        if worker.abandoned:
-            raise _Abandoned
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.ident or 0), ctypes.py_object(Abandoned))
+            return missed
 
 
 class Pool:
@@ -93,9 +87,9 @@ class Pool:
                 self._changed.wait(_TICK)
                 self._changed.clear()
                 for worker in list(self._workers):
-                    if (call := worker.abandon(time.monotonic())) and worker.job:
+                    if (missed := worker.abandon(time.monotonic())) and worker.job:
                         self._abandoned.append(worker)
-                        self._hire(partial(worker.job.give_up, call.reason))
+                        self._hire(partial(worker.job.give_up, missed.reason))
                         self._workers.discard(worker)
                 self._tick()
         finally:

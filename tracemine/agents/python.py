@@ -5,8 +5,8 @@ import json
 import pkgutil
 import sys
 import traceback
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
+from contextvars import Context
 from functools import partial
 from pathlib import Path
 from threading import Lock, Thread
@@ -16,7 +16,7 @@ from pydantic_core import from_json, to_json, to_jsonable_python
 
 from tracemine import limits
 from tracemine.agents.connection import TOO_BIG, CallError, Connection, Request
-from tracemine.agents.pool import deadline
+from tracemine.agents.pool import Abandoned, Deadline
 from tracemine.errors import InputError
 from tracemine.replay import replaying
 from tracemine.text import excerpt
@@ -36,13 +36,11 @@ class PythonConnection(Connection):
 
     def send(self, request: Request, traceparent: str) -> bytes:
         try:
-            with replaying(request), _joining(traceparent):
-                with deadline(self.timeout, self.overdue):
-                    # A copy, so that nothing the function does to it reaches the next trial.
-                    result = self._function(from_json(to_json(request)))
-                if inspect.isawaitable(result):
-                    result = self._await(result)
-        except (Exception, SystemExit) as error:
+            # A new context and a copy of the request, so that no change to them reaches the next trial.
+            result = Context().run(self._call, from_json(to_json(request)), traceparent)
+        except Abandoned:
+            raise
+        except BaseException as error:
             raise CallError(f"raised {_described(error)}") from None
         try:
             data = _ENCODER.encode(result).encode()
@@ -54,6 +52,14 @@ class PythonConnection(Connection):
 
     def close(self) -> None:
         """There is nothing to release."""
+
+    def _call(self, request: Request, traceparent: str) -> Any:
+        if "opentelemetry.trace" in sys.modules:
+            _join_trace(traceparent)
+        with replaying(request):
+            with Deadline(self.timeout, self.overdue):
+                result = self._function(request)
+            return result if isinstance(result, dict) or not inspect.isawaitable(result) else self._await(result)
 
     def _await(self, pending: Awaitable[Any]) -> Any:
         import asyncio
@@ -71,7 +77,7 @@ class PythonConnection(Connection):
                 _loops.append(asyncio.new_event_loop())
                 Thread(target=_loops[0].run_forever, daemon=True).start()
         future = asyncio.run_coroutine_threadsafe(guarded(), _loops[0])
-        with deadline(self.timeout, self.overdue, future.cancel):
+        with Deadline(self.timeout, self.overdue, future.cancel):
             return future.result()
 
 
@@ -99,17 +105,9 @@ def _described(error: BaseException) -> str:
     return f"{words}{where}".encode(errors="replace").decode()
 
 
-@contextmanager
-def _joining(traceparent: str) -> Iterator[None]:
+def _join_trace(traceparent: str) -> None:
     """Have the spans of an agent that uses OpenTelemetry, as Langfuse's SDK does, join the trial's trace."""
-    if "opentelemetry.trace" not in sys.modules:
-        yield
-        return
     from opentelemetry import context
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-    token = context.attach(TraceContextTextMapPropagator().extract({"traceparent": traceparent}))
-    try:
-        yield
-    finally:
-        context.detach(token)
+    context.attach(TraceContextTextMapPropagator().extract({"traceparent": traceparent}))

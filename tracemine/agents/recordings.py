@@ -8,6 +8,7 @@ from tracemine.checks.matching import is_subset
 from tracemine.models.case import Recording
 from tracemine.models.conversation import ToolCall
 
+MOST_CALLS = 1_000
 NOT_RECORDED = "the case has no recorded result for this call"
 """The error on a call that matched no recording."""
 
@@ -36,6 +37,10 @@ class Playback:
             call = ToolCall(name=name, args=args, result=result, error=error, agent=agent)
             self._calls.append(call)
         return call
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._calls) >= MOST_CALLS
 
     def take_calls(self) -> list[ToolCall]:
         """Return the calls that were made since this was last asked."""

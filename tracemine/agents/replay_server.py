@@ -1,6 +1,7 @@
 """The server behind `tools_url`. Each trial gets a URL that cannot be guessed and that dies with the trial."""
 
 import secrets
+import sys
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from threading import Thread
@@ -10,7 +11,7 @@ from pydantic_core import to_json
 
 from tracemine import limits
 from tracemine.agents.connection import TOO_BIG, CallError, parse_json
-from tracemine.agents.recordings import NOT_RECORDED, Playback
+from tracemine.agents.recordings import MOST_CALLS, NOT_RECORDED, Playback
 from tracemine.agents.replies import read_call
 from tracemine.config import AgentSettings
 from tracemine.errors import InputError
@@ -48,7 +49,9 @@ class ReplayServer(ThreadingTCPServer):
         self.server_close()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """An agent that hangs up is no news; its trial will say what became of it."""
+        # An agent that hangs up is no news; its trial will say what became of it.
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -64,6 +67,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._answer(400, {"error": f'expected {{"name": ..., "args": ...}}, but the agent {error}'})
         if (playback := self.server.playbacks.get(_token(self.path))) is None:
             return self._answer(404, {"error": "no trial is running at this URL"})
+        if playback.is_full:
+            return self._answer(429, {"error": f"more than {MOST_CALLS:,} tool calls in one turn"})
         call = playback.serve(asked.name, asked.args, asked.agent)
         served = {"result": call.result} if call.error is None else {"error": call.error}
         return self._answer(404 if call.error == NOT_RECORDED else 200, served)

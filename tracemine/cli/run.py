@@ -74,13 +74,10 @@ def run(
         with watching(note, quiet) as listener:
             ran = running.run(project, options, listener)
         summary = summarise(project, ran.run.id)
-        notes, extra = _aftermath(project, ran, no_push)
+        extra = {**_remarks(ran, quiet), **({} if no_push else _push(project, ran, quiet))}
     except KeyboardInterrupt:
         note("Interrupted. The trials that ended are stored; `tracemine run --resume` does the rest.", "yellow")
         exit_despite_threads(Exit.INTERRUPTED)
-    if not quiet:
-        for line in notes:
-            note(line)
     if as_json:
         print_json({**summary.as_json(), **extra}, out)
     else:
@@ -103,19 +100,30 @@ def _preview(project: "Project", options: "Options", as_json: bool) -> None:
             say(line)
 
 
-def _aftermath(project: "Project", ran: "Ran", no_push: bool) -> tuple[list[str], dict[str, Any]]:
-    """Push the scores, and return what there is to say beside the summary: in words, and as keys for --json."""
+def _remarks(ran: "Ran", quiet: bool) -> dict[str, Any]:
+    """Say what was left out and what the judge cost, and return the same as keys for --json."""
     excluded = ran.run.options["excluded"]
-    notes = [f"Left out {count(n, 'case')}: {why}." for why, n in Counter(excluded.values()).items()]
-    extra: dict[str, Any] = {"excluded": excluded, "stopped": ran.stopped}
+    lines = [f"Left out {count(cases, 'case')}: {why}." for why, cases in Counter(excluded.values()).items()]
+    keys = {"excluded": excluded, "stopped": ran.stopped}
     if ran.judge:
-        notes += filter(None, [*ran.judge.spend.lines(), ran.judge.calibration_notice()])
-        extra["judge_cost"] = ran.judge.spend.as_json()
-    if project.langfuse and not no_push:
-        from tracemine import delivery
-        from tracemine.report.delivery import delivery_lines
+        lines += ran.judge.spend.lines()
+        keys["judge_cost"] = ran.judge.spend.as_json()
+    if ran.judge and ran.run.judge_version and (notice := ran.judge.calibration_notice()):
+        lines.append(notice)
+    if lines and not quiet:
+        note("\n".join(lines))
+    return keys
 
-        done = delivery.deliver(project, patience=delivery.BRIEF)
-        notes += delivery_lines(done, ran.run.id)
-        extra["push"] = done.as_json()
-    return notes, extra
+
+def _push(project: "Project", ran: "Ran", quiet: bool) -> dict[str, Any]:
+    """Deliver what a few seconds allow, and return the counts as a key for --json."""
+    if not project.langfuse:
+        return {}
+    from tracemine import delivery
+    from tracemine.report.delivery import delivery_lines
+
+    done = delivery.deliver(project, patience=delivery.BRIEF)
+    counts = done.as_json()
+    if not quiet or counts["waiting"] or counts["rejected"]:
+        note("\n".join(delivery_lines(done, ran.run.id)))
+    return {"push": counts}

@@ -45,21 +45,21 @@ def miss_fault(call: ToolCall) -> str:
     return f"no recorded result for {call.name}; if the call is right, add this under tools:\n{entry}"
 
 
-def broken_by_miss(section: Section) -> list[Verdict]:
-    """Return the failures that no recorded result could have averted."""
+def already_broken(section: Section) -> list[Verdict]:
+    """Return the failures in a section that was cut short, by a miss or a fault, that nothing could have put right."""
     calls = section.reply.tool_calls
-    if (at := first_miss(calls)) is None:
-        return []
 
     def failures(made: Sequence[ToolCall]) -> dict[str, Verdict]:
         verdicts = check_reply(section.checks, section.reply.model_copy(update={"tool_calls": made}), section.given)
         return {verdict.check: verdict for verdict in verdicts if verdict.outcome == "fail"}
 
-    # What follows a miss is the agent's answer to a 404, so only a forbidden call counts against it.
-    had_it_worked = failures([*calls[:at], calls[at].model_copy(update={"error": None})])
-    already = failures(calls[:at])
-    broken = {check: v for check, v in had_it_worked.items() if check in _PROHIBITIONS or check not in already}
-    broken |= {check: verdict for check, verdict in failures(calls).items() if check == "must_not_call"}
+    broken = {check: verdict for check, verdict in failures(calls).items() if check in _PROHIBITIONS}
+    if (at := first_miss(calls)) is not None:
+        # What follows a miss is the agent's answer to a 404, so of that only a forbidden call counts against it.
+        broken = {check: verdict for check, verdict in broken.items() if check == "must_not_call"}
+        without_it = failures(calls[:at])
+        had_it_worked = failures([*calls[:at], calls[at].model_copy(update={"error": None})])
+        broken |= {check: v for check, v in had_it_worked.items() if check in _PROHIBITIONS or check not in without_it}
     return section.label([verdict for verdict in broken.values() if verdict.kind == "trajectory"])
 
 

@@ -37,11 +37,15 @@ class Harness:
     replay_proved: bool = False
     """The agent has fetched a recorded result, and reported no call that it did not fetch."""
 
+    @property
+    def has_environment(self) -> bool:
+        return bool(self.reset or self.read)
+
     def replays(self, case: Case) -> bool:
         return self.server is not None and _has_recordings(case)
 
     def sets_state(self, case: Case) -> bool:
-        return bool(self.reset or self.read) and not case.tools and (case.state is not None or _expects_state(case))
+        return self.has_environment and not self.replays(case) and (case.state is not None or _expects_state(case))
 
     def runs_alone(self, case: Case) -> bool:
         """Tell whether the case looks at something that any other trial might change."""

@@ -1,18 +1,24 @@
 """Keeping each trial as it ends, together with the scores that Langfuse is owed for it."""
 
+import json
 import time
 from collections import Counter
 from threading import Lock
+from typing import Any
+
+from pydantic import BaseModel
 
 from tracemine import push
 from tracemine.config import Project
 from tracemine.models.case import Case
 from tracemine.models.run import Run, Trial
+from tracemine.privacy.secrets import secret_values
 from tracemine.store import runs
 from tracemine.store.database import Database, transaction
 
 _COMMITS_AT_ONCE = 100
 _COMMITS_A_SECOND = 200
+_INSTANT = 0.005
 
 
 class Recorder:
@@ -26,20 +32,26 @@ class Recorder:
         self.run = run
         self.tally = Counter(runs.get_outcomes(db, run.id).values())
         self._project, self._db = project, db
+        self._secrets = {value: json.dumps(value, ensure_ascii=False)[1:-1] for value in secret_values(project.env)}
+        """Each with its spelling in JSON."""
         self._lock = Lock()
         self._waiting: list[tuple[Case, Trial]] = []
         self._began, self._commits = time.monotonic(), 0
         self._model_named = self._closed = False
 
     def add(self, case: Case, trial: Trial) -> None:
+        trial = self._without_secrets(case, trial)
         with self._lock:
             self._waiting.append((case, trial))
             self.tally[trial.outcome] += 1
-            if self._commits < _COMMITS_AT_ONCE + _COMMITS_A_SECOND * (time.monotonic() - self._began):
+            is_instant = trial.reply and (trial.reply.seconds or 0) < _INSTANT
+            earned = 0 if is_instant else _COMMITS_A_SECOND * (time.monotonic() - self._began)
+            if self._commits < _COMMITS_AT_ONCE + earned:
                 self._commits += 1
                 self._commit()
 
     def add_unjudged(self, case: Case, trial: Trial) -> None:
+        trial = self._without_secrets(case, trial)
         with self._lock:
             if not self._closed:
                 runs.save_unjudged(self._db, trial)
@@ -56,6 +68,14 @@ class Recorder:
             finally:
                 self._closed = True
 
+    def _without_secrets(self, case: Case, trial: Trial) -> Trial:
+        """Blank the keys that an agent let slip. A value that the case itself holds is no secret, and is needed."""
+        record = trial.model_dump_json() if self._secrets else ""
+        for secret, spelt in self._secrets.items():
+            if spelt in record and spelt not in case.model_dump_json():
+                trial = _blanked(trial, secret)
+        return trial
+
     def _commit(self) -> None:
         if self._closed or not self._waiting:
             return
@@ -67,3 +87,13 @@ class Recorder:
                 runs.name_model(self._db, self.run.id, models[0])
                 self._model_named = True
         self._waiting.clear()
+
+
+def _blanked(value: Any, secret: str) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_copy(update={name: _blanked(field, secret) for name, field in value})
+    if isinstance(value, dict):
+        return {_blanked(key, secret): _blanked(item, secret) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_blanked(item, secret) for item in value)
+    return value.replace(secret, "[secret]") if isinstance(value, str) else value

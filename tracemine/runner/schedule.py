@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ from tracemine.store import runs
 from tracemine.store.database import Database
 from tracemine.store.locks import try_lock
 from tracemine.store.runs import Plan
+
+_LEAST_PATIENCE = 5
 
 Slot = tuple[Case, int]
 """A case and a trial number."""
@@ -61,19 +63,19 @@ class Schedule:
         others: list[Slot] = []
         for slot in slots:
             (alone if harness.runs_alone(slot[0]) else replayed if harness.replays(slot[0]) else others).append(slot)
-        # One at a time until the agent shows that it honours replay, so that one which does not acts only once.
-        while replayed and not harness.replay_proved:
-            self._pool.work([job(*replayed.pop(0))], 1)
-        self._pool.work((job(*slot) for slot in replayed + others), min(concurrency, len(replayed + others)))
-        if alone:
-            with self._environment():
-                for slot in alone:
-                    if not self._pool.settle(max(harness.project.settings.agent.timeout, 5)):
-                        raise UnfinishedError(
-                            "A call that timed out is still going, and may yet change the environment under the next"
-                            " trial. Restart the agent."
-                        )
-                    self._pool.work([job(*slot)], 1)
+        with self._environment() if alone or harness.has_environment else nullcontext():
+            # One at a time until the agent shows that it honours replay, so that one which does not acts only once.
+            while replayed and not harness.replay_proved:
+                self._pool.work([job(*replayed.pop(0))], 1)
+            together = replayed + others
+            self._pool.work((job(*slot) for slot in together), min(concurrency, len(together)))
+            for slot in alone:
+                if not self._pool.settle(max(harness.project.settings.agent.timeout, _LEAST_PATIENCE)):
+                    raise UnfinishedError(
+                        "A call that timed out is still going, and may yet change the environment under the next"
+                        " trial. Restart the agent."
+                    )
+                self._pool.work([job(*slot)], 1)
 
     def _regrade(self, run_id: str, slots: list[Slot], concurrency: int) -> None:
         then = runs.get_cases(self._db, run_id)

@@ -77,7 +77,7 @@ class Transcript:
         whole = [*case.history, *self.messages]
         starts = [at for at, message in enumerate(whole) if at >= len(case.history) and message.role == "user"]
         ends = [*starts[1:], len(whole)]
-        answered = range(0 if case.input is None else 1, len(self.replies))
+        answered = range(0 if case.input is None else 1, min(len(self.replies), len(starts)))
         return [
             Section(
                 turn,

@@ -36,17 +36,16 @@ class TrialJob:
         transcript = self.transcript
         sections = transcript.sections(self.case) if transcript.replies else []
         calls = sections[-1].reply.tool_calls if sections else ()
-        if (miss := grade.first_miss(calls)) is not None:
-            self.record([v for one in sections for v in grade.broken_by_miss(one)], grade.miss_fault(calls[miss]))
-        elif transcript.fault:
-            self.record([], transcript.fault)
-        else:
-            verdicts = [v for section in sections for v in (*grade.check_section(section), *self.check_custom(section))]
-            if grade.for_the_judge(sections, verdicts):
-                self.recorder.add_unjudged(self.case, self._trial(verdicts))
-                if self.harness.batch:
-                    return
-            self.judge(sections, verdicts)
+        miss = grade.first_miss(calls)
+        if fault := transcript.fault if miss is None else grade.miss_fault(calls[miss]):
+            self.record([verdict for section in sections for verdict in grade.already_broken(section)], fault)
+            return
+        verdicts = [v for section in sections for v in (*grade.check_section(section), *self.check_custom(section))]
+        if self.harness.judge and grade.for_the_judge(sections, verdicts):
+            self.recorder.add_unjudged(self.case, self._trial(verdicts))
+            if self.harness.batch:
+                return
+        self.judge(sections, verdicts)
 
     def check_custom(self, section: Section) -> list[Verdict]:
         """Return the verdicts of the section's custom checks, calling each only once."""

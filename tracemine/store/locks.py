@@ -9,6 +9,7 @@ from pathlib import Path
 @contextmanager
 def try_lock(path: Path) -> Iterator[bool]:
     """Yield whether the lock was free. If it was, it is held until the block ends."""
+    path.touch(mode=0o600)
     with closing(sqlite3.connect(path, timeout=0.2, isolation_level=None)) as lock:
         try:
             lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")

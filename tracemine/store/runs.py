@@ -43,6 +43,10 @@ def name_model(db: Database, run_id: str, model: str) -> None:
     db.execute("UPDATE runs SET agent_model = ? WHERE id = ?", (model, run_id))
 
 
+def mark_dirty(db: Database, run_id: str) -> None:
+    db.execute("UPDATE runs SET dirty = 1 WHERE id = ?", (run_id,))
+
+
 def finish_run(db: Database, run_id: str) -> Run:
     db.execute("UPDATE runs SET finished_at = ? WHERE id = ?", (_stamp(datetime.now(UTC)), run_id))
     return get_run(db, run_id)
