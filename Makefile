@@ -21,6 +21,7 @@ bench: .venv/installed-dev
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q -c constraints.txt -e .
+	$(BIN)/python -m compileall -q tracemine
 	touch $@
 
 .venv/installed-dev: .venv/installed

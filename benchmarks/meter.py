@@ -26,7 +26,7 @@ class Used(NamedTuple):
 
 def measure(command, folder, env=None, repeats=1, codes=(0,)):
     """Return what the command used, as the median of the repeats. No service is reachable unless `env` names it."""
-    ours = ("LANGFUSE_", "LF_", "ANTHROPIC_", "OPENAI_", "AGENT_")
+    ours = ("LANGFUSE_", "LF_", "ANTHROPIC_", "OPENAI_", "AGENT_", "PYTHONDONTWRITEBYTECODE")
     env = {name: value for name, value in os.environ.items() if not name.startswith(ours)} | (env or {})
     found = []
     for _ in range(repeats):

@@ -12,6 +12,8 @@ CASE_VALUES = 1_000_000
 """Values in one case once its YAML aliases are expanded."""
 REPLY_BYTES = 16 * MB
 """One reply from an agent or an environment hook, or one request to the replay server."""
+REPLAYED_CALLS = 1_000
+"""Tool calls that the replay server answers in one turn of a trial."""
 ROW_BYTES = 128 * MB
 """One row of an export file, after gzip."""
 TRACE_BYTES = 256 * MB

@@ -215,6 +215,8 @@ class Case(Checks):
             raise ValueError("the case says nothing to the agent; add input")
         if not any(part.named_checks for part in self.parts):
             raise ValueError("the case has no checks; add must_call, must_include, rubric or another")
+        if len({point.name for point in self.checkpoints if point.named_checks}) < len(self.checkpoints):
+            raise ValueError("each checkpoint needs a name of its own and at least one check")
         if self.tools and any(part.expect_state is not None for part in self.parts):
             raise ValueError("recorded tools change no state; remove either tools or expect_state")
         return self
