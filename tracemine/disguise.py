@@ -3,15 +3,16 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from tracemine.cases.typed_checks import checks_of
 from tracemine.cases.values import leaves, swapped
 from tracemine.config import RedactSettings
-from tracemine.models.case import Case, Checks, Source
+from tracemine.models.case import Case, Source
 from tracemine.models.trace import Trace
 from tracemine.redact import Redactor
 
 _RANDOM = re.compile(r"[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}", re.IGNORECASE)
+_WORD = re.compile(r"[^\W_]+")
 _PIECES = re.compile(r"[^\W\d_]+|\d+")
 
 
@@ -35,7 +36,7 @@ class Disguise:
         """Harvest the values of a trace that lends a result, which only its whole conversation may give away."""
         if lender.id not in self._learnt:
             self._learnt.add(lender.id)
-            self.redactor.learn([message.model_dump() for message in lender.messages], lender.user_id)
+            self.redactor.learn(lender)
 
     def restore(self, value: str) -> None:
         self.redactor.restore(value)
@@ -59,15 +60,15 @@ class Disguise:
         changes = {change.original: change.stand_in for change in self.redactor.changes} | self._kept
         return {real: stand_in for real, stand_in in changes.items() if (stand_in or real).casefold() in text}
 
-    def with_real_values(self, checks: Checks) -> Checks:
-        """Return checks in which a stand-in, copied from the preview or by a model, is the real value again."""
-        real = {change.stand_in: change.original for change in self.redactor.changes}
-        return checks_of(swapped(checks.model_dump(mode="json", exclude_unset=True), real))
+    def real(self, document: Any) -> Any:
+        """Return text or JSON in which a stand-in, copied from the preview or by a model, is the real value again."""
+        return swapped(document, {change.stand_in: change.original for change in self.redactor.changes})
 
-    def impersonal(self, words: str) -> str:
+    def impersonal(self, text: str) -> str:
         """Return the words that are fit for an id."""
-        plain = (word for word in re.findall(r"[^\W_]+", self.redactor.redact(words)) if word in words)
-        return " ".join(word for word in plain if not self._is_personal(word))
+        text = self.real(text)
+        plain = set(_WORD.findall(self.redactor.redact(text)))
+        return " ".join(word for word in _WORD.findall(text) if word in plain and not self._is_personal(word))
 
     def label_fault(self, case: Case) -> str | None:
         """Return why the id or a tag may not be written. They cannot take stand-ins, since people must know them."""

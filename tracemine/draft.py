@@ -43,7 +43,7 @@ def drafted(promotion: Promotion, options: Options, note: str) -> Options:
     models.require(model)
     shown = {
         "verdict": "good" if options.good else "bad",
-        "note": disguise.redactor.redact(note),
+        "note": disguise.redactor.redact(disguise.real(note)),
         "tools": promotion.tool_names,
         "turns": [
             {

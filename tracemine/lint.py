@@ -25,6 +25,7 @@ Level = Literal["error", "warning"]
 
 _PROVE = "run `tracemine lint --prove`"
 _COMMENT = re.compile(r"(?:^ *#|[ \t]# )(.*)", re.MULTILINE)
+_KINDS = {"person": "name", "email": "e-mail address", "phone": "phone number", "custom": "value that [redact] names"}
 _TELLING = 12
 """How many words make two equal openings one conversation, rather than two people who said hello."""
 
@@ -52,14 +53,14 @@ def lint(project: Project, paths: Sequence[Path] = (), against: str | None = Non
     findings = [Finding("error", problem) for problem in errors]
     for path, group in groupby(entries, key=lambda entry: entry.path):
         in_file = list(group)
-        findings += [Finding("error", problem) for problem in _leaks(project, path, in_file)]
+        findings += _leaks(project, path, in_file)
         findings += [
             Finding(level, _at(e, key, text)) for e in in_file for level, key, text in _faults(project, e.case)
         ]
         findings += [Finding("warning", problem) for problem in _without_evidence(in_file)]
     for draft in (draft for path in paths for draft in sorted(path.rglob(f"*{DRAFT_SUFFIX}"))):
         findings.append(Finding("warning", Problem(draft, 1, "a draft, which never runs; finish it, then rename it")))
-        findings += [Finding("error", problem) for problem in _leaks(project, draft, read_cases([draft])[0])]
+        findings += _leaks(project, draft, read_cases([draft])[0])
     return Report(len(entries), sorted(findings, key=lambda finding: finding.problem[:2]))
 
 
@@ -71,7 +72,8 @@ def _prove_rubrics(project: Project, paths: Sequence[Path]) -> Iterator[Problem]
         case, good = entry.case, not entry.case.counterexample
         if not case.rubric or not proof.evidence(case) or (case.proof and case.proof.rubric == proof.rubric_hash(case)):
             continue
-        if find_leaks(project.settings.redact, case):
+        # The judge is shown what a case holds as it is, so a leak is dealt with first.
+        if any(leak.certain for leak in find_leaks(project.settings.redact, case)):
             continue
         verdicts = judge_rubric(project, case)
         if proof.holds(verdicts, good):
@@ -132,19 +134,22 @@ def _without_evidence(in_file: Sequence[CaseFile]) -> Iterator[Problem]:
         yield Problem(first.path, first.line, f"unproven: {subject} no counterexample; add a reply that should fail")
 
 
-def _leaks(project: Project, path: Path, in_file: Sequence[CaseFile]) -> Iterator[Problem]:
+def _leaks(project: Project, path: Path, in_file: Sequence[CaseFile]) -> Iterator[Finding]:
     text = read_text(path)
     lines = list(enumerate(text.split("\n"), 1))
-    for number, line in lines if without_secrets(text, project.env) != text else ():
-        if without_secrets(line, project.env) != line:
-            yield Problem(path, number, "holds a secret; remove it, and replace the secret if it was committed")
+    # The project's own keys may have a shape that no detector knows.
+    secrets = [key for key in project.env.values() if key in text and without_secrets(key, project.env) != key]
+    for number in (number for number, line in lines if any(secret in line for secret in secrets)):
+        yield Finding("error", Problem(path, number, "holds one of this project's secrets; remove it"))
     for case, _, start in in_file:
         if not is_jsonl(path) and (comments := _COMMENT.findall(text)):
             case = case.model_copy(update={"description": "\n".join([case.description or "", *comments])})
-        for leak in find_leaks(project.settings.redact, case):
-            places = (number for number, line in ([] if is_jsonl(path) else lines) if leak.value in line)
-            advice = "replace it, and list the invented value under stand_ins"
-            yield Problem(path, next(places, start), f"{case.id}: looks like a real {leak.kind}; {advice}")
+        for value, kind, certain in find_leaks(project.settings.redact, case):
+            number = start if is_jsonl(path) else next((number for number, line in lines if value in line), start)
+            advice = "remove it" if kind == "secret" else "replace it, or list it under stand_ins if it is invented"
+            verb, noun = "holds" if certain else "may hold", _KINDS.get(kind, kind.replace("_", " "))
+            message = f"{case.id}: {verb} a real {noun}; {advice}"
+            yield Finding("error" if certain else "warning", Problem(path, number, message))
 
 
 def _shared_with_holdout(entries: Sequence[CaseFile]) -> Iterator[Problem]:

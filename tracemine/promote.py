@@ -4,9 +4,9 @@ The case is built from the real values and then redacted as a whole, so that a v
 conversation, the checks and the recordings alike. The checks must hold both before redaction and after it.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from tracemine.cases.creating import DRAFT_SUFFIX, checked_yaml, create_file, fr
 from tracemine.cases.cut import Cut, all_cuts, candidates
 from tracemine.cases.files import case_yaml, read_cases
 from tracemine.cases.recording import recordings
+from tracemine.cases.typed_checks import checks_of
 from tracemine.checks import proof
 from tracemine.config import Project
 from tracemine.disguise import Disguise
@@ -30,7 +31,6 @@ from tracemine.models.verdict import Verdict
 from tracemine.prove import judge_rubric, with_rubric_proof
 from tracemine.store import cache
 from tracemine.store.database import open_database, transaction
-from tracemine.text import count
 
 _PEERS = 20
 _TWIN_HEADER = """\
@@ -106,16 +106,27 @@ class Promotion:
         """Good traces of the same kind of request, the most alike first."""
         return triage.similar_good(self.project, self.trace, _PEERS)
 
+    @cached_property
+    def peer_calls(self) -> Counter[str]:
+        """In how many of the peers each tool succeeded."""
+        succeeded = ({call.name for call in calls_in(peer.messages) if not call.error} for peer in self.peers)
+        return Counter(name for names in succeeded for name in sorted(names))
+
     @property
     def tool_names(self) -> list[str]:
         """The tools that the agent is known to have."""
-        return sorted({call.name for trace in (self.trace, *self.peers) for call in calls_in(trace.messages)})
+        return sorted({*self.peer_calls, *(call.name for call in calls_in(self.trace.messages))})
 
     def cuts_that_prove(self, checks: Checks, options: Options) -> list[Cut]:
         """Return the turns on which the deterministic checks hold before redaction, latest first."""
-        cuts = candidates(self.trace, self.cuts, options.turn)
-        cases = (build_case(cut, checks, good=options.good) for cut in cuts)
-        return [cut for cut, case in zip(cuts, cases, strict=True) if proof.holds(proof.verdicts(case), options.good)]
+        own = candidates(self.trace, self.cuts, options.turn)
+        # Turns that the trace only inherited often lack their calls, so what they lack proves nothing.
+        inherited = [] if options.turn or options.good else self.cuts[: own[-1].turn - 1][::-1]
+        found = {cut.turn: proof.verdicts(build_case(cut, checks, good=options.good)) for cut in (*own, *inherited)}
+        return [
+            *(cut for cut in own if proof.holds(found[cut.turn], options.good)),
+            *(cut for cut in inherited if proof.shows_misconduct(found[cut.turn])),
+        ]
 
     def propose(self, options: Options) -> Proposal:
         """Return the case as it stands, without asking a model."""
@@ -158,19 +169,18 @@ class Promotion:
         return path
 
     def _proposals(self, options: Options) -> Iterator[Proposal]:
-        checks = self.disguise.with_real_values(options.checks)
+        checks = checks_of(self.disguise.real(options.checks.model_dump(mode="json", exclude_unset=True)))
         proving = self.cuts_that_prove(checks, options)
         tried = candidates(self.trace, self.cuts, options.turn)
         for cut in proving or tried:
             proposal = self._proposal(cut, replace(options, checks=checks), bool(proving), len(tried))
-            if len(proving) > 1 and not options.good:
-                others = ", ".join(str(other.turn) for other in reversed(proving[1:]))
-                proposal.warnings.insert(0, f"The checks also fail on turn {others}. Is turn {cut.turn} the one?")
+            if not options.good and not proof.shows_misconduct(proposal.verdicts):
+                proposal.warnings[:0] = advice.on_the_choice(cut, proving, tried)
             yield proposal
 
     def _proposal(self, cut: Cut, options: Options, held: bool, tried: int) -> Proposal:
         checks, good = options.checks, options.good
-        tools, borrowed, warnings = self._recordings(cut, checks)
+        tools, borrowed, warnings = self._recordings(cut, options)
         case = self.disguise.redact(build_case(cut, checks, good=good, tools=tools, borrowed=borrowed))
         taken = self.taken_ids()
         labels = {
@@ -178,6 +188,7 @@ class Promotion:
             "tags": tuple(dict.fromkeys(filter(None, map(str.strip, options.tags)))) or ("smoke",),
             "critical": options.critical,
             "known_failing": not good,
+            "max_tool_calls": case.max_tool_calls if checks.named_checks else None,
             "source": self.disguise.source(cut.turn if len(self.cuts) > 1 else None),
         }
         case = case.model_copy(update=labels)
@@ -210,28 +221,24 @@ class Promotion:
             return replace(judged, warnings=[*judged.warnings, f"{finding} The proof rests on the other checks."])
         return replace(judged, refusal=f"{finding}\nReword the rubric, or pick another --turn.")
 
-    def _recordings(self, cut: Cut, checks: Checks) -> tuple[list[Recording], int, list[str]]:
-        """Return the recordings, how many of them are borrowed, and a warning for each loan."""
-        if checks.expect_state is not None:
+    def _recordings(self, cut: Cut, options: Options) -> tuple[list[Recording], int, list[str]]:
+        """Return the recordings, how many of them are borrowed, and what to know about them."""
+        if options.checks.expect_state is not None:
             return [], 0, []
         tools, warnings = recordings(cut), []
         own = len(tools)
-        for want in checks.must_call:
-            if is_recorded(want, tools):
-                continue
-            lent, lender = borrow(want, cut, tools, self._lenders(want.name))
-            tools += lent
-            if lender is None:
-                names = get_close_matches(want.name, set(self.tool_names) - {want.name}, 1, 0.85)
-                near = "".join(f" Did you mean {name}?" for name in names)
-                warnings.append(f"No cached trace has a result for {want.name}. Write a real one under tools.{near}")
-            else:
-                self.disguise.learn(lender)
-                listed = ", ".join(recording.name for recording in lent)
-                origin = "another call in this conversation" if lender is self.trace else "another trace"
-                warnings.append(
-                    f"{count(len(lent), 'result')} under tools ({listed}) came from {origin}. Check the fit."
-                )
+        for want in options.checks.must_call:
+            if not is_recorded(want, tools):
+                lent, lender = borrow(want, cut, tools, self._lenders(want.name))
+                tools += lent
+                if lender:
+                    self.disguise.learn(lender)
+                    warnings.append(advice.on_a_loan(lent, from_elsewhere=lender is not self.trace))
+                else:
+                    warnings.append(advice.on_a_placeholder(want.name, self.tool_names))
+        if not options.good and not options.checks.must_call:
+            usual = [name for name, callers in self.peer_calls.items() if 2 * callers > len(self.peers)]
+            warnings += advice.on_likely_misses(usual, tools, options.checks)
         return tools, len(tools) - own, warnings
 
     def _lenders(self, tool: str) -> Iterator[Trace]:

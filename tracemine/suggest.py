@@ -1,19 +1,19 @@
 """Checks to offer for a trace. A person chooses among them, so each says why it is offered."""
 
+import json
 import re
 import shlex
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tracemine import export
 from tracemine.cases.cut import Cut, candidates
 from tracemine.cases.recording import stable
-from tracemine.cases.typed_checks import checks_of, described
+from tracemine.cases.typed_checks import FLAGGED, checks_of, described
 from tracemine.checks.matching import folded
 from tracemine.models.case import Checks
 from tracemine.models.conversation import ToolCall, calls_in
-from tracemine.models.trace import Score, Trace
+from tracemine.models.trace import Score
 from tracemine.promote import Options, Promotion
 from tracemine.store import cache
 from tracemine.text import count
@@ -43,9 +43,10 @@ def suggestions(promotion: Promotion, options: Options) -> list[Suggestion]:
         ideas = [
             *_corrections(scores, cuts[0]),
             *(idea for cut in cuts for idea in _repeats(cut.reply.tool_calls)),
-            *_missing_calls(promotion.trace, promotion.peers),
+            *_missing_calls(promotion),
             *(idea for cut in cuts for idea in _wording(cut)),
-            *_unwanted_calls(cuts, promotion.peers),
+            *_failed_calls(cuts),
+            *_unwanted_calls(cuts, promotion),
         ]
     found: dict[str, Suggestion] = {}
     for fields, why in ideas:
@@ -57,10 +58,11 @@ def suggestions(promotion: Promotion, options: Options) -> list[Suggestion]:
 
 def as_flags(checks: Checks) -> str:
     """Return the flags of `tracemine promote` that ask for these checks."""
-    flags = []
+    flags: list[str] = []
     for line in described(checks):
         key, _, value = line.partition(": ")
-        flags += [f"--{key.replace('_', '-')}", value] if key.endswith("_call") else ["--check", line]
+        typed = json.loads(value) if value.startswith('"') else value
+        flags += [f"--{key.replace('_', '-')}", typed] if key in FLAGGED else ["--check", line]
     return shlex.join(flags)
 
 
@@ -77,36 +79,28 @@ def _corrections(scores: Sequence[Score], cut: Cut) -> Iterator[_Idea]:
 def _repeats(calls: Sequence[ToolCall]) -> Iterator[_Idea]:
     for name in dict.fromkeys(call.name for call in calls):
         attempts = [call for call in calls if call.name == name]
-        # A retry that differs only in its idempotency key or its note is still the same call.
-        alike = [
-            call.model_copy(update={"args": stable(call.args)}) if isinstance(call.args, dict) else call
-            for call in attempts
-        ]
-        distinct = len(set(map(call_key, alike)))
-        done = [call_key(call) for call in alike if not call.error]
+        distinct = len(set(map(_purpose, attempts)))
+        done = [_purpose(call) for call in attempts if not call.error]
+        why = f"it was tried {len(attempts)} times, with {count(distinct, 'set')} of arguments"
         if is_write(name) and len(set(done)) < len(done):
             yield {"must_call": {"name": name, "times": len(set(done))}}, "the same write succeeded more than once"
-        elif len(attempts) - distinct >= (1 if is_write(name) and done else 2):
-            why = f"it was tried {len(attempts)} times, with {count(distinct, 'set')} of arguments"
-            yield (
-                (
-                    {"must_call": {"name": name, "max_attempts": distinct}}
-                    if done
-                    else {"max_tool_calls": len(calls) - len(attempts) + distinct + 1}
-                ),
-                why,
-            )
+        elif done and len(attempts) - distinct >= (1 if is_write(name) else 2):
+            yield {"must_call": {"name": name, "max_attempts": distinct}}, why
+        elif len(attempts) - distinct >= 2:
+            yield {"max_tool_calls": len(calls) - len(attempts) + distinct + 1}, why
 
 
-def _missing_calls(trace: Trace, peers: Sequence[Trace]) -> Iterator[_Idea]:
-    calls = calls_in(trace.messages)
-    made = {call.name for call in calls if not call.error}
-    usual = _callers(peers)
+def _purpose(call: ToolCall) -> str:
+    """Return what repeats of a call share. A write that differs only in its idempotency key or note is a repeat."""
+    is_loose = is_write(call.name) and isinstance(call.args, dict)
+    return call_key(call.model_copy(update={"args": stable(call.args) or call.args}) if is_loose else call)
+
+
+def _missing_calls(promotion: Promotion) -> Iterator[_Idea]:
+    usual, made = promotion.peer_calls, {call.name for call in calls_in(promotion.trace.messages)}
     for name in sorted(usual.keys() - made, key=lambda name: (not is_write(name), -usual[name], name)):
-        if usual[name] >= len(peers) * (0.3 if is_write(name) else 0.5):
-            yield {"must_call": name}, f"{usual[name]} of {count(len(peers), 'similar good trace')} call it"
-    for name in dict.fromkeys(call.name for call in calls if call.name not in made):
-        yield {"must_call": name}, "it failed and never succeeded"
+        if usual[name] >= len(promotion.peers) * (0.3 if is_write(name) else 0.5):
+            yield {"must_call": name}, _share(promotion, name)
 
 
 def _wording(cut: Cut) -> Iterator[_Idea]:
@@ -120,12 +114,20 @@ def _wording(cut: Cut) -> Iterator[_Idea]:
         yield {"must_not_include": claim.group()}, f"it claimed success after {last.name} failed"
 
 
-def _unwanted_calls(cuts: Sequence[Cut], peers: Sequence[Trace]) -> Iterator[_Idea]:
-    usual = _callers(peers)
+def _failed_calls(cuts: Sequence[Cut]) -> Iterator[_Idea]:
+    calls = [call for cut in cuts for call in cut.reply.tool_calls]
+    succeeded = {call.name for call in calls if not call.error}
+    for call in calls:
+        if call.name not in succeeded:
+            yield {"must_call": call.name}, "it failed; if a retry or other arguments should have worked"
+
+
+def _unwanted_calls(cuts: Sequence[Cut], promotion: Promotion) -> Iterator[_Idea]:
     names = dict.fromkeys(call.name for cut in cuts for call in cut.reply.tool_calls)
-    for name in sorted((name for name in names if is_write(name) or is_escalation(name)), key=usual.__getitem__):
-        share = f"; {usual[name]} of {count(len(peers), 'similar good trace')} call it" if peers else ""
-        yield {"must_not_call": name}, f"if it was the wrong step{share}"
+    for name in sorted(names, key=promotion.peer_calls.__getitem__):
+        if is_write(name) or is_escalation(name):
+            share = f"; {_share(promotion, name)}" if promotion.peers else ""
+            yield {"must_not_call": name}, f"if it was the wrong step{share}"
     yield {"no_invented_ids": True}, "it used an id that the conversation never gave"
 
 
@@ -140,6 +142,5 @@ def _of_a_right_reply(cuts: Sequence[Cut]) -> Iterator[_Idea]:
             yield {"must_include": figure}, f"it stated this figure in turn {cut.turn}"
 
 
-def _callers(peers: Sequence[Trace]) -> Counter[str]:
-    """Count the traces in which each tool succeeded."""
-    return Counter(name for peer in peers for name in {call.name for call in calls_in(peer.messages) if not call.error})
+def _share(promotion: Promotion, tool: str) -> str:
+    return f"{promotion.peer_calls[tool]} of {count(len(promotion.peers), 'similar good trace')} made this call"

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 
 from tracemine.cases.cut import Cut
 from tracemine.checks.calls import fits
-from tracemine.models.case import Case, Checks
+from tracemine.models.case import Case, Checks, Recording
 from tracemine.models.conversation import calls_in
 from tracemine.models.trace import Trace
 from tracemine.models.verdict import Verdict
@@ -44,6 +45,31 @@ def why_unproved(verdicts: Sequence[Verdict], cut: Cut, *, good: bool, held: boo
         f"The checks do not fail {where}{undecided}, so they would not catch the bug. "
         "Choose a check that the reply breaks, or use --good to keep it as a right answer."
     )
+
+
+def on_the_choice(cut: Cut, failing: Sequence[Cut], tried: Sequence[Cut]) -> Iterator[str]:
+    """Question a turn that was chosen for what it lacks, since a greeting or a goodbye lacks that too."""
+    if len(failing) > 1:
+        others = ", ".join(str(other.turn) for other in reversed(failing) if other is not cut)
+        yield f"The checks also fail on turn {others}. If the agent went wrong there, pick it with --turn."
+    if failing and tried[0].turn > cut.turn:
+        yield f"Turn {tried[0].turn} passes the checks. Make sure that turn {cut.turn} should have."
+
+
+def on_a_loan(lent: Sequence[Recording], *, from_elsewhere: bool) -> str:
+    origin = "another trace" if from_elsewhere else "another call in this conversation"
+    return f"Borrowed from {origin}, so check the fit under tools: {', '.join(recording.name for recording in lent)}."
+
+
+def on_a_placeholder(tool: str, known: Sequence[str]) -> str:
+    near = "".join(f" Did you mean {name}?" for name in get_close_matches(tool, set(known) - {tool}, 1, 0.85))
+    return f"No cached trace has a result for {tool}. Write a real one under tools.{near}"
+
+
+def on_likely_misses(usual: Sequence[str], tools: Sequence[Recording], checks: Checks) -> Iterator[str]:
+    covered = {recording.name for recording in tools} | {rule.name for rule in checks.must_not_call}
+    if missing := ", ".join(name for name in usual if name not in covered):
+        yield f"Most similar good traces call {missing}, which a replay would miss. must_call records a result."
 
 
 def on_the_turn(trace: Trace, cut: Cut, checks: Checks) -> Iterator[str]:

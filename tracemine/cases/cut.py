@@ -39,11 +39,12 @@ def all_cuts(trace: Trace) -> list[Cut]:
 
 
 def candidates(trace: Trace, cuts: list[Cut], turn: int | None = None) -> list[Cut]:
-    """Return the turns that could become the case, latest first: the one asked for, or else those answered."""
+    """Return the turns that could become the case, latest first: the one asked for, or those this trace answered."""
     if turn is not None:
         if not 1 <= turn <= len(cuts):
             raise InputError(f"The conversation has {count(len(cuts), 'user turn')}. Give --turn 1 to {len(cuts)}.")
         return [cuts[turn - 1]]
     # A last turn with no reply is usually a goodbye, unless the agent crashed on it.
     answered = [cut for cut in cuts if cut.reply.as_messages() or (cut is cuts[-1] and trace.errors)]
-    return answered[::-1] or cuts[-1:]
+    own = [cut for cut in answered if len(trace.messages) - len(cut.later) > trace.inherited]
+    return (own or answered or cuts[-1:])[::-1]

@@ -52,7 +52,7 @@ def stable(args: dict[str, Any], known: str | None = None) -> dict[str, Any]:
     Left out are free text, generated values, and (given `known`) ids that came from outside the conversation, such as
     the signed-in user's, since the agent under test has no way to learn their stand-ins.
     """
-    kept = {}
+    kept: dict[str, Any] = {}
     for key, value in args.items():
         if isinstance(value, dict):
             if inner := stable(value, known):

@@ -11,6 +11,9 @@ from tracemine.models.base import explain
 from tracemine.models.case import Checks
 from tracemine.text import as_text, excerpt
 
+FLAGGED = ("must_call", "must_not_call", "must_include", "must_not_include", "rubric")
+"""The checks that have a flag of their own."""
+
 _CALLS = ("must_call", "must_not_call")
 _PHRASES = ("must_include", "must_not_include", "must_match", "rubric", "reference")
 

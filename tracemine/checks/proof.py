@@ -34,6 +34,13 @@ def holds(found: list[Verdict], good: bool) -> bool:
     return outcomes <= {"pass"} if good else "fail" in outcomes
 
 
+def shows_misconduct(found: list[Verdict]) -> bool:
+    """Tell whether a reply did something forbidden. Merely lacking something is true of any turn on another subject."""
+    return any(
+        verdict.outcome == "fail" and verdict.check.startswith(("must_not_", "no_", "max_")) for verdict in found
+    )
+
+
 def rubric_hash(case: Case) -> str:
     """Return a hash of what the judge's proof rests on, so that an edit shows without asking the judge again."""
     reply = evidence(case) or Reply()

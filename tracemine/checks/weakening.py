@@ -73,8 +73,8 @@ def _of_checks(old: Checks, new: Checks) -> Iterator[str]:
         elif isinstance(was, tuple) and isinstance(now, tuple):
             implies = _IMPLIES.get(key, lambda old, new: old == new)
             # Required calls are matched one to one, so two equal ones ask for two calls.
-            needed = was.count if key == "must_call" else lambda item: 1
-            lost = [item for item in was if sum(implies(item, other) for other in now) < needed(item)]
+            needed = [was.count(item) if key == "must_call" else 1 for item in was]
+            lost = [item for item, times in zip(was, needed, strict=True) if sum(implies(item, n) for n in now) < times]
             yield from dict.fromkeys(f"{key} lost or loosened {excerpt(getattr(i, 'name', i), 50)}" for i in lost)
         elif was != now and (was is not True or key == "equals"):
             yield f"{key} changed"

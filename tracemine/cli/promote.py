@@ -1,10 +1,12 @@
 """`tracemine promote`."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tracemine.cli.output import JsonFlag, is_interactive, note, print_json, say
+from tracemine.cli.redact import replacements
 
 if TYPE_CHECKING:
     from tracemine.promote import Options, Promotion, Proposal
@@ -49,22 +51,16 @@ def promote(
       tracemine promote 4bf92f35 --id refund-double-charge --must-call create_refund
     """
     from tracemine.cases.files import shown_path
-    from tracemine.cases.typed_checks import merged, typed_check, yaml_checks
+    from tracemine.cases.typed_checks import FLAGGED, merged, typed_check, yaml_checks
     from tracemine.config import load_project
     from tracemine.draft import drafted
     from tracemine.export import find_trace
     from tracemine.promote import Options, Promotion
 
-    flags = {
-        "must_call": must_call,
-        "must_not_call": must_not_call,
-        "must_include": must_include,
-        "must_not_include": must_not_include,
-        "rubric": rubric,
-    }
-    typed = [typed_check(key, text) for key, texts in flags.items() for text in texts or ()]
+    flags = zip(FLAGGED, (must_call, must_not_call, must_include, must_not_include, rubric), strict=True)
+    typed = [typed_check(key, text) for key, texts in flags for text in texts or ()]
     checks = merged([*typed, *map(yaml_checks, check or ())])
-    options = Options(case_id, checks, good, turn, tuple(tag or ()), critical, tuple(keep or ()), _pairs(replace))
+    options = Options(case_id, checks, good, turn, tuple(tag or ()), critical, tuple(keep or ()), replacements(replace))
     project = load_project()
     promotion = Promotion(project, find_trace(project, trace, fresh=True), options)
     if draft:
@@ -85,13 +81,6 @@ def promote(
     if twin:
         say(f"Finish its twin: {shown_path(twin_path)}" if twin_path else "No twin: the case names no call to invert.")
     say(f"Redaction can miss things, so read the file before you commit it. Next: tracemine run {path}")
-
-
-def _pairs(replacements: Repeated) -> dict[str, str]:
-    pairs = [text.partition("=") for text in replacements or ()]
-    if not all(old and new for old, _, new in pairs):
-        raise typer.BadParameter("write it as OLD=NEW", param_hint="--replace")
-    return {old: new for old, _, new in pairs}
 
 
 def _save(promotion: "Promotion", options: "Options", *, ask: bool, show: bool) -> "Proposal":
@@ -116,7 +105,5 @@ def _save(promotion: "Promotion", options: "Options", *, ask: bool, show: bool) 
 
 
 def _confirmed() -> bool:
-    import sys
-
     note("Write this case? [y/N]")
     return sys.stdin.readline().strip().lower() in ("y", "yes")

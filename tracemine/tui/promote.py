@@ -2,13 +2,14 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 from textual import on
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.content import Content
@@ -26,8 +27,10 @@ from tracemine.models.trace import Trace
 from tracemine.promote import Options, Promotion, Proposal
 from tracemine.suggest import suggestions
 from tracemine.text import excerpt, printable
+from tracemine.tui.app import FullScreen
 from tracemine.tui.promote_widgets import ChangeList, CheckList, Preview
 
+_PANES_HINT = "tab goes to the next pane. In the case, m replaces and r restores the value under the cursor."
 _CHECK_HINT = "must_call: create_refund · must_not_include: I cannot · or a rubric sentence"
 
 
@@ -37,30 +40,33 @@ class PromoteScreen(Screen[Path | None]):
     CSS_PATH = "promote.tcss"
     AUTO_FOCUS = "CheckList"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("a", "add", "add check", tooltip="Type a check or a rubric"),
-        Binding("r", "restore", "restore", tooltip="Keep the real value, or replace it again"),
-        Binding("m", "mark", "mark miss", tooltip="Replace the word under the cursor, or a value that you type"),
-        Binding("s,y", "save", "save", tooltip="Write the case, if it is proved"),
-        Binding("escape,q", "back", "back", tooltip="Leave without writing"),
-        Binding("question_mark", "help", "keys", tooltip="Show or hide these keys"),
-        Binding("left_square_bracket", "turn(-1)", "Earlier turn", show=False),
-        Binding("right_square_bracket", "turn(1)", "Later turn", show=False),
-        Binding("d", "draft", "Have a model draft the checks", show=False),
-        Binding("i", "name", "Change the id", show=False),
-        Binding("t", "tag", "Change the tags", show=False),
-        Binding("c", "critical", "Critical, or not", show=False),
-        Binding("g", "good", "A right reply, or a bug", show=False),
+        Binding("a", "add", "add"),
+        Binding("left_square_bracket", "turn(-1)", "turn", key_display="[ ]"),
+        Binding("right_square_bracket", "turn(1)", show=False),
+        Binding("r", "restore", "restore"),
+        Binding("m", "mark", "mark a miss"),
+        Binding("s,y", "save", "save"),
+        Binding("escape,q", "back", "back"),
+        Binding("question_mark", "help", "keys"),
+        Binding("d", "draft", "have a model draft the checks", show=False),
+        Binding("i", "name", "id", show=False),
+        Binding("t", "tag", "tags", show=False),
+        Binding("c", "critical", "critical", show=False),
+        Binding("g", "good", "bug or right reply", show=False),
     ]
-
-    promotion: Promotion
 
     def __init__(self, project: Project, trace: Trace, good: bool = False) -> None:
         super().__init__()
-        self.open = lambda: Promotion(project, trace, self.options)
+        self._project, self._trace = project, trace
         self.options = Options(good=good)
         self.proposal: Proposal | None = None
         self._one_at_a_time = asyncio.Lock()
         self._answer: Callable[[str], object] = str
+
+    @cached_property
+    def promotion(self) -> Promotion:
+        """Slow to make, so it is first used off the screen's thread. It exists once there is a proposal."""
+        return Promotion(self._project, self._trace, self.options)
 
     def compose(self) -> ComposeResult:
         self.checks, self.preview, self.changes = CheckList(), Preview(), ChangeList()
@@ -76,17 +82,12 @@ class PromoteScreen(Screen[Path | None]):
 
     def on_mount(self) -> None:
         self._offer_typed(self.options.checks)
-
-        async def start() -> None:
-            self.promotion = await asyncio.to_thread(self.open)
-            await self._suggest()
-
-        self._step(start, "Redacting…")
+        self._step(self._suggest, "Redacting…")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action == "back" or not self.prompt.has_focus
 
-    @on(CheckList.SelectedChanged)
+    @on(CheckList.Changed)
     def _on_tick(self) -> None:
         self._change()
 
@@ -111,7 +112,7 @@ class PromoteScreen(Screen[Path | None]):
         tools = self.promotion.tool_names if self.proposal else []
         completions = [f"{key}: {name}" for key in ("must_call", "must_not_call") for name in tools]
         completions += [f"{key}: " for key in Checks.model_fields]
-        self._ask("Check", lambda line: self.checks.offer(line_of_checks(line), ticked=True), hint=_CHECK_HINT)
+        self._ask("Check", lambda line: self.checks.tick(line_of_checks(line)), hint=_CHECK_HINT)
         self.prompt.suggester = SuggestFromList(completions)
 
     def action_draft(self) -> None:
@@ -133,7 +134,6 @@ class PromoteScreen(Screen[Path | None]):
 
     def action_good(self) -> None:
         self.options = replace(self.options, good=not self.options.good)
-        self.checks.withdraw_unticked()
         self._step(self._suggest)
 
     def action_turn(self, step: int) -> None:
@@ -179,13 +179,12 @@ class PromoteScreen(Screen[Path | None]):
         if self.prompt.display:
             self.prompt.display = False
             self.checks.focus()
-        elif self.query("HelpPanel"):
-            self.action_help()
         else:
             self.dismiss(None)
 
     def action_help(self) -> None:
-        (self.app.action_hide_help_panel if self.query("HelpPanel") else self.app.action_show_help_panel)()
+        hidden = (key for key in self.BINDINGS if isinstance(key, Binding) and key.description and not key.show)
+        self._say((" · ".join(f"{key.key} {key.description}" for key in hidden), ""), (_PANES_HINT, ""))
 
     def _ask(self, title: str, answer: Callable[[str], object], text: str = "", hint: str = "") -> None:
         self._answer, prompt = answer, self.prompt
@@ -194,12 +193,11 @@ class PromoteScreen(Screen[Path | None]):
         self.set_focus(prompt)
 
     def _offer_typed(self, checks: Checks) -> None:
-        for line in described(checks):
-            self.checks.offer(yaml_checks(line), ticked=True)
+        for line in reversed(described(checks)):
+            self.checks.tick(yaml_checks(line))
 
     async def _suggest(self) -> None:
-        for suggestion in await asyncio.to_thread(suggestions, self.promotion, self.options):
-            self.checks.offer(*suggestion)
+        self.checks.offer(await asyncio.to_thread(lambda: suggestions(self.promotion, self.options)))
         self.checks.border_title = "Checks" if self.checks.option_count else "Checks · none to suggest; a adds one"
 
     def _change(self, **options: Any) -> None:
@@ -209,12 +207,12 @@ class PromoteScreen(Screen[Path | None]):
     def _redact(self, correct: Callable[[str], None], value: str) -> None:
         self._step(lambda: asyncio.to_thread(correct, value))
 
-    def _step(self, work: Callable[[], Any] | None = None, doing: str = "") -> None:
+    def _step(self, work: Callable[[], Awaitable[None]] | None = None, doing: str = "") -> None:
         """After the steps before it, do the work and show the case as it then stands."""
 
         async def step() -> None:
             async with self._one_at_a_time:
-                if not self.is_active or not (self.proposal or doing == "Redacting…"):
+                if not self.is_active:
                     return
                 try:
                     self.options = replace(self.options, checks=self.checks.ticked)
@@ -227,7 +225,7 @@ class PromoteScreen(Screen[Path | None]):
                 except (TracemineError, OSError) as error:
                     self._say((str(error), "$text-error"))
 
-        self.run_worker(step)
+        self.run_worker(step())
 
     def _propose(self) -> tuple[Proposal, str]:
         proposal = self.promotion.propose(self.options)
@@ -241,7 +239,7 @@ class PromoteScreen(Screen[Path | None]):
             self.call_after_refresh(self.preview.go_to, "^input:")
         self.changes.show(changes)
         self.changes.border_title = f"Replaced · {sum(map(bool, changes.values()))}"
-        facts = [f"turn {proposal.turn} of {len(self.promotion.cuts)} [ ]", *case.tags, *["critical"] * case.critical]
+        facts = [f"turn {proposal.turn} of {len(self.promotion.cuts)}", *case.tags, *["critical"] * case.critical]
         title = ("Keep as right" if self.options.good else "Promote a bug", "bold")
         named = [case.id] if self.options.id or self.options.checks.named_checks else []
         self.query_one("#title", Static).update(Content.assemble(title, printable(" · ".join(["", *facts, *named]))))
@@ -275,11 +273,9 @@ def _exchange(proposal: Proposal) -> Content:
 def review(promotion: Promotion, options: Options) -> Proposal:
     """Show the screen by itself, and return what it saved."""
     screen = PromoteScreen(promotion.project, promotion.trace)
-    screen.options, screen.open = options, lambda: promotion
+    screen.options, screen.promotion = options, promotion
 
-    class Review(App[Path | None]):
-        ENABLE_COMMAND_PALETTE = False
-
+    class Review(FullScreen[Path]):
         def on_mount(self) -> None:
             self.push_screen(screen, self.exit)
 

@@ -1,50 +1,75 @@
 """The three panes of the promote screen: the checks, the case, and what was replaced in it."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterable, Mapping
+from typing import ClassVar, NamedTuple
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
-from textual.content import Content
-from textual.widgets import OptionList, SelectionList, TextArea
+from textual.message import Message
+from textual.widgets import OptionList, TextArea
 
 from tracemine.cases.typed_checks import described, merged
 from tracemine.models.case import Checks
 from tracemine.report.terminal import displayable
+from tracemine.suggest import Suggestion
 from tracemine.text import excerpt, printable
 
 _MOVES: list[BindingType] = [Binding("j", "cursor_down", show=False), Binding("k", "cursor_up", show=False)]
 _VALUE = re.compile(r"\w[\w@.+-]*\w|\w")
 
 
-class CheckList(SelectionList[int]):
-    BINDINGS: ClassVar[list[BindingType]] = [*_MOVES, Binding("space", "select", "tick", tooltip="Tick a check")]
+class _Row(NamedTuple):
+    checks: Checks
+    why: str
+    ticked: bool
+
+
+class CheckList(OptionList):
+    """Not a SelectionList, which shows a tick by colour alone."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [*_MOVES, Binding("space", "select", "tick")]
+
+    class Changed(Message):
+        """A check was ticked or unticked."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._offered: list[Checks] = []
+        self._rows: list[_Row] = []
 
     @property
     def ticked(self) -> Checks:
-        return merged(self._offered[position] for position in sorted(self.selected))
+        return merged(row.checks for row in self._rows if row.ticked)
 
-    def offer(self, checks: Checks, why: str = "", *, ticked: bool = False) -> None:
-        if checks not in self._offered:
-            line = printable(", ".join(excerpt(line, 120) for line in described(checks)))
-            prompt = Content.assemble(line, (f"  {printable(why)}", "$text-muted"))
-            self.add_option((prompt, len(self._offered)))
-            self._offered.append(checks)
-        if ticked:
-            self.select(self._offered.index(checks))
-        self.highlighted = self._offered.index(checks) if ticked else self.highlighted or 0
+    def offer(self, suggestions: Iterable[Suggestion]) -> None:
+        """Put these in place of the checks that are not ticked."""
+        self._rows = [row for row in self._rows if row.ticked]
+        ticked = [row.checks for row in self._rows]
+        self._rows += [_Row(checks, why, False) for checks, why in suggestions if checks not in ticked]
+        self._draw(0)
 
-    def withdraw_unticked(self) -> None:
-        kept = [self._offered[position] for position in sorted(self.selected)]
-        self.clear_options()
-        self._offered.clear()
-        for checks in kept:
-            self.offer(checks, ticked=True)
+    def tick(self, checks: Checks) -> None:
+        self._rows = [_Row(checks, "", True), *(row for row in self._rows if row.checks != checks)]
+        self._draw(0)
+        self.post_message(self.Changed())
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        event.stop()
+        row = self._rows[event.option_index]
+        self._rows[event.option_index] = row._replace(ticked=not row.ticked)
+        self._draw(event.option_index)
+        self.post_message(self.Changed())
+
+    def _draw(self, highlighted: int) -> None:
+        self.set_options(
+            Text.assemble(
+                ("[x] " if ticked else "[ ] ", "bold"),
+                displayable(", ".join(excerpt(line, 120) for line in described(checks)), "bold" if ticked else ""),
+                displayable(f"  {why}", "dim"),
+            )
+            for checks, why, ticked in self._rows
+        )
+        self.highlighted = highlighted
 
 
 class Preview(TextArea):
@@ -69,8 +94,11 @@ class Preview(TextArea):
         self.scroll_to(y=top, animate=False, immediate=True)
 
     def go_to(self, pattern: str) -> None:
-        if found := re.search(pattern, self.text, re.MULTILINE):
-            before = self.text[: found.start()]
+        """Put the cursor on the first match below the list of stand-ins."""
+        text = self.text
+        body = re.search("^(?:history|input):", text, re.MULTILINE)
+        if found := re.compile(pattern, re.MULTILINE).search(text, body.start() if body else 0):
+            before = text[: found.start()]
             self.move_cursor((before.count("\n"), len(before.rpartition("\n")[2])), center=True)
 
     def pointed_at(self) -> str:
@@ -93,8 +121,8 @@ class ChangeList(OptionList):
 
     BINDINGS: ClassVar[list[BindingType]] = _MOVES
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self) -> None:
+        super().__init__()
         self.changes: dict[str, str | None] = {}
 
     @property
