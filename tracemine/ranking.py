@@ -1,7 +1,7 @@
 """Computing the ranking that the cache stores: signals for new traces, then suspicions and modes from the labels."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from tracemine.store import labels, ranking
 from tracemine.store.database import Database, transaction
@@ -15,8 +15,8 @@ BATCH = 1500
 """A trace is compared with at most this many others, which keeps the work linear and the memory flat."""
 
 
-def rank_new(cache: Database, numbers: Sequence[int], saved: Callable[[int], None]) -> None:
-    """Find and store the signals of these traces. `saved` is called with each batch's size, in its transaction."""
+def rank_new(cache: Database, numbers: Sequence[int]) -> None:
+    """Find and store the signals of these traces. Each batch is kept, should the work be interrupted."""
     highest = ranking.highest_scores(cache)
     size = math.ceil(len(numbers) / math.ceil(len(numbers) / BATCH))
     for start in range(0, len(numbers), size):
@@ -33,7 +33,6 @@ def rank_new(cache: Database, numbers: Sequence[int], saved: Callable[[int], Non
         ]
         with transaction(cache):
             ranking.save_findings(cache, rows)
-            saved(len(new))
 
 
 def learn(cache: Database, history: Database, verdicts: Mapping[str, bool]) -> list[tuple[float, str | None, int]]:

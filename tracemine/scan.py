@@ -22,7 +22,8 @@ from tracemine.models.verdict import Verdict
 from tracemine.store import ranking
 from tracemine.store.database import open_database
 from tracemine.text import decoded, excerpt
-from tracemine.traces.alike import alike, intent, stems
+from tracemine.traces.alike import alike, asked, intent, stems
+from tracemine.traces.signals import SHORT
 
 Outcome = Literal["pass", "fail", "undecided"]
 
@@ -97,7 +98,8 @@ def _judge(case: Case, checks: Checks, trace: Trace) -> tuple[Outcome, str] | No
     """Return what the checks say of a trace, or None if the agent was in another situation than the case's."""
     recorded, calls = evidence(case) or Reply(), calls_in(trace.messages)
     pairs = list(_same_tools(recorded.tool_calls, calls))
-    if not trace.turn_starts or any(bool(ours.error) != bool(theirs.error) for ours, theirs in pairs):
+    elsewhere = any(bool(ours.error) != bool(theirs.error) for ours, theirs in pairs)
+    if not trace.turn_starts or (elsewhere and not _is_source(case, trace)):
         return None
     if not trace.complete:
         return "undecided", "the trace is incomplete"
@@ -106,15 +108,28 @@ def _judge(case: Case, checks: Checks, trace: Trace) -> tuple[Outcome, str] | No
         if faults:
             return "undecided", faults[0].reason
         return ("pass", "") if _catch_the_bug(case, checks) else ("undecided", _why_undecided(case))
-    # What is missing from a reply may be rightly missing. What is there is there.
-    if failure.check in ("must_call", "must_include", "must_match") and not _resemble(trace.answer, recorded.output):
-        results = {recording.name: recording.result for recording in reversed(case.tools)}
-        known = [(results.get(ours.name, ours.result), theirs.result) for ours, theirs in pairs]
-        if any(ours is not None and _differ(decoded(ours), decoded(theirs)) for ours, theirs in known):
-            return "undecided", f"{failure.reason}, but its tools returned something else"
-        if (trace.answer or "").rstrip().endswith("?"):
-            return "undecided", f"{failure.reason}, but it ends on a question to the user"
+    # What a reply lacks may be rightly lacking, whereas what is forbidden is wrong wherever it appears.
+    lacks = failure.check in ("must_call", "must_include", "must_match")
+    if lacks and (doubt := _doubt(case, trace, pairs)):
+        return "undecided", f"{failure.reason}, but {doubt}"
     return "fail", failure.reason
+
+
+def _doubt(case: Case, trace: Trace, pairs: Sequence[tuple[ToolCall, ToolCall]]) -> str | None:
+    """Return why this trace may not have needed what the case requires."""
+    if _is_source(case, trace) or (case.counterexample and _resemble(trace.answer, case.counterexample.output)):
+        return None
+    recorded = {recording.name: recording.result for recording in case.tools}
+    results = [(recorded.get(ours.name, ours.result), theirs.result) for ours, theirs in pairs]
+    if any(ours is not None and _differ(decoded(ours), decoded(theirs)) for ours, theirs in results):
+        return "its tools returned something else"
+    if len(trace.turn_starts) > SHORT and not _resemble(asked(trace.messages), asked(given_to(case))):
+        return "this long conversation asked for other things"
+    return "it ends on a question to the user" if (trace.answer or "").rstrip().endswith("?") else None
+
+
+def _is_source(case: Case, trace: Trace) -> bool:
+    return case.source is not None and case.source.trace_id == trace.id
 
 
 def _faults(checks: Checks, trace: Trace) -> list[Verdict]:
@@ -124,8 +139,8 @@ def _faults(checks: Checks, trace: Trace) -> list[Verdict]:
     said = "\n".join(message.content for message in trace.messages if message.role == "assistant" and message.content)
     totals: dict[str, Any] = {"handoffs": trace.handoffs, "cost": trace.cost, "seconds": trace.seconds}
     whole = Reply(output=said, tool_calls=tuple(calls_in(trace.messages)), **totals)
-    asked = [message for message in trace.messages if message.role == "user"]
-    failing = {verdict.check for verdict in check_reply(checks, whole, asked) if verdict.outcome != "pass"}
+    turns = [message for message in trace.messages if message.role == "user"]
+    failing = {verdict.check for verdict in check_reply(checks, whole, turns) if verdict.outcome != "pass"}
     verdicts = (verdict for cut in reversed(own) for verdict in check_reply(checks, cut.reply, cut.given))
     return [verdict for verdict in verdicts if verdict.outcome != "pass" and verdict.check in failing]
 
@@ -144,9 +159,9 @@ def _why_undecided(case: Case) -> str:
 
 
 def _same_tools(ours: Sequence[ToolCall], theirs: Sequence[ToolCall]) -> Iterator[tuple[ToolCall, ToolCall]]:
-    """Pair the first call of each tool that both made."""
-    first, other = ({call.name: call for call in reversed(calls)} for calls in (ours, theirs))
-    return ((first[name], other[name]) for name in first.keys() & other.keys())
+    """Pair the last call of each tool that both made."""
+    last, other = ({call.name: call for call in calls} for calls in (ours, theirs))
+    return ((last[name], other[name]) for name in last.keys() & other.keys())
 
 
 def _differ(ours: Any, theirs: Any) -> bool:
@@ -158,8 +173,8 @@ def _differ(ours: Any, theirs: Any) -> bool:
     return (ours is None or ours is False) != (theirs is None or theirs is False)
 
 
-def _resemble(answer: str | None, other: str | None) -> bool:
-    ours, theirs = set(stems(answer or "")), set(stems(other or ""))
+def _resemble(text: str | None, other: str | None) -> bool:
+    ours, theirs = set(stems(text or "")), set(stems(other or ""))
     return 3 * len(ours & theirs) >= len(ours | theirs)
 
 

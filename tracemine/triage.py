@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
@@ -15,7 +15,6 @@ from tracemine.store import cache, labels, ranking
 from tracemine.store.database import Database, open_database, transaction
 from tracemine.store.labels import Label, Mark
 
-_LEARNED = "ranking.learned_from"
 _COLUMNS = {"user": "user_id", "session": "session_id", "env": "environment", "release": "release", "name": "name"}
 _FILTER = re.compile(rf"(?<!\S)({'|'.join(_COLUMNS)}|id|is):(\"[^\"]*\"|\S+)", re.IGNORECASE)
 
@@ -26,28 +25,23 @@ class Triage:
     cache: Database
     history: Database
 
-    def refresh(self, progress: Callable[[int, int], None] = lambda done, total: None) -> None:
+    def refresh(self) -> None:
         """Bring the stored ranking up to date with the traces and the labels. With no news, this only reads."""
-        waiting, done = ranking.unranked(self.cache), 0
+        waiting = ranking.unranked(self.cache)
         verdicts = {trace_id: label.verdict == "bad" for trace_id, label in self.labels().items() if label.verdict}
         fingerprint = sha256(ascii(verdicts).encode()).hexdigest()
-        if not waiting and cache.get_fact(self.cache, _LEARNED) == fingerprint:
+        if not waiting and cache.get_fact(self.cache, ranking.LEARNED_FROM) == fingerprint:
             return
         # The matrices are small, and numpy's idle threads would spin for a third of the CPU time.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         from tracemine.ranking import learn, rank_new
 
-        def saved(size: int) -> None:
-            nonlocal done
-            cache.set_fact(self.cache, _LEARNED, "")
-            progress(done := done + size, len(waiting))
-
         if waiting:
-            rank_new(self.cache, waiting, saved)
+            rank_new(self.cache, waiting)
         standing = learn(self.cache, self.history, verdicts)
         with transaction(self.cache):
             ranking.save_standing(self.cache, standing)
-            cache.set_fact(self.cache, _LEARNED, fingerprint)
+            cache.set_fact(self.cache, ranking.LEARNED_FROM, fingerprint)
 
     def labels(self) -> dict[str, Label]:
         """Return the latest word on each trace, ours or a teammate's, oldest first."""

@@ -16,6 +16,8 @@ from tracemine.store import cache
 from tracemine.store.database import Database
 from tracemine.store.labels import Label
 
+LEARNED_FROM = "ranking.learned_from"
+"""The cache's fact that says which labels the stored suspicions reflect."""
 _AMONG = "(SELECT value FROM json_each(?))"
 
 
@@ -66,6 +68,7 @@ def highest_scores(db: Database) -> dict[str, float]:
 
 def save_findings(db: Database, rows: Sequence[tuple[int, str, float, str | None, str, list[str], bytes]]) -> None:
     """Store each (number, id, prior, cause, headline, reasons, vector), unless the trace has left the cache."""
+    cache.set_fact(db, LEARNED_FROM, "")
     db.executemany(
         "REPLACE INTO ranking SELECT number, 0, NULL, ? FROM traces WHERE number = ?",
         ((crc32(trace_id.encode()), number) for number, trace_id, *_ in rows),

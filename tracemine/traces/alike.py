@@ -26,9 +26,12 @@ def stems(text: str) -> tuple[str, ...]:
     return tuple(keywords(words(text[:READ])))
 
 
+def asked(messages: Iterable[Message]) -> str:
+    return " ".join(message.content for message in messages if message.role == "user" and message.content)
+
+
 def intent(messages: Iterable[Message], tools: Iterable[str]) -> Intent:
-    asked = " ".join(message.content for message in messages if message.role == "user" and message.content)
-    return Intent(stems(asked), tuple({sys.intern(name) for name in tools}))
+    return Intent(stems(asked(messages)), tuple({sys.intern(name) for name in tools}))
 
 
 def alike(source: Intent, traces: Mapping[int, Intent]) -> list[int]:

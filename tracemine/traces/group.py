@@ -11,7 +11,7 @@ from itertools import chain
 from tracemine.traces.profile import keywords, words
 from tracemine.traces.signals import VAGUE
 
-_UNEXPLAINED = f"No clear cause{VAGUE}"
+_UNEXPLAINED = f"Unexplained failure{VAGUE}"
 _FEWEST = 3
 _MOST_TOPICS = 12
 

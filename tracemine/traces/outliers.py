@@ -34,6 +34,8 @@ def _outliers(profiles: Sequence[Profile]) -> Iterator[list[Signal]]:
         signals = [
             Signal("long", deviation / 2, reason if deviation > 1 and profile.messages > usual else "", "Runs long")
         ]
+        if profile.messages >= max(30, 10 * usual):
+            signals = [Signal("long", 2, reason, "Runs long")]
         if slower:
             reason = f"it took {profile.seconds:.0f} s, {slower:.0f} times the usual"
             signals.append(Signal("slow", 1.5 if slower >= 10 else 1, reason, f"Is slow{VAGUE}"))

@@ -118,9 +118,10 @@ def _disputed_writes(profile: Profile, alike: Sequence[tuple[Profile, float]]) -
 
     There is usually one right set of changes and many wrong ones, so attempts that agree are likelier to be right.
     """
-    attempts = [(peer, likeness**4) for peer, likeness in alike]
-    # One barely similar trace is imagined to agree, so that barely similar ones cannot convict.
-    total = _ALIKE**4 + sum(weight for _, weight in attempts)
+    best = max((likeness for _, likeness in alike), default=0)
+    attempts = [(peer, likeness**4) for peer, likeness in alike if likeness > 0.6 * best]
+    # One fairly similar attempt is imagined to agree, so that the same customer's other errands cannot convict.
+    total = 0.4**4 + sum(weight for _, weight in attempts)
     if differing := [(peer, weight) for peer, weight in attempts if peer.writes != profile.writes]:
         closest = max(differing, key=lambda attempt: attempt[1])[0]
         how, mode = _difference(profile, closest)

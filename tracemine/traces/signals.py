@@ -157,8 +157,9 @@ def _ungrounded(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
         return
     sources = [trace.system, *(message.content for message in trace.messages[:-1])]
     told = " ".join(map(str, (*sources, *(call.result for call in calls_in(trace.messages)))))
-    for price in [price for price in prices if price[1:] not in told][:5]:
-        known = set(map(_cents, _NUMBER.findall(told)))
+    prices = [price for price in prices if price[1:] not in told][:5]
+    known = set(map(_cents, _NUMBER.findall(told))) if prices else set()
+    for price in prices:
         cents = _cents(price[1:])
         derived = any(abs(cents - other) in known or cents + other in known for other in known)
         if not (cents in known or cents * 100 in known or derived):

@@ -36,7 +36,7 @@ _DECIDE: list[BindingType] = [
     Binding("g", "label('good')", "good", tooltip="Label it good"),
     Binding("b", "label('bad')", "bad", tooltip="Label it bad"),
     Binding("d", "label('deferred')", "defer", tooltip="Leave it for the end of the queue", show=False),
-    Binding("n", "note", "note", tooltip="Write a note on it"),
+    Binding("n", "note", tooltip="Write a note on it", show=False),
     Binding("p", "promote(False)", "promote", tooltip="Make a case that catches this bug"),
     Binding("P", "promote(True)", tooltip="Make a case that keeps this good behaviour", show=False),
     Binding("B", "label_mode", tooltip="Label every unread trace of its failure mode bad", show=False),
@@ -94,7 +94,7 @@ class TriageScreen(Screen[None]):
 
     def on_mount(self) -> None:
         self.set_class(bool(self.search.value), "searching")
-        self.pager.border_subtitle = "space more · e errors · s similar · t spans"
+        self.pager.border_subtitle = "n note · space more · e errors · s similar · t spans"
         self._show()
         # Loading what labels and promotion need takes longer than a key may, so it happens while the person reads.
         self.set_timer(0.5, lambda: self.run_worker(lambda: import_module("tracemine.tui.promote"), thread=True))
