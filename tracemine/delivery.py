@@ -6,17 +6,17 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import groupby
 from typing import Any, get_args
 
-from tracemine import redact
 from tracemine.config import Project
 from tracemine.errors import TracemineError, UnfinishedError
+from tracemine.itemise import itemise
 from tracemine.langfuse_api import ids, links, otlp, writing
 from tracemine.langfuse_api.client import BACKOFF, LONGEST_WAIT, Client, LangfuseError, require_keys
 from tracemine.langfuse_api.identity import identify, server_version
 from tracemine.langfuse_api.writing import Refusal
+from tracemine.privacy.secrets import secret_remover
 from tracemine.store import outbox, runs
 from tracemine.store.database import Database, open_database
 from tracemine.store.locks import try_lock
@@ -50,9 +50,7 @@ class Delivery:
 
     @property
     def is_complete(self) -> bool:
-        """A comment is a courtesy, so one that Langfuse refused spoils nothing."""
-        spoilt = any((group.kind, group.state) != ("comment", "rejected") for group in self.undelivered)
-        return not (spoilt or self.problem)
+        return not (self.undelivered or self.problem)
 
     def as_json(self) -> dict[str, Any]:
         def counts(kind: Kind) -> dict[str, int]:
@@ -83,6 +81,7 @@ def deliver(
     """
     done = Delivery()
     with open_database(project.state, "history") as db:
+        itemise(db, project)
         if any(group.state == "waiting" for group in outbox.undelivered(db, run_id)):
             try:
                 with _alone(project, patience), Client(require_keys(project), patience, on_wait) as client:
@@ -108,10 +107,19 @@ def _alone(project: Project, patience: float | None) -> Iterator[None]:
 class _Courier:
     def __init__(self, project: Project, db: Database, client: Client, done: Delivery) -> None:
         self._db, self._client, self._done = db, client, done
-        self._scrub = partial(redact.without_secrets, env=project.env)
+        self._scrub = secret_remover(project.env)
         self._home = identify(client)
+        self._moved: set[str] = set()
 
     def send_all(self, run_id: str | None, backoff: tuple[float, ...]) -> None:
+        self._drain(run_id, backoff)
+        # A project that moves to another server or region gets a new id, and keeps its traces.
+        waiting = (item for item in outbox.waiting(self._db, run_id) if item.kind != "trace")
+        if held := {_addressee(item) for item in waiting if not self._home.holds(item.origin)}:
+            self._moved.update(self._found_here(sorted(held)))
+            self._drain(run_id, backoff)
+
+    def _drain(self, run_id: str | None, backoff: tuple[float, ...]) -> None:
         """Go round until nothing waits, or until some rounds in a row have delivered nothing."""
         pauses = iter(backoff)
         while items := self._sendable(outbox.waiting(self._db, run_id)):
@@ -127,16 +135,27 @@ class _Courier:
                 time.sleep(pause)
 
     def _sendable(self, items: list[Item]) -> list[Item]:
-        """Hold back what is addressed to a trace in another project, and speak up about trials of cases from one."""
-        name = self._home.name
+        """Hold back what is addressed to a trace in another project, and speak up about the rest from one."""
+        sendable, name = [], self._home.name
         held: list[Fate] = []
-        for item in (item for item in items if not self._home.holds(item.origin)):
-            if item.kind == "trace":
-                self._done.notices.add(f"Trials of cases from the project {item.origin} go to the project {name}.")
+        for item in items:
+            if self._home.holds(item.origin):
+                sendable.append(item)
+            elif item.kind == "trace" or _addressee(item) in self._moved:
+                self._done.notices.add(f"Results for traces and cases from the project {item.origin} go to {name}.")
+                sendable.append(item)
             else:
                 held.append((item, "waiting", f"meant for the project {item.origin}, but these keys are for {name}"))
         outbox.settle(self._db, held)
-        return [item for item in items if self._home.holds(item.origin) or item.kind == "trace"]
+        return sendable
+
+    def _found_here(self, trace_ids: list[str]) -> Iterator[str]:
+        from tracemine.langfuse_api import reading
+
+        reader = reading.connect(self._client)
+        for start in range(0, len(trace_ids), reader.batch):
+            listed: reading.Listed = dict.fromkeys(trace_ids[start : start + reader.batch])
+            yield from (tree.trace_id for tree in reader.trees(listed, reading.all_time()) if tree.observations)
 
     def _round(self, items: list[Item]) -> LangfuseError | None:
         """Send each item once. When one route fails the others are still tried, unless the whole server is at fault."""
@@ -190,7 +209,7 @@ class _Courier:
         if first.kind == "score":
             return writing.send_scores(self._client, [(item.id, item.at) for item, _ in batch], payloads)
         if first.kind == "comment":
-            writing.send_comment(self._client, self._home.id, *json.loads(first.body))
+            writing.send_comment(self._client, self._home.id, _addressee(first), json.loads(first.body)["content"])
         else:
             unlinked = {str(item.run_id) for item, _ in batch} - self._done.run_urls.keys()
             urls = {run_id: self._run_url(run_id) for run_id in unlinked}
@@ -207,7 +226,16 @@ class _Courier:
     def _fate(self, item: Item, refusal: Refusal | None) -> Fate:
         if refusal is None:
             return item, "accepted", None
-        return item, "rejected" if refusal.is_final else "waiting", printable(self._scrub(refusal.reason))
+        reason = printable(self._scrub(refusal.reason))
+        if item.kind == "comment":
+            # A comment is a courtesy, so one that is refused is mentioned once and fails no push.
+            self._done.notices.add(f"A promotion comment was refused: {reason}")
+            return item, "discarded", reason
+        return item, "rejected" if refusal.is_final else "waiting", reason
+
+
+def _addressee(item: Item) -> str:
+    return str(json.loads(item.body)["traceId"])
 
 
 def _batches(payloads: Iterable[tuple[Item, bytes]]) -> Iterator[Batch]:

@@ -14,6 +14,7 @@ from tracemine.agents.endpoint import connect
 from tracemine.cases.files import load_cases
 from tracemine.config import Endpoint, LangfuseKeys, Project
 from tracemine.errors import InputError, TracemineError
+from tracemine.itemise import itemise
 from tracemine.judge.ask import Models
 from tracemine.langfuse_api import reading
 from tracemine.langfuse_api.client import Client, LangfuseError, require_keys
@@ -85,7 +86,7 @@ def _langfuse(project: Project, cases: Sequence[Case]) -> Iterator[Finding]:
     if foreign := sorted(
         {str(case.source.project) for case in cases if case.source and not home.holds(case.source.project)}
     ):
-        advice = "The scores for their source traces wait until you push with that project's keys."
+        advice = "A score for a source trace that is not here waits until you push with that project's keys."
         yield Finding("project", "note", f"Some cases came from {', '.join(foreign)}, not {home.name}. {advice}")
 
 
@@ -107,7 +108,10 @@ def _generation(client: Client) -> str:
 
 
 def _outbox(project: Project) -> Iterator[Finding]:
+    if not project.state.exists():
+        return
     with open_database(project.state, "history") as db:
+        itemise(db, project)
         undelivered = sum(group.items for group in outbox.undelivered(db, None))
     if undelivered:
         yield Finding("outbox", "note", f"{count(undelivered, 'item')} undelivered. Run `tracemine push`.")
@@ -156,4 +160,6 @@ def _judge(project: Project, cases: Sequence[Case]) -> Iterator[Finding]:
         return
     for rung, model in (("cheap", settings.cheap), ("strict", settings.strict)):
         finding = _attempt(f"{rung} judge", partial(models.check, model))
-        yield finding._replace(detail=f"{model}: {finding.detail}")
+        status = "note" if finding.status == "ok" and finding.detail != "active" else finding.status
+        advice = f". Consider another for [judge] {rung}." if status == "note" else ""
+        yield Finding(finding.subject, status, f"{model}: {finding.detail}{advice}")

@@ -2,7 +2,7 @@
 
 from uuid import uuid4
 
-from tests.fake_langfuse.reads import _numbered_page
+from tests.fake_langfuse.reads import numbered_page
 from tests.fake_langfuse.server import PROJECT_ID, Refused, invalid, route
 from tests.fake_langfuse.writes import now, parsed
 
@@ -42,7 +42,7 @@ def list_items(fake, request):
     if name := request.param("datasetName"):
         get_dataset(fake, request, name)
     active = [item for item in reversed(fake.store["dataset items"].values()) if item["status"] == "ACTIVE"]
-    return _numbered_page(request, _filtered(active, request, "datasetName", "sourceTraceId"))
+    return numbered_page(request, _filtered(active, request, "datasetName", "sourceTraceId"))
 
 
 @route("POST", "/comments")
@@ -60,7 +60,7 @@ def add_comment(fake, request):
 
 @route("GET", "/comments")
 def list_comments(fake, request):
-    return _numbered_page(request, _filtered(fake.store["comments"].values(), request, "objectType", "objectId"))
+    return numbered_page(request, _filtered(fake.store["comments"].values(), request, "objectType", "objectId"))
 
 
 def _new_row(*unset, **given):

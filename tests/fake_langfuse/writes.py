@@ -43,7 +43,7 @@ def ingestion(fake, request):
         else:
             reply["successes"].append({"id": event["id"], "status": 201})
             accepted.append(event)
-    _after_the_lag(fake, _store_scores, accepted)
+    _after_the_lag(fake, store_scores, accepted)
     return 207, reply
 
 
@@ -54,7 +54,7 @@ def post_score(fake, request):
     if fault := _score_fault(body) or (body.get("source", "API") != "API" and "Invalid source"):
         raise invalid("value", fault)
     body.setdefault("id", str(uuid4()))
-    _after_the_lag(fake, _store_scores, [{"id": str(uuid4()), "timestamp": now(), "body": body}])
+    _after_the_lag(fake, store_scores, [{"id": str(uuid4()), "timestamp": now(), "body": body}])
     return {"id": body["id"]}
 
 
@@ -149,7 +149,7 @@ def _data_type(body):
     return body.get("dataType") or ("CATEGORICAL" if isinstance(body.get("value"), str) else "NUMERIC")
 
 
-def _store_scores(fake, events):
+def store_scores(fake, events):
     """Replay all the events for each score. `store["copies"]` has the storage keys under which it was ever written."""
     drop = fake.store["settings"].get("drop", lambda body: False)
     for event in events:

@@ -37,6 +37,7 @@ def push(
     """
     from tracemine import delivery, verify
     from tracemine.config import load_project
+    from tracemine.itemise import itemise
     from tracemine.report.delivery import delivery_lines
     from tracemine.store import outbox, results
     from tracemine.store.database import open_database
@@ -46,6 +47,7 @@ def push(
     project = load_project()
     with open_database(project.state, "history") as db:
         run_id = results.find_run(db, run) if run else None
+        itemise(db, project)
         if dry_run:
             _show(outbox.waiting(db, run_id), delivery.Delivery(undelivered=outbox.undelivered(db, run_id)), as_json)
             return

@@ -1,14 +1,17 @@
 """A trial as OpenTelemetry spans. Langfuse has no call that makes an experiment: it assembles one from these."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from pydantic_core import to_json
 
 from tracemine.langfuse_api import ids
-from tracemine.models.case import Case
-from tracemine.models.conversation import to_chat
-from tracemine.models.run import Run, Trial
+from tracemine.models.base import Tolerant
+from tracemine.models.case import Source
+from tracemine.models.conversation import Message, to_chat
+from tracemine.models.reply import Reply
+from tracemine.models.run import Run
 from tracemine.text import as_text
 
 Attributes = list[dict[str, Any]]
@@ -18,10 +21,28 @@ _TRACE_CHARACTERS = 800_000
 _MILLISECOND = 1_000_000
 
 
+# Reading only what is shown takes a third of the time that a whole Case and Trial do.
+class _Case(Tolerant):
+    id: str
+    history: tuple[Message, ...] = ()
+    input: str | None = None
+    reference: str | None = None
+    source: Source | None = None
+
+
+class _Trial(Tolerant):
+    number: int
+    started_at: datetime
+    outcome: str
+    reason: str
+    messages: tuple[Message, ...] = ()
+    reply: Reply | None = None
+
+
 class Experiment:
     """A run. All text passes through `scrub` on its way out."""
 
-    def __init__(self, run: Run, scrub: Callable[[str], str]) -> None:
+    def __init__(self, run: Run, scrub: Callable[[Any], Any]) -> None:
         self._scrub = scrub
         name = f"{ids.commit_name(run)} {run.agent_model or 'unknown-model'} {run.started_at:%Y-%m-%d %H:%M:%S}"
         self._on_every_span = self._attributes(
@@ -38,8 +59,9 @@ class Experiment:
             }
         )
 
-    def spans(self, trace_id: str, case: Case, trial: Trial) -> bytes:
+    def spans(self, trace_id: str, case_json: str, trial_json: str) -> bytes:
         """Return the trial's root span and one span a tool call, as JSON with commas between."""
+        case, trial = _Case.model_validate_json(case_json), _Trial.model_validate_json(trial_json)
         reply, root_id = trial.reply, ids.root_span_id(trace_id)
         calls = reply.tool_calls if reply else ()
         room = _TRACE_CHARACTERS // (3 * len(calls) + 4)
@@ -90,7 +112,7 @@ class Experiment:
         ]
 
     def _text(self, value: Any, room: int) -> str:
-        text = self._scrub(as_text(value))
+        text = as_text(self._scrub(value))
         return text if len(text) <= room else f"{text[:room]}… [cut; `tracemine trial` shows the rest]"
 
 
@@ -101,7 +123,7 @@ def request(spans: list[bytes]) -> bytes:
     )
 
 
-def _input(case: Case, trial: Trial) -> Any:
+def _input(case: _Case, trial: _Trial) -> Any:
     """Return the conversation up to the last thing that the user said, or just those words if there was no more."""
     last = max((index for index, message in enumerate(trial.messages) if message.role == "user"), default=-1)
     said = (*case.history, *trial.messages[: last + 1])

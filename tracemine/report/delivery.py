@@ -39,7 +39,7 @@ def item_line(item: Item) -> str:
     if item.kind == "trace":
         return f"trace    {item.id}  {body[0]}, trial {body[1]} of run {item.run_id}"
     if item.kind == "comment":
-        return f"comment  {body[0]}  {body[1]}"
+        return f"comment  {body['traceId']}  {body['content']}"
     value = json.dumps(bool(body["value"])) if body["dataType"] == "BOOLEAN" else body["value"]
     target = body.get("traceId") or body["datasetRunId"]
     return f"score    {target}  {body['name']} = {value}  {excerpt(body['comment'] or '')}".rstrip()

@@ -3,13 +3,13 @@
 An item goes from waiting to accepted or rejected. Reading back moves an accepted one to visible or missing.
 """
 
+import sqlite3
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from tracemine.models.case import Case, Source
-from tracemine.models.run import Trial
+from tracemine.models.case import Source
 from tracemine.store.database import Database, transaction
 
 Kind = Literal["score", "trace", "comment"]
@@ -54,6 +54,19 @@ class Links(NamedTuple):
 
 def milliseconds(moment: datetime) -> int:
     return int(moment.timestamp() * 1000)
+
+
+def owe(db: Database, run_id: str) -> None:
+    db.execute("INSERT OR IGNORE INTO owed_runs VALUES (?)", (run_id,))
+
+
+def owed(db: Database) -> list[str]:
+    """Return the runs whose items are still to be made, in the order in which they came to be owed."""
+    return [run_id for (run_id,) in db.execute("SELECT run_id FROM owed_runs ORDER BY rowid")]
+
+
+def paid(db: Database, run_id: str) -> None:
+    db.execute("DELETE FROM owed_runs WHERE run_id = ?", (run_id,))
 
 
 def put(db: Database, items: Iterable[Item]) -> None:
@@ -145,14 +158,24 @@ def delivered_traces(db: Database, run_id: str) -> list[Item]:
     return list(map(Item._make, db.execute(sql, (run_id,))))
 
 
-def played(db: Database, run_id: str, case_id: str, number: int) -> tuple[Case, Trial]:
-    """Return one trial as it was first graded, and its case, without loading the rest of the run."""
+def graded(db: Database, run_id: str) -> list[sqlite3.Row]:
+    """Return each trial's final verdict, its start, and the JSON of its checks' verdicts."""
+    return db.execute(
+        """SELECT case_id, number, outcome, graded_by, reason,
+                  json_extract(record, '$.started_at'), json_extract(record, '$.verdicts')
+           FROM trials WHERE run_id = ?""",
+        (run_id,),
+    ).fetchall()
+
+
+def played(db: Database, run_id: str, case_id: str, number: int) -> tuple[str, str]:
+    """Return the JSON of a case and of one of its trials as first graded, without loading the rest of the run."""
     case, trial = db.execute(
         """SELECT body, record FROM trials JOIN run_cases USING (run_id, case_id) JOIN case_versions ON hash = case_hash
            WHERE run_id = ? AND case_id = ? AND number = ?""",
         (run_id, case_id, number),
     ).fetchone()
-    return Case.model_validate_json(case), Trial.model_validate_json(trial)
+    return case, trial
 
 
 def sources(db: Database, run_id: str) -> dict[str, Source]:

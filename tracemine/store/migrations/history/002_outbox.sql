@@ -12,6 +12,9 @@ CREATE TABLE outbox (
 
 CREATE INDEX outbox_undelivered ON outbox (kind, id) WHERE state IN ('waiting', 'rejected', 'missing');
 
+-- Runs with results that are not yet in the outbox item by item. A run that is never pushed costs only this row.
+CREATE TABLE owed_runs (run_id TEXT PRIMARY KEY REFERENCES runs (id));
+
 -- Where Langfuse shows each run that was pushed.
 CREATE TABLE run_links (
     run_id TEXT PRIMARY KEY,

@@ -1,0 +1,86 @@
+"""The mirror of golden/ in a Langfuse dataset, written through the real SDK."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.fake_langfuse import Fault
+from tests.fake_langfuse.server import SECRET_KEY
+from tests.pushing import CASE, SOURCE, connected, posts
+from tests.support import tracemine, write
+
+
+@pytest.fixture
+def langfuse(monkeypatch):
+    with connected(monkeypatch) as fake:
+        yield fake
+
+
+def active(langfuse):
+    return [item for item in langfuse.store["dataset items"].values() if item["status"] == "ACTIVE"]
+
+
+def test_a_case_becomes_an_item_linked_to_its_trace(langfuse):
+    assert "1 case written" in tracemine("dataset").out
+
+    [item] = active(langfuse)
+    assert item["input"] == {"input": CASE["input"]}
+    assert item["expectedOutput"] == {"must_call": ["create_refund"], "must_include": ["refunded"]}
+    assert (item["sourceTraceId"], item["metadata"]["case_id"]) == (SOURCE["trace_id"], "refund")
+
+
+def test_only_what_changed_is_written_again(langfuse):
+    write("golden/more.jsonl", [CASE | {"id": f"case-{number}"} for number in range(101)])
+    tracemine("dataset")
+    write("golden/refund.yaml", CASE | {"tags": ["smoke"]})
+
+    report = tracemine("dataset", "--json").json
+
+    assert (report["written"], len(report["unchanged"])) == (["refund"], 101)
+    assert len(posts(langfuse, "/dataset-items")) == 103
+
+
+def test_a_deleted_case_is_archived_and_other_peoples_items_stay(langfuse):
+    write("golden/other.yaml", CASE | {"id": "other"})
+    tracemine("dataset")
+    langfuse.store["dataset items"]["theirs"] = active(langfuse)[0] | {"id": "theirs"}
+    Path("golden/other.yaml").unlink()
+
+    assert tracemine("dataset", "--json").json["archived"] == ["other"]
+    assert len(active(langfuse)) == 2
+
+    write("golden/other.yaml", CASE | {"id": "other"})
+    tracemine("dataset")
+    assert len(active(langfuse)) == 3
+
+
+def test_an_empty_or_malformed_folder_archives_nothing(langfuse):
+    tracemine("dataset")
+
+    write("golden/refund.yaml", "id: [")
+    tracemine("dataset", code=2)
+    Path("golden/refund.yaml").unlink()
+    tracemine("dataset", code=3)
+
+    assert len(active(langfuse)) == 1
+
+
+def test_two_datasets_can_hold_one_case(langfuse):
+    tracemine("dataset")
+    tracemine("dataset", "--name", "team/שלום")
+
+    assert [item["datasetName"] for item in active(langfuse)] == ["tracemine-golden", "team/שלום"]
+
+
+def test_no_key_and_no_link_to_another_project_is_written(langfuse):
+    write("golden/refund.yaml", CASE | {"input": f"My key is {SECRET_KEY}", "source": SOURCE | {"project": "acme"}})
+
+    assert "another project: refund" in tracemine("dataset").err
+    assert active(langfuse)[0]["sourceTraceId"] is None
+    assert SECRET_KEY not in str(active(langfuse))
+
+
+def test_a_refusal_is_put_into_words(langfuse):
+    langfuse.fail(None, Fault(403, body={"message": "Plan limit reached"}))
+
+    assert "Plan limit reached" in tracemine("dataset", code=3).err
