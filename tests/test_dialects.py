@@ -316,6 +316,12 @@ TREES = {
     "a plugin's name before the tool's": span(
         "kernel", None, None, first_call(), tool("execute_tool Parcels-track", None, FOUND), second_call()
     ),
+    "a tool span under a name of its own": span(
+        "root", None, None, first_call(), tool("Parcel lookup", ARGS, FOUND), second_call()
+    ),
+    "a span around the tools": span(
+        "root", None, None, first_call(), tool("run_all", [ARGS, {}], None, tool("track", ARGS, FOUND)), second_call()
+    ),
     "a call logged by two layers": span("root", ASK, REPLY, first_call(), first_call(), second_call(), second_call()),
     "lists of strings": span(
         "http post /chat",

@@ -241,6 +241,9 @@ def test_a_draft_outranks_its_review_and_a_lone_argument_its_template():
     assert said(trace) == ["fjords", "Cold water, tall stone."]
 
 
-@pytest.mark.parametrize("output", [assistant(""), {"choices": [{"message": assistant(None)}]}, {"text": ""}, ""])
+@pytest.mark.parametrize(
+    "output",
+    [assistant(""), {"choices": [{"message": assistant(None)}]}, {"text": ""}, {"messages": []}, {"answer": ""}, ""],
+)
 def test_an_empty_reply_is_no_answer(output):
     assert said(read(span("root", ASK, output, generation([user(ASK)], output)))) == [ASK]

@@ -214,3 +214,9 @@ def test_streaming_reads_what_a_whole_parse_would(drawn, indent, layout):
     read = list(export_json.json_documents(io.StringIO(text)))
     assert [value for _, value in read] == items
     assert all("{" in text.split("\n")[line - 1] for line, _ in read)
+
+
+@pytest.mark.parametrize(("cell", "cost"), [("0,125", 0.125), ("1,5", 1.5), ("1,250", None), ("n/a", None)])
+def test_a_cost_from_a_spreadsheet_is_read_unless_it_is_ambiguous(cell, cost):
+    tracemine("import", write("x.csv", table([ROWS[0] | {"totalCost": cell}], delimiter=";")))
+    assert tracemine("show", "trace-1", "--json").json["cost"] == cost

@@ -103,9 +103,9 @@ class _Window:
                 return RowError(reason)
             self.advance(max(self.at, len(self.text) - 256))
             if not self._read_on():
-                break
-        self.advance(len(self.text))
-        return RowError(f"{reason}; no row after it could be found")
+                self.advance(len(self.text))
+                return RowError(f"{reason}; no row after it could be found")
+        raise InputError(TOO_LARGE)
 
     def _read_on(self) -> bool:
         """Double what is in view, so that a long row is parsed only a few times. False at the end of the file."""

@@ -21,8 +21,9 @@ def find_answer(
     """Return the answer and where it was found. `around` encloses the last generation, outermost first."""
     said = (last_words(last.spoke) or _structured(last)) if last else None
     abandoned = last is not None and _was_abandoned(last, request)
+    written = {last_words(generation.spoke) for generation in generations}
     for step in around[:1] if abandoned else around:
-        if leaf := _answer_in(step, said, generations, request):
+        if leaf := _answer_in(step, said, written, request):
             # An application may log only the start of a long answer.
             if said and len(said) > len(leaf.text) > 40 and said.startswith(leaf.text.rstrip(".… ")):
                 break
@@ -57,11 +58,12 @@ def _is_empty_reply(output: object) -> bool:
     node = output[0] if isinstance(output, list) else output
     if not isinstance(node, dict):
         return False
-    blank = any(node.get(path[1:], True) in (None, "", []) for path in _ENVELOPE_PATHS[:3])
+    blank = any(node.get(key, True) in (None, "", []) for key in ("text", "content", "completion", "messages"))
+    blank = blank or all(value in (None, "", [], {}) for key, value in node.items() if key != "status")
     return blank or not node.keys().isdisjoint(("role", "choices", "candidates", "object", "finish_reason"))
 
 
-def _answer_in(step: Step, said: str | None, generations: list[Step], request: str | None) -> Leaf | None:
+def _answer_in(step: Step, said: str | None, written: set[str | None], request: str | None) -> Leaf | None:
     output = step.output
     if step.row.level == "ERROR" and not said:
         return None
@@ -83,7 +85,6 @@ def _answer_in(step: Step, said: str | None, generations: list[Step], request: s
     best = max(found, key=lambda leaf: (leaf.rank, leaf.text == said, len(leaf.text)), default=None)
     if not best or not best.rank:
         # No key tells, but a model's words do: the last model may only have reviewed what an earlier one wrote.
-        written = {last_words(generation.spoke) for generation in generations} if found else set()
         return max((leaf for leaf in found if leaf.text in written), key=lambda leaf: len(leaf.text), default=None)
     if said and said.startswith("{") and best.text in said and best.text != _longest(found):
         return None  # The model's own JSON, of which this field is not the main part.

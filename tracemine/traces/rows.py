@@ -23,6 +23,7 @@ _EMBEDDED = ("observations", "scores", "children")
 _NOT_SCORES = {"input", "output", "metadata", "tags", "tracetags", "toolcalls", "toolcallnames", "tooldefinitions"}
 _NOT_SCORES |= set(_EMBEDDED)
 _NULLS = (None, "", "\\N")  # ClickHouse writes \N in a CSV file.
+_DECIMAL_COMMA = re.compile(r"(?<=^0),|,(?!\d{3}$)")
 _YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d)[/.](\d\d)")
 
 
@@ -233,7 +234,8 @@ def _number(value: Any) -> float | None:
     if value is None:
         return None
     try:
-        number = float(value)
+        # A spreadsheet may write a decimal comma. Before exactly three digits it could as well mark thousands.
+        number = float(_DECIMAL_COMMA.sub(".", value) if isinstance(value, str) else value)
     except (TypeError, ValueError, OverflowError):
         return None
     return number if math.isfinite(number) else None
@@ -242,7 +244,7 @@ def _number(value: Any) -> float | None:
 def _tokens(usage: Row, side: str, total: Any) -> int | None:
     """Return one side's tokens. Langfuse lists cached and reasoning tokens apart, under keys that name the side."""
     tokens = _number(total) or sum(_number(amount) or 0 for key, amount in usage.items() if side in key)
-    return int(tokens) if 0 < tokens < 1e12 else None
+    return int(tokens) if 0 < tokens < 1e12 and tokens == int(tokens) else None
 
 
 def _tags(value: Any) -> tuple[str, ...]:

@@ -2,7 +2,8 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 from tracemine.traces.calls import identity
@@ -25,24 +26,22 @@ _ABOUT_THE_CALL = {
     "sanitize_inputs_outputs",
 }
 
+Queues = dict[Any, deque[Call]]
+
 
 def match_spans(steps: list[Step], calls: list[Call]) -> Iterator[tuple[Step, Call, bool]]:
     """Yield each tool span with its call, and whether that call is new. Adds what the span knows to the call."""
     names = {call.name for call in calls}
-    unmatched = _Unmatched(calls)
+    spans = _tool_spans(steps, names)
+    unmatched = _Unmatched(calls, set(spans.values()))
     ran: dict[Step, Call] = {}
-    for step in steps:
-        if step.aside and step.type != "RETRIEVER":
-            continue
-        name = _name(step, names)
-        if name not in names and (step.type != "TOOL" or _NOT_A_CALL.match(name)):
-            continue
+    for step, name in spans.items():
         outer = ran.get(step.tool) if step.tool else ran.get(step.parent) if step.parent else None
         if outer and (outer.name == name or (name not in names and outer.args == _arguments(step))):
             # A second layer of instrumentation around the same run.
             ran[step] = outer
             _add_outcome(outer, step)
-        elif call := unmatched.take(step, name):
+        elif call := unmatched.take(step, name if name in names else None):
             ran[step] = call
             _add_outcome(call, step)
             yield step, call, False
@@ -52,26 +51,53 @@ def match_spans(steps: list[Step], calls: list[Call]) -> Iterator[tuple[Step, Ca
             yield step, call, True
 
 
+def _tool_spans(steps: list[Step], requested: set[str]) -> dict[Step, str]:
+    """Return the spans that are marked as tools or named after a requested one, each with its tool's name."""
+    by_bare_name = {_bare(name): name for name in sorted(requested)}
+    spans = {}
+    for step in steps:
+        name = _name(step, requested)
+        if step.type == "TOOL" and name not in requested:
+            name = by_bare_name.get(_bare(name), name)
+        is_tool = name in requested or (step.type == "TOOL" and not _NOT_A_CALL.match(name))
+        if is_tool and (not step.aside or step.type == "RETRIEVER"):
+            spans[step] = name
+    # A span that no model asked for, around ones that it did, is the loop that runs them.
+    loops = {step.parent for step, name in spans.items() if name in requested}
+    return {step: name for step, name in spans.items() if name in requested or step not in loops}
+
+
 class _Unmatched:
-    """The requested calls that no span has claimed, by id, by arguments and by name."""
+    """The requested calls that no span has claimed. Each is queued under every key by which a span may find it."""
 
-    def __init__(self, calls: list[Call]) -> None:
-        self._taken: set[Call] = set()
+    def __init__(self, calls: list[Call], spanned: set[str]) -> None:
         self._calls = calls
-        self._queues: dict[tuple[str, str | None], deque[Call]] = {}
-        self._by_arguments: dict[tuple[str, str], deque[Call]] = {}
-        for call in calls:
-            for call_id in {call.id, None}:
-                self._queues.setdefault((call.name, call_id), deque()).append(call)
+        self._spanned = spanned
+        self._taken: set[Call] = set()
+        self._by_id = self._queues(lambda call: [(call.name, call.id), (None, call.id)] if call.id else [])
 
-    def take(self, step: Step, name: str) -> Call | None:
-        if (call_id := _call_id(step)) and (name, call_id) in self._queues:
-            return self._next(self._queues[name, call_id])
-        if not self._by_arguments:
-            for call in self._calls:
-                self._by_arguments.setdefault(identity(call.name, call.args), deque()).append(call)
-        same = self._by_arguments.get(identity(name, _arguments(step)))
-        return self._next(same) or self._next(self._queues.get((name, None)))
+    @cached_property
+    def _by_content(self) -> Queues:
+        # A call may go to a span of another name only when no span bears its own.
+        return self._queues(
+            lambda call: [identity(call.name if call.name in self._spanned else "", call.args), call.name]
+        )
+
+    def take(self, step: Step, name: str | None) -> Call | None:
+        """Claim a span's call. With no name, as when the span's is one that no model used, by id or arguments alone."""
+        if (key := (name, _call_id(step))) in self._by_id:
+            return self._next(self._by_id[key])
+        args = _arguments(step)
+        if name is None:
+            return self._next(self._by_content.get(identity("", args))) if args else None
+        return self._next(self._by_content.get(identity(name, args))) or self._next(self._by_content.get(name))
+
+    def _queues(self, keys: Callable[[Call], list[Any]]) -> Queues:
+        queues: Queues = {}
+        for call in self._calls:
+            for key in keys(call):
+                queues.setdefault(key, deque()).append(call)
+        return queues
 
     def _next(self, queue: deque[Call] | None) -> Call | None:
         while queue:
@@ -91,9 +117,12 @@ def _name(step: Step, requested: set[str]) -> str:
         return name
     if isinstance(step.input, dict) and step.input.keys() <= _ABOUT_THE_CALL and first(step.input, _HOLDERS):
         name = label(step.input, ("tool_name", "toolName", "tool", "name")) or name
-    # Plugins and servers qualify a name on one side only: Weather-get_forecast, mcp.get_forecast.
-    bare = re.split(r"[-.:/ ]|__", name)[-1]
-    return next((known for known in sorted(requested) if re.split(r"[-.:/]|__", known)[-1] == bare), name or "tool")
+    return name or "tool"
+
+
+def _bare(name: str) -> str:
+    """Return a name without the plugin or server that one side may put before it, as in Weather-get_forecast."""
+    return re.split(r"[.:/]|__|^[A-Z]\w*-", name)[-1]
 
 
 def _call_id(step: Step) -> str | None:

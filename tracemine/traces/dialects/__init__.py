@@ -5,11 +5,10 @@ hold back to `walk`. So dialects mix freely, as they do in real traces: Anthropi
 the arguments of a decorated function. To add one, write that function and list it in `_DIALECTS`.
 """
 
-from itertools import groupby
 from typing import Any
 
 from tracemine.traces.dialects import anthropic, bedrock, chat, envelopes, gemini, langchain, otel, responses, vercel
-from tracemine.traces.dialects.parts import Node, Part, Parts, Said
+from tracemine.traces.dialects.parts import Node, Part, Parts, Said, joined
 from tracemine.traces.dialects.prose import react, transcript
 from tracemine.traces.values import parsed
 
@@ -60,15 +59,4 @@ def _walk(value: Any, role: str) -> Parts:
     if not found:
         return None
     streamed = isinstance(value[0], dict) and "chunk" in f"{value[0].get('object')} {value[0].get('type')}".lower()
-    return _joined([part for parts in found for part in parts], streamed)
-
-
-def _joined(parts: list[Part], streamed: bool) -> list[Part]:
-    """Make one text of each run of blocks, or of the chunks of a stream."""
-    joined: list[Part] = []
-    for role, run in groupby(parts, lambda p: p.role if isinstance(p, Said) and (streamed or not p.is_whole) else None):
-        if role:
-            joined.append(Said(role, ("" if streamed else "\n").join(p.text for p in run if isinstance(p, Said))))
-        else:
-            joined += run
-    return joined
+    return joined([part for parts in found for part in parts], streamed=streamed)

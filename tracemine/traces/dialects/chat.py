@@ -10,6 +10,7 @@ from tracemine.traces.dialects.parts import (
     Said,
     Walk,
     call,
+    joined,
     kind_of,
     label,
     result,
@@ -67,16 +68,20 @@ def message(node: Node, role: str, walk: Walk) -> list[Part]:
 def _content(content: object, role: str, walk: Walk) -> list[Part]:
     if not content:
         return []
-    if isinstance(content, str):
-        # Span attributes hold only strings, so blocks often arrive as JSON inside the content.
-        blocks = parsed(content) if content.startswith(("[{", '{"')) else None
-        blocks = blocks if isinstance(blocks, list) else [blocks] if _is_block(blocks) else []
-        if not blocks or not all(isinstance(block, dict) and walk(block, role) is not None for block in blocks):
-            return [Said(role, content, is_whole=True)]
-        content = blocks
-    parts = walk(content, role)
-    parts = [Said(role, as_text(content))] if parts is None else parts
+    parts = _encoded_blocks(content, role, walk) if isinstance(content, str) else walk(content, role)
+    if parts is None:
+        return [Said(role, as_text(content), is_whole=True)]
     return [Said(part.role, part.text, is_whole=True) if isinstance(part, Said) else part for part in parts]
+
+
+def _encoded_blocks(text: str, role: str, walk: Walk) -> Parts:
+    """Read blocks that arrive as JSON inside the content, because span attributes hold only strings."""
+    if not text.startswith(("[{", '{"')):
+        return None
+    value = parsed(text)
+    blocks = value if isinstance(value, list) else [value] if _is_block(value) else []
+    read = [parts for block in blocks if isinstance(block, dict) and (parts := walk(block, role)) is not None]
+    return joined([part for parts in read for part in parts]) if blocks and len(read) == len(blocks) else None
 
 
 def _is_block(value: object) -> bool:

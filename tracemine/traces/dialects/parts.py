@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 from tracemine.text import as_text
@@ -105,3 +106,14 @@ def last_words(parts: list[Part]) -> str | None:
     """Return the assistant's text that the parts end on."""
     last = next((part for part in reversed(parts) if isinstance(part, Said | Call)), None)
     return last.text if isinstance(last, Said) and last.role == "assistant" and last.text.strip() else None
+
+
+def joined(parts: list[Part], *, streamed: bool = False) -> list[Part]:
+    """Make one text of each run of blocks, or of the chunks of a stream."""
+    merged: list[Part] = []
+    for role, run in groupby(parts, lambda p: p.role if isinstance(p, Said) and (streamed or not p.is_whole) else None):
+        if role:
+            merged.append(Said(role, ("" if streamed else "\n").join(p.text for p in run if isinstance(p, Said))))
+        else:
+            merged += run
+    return merged
