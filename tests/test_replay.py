@@ -16,11 +16,12 @@ from tracemine import replay
 from tracemine.cases.yaml_text import parse_yaml
 
 REPLAY = 'tools = "replay"'
+CLIENT = httpx.Client(trust_env=False, verify=False)
 LOOKUP = {"name": "lookup", "result": "found"}
 
 
 def fetch(request, name, **args):
-    response = httpx.post(request["tools_url"], json={"name": name, "args": args}, trust_env=False, verify=False)
+    response = CLIENT.post(request["tools_url"], json={"name": name, "args": args})
     return response.status_code, response.json()
 
 
@@ -70,7 +71,7 @@ def test_a_chunked_request_is_served_and_a_malformed_one_is_refused():
 
     def answer(request):
         for body in (iter([b'{"name": "lo', b'okup"}']), b"{", b'{"args": {}}'):
-            statuses.append(httpx.post(request["tools_url"], content=body, trust_env=False, verify=False).status_code)
+            statuses.append(CLIENT.post(request["tools_url"], content=body).status_code)
         return {"output": "ok"}
 
     cases({"tools": [LOOKUP], "must_call": {"name": "lookup", "times": 1}})
@@ -134,7 +135,7 @@ def test_an_agent_that_loops_is_cut_off_and_fails_even_though_it_never_answers(m
             pass
         request["handler"].reply(500, b"")
 
-    monkeypatch.setattr("tracemine.agents.recordings.MOST_CALLS", 15)
+    monkeypatch.setattr("tracemine.limits.REPLAYED_CALLS", 15)
     cases({"tools": [LOOKUP]})
     with http_agent(answer, REPLAY):
         assert reasons(tracemine("run", "--json", code=1)) == ["too many tool calls: 15, at most 12 allowed"]

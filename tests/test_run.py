@@ -111,7 +111,7 @@ def test_set_picks_a_tag_and_holdouts_run_only_when_asked_for():
         return [row["case_id"] for row in tracemine("run", "--json", *args).json["results"]]
 
     assert ran() == ran("golden/cases.jsonl") == ["c0", "c1"]
-    assert ran("--set", "smoke") == ["c0"]
+    assert ran("--set", "Smoke") == ["c0"]
     assert ran("--set", "holdout") == ["c2", "held"]
     assert ran("golden/held.yaml") == ["held"]
     assert "Left out 2 cases: holdout" in tracemine("run").err
@@ -172,7 +172,7 @@ def test_regrade_applies_edited_checks_to_stored_answers_as_a_new_run():
     result = tracemine("run", "--regrade", first, "--json", code=3)
 
     assert outcomes(result) == ["pass", "pass", "error"]
-    assert "asks something else" in reasons(result)[2]
+    assert "changed what it asks" in reasons(result)[2]
     assert (result.json["agent_model"], list(result.json["excluded"]), len(calls())) == ("m-1", ["c2"], 4)
     assert query("SELECT sum(passed) FROM results WHERE run_id = ? AND case_id = 'c0'", first) == [(0,)]
 

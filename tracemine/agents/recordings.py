@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from threading import Lock
 from typing import Any
 
+from tracemine import limits
 from tracemine.checks.matching import is_subset
 from tracemine.models.case import Recording
 from tracemine.models.conversation import ToolCall
 
-MOST_CALLS = 1_000
 NOT_RECORDED = "the case has no recorded result for this call"
 """The error on a call that matched no recording."""
 
@@ -40,7 +40,7 @@ class Playback:
 
     @property
     def is_full(self) -> bool:
-        return len(self._calls) >= MOST_CALLS
+        return len(self._calls) >= limits.REPLAYED_CALLS
 
     def take_calls(self) -> list[ToolCall]:
         """Return the calls that were made since this was last asked."""

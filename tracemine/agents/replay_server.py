@@ -11,7 +11,7 @@ from pydantic_core import to_json
 
 from tracemine import limits
 from tracemine.agents.connection import TOO_BIG, CallError, parse_json
-from tracemine.agents.recordings import MOST_CALLS, NOT_RECORDED, Playback
+from tracemine.agents.recordings import NOT_RECORDED, Playback
 from tracemine.agents.replies import read_call
 from tracemine.config import AgentSettings
 from tracemine.errors import InputError
@@ -68,7 +68,7 @@ class _Handler(BaseHTTPRequestHandler):
         if (playback := self.server.playbacks.get(_token(self.path))) is None:
             return self._answer(404, {"error": "no trial is running at this URL"})
         if playback.is_full:
-            return self._answer(429, {"error": f"more than {MOST_CALLS:,} tool calls in one turn"})
+            return self._answer(429, {"error": f"more than {limits.REPLAYED_CALLS:,} tool calls in one turn"})
         call = playback.serve(asked.name, asked.args, asked.agent)
         served = {"result": call.result} if call.error is None else {"error": call.error}
         return self._answer(404 if call.error == NOT_RECORDED else 200, served)

@@ -18,7 +18,7 @@ app = typer.Typer(add_completion=False)
 @app.command()
 def run(
     paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="[PATH]...", help="Case files or folders; golden/ if none.")
+        list[Path] | None, typer.Argument(metavar="PATH", help="Case files or folders; golden/ if none.")
     ] = None,
     tags: Annotated[
         list[str] | None, typer.Option("--set", metavar="TAG", help="Only cases with this tag; repeatable.")

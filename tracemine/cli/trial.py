@@ -11,7 +11,7 @@ app = typer.Typer(add_completion=False)
 def trial(
     case_id: Annotated[str, typer.Argument(metavar="CASE", help="The case's id.")],
     number: Annotated[
-        int | None, typer.Argument(metavar="[N]", min=1, help="Which trial; by default the first that did not pass.")
+        int | None, typer.Argument(metavar="N", min=1, help="Which trial; by default the first that did not pass.")
     ] = None,
     run: Annotated[
         str | None, typer.Option("--run", metavar="RUN", help="By default the latest with this case.")

@@ -7,9 +7,9 @@ from tracemine.models.case import Case
 from tracemine.models.run import Run, Trial, place_of
 from tracemine.models.verdict import DETERMINISTIC, ERROR, HUMAN, Verdict
 from tracemine.report.conversation import conversation
-from tracemine.report.run import commit, dollars, seconds
+from tracemine.report.run import commit, seconds
 from tracemine.report.terminal import displayable
-from tracemine.text import as_text, excerpt
+from tracemine.text import as_text, dollars, excerpt
 
 _COLORS = {"pass": "green", "fail": "red", "error": "yellow"}
 _FOLDED_STATE = 300

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from tracemine import git
 from tracemine.cases.files import CaseFile, load_cases, shown_path
+from tracemine.checks.weakening import HOLDOUT
 from tracemine.config import Project
 from tracemine.errors import InputError, UnfinishedError
 from tracemine.models.run import Run
@@ -16,8 +17,6 @@ from tracemine.store import runs
 from tracemine.store.database import Database
 from tracemine.store.results import find_run, run_ids
 from tracemine.store.runs import Plan
-
-HOLDOUT = "holdout"
 
 
 @dataclass(frozen=True)
@@ -95,10 +94,10 @@ def _to_resume(project: Project, db: Database, options: Options) -> Run | None:
 def _tagged(found: list[CaseFile], options: Options) -> tuple[list[CaseFile], dict[str, str]]:
     """Return the cases in the sets that are asked for, and why any of them is left out."""
     in_set = [entry for entry in found if _in_set(entry, options)]
-    held = [entry for entry in in_set if HOLDOUT in entry.case.tags]
-    if not held or HOLDOUT in options.tags:
+    held = [entry for entry in in_set if _any_of([HOLDOUT], entry.case.tags)]
+    if not held or _any_of([HOLDOUT], options.tags):
         return in_set, {}
-    asked_for = set(options.paths) - {entry.path for entry in found if HOLDOUT not in entry.case.tags}
+    asked_for = set(options.paths) - {entry.path for entry in found if not _any_of([HOLDOUT], entry.case.tags)}
     excluded = {entry.case.id: HOLDOUT for entry in held if entry.path not in asked_for}
     return [entry for entry in in_set if entry.case.id not in excluded], excluded
 
@@ -119,7 +118,11 @@ def _from_earlier(
 
 
 def _in_set(entry: CaseFile, options: Options) -> bool:
-    return not options.tags or any(tag in entry.case.tags for tag in options.tags)
+    return not options.tags or _any_of(options.tags, entry.case.tags)
+
+
+def _any_of(wanted: Sequence[str], tags: Sequence[str]) -> bool:
+    return any(one.casefold() == tag.casefold() for one in wanted for tag in tags)
 
 
 def _from_root(project: Project, paths: Sequence[Path]) -> list[str]:

@@ -37,7 +37,7 @@ class Recorder:
         self._lock = Lock()
         self._waiting: list[tuple[Case, Trial]] = []
         self._began, self._commits = time.monotonic(), 0
-        self._model_named = self._closed = False
+        self._model_named, self._closed = "regrade" in run.options, False
 
     def add(self, case: Case, trial: Trial) -> None:
         trial = self._without_secrets(case, trial)

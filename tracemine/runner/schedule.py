@@ -1,6 +1,6 @@
 """The order in which a run's trials are done, so that they harm nothing and do not disturb one another."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -64,10 +64,7 @@ class Schedule:
         for slot in slots:
             (alone if harness.runs_alone(slot[0]) else replayed if harness.replays(slot[0]) else others).append(slot)
         with self._environment() if alone or harness.has_environment else nullcontext():
-            # One at a time until the agent shows that it honours replay, so that one which does not acts only once.
-            while replayed and not harness.replay_proved:
-                self._pool.work([job(*replayed.pop(0))], 1)
-            together = replayed + others
+            together = self._prove_replay(replayed) + others
             self._pool.work((job(*slot) for slot in together), min(concurrency, len(together)))
             for slot in alone:
                 if not self._pool.settle(max(harness.project.settings.agent.timeout, _LEAST_PATIENCE)):
@@ -76,6 +73,18 @@ class Schedule:
                         " trial. Restart the agent."
                     )
                 self._pool.work([job(*slot)], 1)
+
+    def _prove_replay(self, slots: list[Slot]) -> list[Slot]:
+        """Play trials singly until the agent is seen to honour replay, and return the rest.
+
+        An agent that ignores replay then acts only once. Cases with nothing recorded are unlikely to show either way.
+        """
+        waiting = deque(sorted(slots, key=lambda slot: not slot[0].tools))
+        while waiting:
+            self._pool.work([Playing(self._harness, self._recorder, *waiting.popleft())], 1)
+            if self._harness.replay_proved or (waiting and not waiting[0][0].tools):
+                break
+        return list(waiting)
 
     def _regrade(self, run_id: str, slots: list[Slot], concurrency: int) -> None:
         then = runs.get_cases(self._db, run_id)

@@ -107,7 +107,7 @@ class Regrading(TrialJob):
         if played is None:
             self.transcript.fault = "the earlier run never finished this trial, so there is no answer to grade"
         elif _question(case) != _question(then):
-            self.transcript.fault = "the case now asks something else than the stored answer answers; run it again"
+            self.transcript.fault = "the case has changed what it asks since this answer was stored; run it again"
         else:
             self.transcript = Transcript.of(played)
             self.custom_verdicts = [v for v in played.verdicts if v.check == "custom" and self._inspects(v.criterion)]
