@@ -64,7 +64,7 @@ def run(project: Project, options: Options, listener: Listener | None = None) ->
                 raise
             with transaction(db):
                 finished = runs.finish_run(db, planned.id)
-                push.queue_run_end(db, project, finished)
+                push.queue_run(db, planned.id)
             return Ran(finished, judge)
 
 

@@ -31,6 +31,8 @@ class Deadline:
 
     def __enter__(self) -> None:
         self._worker.deadline = self
+        if self._worker.abandoned:
+            self.__exit__()
 
     def __exit__(self, *exception: object) -> None:
         with self._worker.lock:
@@ -95,6 +97,7 @@ class Pool:
         finally:
             self._jobs = iter(())
             for worker in list(self._workers):
+                worker.abandoned = True
                 worker.abandon(float("inf"))
         if self._failure:
             raise self._failure

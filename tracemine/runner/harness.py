@@ -74,7 +74,8 @@ def open_harness(
         if plays:
             _require_agent(project, cases, tools)
             if tools == "replay":
-                stack.enter_context(_replay_switched_on())
+                # For an agent in this process or started by it. It stays on, since an overdue call may outlive the run.
+                os.environ[SWITCH] = "1"
                 if any(map(_has_recordings, cases)):
                     from tracemine.agents.replay_server import ReplayServer
 
@@ -122,15 +123,3 @@ def _has_recordings(case: Case) -> bool:
 
 def _expects_state(case: Case) -> bool:
     return any(part.expect_state is not None for part in case.parts)
-
-
-@contextmanager
-def _replay_switched_on() -> Iterator[None]:
-    """Switch replay on for an agent that runs in this process or is started by it."""
-    was_set = SWITCH in os.environ
-    os.environ[SWITCH] = "1"
-    try:
-        yield
-    finally:
-        if not was_set:
-            del os.environ[SWITCH]

@@ -24,25 +24,25 @@ _INSTANT = 0.005
 class Recorder:
     """Thread-safe.
 
-    A trial is committed before its worker begins another. Only when trials end by the hundreds a second, so that
-    committing would cost more than they do, they wait for the next `flush`.
+    A trial is committed before its worker begins another. Only trials so quick or so many that committing each would
+    cost more than playing it wait for the next `flush`.
     """
 
     def __init__(self, project: Project, db: Database, run: Run) -> None:
         self.run = run
         self.tally = Counter(runs.get_outcomes(db, run.id).values())
-        self._project, self._db = project, db
+        self._db = db
         self._secrets = {value: json.dumps(value, ensure_ascii=False)[1:-1] for value in secret_values(project.env)}
         """Each with its spelling in JSON."""
         self._lock = Lock()
-        self._waiting: list[tuple[Case, Trial]] = []
+        self._waiting: list[Trial] = []
         self._began, self._commits = time.monotonic(), 0
         self._model_named, self._closed = "regrade" in run.options, False
 
     def add(self, case: Case, trial: Trial) -> None:
         trial = self._without_secrets(case, trial)
         with self._lock:
-            self._waiting.append((case, trial))
+            self._waiting.append(trial)
             self.tally[trial.outcome] += 1
             is_instant = trial.reply and (trial.reply.seconds or 0) < _INSTANT
             earned = 0 if is_instant else _COMMITS_A_SECOND * (time.monotonic() - self._began)
@@ -79,10 +79,10 @@ class Recorder:
     def _commit(self) -> None:
         if self._closed or not self._waiting:
             return
-        trials = [trial for _, trial in self._waiting]
+        trials = self._waiting
         with transaction(self._db):
             runs.save_trials(self._db, trials)
-            push.queue_trials(self._db, self._project, self.run, self._waiting)
+            push.queue_run(self._db, self.run.id)
             if not self._model_named and (models := [t.reply.model for t in trials if t.reply and t.reply.model]):
                 runs.name_model(self._db, self.run.id, models[0])
                 self._model_named = True
