@@ -20,7 +20,7 @@ FAILED = call("create_refund", error="gateway timeout", order="70315")
         (["Refund me", REFUND, REFUND, "Here you go."], "create_refund succeeded 2 times"),
         (["Where is it?", *[call("track", order="1")] * 3, "On its way."], "track was called 3 times"),
         (["Refund me", "Sorry, I can't help with that."], "refused"),
-        (["Refund me", ""], "no answer"),
+        (["Refund me", call("lookup")], "no answer"),
         (["Hi", "Hello {{ first_name }}!"], "{{ first_name }}"),
         (["Hi", "and so on " * 20], "repeats itself"),
         (["Total?", call("get_bill", {"total": 19.99}), "It is $24.50."], "no tool returned the $24.50"),
@@ -135,7 +135,7 @@ def test_labels_teach_what_no_signal_shows_and_go_on_teaching_after_their_traces
 def test_every_trace_is_ranked_when_there_are_several_batches(monkeypatch):
     monkeypatch.setattr("tracemine.ranking.BATCH", 8)
     load(*(talk(f"t{n}", "Hi", "I cannot help" if n == 17 else "Hello") for n in range(30)))
-    load(talk("late", "Hi", ""))
+    load(talk("late", "Hi", output=None))
 
     assert len(ranked()) == 31
     assert list(ranked())[:2] == ["late", "t17"]

@@ -14,8 +14,11 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def label(
-    verdict: Annotated[Literal["good", "bad", "clear"], typer.Argument(metavar="good|bad|clear", case_sensitive=False)],
-    references: Annotated[list[str], typer.Argument(metavar="TRACE...", help="Ids, unique prefixes or Langfuse URLs.")],
+    verdict: Annotated[
+        Literal["good", "bad", "clear"],
+        typer.Argument(metavar="VERDICT", case_sensitive=False, help="clear takes a label back."),
+    ],
+    references: Annotated[list[str], typer.Argument(metavar="TRACE", help="Ids, unique prefixes or Langfuse URLs.")],
     remark: Annotated[str | None, typer.Option("--note", metavar="TEXT", help="What was right or wrong.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
