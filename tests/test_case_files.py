@@ -96,6 +96,8 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x]\n" + "".join(
         ("a.yaml", BOMB, "aliases included"),
         ("a.jsonl", '\n{"id": "a",\n', "a.jsonl:2: not valid JSON"),
         ("a.jsonl", '{"id": "a", "id": "b"}', "id appears twice"),
+        ("a.jsonl", '{"id": "a", "input": "x", "equals": "\\ud83d"}', "half a character"),
+        ("a.jsonl", '{"id": "a", "input": "x", "equals": NaN}', "NaN is not JSON"),
         ("a.jsonl", "[" * 100_000, "nested more than 100"),
         ("a.jsonl", '{"id": "a", "input": "x", "equals": 1}\n' * 2, "a.jsonl:2: the id a is also at golden/a.jsonl:1"),
     ],

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from pydantic import ValidationError
 
@@ -132,7 +132,7 @@ def _yaml_case(text: str, path: Path) -> Iterator[CaseFile | Problem]:
 
 
 def _json_lines(text: str, path: Path) -> Iterator[CaseFile | Problem]:
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_float=SpeltFloat)
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_float=SpeltFloat, parse_constant=_no_constant)
     # Not splitlines, which also breaks at characters that a JSON string may hold.
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip():
@@ -143,7 +143,11 @@ def _json_lines(text: str, path: Path) -> Iterator[CaseFile | Problem]:
             document = decoder.decode(line)
             if line.count("[") + line.count("{") > limits.NESTING and limits.too_deep(document):
                 raise RecursionError
+            if "\\ud" in line.lower():
+                json.dumps(document, ensure_ascii=False).encode()
             yield CaseFile(Case.model_validate(document), path, number)
+        except UnicodeEncodeError:
+            yield Problem(path, number, "a \\u escape spells half a character; remove it")
         except ValidationError as error:
             yield from (Problem(path, number, message) for _, message in problems(error)[:20])
         except json.JSONDecodeError as error:
@@ -152,6 +156,10 @@ def _json_lines(text: str, path: Path) -> Iterator[CaseFile | Problem]:
             yield Problem(path, number, str(error))
         except RecursionError:
             yield Problem(path, number, _TOO_DEEP)
+
+
+def _no_constant(word: str) -> NoReturn:
+    raise ValueError(f"{word} is not JSON; write a number or null")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
