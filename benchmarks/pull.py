@@ -25,7 +25,7 @@ SEARCHES = ("refund", "order", "or", '"charged twice"', "C-1234")
 # A child's peak memory counts its parent's, so a small process stands between this one and the command.
 METER = """
 import resource, subprocess, sys
-subprocess.run([sys.executable, "-m", "tracemine", *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
+subprocess.run([sys.executable, "-m", "tracemine", *sys.argv[1:]], check=True, capture_output=True)
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
 print([used.ru_utime + used.ru_stime, used.ru_maxrss / 1024 ** (2 if sys.platform == "darwin" else 1)])
 """

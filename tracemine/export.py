@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import partial
 
 from tracemine.config import Project
@@ -24,7 +24,7 @@ def open_cache(project: Project) -> Iterator[Database]:
     settings = project.settings.pull
     with open_database(project.state, "traces") as db:
         db.execute("PRAGMA secure_delete = ON")
-        erasing.expire(db, datetime.now(UTC) - timedelta(days=settings.keep_days))
+        erasing.expire(db, timedelta(days=settings.keep_days))
         overrides = settings.request, settings.answer, settings.history, settings.tool_calls
         if (mapping := digest(*overrides) if any(overrides) else "") != (cache.get_fact(db, "mapping") or ""):
             # Unknown until the last trace is done, so that an interruption never leaves a mixture unnoticed.

@@ -3,6 +3,7 @@
 A pull that is interrupted is listed again by the next one, which skips the traces that were saved.
 """
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -98,10 +99,14 @@ def pull(
     return progress
 
 
+def waiting_for(seconds: float) -> str:
+    return f"Waiting {seconds:.0f} s for Langfuse's rate limit"
+
+
 def fetch_trace(keys: LangfuseKeys, db: Database, extract: cache.Extract, trace_id: str) -> None:
     """Put one trace in the cache, if Langfuse has it."""
     now = datetime.now(UTC)
-    with Client(keys) as client:
+    with Client(keys, on_wait=_say_waiting) as client:
         reader = connect(client)
         _fetch_all(reader, db, extract, reader.locate(trace_id), Window(now - _LOOK_BACK, now))
 
@@ -109,7 +114,7 @@ def fetch_trace(keys: LangfuseKeys, db: Database, extract: cache.Extract, trace_
 def fetch_earlier_turns(keys: LangfuseKeys, db: Database, extract: cache.Extract, trace: Trace) -> None:
     """Put the traces that came before this one in its session in the cache."""
     window = Window(trace.started_at - _LOOK_BACK, trace.started_at)
-    with Client(keys) as client:
+    with Client(keys, on_wait=_say_waiting) as client:
         reader = connect(client)
         listed: Listed = {}
         for page in reader.listing(window, Filters(session=trace.session_id)):
@@ -118,6 +123,10 @@ def fetch_earlier_turns(keys: LangfuseKeys, db: Database, extract: cache.Extract
                 break
         needless = {turn.id for turn in cache.get_session(db, trace) if turn.complete} | erasing.kept_out(db, listed)
         _fetch_all(reader, db, extract, _without(listed, needless), window)
+
+
+def _say_waiting(seconds: float) -> None:
+    logging.getLogger(__name__).warning(waiting_for(seconds))
 
 
 def _fetch_all(reader: Reader, db: Database, extract: cache.Extract, listed: Listed, window: Window) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tracemine.pulling import Progress
+from tracemine.pulling import Progress, waiting_for
 from tracemine.text import count, excerpt
 
 _MOST_LISTED = 10
@@ -69,4 +69,4 @@ def pull_json(result: Progress) -> dict[str, Any]:
 
 
 def _doing(progress: Progress) -> str:
-    return f"Waiting {progress.waiting:.0f} s for Langfuse's rate limit" if progress.waiting else "traces"
+    return waiting_for(progress.waiting) if progress.waiting else "traces"

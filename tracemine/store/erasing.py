@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 from tracemine.errors import UnfinishedError
 from tracemine.langfuse_api.ids import digest
@@ -12,13 +13,14 @@ from tracemine.store.database import Database, transaction
 _GIVEN = "SELECT value FROM json_each(?)"
 
 
-def expire(db: Database, before: datetime) -> None:
-    """Erase what was cached before this time."""
-    old = "SELECT id FROM traces WHERE cached_at < ?1"
-    stray = "SELECT trace_id FROM scores WHERE cached_at < ?1 AND trace_id NOT IN (SELECT id FROM traces)"
-    if ids := [row[0] for row in db.execute(f"{old} UNION ALL {stray}", (stamp(before),))]:
-        erase(db, ids)
-        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+def expire(db: Database, keep: timedelta) -> None:
+    """Erase what has been cached for this long."""
+    due = datetime.now(UTC) - keep
+    if _cached_before(db, due):
+        # Rewriting a large file takes seconds, so what is nearly due goes with it and the next commands are spared.
+        erase(db, _cached_before(db, due + keep / 60))
+        with suppress(UnfinishedError):
+            scrub(db)
 
 
 def erase(db: Database, trace_ids: Sequence[str]) -> None:
@@ -65,3 +67,9 @@ def traces_of(db: Database, user: str) -> list[str]:
         f"SELECT id FROM traces WHERE user_id = ?1 OR (user_id IS NULL AND session_id IN ({sessions}))", (user,)
     )
     return [row["id"] for row in rows]
+
+
+def _cached_before(db: Database, time: datetime) -> list[str]:
+    old = "SELECT id FROM traces WHERE cached_at < ?1"
+    stray = "SELECT trace_id FROM scores WHERE cached_at < ?1 AND trace_id NOT IN (SELECT id FROM traces)"
+    return [row[0] for row in db.execute(f"{old} UNION ALL {stray}", (stamp(time),))]
