@@ -73,7 +73,10 @@ def test_two_datasets_can_hold_one_case(langfuse):
 
 
 def test_no_key_and_no_link_to_another_project_is_written(langfuse):
-    write("golden/refund.yaml", CASE | {"input": f"My key is {SECRET_KEY}", "source": SOURCE | {"project": "acme"}})
+    write(
+        "golden/refund.yaml",
+        CASE | {"input": f"My key is {SECRET_KEY}", "source": {"trace_id": "ab12", "project": "acme"}},
+    )
 
     assert "another project: refund" in tracemine("dataset").err
     assert active(langfuse)[0]["sourceTraceId"] is None

@@ -1,6 +1,6 @@
 """The whole loop against a Langfuse server: `pytest -m live` for the one that LANGFUSE_BASE_URL names.
 
-It leaves two traces, two experiments and a dataset behind, so give it the keys of a scratch project.
+It leaves traces, two experiments and a dataset behind, so give it the keys of a scratch project.
 """
 
 import os
@@ -18,20 +18,18 @@ from tests.pushing import BROKEN, FIXED, connected, http_agent
 from tests.support import tracemine, write
 from tracemine.langfuse_api import ids
 
-PATIENCE = 900
-"""Seconds. A self-hosted server needs about ten, and Cloud's reads may lag by ten minutes."""
-
 # A process of its own, because Langfuse() takes over the tracing of the process that makes it.
 SEED = """
 import sys
 from langfuse import Langfuse
 client = Langfuse(environment=sys.argv[1])
-for trace_id, answer in zip(sys.argv[2:], ("I cannot help.", "I refunded it.")):
+for answer in ("I cannot help.", "I refunded it."):
     request = [{"role": "user", "content": "I was charged twice. Write to dana.levi@example.org."}]
-    with client.start_as_current_observation(name="chat", input=request, trace_context={"trace_id": trace_id}) as root:
+    with client.start_as_current_observation(name="chat", input=request) as root:
         with client.start_as_current_observation(name="lookup_order", as_type="tool", input={"latest": True}) as tool:
             tool.update(output={"charges": [19.99, 19.99]})
         root.update(output=answer)
+        print(root.trace_id)
 client.shutdown()
 """
 
@@ -40,26 +38,27 @@ client.shutdown()
 def test_the_loop_on_a_real_server(monkeypatch):
     if not all(os.environ.get(f"LANGFUSE_{name}") for name in ("BASE_URL", "PUBLIC_KEY", "SECRET_KEY")):
         pytest.skip("set LANGFUSE_BASE_URL, LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY")
-    go_round_the_loop(monkeypatch, pause=3)
+    # A self-hosted server shows a write within about ten seconds, and Cloud may take ten minutes.
+    on_cloud = "cloud.langfuse.com" in os.environ["LANGFUSE_BASE_URL"]
+    go_round_the_loop(monkeypatch, pause=3, patience=900 if on_cloud else 120)
 
 
 def test_the_loop_on_a_loopback_server_that_lags(monkeypatch):
     with connected(monkeypatch) as langfuse:
         Path("golden/refund.yaml").unlink()
         langfuse.store["settings"]["lag"] = 0.1
-        monkeypatch.setattr(sys.modules[__name__], "PATIENCE", 20)
-        go_round_the_loop(monkeypatch, pause=0.05)
+        go_round_the_loop(monkeypatch, pause=0.05, patience=20)
 
 
-def go_round_the_loop(monkeypatch, pause):
-    environment, bad, good = f"live-{uuid4().hex[:8]}", uuid4().hex, uuid4().hex
+def go_round_the_loop(monkeypatch, pause, patience):
+    environment = f"live-{uuid4().hex[:8]}"
     since = (datetime.now(UTC) - timedelta(hours=1)).strftime("%Y-%m-%dT%H:%M:%SZ")
     write("tracemine.toml", '[agent]\ntools = "live"\n')
     for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
         monkeypatch.delenv(name, raising=False)
 
     def eventually(expected, read, *args):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + patience
         while (found := read(*args)) != expected and time.monotonic() < deadline:
             time.sleep(pause)
         assert found == expected
@@ -86,7 +85,7 @@ def go_round_the_loop(monkeypatch, pause):
         rows = get("/experiments", fromStartTime=since, id=ids.experiment_id(run_id), fields="core,scores")
         return [(row["itemCount"], {score["name"]: score["value"] for score in row["scores"]}) for row in rows]
 
-    subprocess.run([sys.executable, "-c", SEED, environment, bad, good], check=True)
+    bad, good = subprocess.check_output([sys.executable, "-c", SEED, environment], text=True).split()
     eventually({bad: 1, good: 1}, pulled)
 
     tracemine("promote", bad, "--id", "refund", "--must-call", "create_refund", "--must-include", "refunded", "--yes")
@@ -111,7 +110,7 @@ def go_round_the_loop(monkeypatch, pause):
 
     eventually([("bad", environment)], on_source, "label")
     assert ["`refund`" in row["content"] for row in get("/comments", objectType="TRACE", objectId=bad)] == [True]
-    verified = tracemine("push", "--verify", "--wait", PATIENCE, "--json").json
+    verified = tracemine("push", "--verify", "--wait", patience, "--json").json
     assert (verified["accepted"], verified["visible"], verified["traces"]["visible"]) == (18, 18, 4)
 
     assert tracemine("dataset", "--name", environment, "--json").json["written"] == ["refund"]

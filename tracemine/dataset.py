@@ -8,15 +8,15 @@ from typing import Any
 
 from langfuse.api import DatasetItem, DatasetStatus, LangfuseAPI
 
-from tracemine import redact
 from tracemine.cases.files import case_fields, load_cases
 from tracemine.config import Project
 from tracemine.errors import UnfinishedError
 from tracemine.langfuse_api import ids, links
 from tracemine.langfuse_api.client import Client, require_keys
-from tracemine.langfuse_api.identity import identify
+from tracemine.langfuse_api.identity import found_here, identify
 from tracemine.langfuse_api.sdk import typed_client
 from tracemine.models.case import Case, Checks
+from tracemine.privacy.secrets import without_secrets
 
 _DESCRIPTION = "A mirror of golden/, written by `tracemine dataset`. Edit the cases in git, not here."
 _GIVEN = ("history", "input", "turns", "user", "state")
@@ -40,16 +40,19 @@ class Mirror:
 def mirror(project: Project, name: str) -> Mirror:
     """Write each new or changed case, and archive those that are gone. Items that others added are left alone."""
     keys = require_keys(project)
-    if not (cases := [file.case for file in load_cases([project.golden])]):
+    cases = [file.case for file in load_cases([project.golden])] if project.golden.exists() else []
+    if not cases:
         raise UnfinishedError(f"There are no cases in {project.golden}. Make one with `tracemine promote`.")
     with Client(keys) as client, typed_client(keys, client) as api:
         home = identify(client)
         dataset = api.datasets.create(name=name, description=_DESCRIPTION)
         done = Mirror(name, links.dataset_url(client.url, home.id, dataset.id))
         there = {item.id: item.metadata for item in _items(api, name) if _is_ours(item, name)}
+        foreign = {case.source.trace_id for case in cases if case.source and not home.holds(case.source.project)}
+        elsewhere = foreign and foreign - found_here(client, foreign)
         for case in cases:
             item = _item(project, case)
-            if case.source and home.holds(case.source.project):
+            if case.source and case.source.trace_id not in elsewhere:
                 item["source_trace_id"] = case.source.trace_id
             elif case.source:
                 done.unlinked.append(case.id)
@@ -68,7 +71,7 @@ def mirror(project: Project, name: str) -> Mirror:
 
 def _item(project: Project, case: Case) -> dict[str, Any]:
     """Each part is an object, because Langfuse would store an input of "42" as a number."""
-    fields = redact.without_secrets(case_fields(case), project.env)
+    fields = without_secrets(case_fields(case), project.env)
     parts = {"input": _GIVEN, "expected_output": _EXPECTED, "metadata": _ABOUT}
     return {part: {key: fields[key] for key in keys if key in fields} for part, keys in parts.items()}
 

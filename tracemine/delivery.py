@@ -14,7 +14,7 @@ from tracemine.errors import TracemineError, UnfinishedError
 from tracemine.itemise import itemise
 from tracemine.langfuse_api import ids, links, otlp, writing
 from tracemine.langfuse_api.client import BACKOFF, LONGEST_WAIT, Client, LangfuseError, require_keys
-from tracemine.langfuse_api.identity import identify, server_version
+from tracemine.langfuse_api.identity import found_here, identify, server_version
 from tracemine.langfuse_api.writing import Refusal
 from tracemine.privacy.secrets import secret_remover
 from tracemine.store import outbox, runs
@@ -113,10 +113,9 @@ class _Courier:
 
     def send_all(self, run_id: str | None, backoff: tuple[float, ...]) -> None:
         self._drain(run_id, backoff)
-        # A project that moves to another server or region gets a new id, and keeps its traces.
         waiting = (item for item in outbox.waiting(self._db, run_id) if item.kind != "trace")
         if held := {_addressee(item) for item in waiting if not self._home.holds(item.origin)}:
-            self._moved.update(self._found_here(sorted(held)))
+            self._moved = found_here(self._client, held)
             self._drain(run_id, backoff)
 
     def _drain(self, run_id: str | None, backoff: tuple[float, ...]) -> None:
@@ -148,14 +147,6 @@ class _Courier:
                 held.append((item, "waiting", f"meant for the project {item.origin}, but these keys are for {name}"))
         outbox.settle(self._db, held)
         return sendable
-
-    def _found_here(self, trace_ids: list[str]) -> Iterator[str]:
-        from tracemine.langfuse_api import reading
-
-        reader = reading.connect(self._client)
-        for start in range(0, len(trace_ids), reader.batch):
-            listed: reading.Listed = dict.fromkeys(trace_ids[start : start + reader.batch])
-            yield from (tree.trace_id for tree in reader.trees(listed, reading.all_time()) if tree.observations)
 
     def _round(self, items: list[Item]) -> LangfuseError | None:
         """Send each item once. When one route fails the others are still tried, unless the whole server is at fault."""

@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from tracemine import redact
 from tracemine.agents.endpoint import connect
 from tracemine.cases.files import load_cases
 from tracemine.config import Endpoint, LangfuseKeys, Project
@@ -20,6 +19,7 @@ from tracemine.langfuse_api import reading
 from tracemine.langfuse_api.client import Client, LangfuseError, require_keys
 from tracemine.langfuse_api.identity import identify, server_version
 from tracemine.models.case import Case
+from tracemine.privacy.secrets import without_secrets
 from tracemine.store import outbox
 from tracemine.store.database import open_database
 from tracemine.text import count
@@ -43,7 +43,7 @@ class Finding(NamedTuple):
 def examine(project: Project) -> Iterator[Finding]:
     """Yield each finding as it is made."""
     for finding in _findings(project):
-        yield finding._replace(detail=redact.without_secrets(finding.detail, project.env))
+        yield finding._replace(detail=without_secrets(finding.detail, project.env))
 
 
 def _findings(project: Project) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ Each function writes inside its caller's transaction, so a result is never kept 
 import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from tracemine.config import Project
 from tracemine.langfuse_api import ids, links
@@ -88,11 +88,3 @@ def trial_links(project: Project, run_id: str) -> dict[tuple[str, int], str]:
             return {}
         traces = outbox.delivered_traces(db, run_id)
     return {tuple(json.loads(item.body)): links.trace_url(home.base_url, item.id, home.project_id) for item in traces}
-
-
-def queue_trials(db: Database, project: Project, run: "Any", trials: object) -> None:  # TEMP
-    queue_run(db, run.id)
-
-
-def queue_run_end(db: Database, project: Project, run: "Any") -> None:  # TEMP
-    queue_run(db, run.id)

@@ -19,9 +19,9 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def push(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Only this run: an id or a commit.")] = None,
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="Only this run: an id or a commit.")] = None,
     read_back: Annotated[bool, typer.Option("--verify", help="Then read back what was accepted.")] = False,
-    wait: Annotated[float, typer.Option(min=0, help="Seconds that --verify waits for it to appear.")] = 30,
+    wait: Annotated[int, typer.Option(min=0, metavar="SECONDS", help="How long --verify keeps looking.")] = 30,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would go, and send nothing.")] = False,
     retry: Annotated[bool, typer.Option("--retry", help="Also send what was rejected or is missing.")] = False,
     discard: Annotated[bool, typer.Option("--discard", help="Give up on all that is undelivered.")] = False,
@@ -57,7 +57,7 @@ def push(
             outbox.retry(db, run_id)
     done = delivery.deliver(project, run_id, on_wait=_on_wait)
     if read_back and not done.problem:
-        note(f"Reading back, for up to {wait:g} seconds.")
+        note(f"Reading back, for up to {wait} seconds.")
         verify.verify(project, run_id, done, wait, _on_wait)
     if as_json:
         print_json(done.as_json())

@@ -12,9 +12,9 @@ from tracemine.models.case import Source
 from tracemine.models.conversation import Message, to_chat
 from tracemine.models.reply import Reply
 from tracemine.models.run import Run
-from tracemine.text import as_text
+from tracemine.text import excerpt
 
-Attributes = list[dict[str, Any]]
+Texts = dict[str, str | None]
 
 _TRACE_CHARACTERS = 800_000
 """The text of one trial, shared among its inputs and outputs, so that even at four bytes each it fits one request."""
@@ -44,8 +44,9 @@ class Experiment:
 
     def __init__(self, run: Run, scrub: Callable[[Any], Any]) -> None:
         self._scrub = scrub
-        name = f"{ids.commit_name(run)} {run.agent_model or 'unknown-model'} {run.started_at:%Y-%m-%d %H:%M:%S}"
-        self._on_every_span = self._attributes(
+        model = excerpt(scrub(run.agent_model or "unknown-model"))
+        name = f"{ids.commit_name(run)} {model} {run.started_at:%Y-%m-%d %H:%M:%S}"
+        self._on_every_span = _attributes(
             {
                 "langfuse.environment": ids.ENVIRONMENT,
                 "langfuse.experiment.id": ids.experiment_id(run.id),
@@ -53,7 +54,7 @@ class Experiment:
                 "langfuse.experiment.dataset.id": "tracemine-golden",
                 "langfuse.experiment.metadata.run_id": run.id,
                 "langfuse.experiment.metadata.commit": run.git_sha,
-                "langfuse.experiment.metadata.model": run.agent_model,
+                "langfuse.experiment.metadata.model": model,
                 # A server without experiments still shows the run in one place, as a session.
                 "session.id": ids.experiment_id(run.id),
             }
@@ -68,29 +69,36 @@ class Experiment:
         start = round(trial.started_at.timestamp() * 1000) * _MILLISECOND
         # An experiment has one row an item, and comparing two runs pairs their rows by this id.
         item_id = case.id if trial.number == 1 else f"{case.id}#{trial.number}"
-        shared = self._on_every_span + self._attributes(
+        shared = self._on_every_span + _attributes(
             {"langfuse.experiment.item.id": item_id, "langfuse.experiment.item.root_observation_id": root_id}
         )
 
-        def span(span_id: str, name: str, times: tuple[int, int], error: str | None, own: dict[str, Any]) -> Any:
+        def text(value: Any) -> str | None:
+            if value is None:
+                return None
+            clean = self._scrub(value)
+            whole = clean if isinstance(clean, str) else to_json(clean).decode()
+            return whole if len(whole) <= room else f"{whole[:room]}… [cut; `tracemine trial` shows the rest]"
+
+        def span(span_id: str, name: str | None, times: tuple[int, int], error: str | None, own: Texts) -> Any:
             return {
                 "traceId": trace_id,
                 "spanId": span_id,
                 **({} if span_id == root_id else {"parentSpanId": root_id}),
-                "name": self._text(name, 1000),
+                "name": name,
                 "kind": 1,
                 "startTimeUnixNano": str(times[0]),
                 "endTimeUnixNano": str(times[1]),
-                "attributes": shared + self._attributes(own, room),
-                **({"status": {"code": 2, "message": self._text(error, room)}} if error else {}),
+                "attributes": shared + _attributes(own),
+                **({"status": {"code": 2, "message": text(error)}} if error else {}),
             }
 
         end = start + max(round((reply.seconds or 0) * 1e9) if reply else 0, len(calls) * _MILLISECOND)
         about = {
-            "langfuse.observation.input": _input(case, trial),
-            "langfuse.observation.output": reply and reply.output,
-            "langfuse.experiment.item.expected_output": case.reference,
-            "langfuse.experiment.item.metadata.source_trace_id": case.source and case.source.trace_id,
+            "langfuse.observation.input": text(_input(case, trial)),
+            "langfuse.observation.output": text(reply and reply.output),
+            "langfuse.experiment.item.expected_output": text(case.reference),
+            "langfuse.experiment.item.metadata.source_trace_id": case.source.trace_id if case.source else None,
         }
         spans = [span(root_id, case.id, (start, end), trial.reason if trial.outcome == "error" else None, about)]
         for index, call in enumerate(calls):
@@ -98,22 +106,11 @@ class Experiment:
             moment = start + index * _MILLISECOND
             about = {
                 "langfuse.observation.type": "tool",
-                "langfuse.observation.input": call.args,
-                "langfuse.observation.output": call.result,
+                "langfuse.observation.input": text(call.args),
+                "langfuse.observation.output": text(call.result),
             }
-            spans.append(span(ids.digest(trace_id, index)[:16], call.name, (moment, moment), call.error, about))
+            spans.append(span(ids.digest(trace_id, index)[:16], text(call.name), (moment, moment), call.error, about))
         return to_json(spans)[1:-1]
-
-    def _attributes(self, values: dict[str, Any], room: int = 1000) -> Attributes:
-        return [
-            {"key": key, "value": {"stringValue": self._text(value, room)}}
-            for key, value in values.items()
-            if value is not None
-        ]
-
-    def _text(self, value: Any, room: int) -> str:
-        text = as_text(self._scrub(value))
-        return text if len(text) <= room else f"{text[:room]}… [cut; `tracemine trial` shows the rest]"
 
 
 def request(spans: list[bytes]) -> bytes:
@@ -128,3 +125,7 @@ def _input(case: _Case, trial: _Trial) -> Any:
     last = max((index for index, message in enumerate(trial.messages) if message.role == "user"), default=-1)
     said = (*case.history, *trial.messages[: last + 1])
     return to_chat(said) if case.history or last > 0 else said[0].content if said else case.input
+
+
+def _attributes(texts: Texts) -> list[dict[str, Any]]:
+    return [{"key": key, "value": {"stringValue": text}} for key, text in texts.items() if text is not None]
