@@ -118,6 +118,14 @@ def test_a_refused_request_is_halved_until_the_culprit_is_alone(langfuse):
     assert counts(code=3) == (4, 1, 0)
 
 
+def test_a_run_does_not_wait_on_a_server_that_refuses_everything(langfuse, monkeypatch):
+    monkeypatch.setattr("tracemine.delivery.BRIEF", 0.2)
+    langfuse.fault = on("/ingestion", lambda request: time.sleep(0.05) or Fault(400))
+
+    assert "waiting" in tracemine("run", code=1).err
+    assert len(posts(langfuse, "/ingestion")) < 9
+
+
 def test_a_broken_trace_route_does_not_hold_back_the_scores(langfuse):
     langfuse.fault = on("/otel/v1/traces", lambda request: Fault(500))
 

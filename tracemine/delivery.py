@@ -1,6 +1,7 @@
 """Sending what waits in the outbox. An item's fate is recorded only after its reply, and sending twice adds nothing."""
 
 import json
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -85,7 +86,7 @@ def deliver(
         if any(group.state == "waiting" for group in outbox.undelivered(db, run_id)):
             try:
                 with _alone(project, patience), Client(require_keys(project), patience, on_wait) as client:
-                    _Courier(project, db, client, done).send_all(run_id, BACKOFF[:1] if patience else BACKOFF)
+                    _Courier(project, db, client, done, patience).send_all(run_id)
             except TracemineError as error:
                 done.problem = str(error)
         done.undelivered = outbox.undelivered(db, run_id)
@@ -105,27 +106,29 @@ def _alone(project: Project, patience: float | None) -> Iterator[None]:
 
 
 class _Courier:
-    def __init__(self, project: Project, db: Database, client: Client, done: Delivery) -> None:
+    def __init__(self, project: Project, db: Database, client: Client, done: Delivery, patience: float | None) -> None:
         self._db, self._client, self._done = db, client, done
+        self._patience, self._last_success = patience or math.inf, time.monotonic()
+        self._backoff = BACKOFF[:1] if patience else BACKOFF
         self._scrub = secret_remover(project.env)
         self._home = identify(client)
         self._moved: set[str] = set()
 
-    def send_all(self, run_id: str | None, backoff: tuple[float, ...]) -> None:
-        self._drain(run_id, backoff)
+    def send_all(self, run_id: str | None) -> None:
+        self._drain(run_id)
         waiting = (item for item in outbox.waiting(self._db, run_id) if item.kind != "trace")
         if held := {_addressee(item) for item in waiting if not self._home.holds(item.origin)}:
             self._moved = found_here(self._client, held)
-            self._drain(run_id, backoff)
+            self._drain(run_id)
 
-    def _drain(self, run_id: str | None, backoff: tuple[float, ...]) -> None:
+    def _drain(self, run_id: str | None) -> None:
         """Go round until nothing waits, or until some rounds in a row have delivered nothing."""
-        pauses = iter(backoff)
+        pauses = iter(self._backoff)
         while items := self._sendable(outbox.waiting(self._db, run_id)):
             before = self._done.delivered.total()
             failure = self._round(items)
             if self._done.delivered.total() > before:
-                pauses = iter(backoff)
+                pauses = iter(self._backoff)
             elif failure:
                 raise failure
             elif (pause := next(pauses, None)) is None:
@@ -182,7 +185,9 @@ class _Courier:
             refusals = self._post(batch)
         except LangfuseError as error:
             unknown_trace = error.status == 404 and batch[0][0].kind == "comment"
-            if not (writing.is_final(error.status) or unknown_trace):
+            # A server that refuses everything would otherwise be asked about every item, however long that takes.
+            out_of_time = time.monotonic() - self._last_success > self._patience
+            if out_of_time or not (writing.is_final(error.status) or unknown_trace):
                 raise
             if len(batch) > 1:
                 # One bad item, or the size, gets the whole request refused. Halving finds out which.
@@ -193,6 +198,7 @@ class _Courier:
         outbox.settle(self._db, (self._fate(item, why) for (item, _), why in zip(batch, refusals, strict=True)))
         if accepted := refusals.count(None):
             self._done.delivered[batch[0][0].kind] += accepted
+            self._last_success = time.monotonic()
             self._client.renew()
 
     def _post(self, batch: Batch) -> list[Refusal | None]:
