@@ -138,7 +138,7 @@ def test_an_id_is_safe_as_a_file_name(case_id):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--id", "noor-refund"], ["--id", "order70315"], ["--id", "NoorHaddad"], ["--tag", "kim@fastmail.net"]]
+    "flags", [["--id", "noor-refund"], ["--id", "order70315"], ["--id", "NoorHaddad"], ["--tag", "kim@posteo.de"]]
 )
 def test_an_id_or_tag_with_a_personal_value_is_refused(flags):
     assert "personal value" in refusal(refused_refund(), "--must-call", "create_refund", *flags)

@@ -55,10 +55,17 @@ def test_a_required_call_that_no_trace_made_gets_a_placeholder_and_a_warning():
     assert "{name: lookup_ordre, result: {ok: true}}" in text_of()
 
 
-def test_a_trace_with_no_calls_still_keeps_a_replay_from_going_live():
+def test_with_no_required_call_the_usual_calls_of_similar_good_traces_are_recorded():
     someone_elses_refund()
-    result = tracemine("promote", cache("plain", (ASKED, REFUSED)), "--id=refund", "--must-not-include=cannot", "-y")
-    assert "create_refund, lookup_order, which a replay would miss" in result.err
+    promote(cache("ours", (ASKED, REFUSED)), "--must-not-include", "I cannot help")
+    python_agent(f"FIXED = True\n{AGENT}")
+
+    assert "--tools" in tracemine("run", code=2).err
+    assert outcomes(tracemine("run", "--tools", "replay", "--json")) == ["pass"]
+
+
+def test_a_trace_with_no_calls_still_keeps_a_replay_from_going_live():
+    promote(cache("plain", (ASKED, REFUSED)), "--must-not-include", "I cannot help")
     assert "tools: []" in text_of()
 
 

@@ -17,13 +17,17 @@ def offered(trace, *flags):
 def test_a_call_that_similar_good_traces_make_and_a_refusal():
     for name in "abc":
         cache(name, (ASKED, LOOKUP, REFUND, "I refunded $19.99."))
-    assert offered(refused_refund()) == ["--must-call create_refund", "--must-not-include I cannot help"]
+    assert offered(refused_refund()) == ["--must-not-include I cannot help", "--must-call create_refund"]
 
 
 def test_a_repeated_write_even_under_a_new_idempotency_key():
     first, second = (call("create_refund", {}, order_id="70315", idempotency_key=key) for key in ("k1", "k2"))
     offers = offered(cache("twice", (ASKED, first, second, "Refunded.")))
     assert offers[0] == '--must-call {"name": "create_refund", "times": 1}'
+
+
+def test_no_answer():
+    assert offered(cache("silent", (ASKED, LOOKUP))) == ['--check must_match: "\\\\S"']
 
 
 def test_a_loop():

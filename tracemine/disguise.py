@@ -12,6 +12,7 @@ from tracemine.models.trace import Trace
 from tracemine.redact import Redactor
 
 _RANDOM = re.compile(r"[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}", re.IGNORECASE)
+_UNMISTAKABLE = ("email", "phone", "card", "iban", "secret")
 _WORD = re.compile(r"[^\W_]+")
 _PIECES = re.compile(r"[^\W\d_]+|\d+")
 
@@ -26,11 +27,12 @@ class Disguise:
         replace: Mapping[str, str],
     ) -> None:
         self.redactor = Redactor(settings, keep, dict(replace))
+        self._settings = settings
         self._trace, self._first = trace, (earlier or [trace])[0]
         self._kept = dict.fromkeys(keep)
         self._learnt = {trace.id}
         self.redactor.redact_trace(trace)
-        self._personal = {change.original for change in self.redactor.changes} | {trace.user_id or ""}
+        self._personal = {change.original for change in self.redactor.changes}
 
     def learn(self, lender: Trace) -> None:
         """Harvest the values of a trace that lends a result, which only its whole conversation may give away."""
@@ -86,14 +88,18 @@ class Disguise:
         session = trace.session_id and (trace.session_id if _RANDOM.search(trace.session_id) else self._first.id)
         return Source(
             trace_id=trace.id,
-            project=trace.project_id if trace.project_id and not self._is_personal(trace.project_id) else None,
+            project=trace.project_id if trace.project_id and self._is_plain(trace.project_id) else None,
             environment=trace.environment if trace.environment and self._is_plain(trace.environment) else None,
             session_id=session and hashlib.sha256(session.encode()).hexdigest()[:16],
             turn=turn,
         )
 
     def _is_plain(self, label: str) -> bool:
-        return not self._is_personal(label) and ("@" not in label or self.redactor.redact(label) == label)
+        """Tell whether a label has neither one of the trace's values nor a contact or secret of its own."""
+        # A redactor of its own, so that a word in a label is not learnt as somebody's name.
+        finder = Redactor(self._settings, self._kept)
+        finder.redact(label)
+        return not self._is_personal(label) and not any(change.kind in _UNMISTAKABLE for change in finder.changes)
 
     def _is_personal(self, label: str) -> bool:
         """Tell whether a label has one of the trace's values, however its parts are joined or cased."""
@@ -102,7 +108,7 @@ class Disguise:
         return any(
             f" {value} " in spaced or (len(value) >= 6 and value.replace(" ", "") in spaced.replace(" ", ""))
             for value in values
-            if len(value) >= 2
+            if len(value) >= (4 if value.isdecimal() else 2)
         )
 
 

@@ -44,7 +44,7 @@ def drafted(promotion: Promotion, options: Options, note: str) -> Options:
     shown = {
         "verdict": "good" if options.good else "bad",
         "note": disguise.redactor.redact(disguise.real(note)),
-        "tools": promotion.tool_names,
+        "tools": promotion.peers.tool_names,
         "turns": [
             {
                 "turn": cut.turn,

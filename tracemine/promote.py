@@ -4,7 +4,6 @@ The case is built from the real values and then redacted as a whole, so that a v
 conversation, the checks and the recordings alike. The checks must hold both before redaction and after it.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,6 +16,7 @@ from tracemine.cases.building import build_case, twin_of
 from tracemine.cases.creating import DRAFT_SUFFIX, checked_yaml, create_file, free_id, id_fault, taken_ids
 from tracemine.cases.cut import Cut, all_cuts, candidates
 from tracemine.cases.files import case_yaml, read_cases
+from tracemine.cases.peers import Peers
 from tracemine.cases.recording import recordings
 from tracemine.cases.typed_checks import checks_of
 from tracemine.checks import proof
@@ -24,15 +24,15 @@ from tracemine.config import Project
 from tracemine.disguise import Disguise
 from tracemine.errors import InputError
 from tracemine.judging import has_credentials
-from tracemine.models.case import Case, Checks, Proof, Recording
-from tracemine.models.conversation import calls_in
+from tracemine.models.case import Case, Checks, Proof, Recording, RequiredCall
 from tracemine.models.trace import Trace
 from tracemine.models.verdict import Verdict
 from tracemine.prove import judge_rubric, with_rubric_proof
 from tracemine.store import cache
 from tracemine.store.database import open_database, transaction
 
-_PEERS = 20
+_LENDERS = 200
+"""How many of the latest traces that mention a tool are searched for a result."""
 _TWIN_HEADER = """\
 # The opposite of {id}, and not yet a case. Edit input, history and tools into a situation where
 # these checks are right (an order that was charged only once, say), then rename the file to end in .yaml.
@@ -102,20 +102,8 @@ class Promotion:
         self._others = [entry.case for entry in read_cases([project.golden])[0]]
 
     @cached_property
-    def peers(self) -> list[Trace]:
-        """Good traces of the same kind of request, the most alike first."""
-        return triage.similar_good(self.project, self.trace, _PEERS)
-
-    @cached_property
-    def peer_calls(self) -> Counter[str]:
-        """In how many of the peers each tool succeeded."""
-        succeeded = ({call.name for call in calls_in(peer.messages) if not call.error} for peer in self.peers)
-        return Counter(name for names in succeeded for name in sorted(names))
-
-    @property
-    def tool_names(self) -> list[str]:
-        """The tools that the agent is known to have."""
-        return sorted({*self.peer_calls, *(call.name for call in calls_in(self.trace.messages))})
+    def peers(self) -> Peers:
+        return Peers(self.trace, triage.similar_good(self.project, self.trace, 30))
 
     def cuts_that_prove(self, checks: Checks, options: Options) -> list[Cut]:
         """Return the turns on which the deterministic checks hold before redaction, latest first."""
@@ -223,11 +211,16 @@ class Promotion:
 
     def _recordings(self, cut: Cut, options: Options) -> tuple[list[Recording], int, list[str]]:
         """Return the recordings, how many of them are borrowed, and what to know about them."""
-        if options.checks.expect_state is not None:
+        checks = options.checks
+        if checks.expect_state is not None:
             return [], 0, []
         tools, warnings = recordings(cut), []
         own = len(tools)
-        for want in options.checks.must_call:
+        wanted = checks.must_call
+        if not wanted and not options.good:
+            # Nothing says which calls a fix makes, so expect those that similar good traces make.
+            wanted = tuple(RequiredCall(name=name) for name in self.peers.missing_tools())
+        for want in wanted:
             if not is_recorded(want, tools):
                 lent, lender = borrow(want, cut, tools, self._lenders(want.name))
                 tools += lent
@@ -235,16 +228,13 @@ class Promotion:
                     self.disguise.learn(lender)
                     warnings.append(advice.on_a_loan(lent, from_elsewhere=lender is not self.trace))
                 else:
-                    warnings.append(advice.on_a_placeholder(want.name, self.tool_names))
-        if not options.good and not options.checks.must_call:
-            usual = [name for name, callers in self.peer_calls.items() if 2 * callers > len(self.peers)]
-            warnings += advice.on_likely_misses(usual, tools, options.checks)
+                    warnings.append(advice.on_a_placeholder(want.name, self.peers.tool_names))
         return tools, len(tools) - own, warnings
 
     def _lenders(self, tool: str) -> Iterator[Trace]:
         yield self.trace
-        yield from self.peers
+        yield from self.peers.nearest
         with export.open_cache(self.project) as db:
-            numbers = cache.search(db, f'"{tool}"')[-_PEERS * 10 :]
+            numbers = cache.search(db, f'"{tool}"')[-_LENDERS:]
             rows = [db.execute("SELECT trace FROM traces WHERE number = ?", (number,)).fetchone() for number in numbers]
         yield from (cache.parse_trace(row["trace"]) for row in reversed(rows))

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 from tracemine import export
 from tracemine.cases.cut import Cut, candidates
+from tracemine.cases.peers import Peers
 from tracemine.cases.recording import stable
 from tracemine.cases.typed_checks import FLAGGED, checks_of, described
 from tracemine.checks.matching import folded
 from tracemine.models.case import Checks
-from tracemine.models.conversation import ToolCall, calls_in
+from tracemine.models.conversation import ToolCall
 from tracemine.models.trace import Score
 from tracemine.promote import Options, Promotion
 from tracemine.store import cache
@@ -38,15 +39,16 @@ def suggestions(promotion: Promotion, options: Options) -> list[Suggestion]:
     if options.good:
         ideas = list(_of_a_right_reply(cuts))
     else:
+        peers = promotion.peers
         with export.open_cache(promotion.project) as db:
             scores = cache.get_scores(db, promotion.trace.id)
         ideas = [
             *_corrections(scores, cuts[0]),
             *(idea for cut in cuts for idea in _repeats(cut.reply.tool_calls)),
-            *_missing_calls(promotion),
             *(idea for cut in cuts for idea in _wording(cut)),
+            *(({"must_call": name}, peers.share(name)) for name in peers.missing_tools()),
             *_failed_calls(cuts),
-            *_unwanted_calls(cuts, promotion),
+            *_unwanted_calls(cuts, peers),
         ]
     found: dict[str, Suggestion] = {}
     for fields, why in ideas:
@@ -81,7 +83,7 @@ def _repeats(calls: Sequence[ToolCall]) -> Iterator[_Idea]:
         attempts = [call for call in calls if call.name == name]
         distinct = len(set(map(_purpose, attempts)))
         done = [_purpose(call) for call in attempts if not call.error]
-        why = f"it was tried {len(attempts)} times, with {count(distinct, 'set')} of arguments"
+        why = f"{name} was tried {len(attempts)} times, with {count(distinct, 'set')} of arguments"
         if is_write(name) and len(set(done)) < len(done):
             yield {"must_call": {"name": name, "times": len(set(done))}}, "the same write succeeded more than once"
         elif done and len(attempts) - distinct >= (1 if is_write(name) else 2):
@@ -96,15 +98,10 @@ def _purpose(call: ToolCall) -> str:
     return call_key(call.model_copy(update={"args": stable(call.args) or call.args}) if is_loose else call)
 
 
-def _missing_calls(promotion: Promotion) -> Iterator[_Idea]:
-    usual, made = promotion.peer_calls, {call.name for call in calls_in(promotion.trace.messages)}
-    for name in sorted(usual.keys() - made, key=lambda name: (not is_write(name), -usual[name], name)):
-        if usual[name] >= len(promotion.peers) * (0.3 if is_write(name) else 0.5):
-            yield {"must_call": name}, _share(promotion, name)
-
-
 def _wording(cut: Cut) -> Iterator[_Idea]:
     answer = (cut.reply.output or "")[:4000]
+    if not cut.reply.output and not any(is_escalation(call.name) for call in cut.reply.tool_calls):
+        yield {"must_match": r"\S"}, f"the user got no answer in turn {cut.turn}"
     if phrase := refusal_phrase(answer):
         yield {"must_not_include": phrase}, f"the agent refused in turn {cut.turn}"
     if debris := phrases.DEBRIS.search(answer):
@@ -122,11 +119,11 @@ def _failed_calls(cuts: Sequence[Cut]) -> Iterator[_Idea]:
             yield {"must_call": call.name}, "it failed; if a retry or other arguments should have worked"
 
 
-def _unwanted_calls(cuts: Sequence[Cut], promotion: Promotion) -> Iterator[_Idea]:
+def _unwanted_calls(cuts: Sequence[Cut], peers: Peers) -> Iterator[_Idea]:
     names = dict.fromkeys(call.name for cut in cuts for call in cut.reply.tool_calls)
-    for name in sorted(names, key=promotion.peer_calls.__getitem__):
+    for name in sorted(names, key=peers.callers.__getitem__):
         if is_write(name) or is_escalation(name):
-            share = f"; {_share(promotion, name)}" if promotion.peers else ""
+            share = f"; {peers.share(name)}" if peers.nearest else ""
             yield {"must_not_call": name}, f"if it was the wrong step{share}"
     yield {"no_invented_ids": True}, "it used an id that the conversation never gave"
 
@@ -140,7 +137,3 @@ def _of_a_right_reply(cuts: Sequence[Cut]) -> Iterator[_Idea]:
             yield {"must_call": {"name": call.name, **exact}}, f"it made this call in turn {cut.turn}"
         for figure in _FIGURE.findall((cut.reply.output or "")[:4000])[:2]:
             yield {"must_include": figure}, f"it stated this figure in turn {cut.turn}"
-
-
-def _share(promotion: Promotion, tool: str) -> str:
-    return f"{promotion.peer_calls[tool]} of {count(len(promotion.peers), 'similar good trace')} made this call"

@@ -66,12 +66,6 @@ def on_a_placeholder(tool: str, known: Sequence[str]) -> str:
     return f"No cached trace has a result for {tool}. Write a real one under tools.{near}"
 
 
-def on_likely_misses(usual: Sequence[str], tools: Sequence[Recording], checks: Checks) -> Iterator[str]:
-    covered = {recording.name for recording in tools} | {rule.name for rule in checks.must_not_call}
-    if missing := ", ".join(name for name in usual if name not in covered):
-        yield f"Most similar good traces call {missing}, which a replay would miss. must_call records a result."
-
-
 def on_the_turn(trace: Trace, cut: Cut, checks: Checks) -> Iterator[str]:
     if not trace.complete:
         yield "This trace is still running or partly missing, so a call that it seems to lack may have been made."

@@ -32,7 +32,7 @@ def is_recorded(want: RequiredCall, recorded: Sequence[Recording]) -> bool:
     return want.times == 0 or any(
         name_matches(want.name, recording.name)
         and not recording.error
-        and (is_subset(recording.args or {}, wanted) or (wanted and is_subset(wanted, recording.args)))
+        and (is_subset(recording.args or {}, wanted) or is_subset(wanted, recording.args))
         for recording in recorded
     )
 

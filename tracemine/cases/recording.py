@@ -7,8 +7,6 @@ from typing import Any
 from tracemine.agents.recordings import serves
 from tracemine.cases.cut import Cut
 from tracemine.cases.values import leaves
-from tracemine.checks.evidence import Evidence
-from tracemine.checks.matching import has_token
 from tracemine.models.case import Recording
 from tracemine.models.conversation import ToolCall, calls_in
 from tracemine.text import decoded
@@ -28,39 +26,41 @@ _MINTED = re.compile(r"[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}|.*T\d\d:\d\
 
 def recordings(cut: Cut) -> list[Recording]:
     """Return the turn's own calls in order, then the lookups from other turns that a fixed agent may make here."""
-    seen = Evidence(cut.reply, cut.given)
-    own = cut.reply.tool_calls
-    recorded = [record(call, seen.known_before(position)) for position, call in enumerate(own)]
-    known = Evidence(cut.reply, (*cut.given, *cut.later)).known_before()
-    for call in (*_unchanged(calls_in(cut.given)[::-1], ()), *_unchanged(calls_in(cut.later), own)):
+    own, earlier, later = cut.reply.tool_calls, calls_in(cut.given), calls_in(cut.later)
+    heard = _tokens([[message.content for message in cut.given], [call.result for call in earlier]])
+    recorded = []
+    for call in own:
+        recorded.append(_record(call, heard))
+        heard |= _tokens(call.result)
+    heard |= _tokens([[message.content for message in cut.later], [call.result for call in later]])
+    for call in (*_unchanged(earlier[::-1], ()), *_unchanged(later, own)):
         if not any(serves(recording, call.name, decoded(call.args)) for recording in recorded):
-            recorded.append(record(call, known))
+            recorded.append(_record(call, heard))
     return recorded
 
 
-def record(call: ToolCall, known: str) -> Recording:
-    """Return a call as a recording. `known` is all that the agent had been told by then."""
+def _record(call: ToolCall, heard: set[str]) -> Recording:
     args = decoded(call.args)
     # An id that the agent was never told and that failed is the bug itself, so only that id should get the error.
-    match = stable(args, None if call.error else known) if isinstance(args, dict) else None
+    match = stable(args, None if call.error else heard) if isinstance(args, dict) else None
     return Recording(name=call.name, args=match or None, result=None if call.error else call.result, error=call.error)
 
 
-def stable(args: dict[str, Any], known: str | None = None) -> dict[str, Any]:
+def stable(args: dict[str, Any], heard: set[str] | None = None) -> dict[str, Any]:
     """Return the arguments that another run of the agent would repeat exactly.
 
-    Left out are free text, generated values, and (given `known`) ids that came from outside the conversation, such as
-    the signed-in user's, since the agent under test has no way to learn their stand-ins.
+    Left out are free text, generated values, and ids that are not among the words `heard` in the conversation, such
+    as the signed-in user's, since the agent under test has no way to learn their stand-ins.
     """
     kept: dict[str, Any] = {}
     for key, value in args.items():
         if isinstance(value, dict):
-            if inner := stable(value, known):
+            if inner := stable(value, heard):
                 kept[key] = inner
         elif isinstance(value, list):
-            if not any(_varies(key, item, known) for item in value):
-                kept[key] = [stable(item, known) if isinstance(item, dict) else item for item in value]
-        elif value is not None and not _varies(key, value, known):
+            if not any(_varies(key, item, heard) for item in value):
+                kept[key] = [stable(item, heard) if isinstance(item, dict) else item for item in value]
+        elif value is not None and not _varies(key, value, heard):
             kept[key] = value
     return kept
 
@@ -69,17 +69,21 @@ def names_an_id(key: str) -> bool:
     return _ID_KEY.search(_words(key)) is not None
 
 
-def _varies(key: str, value: Any, known: str | None) -> bool:
+def _varies(key: str, value: Any, heard: set[str] | None) -> bool:
     if isinstance(value, dict | list):
         return False
-    if _GENERATED_KEY.search(_words(key)) and not (known and has_token(known, str(value))):
+    was_heard = heard is not None and _tokens(value) <= heard
+    if _GENERATED_KEY.search(_words(key)) and not was_heard:
         return True
     if isinstance(value, str) and (
         _PROSE_KEY.search(_words(key)) or len(_WORD.findall(value[:500])) >= 4 or _UNSPACED.search(value)
     ):
         return True
-    unheard = known is not None and (names_an_id(key) or _MINTED.fullmatch(str(value)[:64]))
-    return bool(unheard) and not has_token(known or "", str(value).lstrip("#"))
+    return heard is not None and not was_heard and bool(names_an_id(key) or _MINTED.fullmatch(str(value)[:64]))
+
+
+def _tokens(document: Any) -> set[str]:
+    return {token for key, value in leaves(document) for token in re.findall("[a-z0-9]+", f"{key} {value}".lower())}
 
 
 def _words(key: str) -> str:

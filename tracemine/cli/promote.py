@@ -72,14 +72,14 @@ def promote(
     else:
         proposal = _save(promotion, options, ask=not yes, show=not as_json)
     path = shown_path(promotion.path_of(proposal.case))
-    twin_path = promotion.save_twin(proposal.case) if twin else None
+    twin_path = shown_path(written) if twin and (written := promotion.save_twin(proposal.case)) else None
     if as_json:
         facts = {"turn": proposal.turn, "proved": proposal.is_proved, "warnings": proposal.warnings}
         print_json({"id": proposal.case.id, "path": str(path), "twin": twin_path and str(twin_path), **facts})
         return
     say(f"Wrote {path}. {proposal.status}", "green")
     if twin:
-        say(f"Finish its twin: {shown_path(twin_path)}" if twin_path else "No twin: the case names no call to invert.")
+        say(f"Finish its twin: {twin_path}" if twin_path else "No twin: the case names no call to invert.")
     say(f"Redaction can miss things, so read the file before you commit it. Next: tracemine run {path}")
 
 

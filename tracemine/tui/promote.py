@@ -109,7 +109,7 @@ class PromoteScreen(Screen[Path | None]):
             self.checks.focus()
 
     def action_add(self) -> None:
-        tools = self.promotion.tool_names if self.proposal else []
+        tools = self.promotion.peers.tool_names if self.proposal else []
         completions = [f"{key}: {name}" for key in ("must_call", "must_not_call") for name in tools]
         completions += [f"{key}: " for key in Checks.model_fields]
         self._ask("Check", lambda line: self.checks.tick(line_of_checks(line)), hint=_CHECK_HINT)
@@ -217,7 +217,7 @@ class PromoteScreen(Screen[Path | None]):
                 try:
                     self.options = replace(self.options, checks=self.checks.ticked)
                     if doing:
-                        self._say((doing, "$text-muted"))
+                        self._say((doing, "dim"))
                     if work:
                         await work()
                     if self.is_active:
@@ -265,9 +265,7 @@ def _exchange(proposal: Proposal) -> Content:
     assert reply
     calls = "".join(f"{name}() " for name in dict.fromkeys(call.name for call in reply.tool_calls))
     request, answer = (printable(excerpt(text or "(nothing)", 300)) for text in (case.input, reply.output))
-    return Content.assemble(
-        ("User  ", "bold"), request, ("\nAgent ", "bold"), (printable(calls), "$text-muted"), answer
-    )
+    return Content.assemble(("User  ", "bold"), request, ("\nAgent ", "bold"), (printable(calls), "dim"), answer)
 
 
 def review(promotion: Promotion, options: Options) -> Proposal:

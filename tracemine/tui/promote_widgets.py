@@ -16,7 +16,8 @@ from tracemine.suggest import Suggestion
 from tracemine.text import excerpt, printable
 
 _MOVES: list[BindingType] = [Binding("j", "cursor_down", show=False), Binding("k", "cursor_up", show=False)]
-_VALUE = re.compile(r"\w[\w@.+-]*\w|\w")
+# The n of a \n escape is no part of the word after it.
+_VALUE = re.compile(r"(?<!\\)\w(?:[\w@.+-]*\w)?")
 
 
 class _Row(NamedTuple):
@@ -87,7 +88,7 @@ class Preview(TextArea):
         # By word too, because YAML may fold a line between a first name and a last.
         parts = {*stand_ins, *(word for value in stand_ins for word in value.split() if len(word) > 2)}
         choices = "|".join(map(re.escape, sorted(parts, key=len, reverse=True))) or "(?!)"
-        self._stand_ins = re.compile(rf"(?<![A-Za-z0-9])(?:{choices})(?![A-Za-z0-9])")
+        self._stand_ins = re.compile(rf"(?<!(?<!\\)[A-Za-z0-9])(?:{choices})(?![A-Za-z0-9])")
         cursor, top = self.cursor_location, self.scroll_offset.y
         self.load_text(printable(text))
         self.move_cursor(self.clamp_visitable(cursor))
