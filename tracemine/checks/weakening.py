@@ -72,7 +72,7 @@ def _of_checks(old: Checks, new: Checks) -> Iterator[str]:
         if key not in new.named_checks:
             yield f"{key} was removed"
         elif isinstance(was, tuple) and isinstance(now, tuple):
-            implies = _IMPLIES.get(key, operator.eq)
+            implies: Callable[[Any, Any], bool] = _IMPLIES.get(key, operator.eq)
             # Required calls are matched one to one, so two equal ones ask for two calls.
             needed = [was.count(item) if key == "must_call" else 1 for item in was]
             lost = [item for item, times in zip(was, needed, strict=True) if sum(implies(item, n) for n in now) < times]
