@@ -139,12 +139,32 @@ def test_the_deadline_holds_against_a_dripping_reply(start):
         done.set()
 
 
-def test_no_cookie_carries_from_one_trial_to_the_next():
-    cases({}, {})
-    with http_agent(lambda r: r["handler"].reply(200, {"output": "ok"}, {"Set-Cookie": "session=1"})) as seen:
-        tracemine("run", "--concurrency", 1)
+def test_a_connection_is_reused_but_not_after_an_error():
+    ports = []
 
-    assert [request["headers"]["Cookie"] for request in seen] == [None, None]
+    def answer(request):
+        handler = request["handler"]
+        ports.append(handler.client_address[1])
+        handler.close_connection = request["input"] == "crash"
+        handler.reply(500 if handler.close_connection else 200, {"output": "ok"})
+
+    cases({}, {"input": "crash"}, {})
+    with http_agent(answer):
+        assert outcomes(tracemine("run", "--concurrency", 1, "--json", code=3)) == ["pass", "error", "pass"]
+
+    assert ports[0] == ports[1] != ports[2]
+
+
+def test_a_remote_agent_is_reached_through_the_proxy_with_the_password_in_its_url(monkeypatch):
+    cases({})
+    with http_agent(lambda request: {"output": f"ok {request['handler'].path}"}) as seen:
+        monkeypatch.setenv("http_proxy", Path("tracemine.toml").read_text().split('"')[1])
+        monkeypatch.setenv("no_proxy", "localhost")
+        monkeypatch.setenv("AGENT_URL", "http://me:p%40ss@agent.invalid/café?a=b")
+        tracemine("run")
+
+    assert stored_reply()["output"] == "ok http://agent.invalid/caf%C3%A9?a=b"
+    assert seen[0]["headers"]["Authorization"] == "Basic bWU6cEBzcw=="
 
 
 def test_a_header_comes_from_the_environment_and_is_neither_stored_nor_printed():

@@ -1,13 +1,20 @@
-"""The user's code as an HTTP endpoint."""
+"""The user's code as an HTTP endpoint.
+
+This is on http.client, the one place that is not on httpx: here httpx alone would cost more CPU than all the rest of a
+trial, and importing it a third of a short run.
+"""
 
 import re
-import ssl
+import selectors
+import time
+from base64 import b64encode
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import suppress
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from queue import Empty, SimpleQueue
-from string import Template
+from string import Template, punctuation
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
-import httpx
 from pydantic_core import to_json
 
 from tracemine import limits
@@ -16,73 +23,121 @@ from tracemine.agents.pool import Deadline
 from tracemine.errors import InputError
 
 _HEADER = re.compile(r"[\w-]+:[ -~]*", re.ASCII)
+# Shorter than any server's, so that no request meets a connection just as it is being closed.
+_KEEP_ALIVE = 1
 
 
 class HttpConnection(Connection):
     def __init__(self, role: str, timeout: float, url: str, headers: Mapping[str, str], env: Mapping[str, str]) -> None:
         super().__init__(role, timeout)
         try:
-            self._url = httpx.URL(url)
-        except httpx.InvalidURL as error:
-            raise InputError(f"The URL of {role} is malformed ({error}). Correct it and try again.") from None
-        self._address = self._url.copy_with(userinfo=b"", query=None)
-        filled = {name.lower(): _filled(name, value, env) for name, value in headers.items()}
+            self._route = _Route(urlsplit(url.strip()))
+            self._route.connection(timeout)
+        except (ValueError, HTTPException):
+            raise InputError(f"The URL of {role}, or of its proxy, is malformed. Correct it and try again.") from None
+        filled = {name.title(): _filled(name, value, env) for name, value in headers.items()}
+        self._headers = {"Content-Type": "application/json", "User-Agent": "tracemine", **self._route.headers, **filled}
         named = (env[variable] for value in headers.values() for variable in Template(value).get_identifiers())
         self._secrets = [secret.encode() for secret in map(str.strip, named) if len(secret) >= 8]
-        self._headers = {"content-type": "application/json", "user-agent": "tracemine", **filled}
-        # Loading certificates takes 25 ms, so it is done once, and only for https.
-        self._tls = (
-            httpx.create_ssl_context() if self._url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        )
-        # One client a call in progress: a shared pool costs many times the CPU at high concurrency.
-        self._idle: SimpleQueue[httpx.Client] = SimpleQueue()
-        try:
-            self._idle.put(self._client())
-        except (ImportError, ValueError, httpx.InvalidURL):
-            raise InputError(f"The proxy settings cannot be used to reach {role}. Add its host to NO_PROXY.") from None
+        self._idle: SimpleQueue[tuple[HTTPConnection, float]] = SimpleQueue()
 
     def send(self, request: Request, traceparent: str) -> bytes:
-        # Built apart from the client, so that no cookie carries from one trial to the next.
-        post = httpx.Request(
-            "POST", self._url, headers={**self._headers, "traceparent": traceparent}, content=to_json(request)
-        )
-        client, body = self._client(), bytearray()
+        wire, headers = self._wire(), {**self._headers, "traceparent": traceparent}
+        is_sent = False
         try:
-            with Deadline(self.timeout, self.overdue), closing(client.send(post, stream=True)) as response:
-                for chunk in response.iter_bytes():
-                    body += chunk
-                    if len(body) > limits.REPLY_BYTES:
-                        raise CallError(TOO_BIG)
-        except httpx.ConnectError as error:
-            raise CallError(f"cannot be reached at {self._address} ({error}); start it, or correct its URL") from None
-        except httpx.HTTPError as error:
-            raise CallError(f"broke off its reply ({error})") from None
-        finally:
-            self._idle.put(client)
+            with Deadline(self.timeout, self.overdue):
+                wire.request("POST", self._route.target, to_json(request), headers)
+                is_sent = True
+                with wire.getresponse() as response:
+                    body = response.read(limits.REPLY_BYTES + 1)
+            if len(body) > limits.REPLY_BYTES:
+                raise CallError(TOO_BIG)
+        except BaseException as error:
+            wire.close()
+            if not isinstance(error, OSError | HTTPException | ValueError):
+                raise
+            unreachable = f"cannot be reached at {self._route.address} ({error}); start it, or correct its URL"
+            raise CallError(f"broke off its reply ({error})" if is_sent else unreachable) from None
+        if response.status < 300:
+            self._idle.put((wire, time.monotonic()))
+        else:
+            # Some servers hang up after an error without saying that they will.
+            wire.close()
         for secret in self._secrets:
             body = body.replace(secret, b"[secret]")
-        if response.has_redirect_location:
-            raise CallError(f"redirects to {response.headers['location'].partition('?')[0]}; use that as its URL")
-        if not response.is_success:
-            raise CallError(f"answered HTTP {response.status_code}: {quoted(bytes(body))}")
-        return bytes(body)
+        if 300 <= response.status < 400 and (location := response.getheader("Location")):
+            raise CallError(f"redirects to {location.partition('?')[0]}; use that as its URL")
+        if response.status >= 300:
+            raise CallError(f"answered HTTP {response.status}: {quoted(body)}")
+        return body
 
     def close(self) -> None:
         while not self._idle.empty():
-            self._idle.get().close()
+            self._idle.get()[0].close()
 
-    def _client(self) -> httpx.Client:
-        try:
-            return self._idle.get_nowait()
-        except Empty:
-            return httpx.Client(
-                verify=self._tls,
-                trust_env=self._url.host not in ("localhost", "127.0.0.1", "::1"),
-                # The pool keeps the deadline. This only frees the thread of an overdue call, after Pool.settle.
-                timeout=2 * self.timeout + 10,
-                # Shorter than any server's, so that no request meets a connection as it is being closed.
-                limits=httpx.Limits(keepalive_expiry=1),
-            )
+    def _wire(self) -> HTTPConnection:
+        """Return a connection that no other call is using. One that is closed reopens itself."""
+        with suppress(Empty):
+            wire, since = self._idle.get_nowait()
+            if time.monotonic() - since > _KEEP_ALIVE or _was_dropped(wire):
+                wire.close()
+            return wire
+        # The pool keeps the deadline. This only frees the thread of an overdue call, after Pool.settle has given up.
+        return self._route.connection(2 * self.timeout + 10)
+
+
+class _Route:
+    """The way to a URL: straight there, or through the proxy that the environment names."""
+
+    def __init__(self, url: SplitResult) -> None:
+        if not url.hostname:
+            raise ValueError
+        self._url, self._proxy = url, _proxy_for(url)
+        origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+        self.address = origin + url.path
+        """Without the password or the query, so fit to show."""
+        self.target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe=punctuation)
+        self.headers = _basic("Authorization", url)
+        self._tls = None
+        if url.scheme == "https":
+            from httpx import create_ssl_context
+
+            self._tls = create_ssl_context()
+        elif self._proxy:
+            self.target = origin + self.target
+            self.headers |= _basic("Proxy-Authorization", self._proxy)
+
+    def connection(self, timeout: float) -> HTTPConnection:
+        first = self._proxy or self._url
+        host, port = first.hostname or "", first.port or (443 if first.scheme == "https" else 80)
+        if not self._tls:
+            return HTTPConnection(host, port, timeout)
+        wire = HTTPSConnection(host, port, timeout=timeout, context=self._tls)
+        if self._proxy:
+            wire.set_tunnel(self._url.hostname or "", self._url.port or 443, _basic("Proxy-Authorization", self._proxy))
+        return wire
+
+
+def _proxy_for(url: SplitResult) -> SplitResult | None:
+    if url.hostname in ("localhost", "127.0.0.1", "::1"):
+        return None
+    from urllib.request import getproxies, proxy_bypass
+
+    proxy = None if proxy_bypass(url.hostname or "") else getproxies().get(url.scheme)
+    return urlsplit(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+
+
+def _basic(header: str, url: SplitResult) -> dict[str, str]:
+    credentials = unquote(f"{url.username}:{url.password or ''}")
+    return {header: f"Basic {b64encode(credentials.encode()).decode()}"} if url.username else {}
+
+
+def _was_dropped(wire: HTTPConnection) -> bool:
+    if wire.sock is None:
+        return False
+    with selectors.DefaultSelector() as selector:
+        selector.register(wire.sock, selectors.EVENT_READ)
+        return bool(selector.select(0))
 
 
 def _filled(name: str, template: str, env: Mapping[str, str]) -> str:
