@@ -76,7 +76,7 @@ class Redactor:
 
     @property
     def stand_ins(self) -> list[str]:
-        """What a case must list so that lint knows it: the invented values, and those that a person chose to keep."""
+        """What a case must list so that lint knows it: the invented values, and what looks personal but was kept."""
         return list(dict.fromkeys([*(change.stand_in for change in self.changes), *self._kept]))
 
     def restore(self, original: str) -> None:
@@ -110,6 +110,10 @@ class Redactor:
     def redact_trace(self, trace: Trace) -> Trace:
         return self.redact_model(trace)
 
+    def findings(self) -> Iterator[tuple[Normal, Hit]]:
+        """Yield each place where a value was found by its key, cue or look."""
+        return ((normal, hit) for normal, _, hits in self._readings.values() for hit in hits)
+
     def _learn(self, documents: list[Document]) -> None:
         fresh, question = [], ""
         for leaf in (leaf for document in documents for leaf in document.leaves if leaf.text):
@@ -119,9 +123,14 @@ class Redactor:
                 question = leaf.text[-300:] if _ASKS.search(leaf.text[-300:]) else ""
         # Guesses are weighed last, since a later result may show that a number is a product's.
         for normal, _, hits in (reading for reading in fresh if reading.hits):
-            hits[:] = [hit for hit in hits if not (hit.guess and self._is_public(normal.text, hit))]
-            for hit in hits:
-                self._known.add(normal.text[hit.start : hit.end], hit.kind)
+            found, hits[:] = hits[:], []
+            for hit in found:
+                value = normal.text[hit.start : hit.end]
+                if not (hit.guess and self._is_public(value, hit.kind)):
+                    hits.append(hit)
+                    self._known.add(value, hit.kind)
+                elif hit.kind not in ("person", "id"):
+                    self._kept[value] = None
 
     def _read(self, leaf: Leaf, question: str) -> _Reading:
         normal = Normal(leaf.text)
@@ -135,9 +144,9 @@ class Redactor:
             self._stand_ins.public.update(tokens)
         return _Reading(normal, tokens, hits)
 
-    def _is_public(self, text: str, hit: Hit) -> bool:
-        public = self._stand_ins.public if hit.kind == "person" else self._catalogue
-        return bool(public) and essence(text[hit.start : hit.end]) in public
+    def _is_public(self, value: str, kind: Kind) -> bool:
+        public = self._stand_ins.public if kind == "person" else self._catalogue
+        return bool(public) and essence(value) in public
 
     def _redacted(self, documents: list[Document]) -> Iterator[Any]:
         self._learn(documents)
@@ -150,7 +159,11 @@ class Redactor:
 
     def _replaced(self, leaf: Leaf) -> str:
         normal, tokens, own = self._readings[leaf]
-        hits = own + self._known.find(normal.text, tokens, leaf.meaning) + self._choices.find(normal.text)
+        is_whole = len(own) == 1 and own[0].end - own[0].start == len(normal.text)
+        recurring = [] if is_whole else self._known.find(normal.text, tokens, leaf.meaning)
+        hits = own + recurring + self._choices.find(normal.text)
+        if not hits:
+            return leaf.text
         edits = []
         for hit in apart(hits):
             value, (start, end) = normal.text[hit.start : hit.end], normal.span(hit.start, hit.end)
@@ -160,7 +173,7 @@ class Redactor:
             elif new != value:
                 change = self._changes[original] = Change(original, in_digits_of(original, new), hit.kind)
                 edits.append((start, end, change.stand_in))
-        return spliced(leaf.text, edits) if edits else leaf.text
+        return spliced(leaf.text, edits)
 
     def _stand_in(self, value: str, kind: Kind) -> str | None:
         return self._choices.stand_in(value) if value in self._choices else self._stand_ins.of(value, kind)
@@ -199,13 +212,8 @@ def beyond_case(settings: RedactSettings, case: Case) -> Redactor:
 
 def find_leaks(settings: RedactSettings, case: Case) -> list[Leak]:
     """Return the personal values in a case that are neither its stand-ins nor allowed."""
-    keys = Keys(settings.keys)
-    detector = Detector(keys, settings.patterns)
+    redactor = Redactor(settings)
+    redactor.learn(case)
     listed = " ".join(essence(Normal(value).text) for value in (*case.stand_ins, *settings.allow))
-    leaks = {}
-    for leaf in dict.fromkeys(leaf for document in documents_of(case, keys) for leaf in document.leaves):
-        normal = Normal(leaf.text)
-        for hit in detector.find(normal.text, leaf.meaning):
-            if leak := leak_in(normal, hit, listed, is_promoted=case.source is not None):
-                leaks[leak.value] = leak
-    return list(leaks.values())
+    leaks = (leak_in(*finding, listed, is_promoted=case.source is not None) for finding in redactor.findings())
+    return list({leak.value: leak for leak in leaks if leak}.values())

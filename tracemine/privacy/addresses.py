@@ -18,6 +18,7 @@ _FREE = r"(?<![\w$€£#:/.,-])"
 _PREFIX = _any(lexicon.STREET_PREFIXES - {"via", "plaza"})
 
 _SEED_WORDS = lexicon.STREETS | lexicon.STREET_PREFIXES | lexicon.UNITS | lexicon.STREETS_AFTER_NAME | lexicon.MILITARY
+_ENDING_HINT = re.compile(rf"(?:{'|'.join(lexicon.STREET_ENDINGS)})\.? \d")
 _SEEDS = re.compile(
     rf"""{_FREE}(?:
         {_HOUSE},?\ (?P<street>(?:[\w']+\.?\ ){{1,3}}){_any(lexicon.STREETS)}\b     # 12 Oak Street
@@ -32,13 +33,15 @@ _SEEDS = re.compile(
     re.VERBOSE,
 )
 _NUMBER_AND_NAMES = re.compile(rf"(?=\d\d){_FREE}{_HOUSE},?((?: {_WORD}){{2,5}})(?<!\.)\b")
+_NAMED_BETWEEN_NUMBERS = re.compile(rf"(?=\d{{3}}){_FREE}\d{{3,6}}((?: {_NAME}){{1,3}}) \d{{1,4}}(?=\n|, [A-Z])")
+_CORNER = re.compile(rf"corner of ((?:[\w.]+ ){{1,5}}and(?: {_NAME}){{1,3}})")
 _CUED = re.compile(
     rf"""(?: ddress(?:es)?\b[^.\d\0]{{0,40}}? | (?:live[sd]?|living|located|reside[sd]?)\ (?:at|on)\s
            | (?:[Ss]hip|[Dd]eliver|[Ss]end|[Mm]ail|[Mm]ov(?:ed|ing))\w{{0,4}}\ (?:\w+\ ){{0,4}}to:?\s )
     {_FREE}( {_HOUSE}(?:\ \d+)?(?:\ {_WORD}){{1,4}} | (?:{_NAME}\ ){{1,3}}\d{{1,4}}\b(?![,.:]\d) )""",
     re.VERBOSE,
 )
-_CUE_WORDS = ("ddress", "liv", "located", "reside", " to")
+_CUE_HINT = re.compile(r"ddress|liv|located|reside| to:?\s[A-Z\d]")
 _COUNTED = re.compile(
     r"(?i)\d+ ?(?:[kmgt]b|min\w*|hours?|miles?|km|days?|[ap]m|usd|wheel|inch)\b|.* (?:hard|flash|usb) "
 )
@@ -59,16 +62,22 @@ _NEVER_IN_ADDRESS = lexicon.GRAMMAR - {"new", "great"}
 def _seeds(text: str) -> Iterator[tuple[int, int]]:
     # The pattern is slow, and most text has none of its words.
     words = set(LETTERS.findall(text.lower()))
-    if not words.isdisjoint(_SEED_WORDS) or any(word.endswith(lexicon.STREET_ENDINGS) for word in words):
+    if not words.isdisjoint(_SEED_WORDS) or _ENDING_HINT.search(text):
         for match in _SEEDS.finditer(text):
             if _NEVER_IN_ADDRESS.isdisjoint((match["street"] or "").lower().split()):
                 yield match.span()
-    for match in _NUMBER_AND_NAMES.finditer(text):
+    has_named_number = re.search(rf"\d\w?,? [{UPPER}\d]", text)
+    for match in _NUMBER_AND_NAMES.finditer(text) if has_named_number else ():
         # Hill, Park and Way end many names that are no street's, so they count only at the end of the capitals.
         street = re.split(r" (?:Apt|Suite|Unit)\b", match[0])[0]
         if street.count(" ") > 1 and fold(street.rpartition(" ")[2]) in vocabulary.street_suffixes():
             yield match.start(), match.start() + len(street)
-    for match in _CUED.finditer(text) if any(word in text for word in _CUE_WORDS) else ():
+    for match in _NAMED_BETWEEN_NUMBERS.finditer(text) if has_named_number else ():
+        if not any(map(vocabulary.is_ordinary, fold(match[1]).split())):
+            yield match.span()
+    for match in _CORNER.finditer(text) if "corner of" in text else ():
+        yield match.span(1)
+    for match in _CUED.finditer(text) if _CUE_HINT.search(text) else ():
         named = LETTERS.findall(fold(match[1]))
         is_product = not match[1][0].isdecimal() and all(map(vocabulary.is_ordinary, named))
         if lexicon.CALENDAR.isdisjoint(named) and not is_product:
@@ -85,7 +94,7 @@ def _grown(text: str, start: int, end: int) -> Hit:
         if DIGIT.search(word):
             is_unit = previous in lexicon.UNITS
             # A short number on a new line is the next item of a list.
-            if not is_unit and len(word) < (4 if "\n" in part[0] else 2):
+            if not is_unit and len(word) < (4 if part[0].lstrip(".").startswith("\n") and "," not in part[0] else 2):
                 break
             end = reached
             if len(word) > 4 and not is_unit:

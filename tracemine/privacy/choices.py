@@ -15,7 +15,8 @@ def parts_of(old: str, new: str) -> dict[str, str]:
     olds, news = TOKEN.findall(_plain(old)), TOKEN.findall(new)
     is_name = old.replace(" ", "").isalpha()
     pairs = zip(olds, news, strict=True) if len(olds) == len(news) else ()
-    return {one: other for one, other in pairs if is_name or (one.isdecimal() and len(one) > 4)}
+    parts = {one: other for one, other in pairs if is_name or (one.isdecimal() and len(one) > 4)}
+    return parts | ({_plain(old)[1:]: new.removeprefix("#")} if re.match(r"#\w", old) else {})
 
 
 class Choices:
@@ -42,7 +43,9 @@ class Choices:
 
     def find(self, text: str) -> list[Hit]:
         """Return where a normalised text has a chosen value."""
-        folded = fold(text) if self._stand_ins else ""
+        if not self._stand_ins:
+            return []
+        folded = fold(text)
         return [
             Hit(*match.span(), "custom")
             for value in self._stand_ins

@@ -20,6 +20,9 @@ _PAIR = re.compile(
     )""",
     re.VERBOSE,
 )
+_INERT = re.compile(r"[a-z_]{1,19}|\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?")
+"""An enum or a time, which JSON is full of, and in which no detector would find anything."""
+_ACCOUNT_HINT = re.compile("@|/home/|Users|ser ?name|login")
 _FEWEST_DIGITS = {"phone": 6, "card": 12, "iban": 8, "national_id": 4, "postcode": 1, "last_four": 4}
 
 
@@ -30,14 +33,15 @@ class Detector:
 
     def find(self, text: str, meaning: Meaning | None, question: str = "") -> list[Hit]:
         """Return the personal values in a normalised text, in order. `question` is what the text answers."""
-        if meaning in PUBLIC and text.replace(".", "").replace("_", "" if meaning == "field" else "_").isalnum():
-            is_card = meaning == "number" and shapes.is_card(text)
+        if meaning in PUBLIC and (text.isidentifier() if meaning == "field" else text.replace(".", "").isalnum()):
+            is_card = meaning == "number" and len(text) > 12 and shapes.is_card(text)
             hits = [Hit(0, len(text), "card", guess=True)] if is_card else find_secrets(text) if len(text) > 19 else []
+        elif meaning in (None, "measure") and not question and _INERT.fullmatch(text):
+            hits = []
         else:
             hits = _under_key(text, meaning) or self._in_prose(text, question)
         if hits and (meaning in PUBLIC or meaning == "policy"):
-            # A system prompt may name the customer, but its other capitals are products and headings.
-            hits = [h for h in hits if not (h.guess and h.kind == "person") or _is_listed(text, h, meaning)]
+            hits = _without_doubtful_names(text, hits, meaning)
         for pattern in self._patterns:
             hits[:0] = (Hit(*match.span(), "custom") for match in pattern.finditer(text) if essence(match[0]))
         return apart(hits)
@@ -47,12 +51,12 @@ class Detector:
 
         def take(found: Iterable[Hit]) -> None:
             nonlocal text
-            if new := list(found):
+            if new := [*found]:
                 hits.extend(new := apart(new))
                 text = blanked(text, (hit[:2] for hit in new))
 
         take(find_secrets(text))
-        if "@" in text or "home" in text or "Users" in text:
+        if _ACCOUNT_HINT.search(text):
             take(shapes.find_accounts(text))
         if "=" in text or "</" in text or (":" in text and ('"' in text or "'" in text)):
             take(self._in_pairs(text))
@@ -65,7 +69,7 @@ class Detector:
         if has_digit or not text.isascii():
             take(find_addresses(text))
         take(find_numbers(text, question))
-        take(find_names(text))
+        take(find_names(text, question))
         if not text.isascii():
             take(hebrew_persian.find_names(text))
         return hits
@@ -77,9 +81,14 @@ class Detector:
                 yield hit._replace(start=start + hit.start, end=start + hit.end)
 
 
-def _is_listed(text: str, hit: Hit, meaning: Meaning | None) -> bool:
-    word = fold(text[hit.start : hit.end])
-    return meaning not in ("catalogue", "label") and vocabulary.is_name(word)
+def _without_doubtful_names(text: str, hits: list[Hit], meaning: Meaning | None) -> list[Hit]:
+    """A system prompt may name the customer, but its other capitals are products and headings, as a label's are."""
+    kept: list[Hit] = []
+    for hit in hits:
+        is_doubtful = hit.guess and hit.kind == "person" and not (kept and kept[-1].end + 1 == hit.start)
+        if not is_doubtful or (meaning != "label" and vocabulary.is_given(fold(text[hit.start : hit.end]))):
+            kept.append(hit)
+    return kept
 
 
 def _under_key(text: str, meaning: Meaning | None) -> list[Hit]:
@@ -95,7 +104,9 @@ def _under_key(text: str, meaning: Meaning | None) -> list[Hit]:
         return [Hit(start, end, meaning, guess=meaning == "secret" and not find_secrets(value))]
     if len(value) > 200 or shapes.EMAIL.search(value):
         return []
-    if meaning in ("person", "party") and _is_name(value, meaning):
+    if meaning == "coordinate":
+        return [Hit(*match.span(), "id") for match in re.finditer(r"(?<=\d\.)\d{3,}", text)]
+    if meaning in ("person", "party", "name") and _is_name(value, meaning):
         parts = [part for part in _NAME_PART.finditer(text) if fold(part[0]) not in lexicon.TITLES]
         return [Hit(*part.span(), "person") for part in parts if len(parts) == 1 or part[0] not in lexicon.PARTICLES]
     if meaning == "address":
@@ -136,7 +147,8 @@ def _is_name(value: str, meaning: Meaning) -> bool:
         return len(words) < 3 or len(lexicon.GRAMMAR.intersection(words)) < 2
     # {"user": ...} holds a name in a record, but a message in a transcript.
     is_capitalised = all(word[0].isupper() or word in lexicon.PARTICLES for word in value.split())
-    if not (is_capitalised or vocabulary.is_given(words[0])) or len(words) > 4:
+    is_given = vocabulary.is_given(words[0])
+    if not (is_capitalised or is_given) or len(words) > 4 or (meaning == "name" and not (is_given and words[1:])):
         return False
     is_wordy = (words[0] in lexicon.NEVER_NAMES and len(words) == 1) or not lexicon.GRAMMAR.isdisjoint(words[1:])
     named = (word for word in words if len(word) > 1 and word not in lexicon.TITLES)
@@ -146,6 +158,8 @@ def _is_name(value: str, meaning: Meaning) -> bool:
 def _is_id(value: str, meaning: Meaning | None) -> bool:
     """One or two characters point at nobody, and could not be told from a count elsewhere in the case."""
     if len(value.lstrip("-")) < 3 or dates.spans(value) or re.fullmatch(r"-?\d+\.\d*[1-9]\d*|.*://.*", value):
+        return False
+    if any(shapes.find_bank_numbers(value)) and not value.isdecimal():
         return False
     if " " in value:
         return meaning == "id" and len(DIGIT.findall(value)) * 2 > len(essence(value))

@@ -56,7 +56,7 @@ def _is_number(value: Any) -> bool:
 def _number(text: str, meaning: Meaning | None) -> Leaf:
     """{"bill": 1200} is more likely a sum than an id, and {"orders": 1200} a count."""
     is_vague = meaning in ("record", "party") and not (len(text) > 5 and text.isdecimal())
-    return Leaf(text, "number" if is_vague or meaning in (None, "policy") else meaning)
+    return Leaf(text, "number" if is_vague or meaning in (None, "policy", "name") else meaning)
 
 
 class Document:
@@ -89,7 +89,9 @@ class Document:
             # In {"orders": {"70315": {...}}} the key is data, and the record still belongs to "orders".
             is_data = not name or (not name.isalpha() and len(DIGIT.findall(name)) > 2)
             if isinstance(key, str) or _is_number(key):
-                self.leaves.append(Leaf(str(key), (above if above != "label" else None) if is_data else "field"))
+                self.leaves.append(
+                    Leaf(str(key), (above if above not in ("label", "name") else None) if is_data else "field")
+                )
             self._read(value, parent if is_data else name, meaning or ("policy" if is_policy else None), depth)
 
     def _open(self, text: str, key: str, meaning: Meaning | None, depth: int) -> bool:

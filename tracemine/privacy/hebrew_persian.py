@@ -71,5 +71,5 @@ def find_names(text: str) -> Iterator[Hit]:
         if second:
             ends_clause = not re.match(r" [^\W\dו]", text[second.end() : second.end() + 2])
             is_surname = vocabulary.is_surname(fold(second[0])) or _SURNAME.fullmatch(second[0])
-            if is_surname or ends_clause or (given and is_cued):
+            if is_surname or (ends_clause and given in (word, "")) or (given and is_cued):
                 yield Hit(*second.span(), "person", not is_sure)

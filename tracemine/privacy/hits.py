@@ -44,7 +44,7 @@ class Table(dict[int, str]):
 
 
 def _without_accent(character: str) -> str:
-    base, *marks = unicodedata.normalize("NFD", character.lower())
+    base, *marks = list(unicodedata.normalize("NFD", character.lower()))
     return base if all(map(unicodedata.combining, marks)) and base.isalpha() == character.isalpha() else character
 
 
@@ -73,7 +73,8 @@ def blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:
 
 def spliced(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
     """Return the text with each span replaced. The spans come in order and do not overlap."""
-    parts, done = [], 0
+    parts: list[str] = []
+    done = 0
     for start, end, new in edits:
         parts += (text[done:start], new)
         done = end

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 
 from tracemine.privacy import dates, lexicon, vocabulary
 from tracemine.privacy.hits import CHUNK, TOKEN, Hit, Kind, essence, fold
@@ -89,9 +90,9 @@ class Known:
     def _add_phone(self, value: str) -> None:
         """It may recur with or without its country, its area and the zero before that."""
         digits = re.sub(r"\D|x.*", "", value.lower())[-20:]
-        for spelling in (digits, *(digits[-size:] for size in range(7, len(digits)))):
+        for spelling in {digits, digits[-7:], digits[-9:], digits[-10:], "0" + digits[-8:], "0" + digits[-9:]}:
             self._add_value(spelling, "phone")
-            self._add_value("0" + spelling, "phone")
+        self._add_value("0" + digits[-10:], "phone")
         self._add_value(digits[-4:], "last_four")
 
     def _add_parts(self, value: str, kind: Kind) -> None:
@@ -100,7 +101,7 @@ class Known:
             self._add_value(value, "id")
         for token in tokens if len(tokens) < 7 else ():
             if token.isdecimal() and len(token) > (3 if kind == "id" else 4):
-                self._add_value(token, "postcode" if kind == "postcode" else "id")
+                self._add_value(token, "last_four" if len(token) == 4 else "postcode" if kind == "postcode" else "id")
         words = [chunk.rstrip("0123456789") for chunk in CHUNK.findall(fold(value))[:2]]
         if words and not value.isupper() and _starts_a_name(words):
             for word in filter(str.isalpha, words):
@@ -112,26 +113,37 @@ class Known:
         if len(flat) > _LONG:
             value = re.sub(r"^[\W_]+", "", value)
             self._long.setdefault(value[:_LONG], {})[value] = kind
-        elif len(flat) >= shortest and flat not in self._values:
+        elif len(flat) >= shortest and (flat not in self._values or (len(flat) > 6 and self._values[flat] == "id")):
             self._values[flat] = kind
-            self._beginnings.update([flat[:size] for size in range(1, len(flat) + 1)])
+            self._beginnings.update(accumulate(flat))
+
+    def kind_of(self, value: str) -> Kind:
+        """Return what an id is known to be: a contact's "id" may be a phone number elsewhere."""
+        return self._values.get(essence(value), "id")
 
     def find(self, text: str, folded: list[str], meaning: Meaning | None) -> list[Hit]:
         """Return every place where a known value recurs in a normalised text, whose folded tokens are given."""
-        spans = dates.spans(text) if self.days else ()
-        hits = [Hit(a, b, "birth_date") for a, b in spans if not self.days.isdisjoint(dates.readings(text[a:b]))]
+        hits = list(self._birth_dates(text)) if self.days else []
         is_unrelated = self._beginnings.isdisjoint(folded) and self._words.keys().isdisjoint(folded)
         if (is_unrelated and text.isascii() and not self._long) or _is_plainly_public(text, meaning):
             return hits
+        if meaning == "number" and self._values.get(text) == "last_four":
+            return []
         tokens = _Tokens(text, folded)
         for place, word in enumerate(folded):
             if word in self._beginnings or self._long:
                 hits += self._values_at(tokens, place)
             if word in self._words:
-                hits += [Hit(*tokens.spans[place], self._words[word])] * self._is_meant(tokens, place)
+                if self._is_meant(tokens, place, is_label=meaning == "label"):
+                    hits.append(Hit(*tokens.spans[place], self._words[word]))
             elif not word.isascii() and (bare := next(filter(self._words.get, without_prefixes(word)), None)):
                 hits.append(Hit(tokens.spans[place][1] - len(bare), tokens.spans[place][1], self._words[bare]))
         return hits
+
+    def _birth_dates(self, text: str) -> Iterator[Hit]:
+        for start, end in dates.spans(text):
+            if not self.days.isdisjoint(dates.readings(text[start:end])):
+                yield Hit(start, end, "birth_date")
 
     def _values_at(self, tokens: _Tokens, first: int) -> Iterator[Hit]:
         flat, text, start = "", tokens.text, tokens.spans[first][0]
@@ -145,7 +157,7 @@ class Known:
             if (kind := self._values.get(flat)) and _stands_alone(text, start, tokens.spans[last][1], flat):
                 yield Hit(start, tokens.spans[last][1], kind)
 
-    def _is_meant(self, tokens: _Tokens, place: int) -> bool:
+    def _is_meant(self, tokens: _Tokens, place: int, *, is_label: bool) -> bool:
         """Tell Mia from the airport MIA, and Mr Brown from a brown bag."""
         text, word, (start, end) = tokens.text, tokens.folded[place], tokens.spans[place]
         spelt = text[start:end]
@@ -159,7 +171,7 @@ class Known:
             # "Will you", "May 5"
             is_inside = re.fullmatch(r"[a-z,] ", text[max(0, start - 2) : start]) and spelt.istitle()
             return spelt == text or bool(is_inside and not re.match(r" \d", text[end : end + 2]))
-        return not is_acronym and (not spelt.islower() or bool(re.match(r"_?\d{3}", text[end : end + 4])))
+        return not (is_acronym or is_label) and (not spelt.islower() or bool(re.match(r"_?\d{3}", text[end : end + 4])))
 
 
 def _is_plainly_public(text: str, meaning: Meaning | None) -> bool:

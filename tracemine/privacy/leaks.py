@@ -27,7 +27,10 @@ def _is_real(value: str, hit: Hit) -> bool:
             # Payment providers' test numbers repeat a few digits.
             return shapes.is_card(flat) and len(set(flat)) > 4
         case "phone":
-            return flat[-7:-4] != "555" and not flat.endswith("1234567") and shapes.is_phone(value)
+            is_invented = flat[-7:-4] == "555" or flat.endswith("1234567")
+            return (
+                not is_invented and not (hit.guess and value.isdecimal() and value[0] != "0") and shapes.is_phone(value)
+            )
         case "iban":
             return shapes.is_iban(value)
         case "national_id":

@@ -23,7 +23,7 @@ MODERN = words("""
     uber lyft airbnb netflix spotify youtube facebook instagram whatsapp google microsoft amazon apple samsung sony
     nike adidas android iphone ipad macbook verizon walmart starbucks costco ikea lenovo huawei xiaomi nokia dell
     chase max pro mini lite ultra plus hmm ugh oops yeah yep nope thx pls plz btw asap bot ai claude openai gpt
-    langfuse null none nan""")
+    langfuse null none nan english french german spanish irish welsh dutch danish arabic hebrew persian""")
 """Ordinary words and brands that the dictionary lacks, or holds only as names."""
 
 PLACES = words("""
@@ -37,8 +37,8 @@ PLACES = words("""
     logan london los louisville lyon madison manchester manhattan melbourne memphis miami milan milwaukee
     minneapolis montreal mumbai munich naples nashville newark newcastle oakland omaha ontario orlando orleans
     oxford paso perth philadelphia phoenix pittsburgh portland providence raleigh reno richmond rio rochester
-    sacramento san santa savannah scotland seattle shiraz springfield sydney tacoma tampa tel toronto tucson tulsa
-    vancouver vegas venice victoria wales york zurich usa uk states united america europe asia africa""")
+    sacramento san santa sao paulo savannah scotland seattle shiraz springfield sydney tacoma tampa tel toronto
+    tucson tulsa vancouver vegas venice victoria wales york zurich usa uk states united america europe asia africa""")
 """Beside countries, capitals and states: cities and airports, many of which are also people's names."""
 
 PARTICLES = words("van von der den de del della di da do dos das du la le el al bin ibn bint ben בן בר אבו אל")

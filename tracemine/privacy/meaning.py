@@ -8,11 +8,16 @@ from typing import Literal
 from tracemine.privacy import terms
 from tracemine.privacy.hits import Kind, essence
 
-Meaning = Kind | Literal["record", "party", "catalogue", "label", "measure", "number", "field", "policy"]
+Meaning = (
+    Kind
+    | Literal["record", "party", "name", "coordinate", "catalogue", "label", "measure", "number", "field", "policy"]
+)
 """Besides the kinds of personal value:
 
 record     a person's order, bill or device, so an id if it looks like one
 party      a customer or passenger, so a name or an id if it looks like one
+name       the name of something that may or may not be a person
+coordinate a latitude or longitude
 catalogue  the id of something that is the same for every customer, such as a product or a flight
 label      a word that describes no person: a product's name, a colour, a city
 measure    a price, a count or a time
@@ -22,7 +27,7 @@ policy     the system prompt
 """
 PUBLIC = ("catalogue", "label", "measure", "number", "field")
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
+_WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 _GLUED = re.compile(r"(.{3,}?)(id|number|num|no|name|email|phone|address)")
 _PERSONAL = ("person", "email", "phone", "birth_date", "national_id")
 _VOCABULARY = {*terms.MEANINGS, *terms.MARKERS, *terms.FILLERS, "name"}
@@ -108,13 +113,13 @@ def _subject(parent: str) -> Meaning | None:
 @lru_cache(maxsize=4096)
 def _of_object(names: tuple[str, ...], parent: str, above: Meaning | None) -> list[Meaning | None]:
     meanings = [of_key(name) for name in names]
-    if above is None and _key_words(parent) == ["name"]:
+    if above == "name":
         above = "person"
     subject = above or _subject(parent)
     if subject in (None, "record", "policy"):
         if any(meaning in _PERSONAL for meaning in meanings):
             subject = "party"
-        elif not subject and any(meaning in ("catalogue", "label") for meaning in meanings) and "price" in names:
+        elif not subject and "price" in names:
             subject = "label"
     return [_in_context(name, meaning, subject, above) for name, meaning in zip(names, meanings, strict=True)]
 
@@ -125,12 +130,14 @@ def _in_context(name: str, meaning: Meaning | None, subject: Meaning | None, abo
     if above in ("custom", "birth_date") and word not in ("type", "format", "description", "place"):
         return above
     if word in ("name", "displayname"):
-        return "label" if subject in ("label", "catalogue") else "person" if subject in ("party", "card") else None
-    if word in terms.MARKERS and word != "code":
+        return "label" if subject in ("label", "catalogue") else "person" if subject in ("party", "card") else "name"
+    if word in terms.MARKERS and (word != "code" or subject == "record"):
         if subject in ("record", "party") or (word in terms.IDS and subject in ("card", "address")):
             return "id"
         return "catalogue" if subject == "label" else subject
-    return above if word in terms.PARTS.get(above, ()) else meaning
+    if word in ("line", "street") and name[-1].isdecimal():
+        return "address"
+    return above if word in terms.PARTS.get(above, ()) or (above == "measure" and not meaning) else meaning
 
 
 class Keys:

@@ -31,9 +31,8 @@ _INTRODUCERS = words("""
     partner son daughter mother father mom dad brother sister friend colleague passenger patient customer user guest
     cardholder holder recipient payee""")
 _INTRODUCING_PAIRS = words("call-me this-is it-s thank-you speak-to spoke-to spoke-with talked-to signed-by")
-_ACTS = re.compile(
-    r"'s |, (?:can|could|please|I)\b|: | and [A-Z]| (?:said|says|asked|told|called|wrote|wants|lives|had|will|here)\b"
-)
+_SPEAKS = re.compile(r", (?:can|could|please|I)\b| (?:said|says|asked|told|called|wrote|wants|lives)\b")
+_ACTS = re.compile(rf"{_SPEAKS.pattern}|'s |: |(?:,| and) [A-Z]| (?:had|will|here)\b")
 _THING_BEFORE = re.compile(r"(?i)(?:\b(?:the|an?|my|your|our|this|in|near|on|at|via|using|into)|\d) [*\"']*$")
 _THING_AFTER = re.compile(
     r" ?\([A-Z]{3}\)|,? \(?(?i:airport|international|intl|inc|llc|ltd|corp|bank|hotel|hospital|clinic|university|plan"
@@ -139,7 +138,8 @@ def _is_full_name(first: str, second: str) -> bool:
 def _full_name(run: list[str]) -> int:
     """Return how many words make a full name at the start of the run, initials included."""
     second = next((place for place in (1, 2) if place < len(run) and len(run[place]) > 1), 0)
-    if not second or not _is_full_name(run[0], run[second]):
+    has_initial = second == 2 and len(run[0]) > 1 and _word(run[2]).sort in ("name", "unknown")
+    if not second or not (has_initial or _is_full_name(run[0], run[second])):
         return 0
     more = [_word(word).sort in ("name", "either", "unknown") for word in run[second + 1 : 4]]
     return second + 1 + [*more, False].index(False)
@@ -147,7 +147,9 @@ def _full_name(run: list[str]) -> int:
 
 def _is_lone_name(spelt: str, before: str, after: str, text: str) -> bool:
     word = _word(spelt)
-    if word.sort in ("word", "place", "proper") or word.is_capitals or len(spelt) < 3 or re.match(r" ?\d", after):
+    if word.sort == "proper":
+        return bool(_SPEAKS.match(after))
+    if word.sort in ("word", "place") or word.is_capitals or len(spelt) < 3 or re.match(r" ?\d", after):
         return False
     if word.sort == "name":
         return word.is_given or not before.endswith((" in ", " near "))
@@ -195,8 +197,12 @@ def _in_lower_case(text: str) -> Iterator[Hit]:
             yield Hit(start, name_end, "person", is_guess)
 
 
-def find_names(text: str) -> Iterator[Hit]:
-    """Yield each word of each name."""
+def find_names(text: str, question: str) -> Iterator[Hit]:
+    """Yield each word of each name. `question` is what the text answers, if anything."""
+    if len(text) < 60 and re.search(r"\b(?:sur)?name\b", question):
+        parts = list(_FREE_WORD.finditer(text.partition(",")[0]))
+        if len(parts) < 5 and all(_word(part[0]).sort != "word" for part in parts):
+            yield from (Hit(*part.span(), "person", guess=True) for part in parts)
     for run in _RUN.finditer(text):
         # Most runs are a sentence's first word.
         if " " in run[0] or _word(run[0]).is_possible or text.endswith(("is ", ". ", ": "), 1, run.start()):

@@ -31,6 +31,7 @@ _UNIT = re.compile(
 )
 _LIST_GAP = re.compile(r"""(?:[\s,;&/*"'`#\[\]()-]|\d{1,2}\.|and|or|ו|و)*+""")
 _SENTENCE_END = re.compile(rf"(?<!\b[Nn]o)[.!?](?:\s|$)|{BLANK}+")
+_ABBREVIATED = re.compile(r'(?<=[א-ת])[".](?=[א-ת])|(?<=ת\.ז)\.')
 _OF_MY = re.compile(r"\b(?:for|of|on) (?:my|the|your|this|that|his|her) (?:\w+ ){1,2}(?=is|was|are)")
 _LAST_FOUR = re.compile(
     r"(?i)(?:\bend(?:s|ing|ed)?(?: in| with)?|last (?:four|4)[\w ]{0,40}|[*x•.]{3}"
@@ -66,8 +67,7 @@ class _Label(NamedTuple):
 @lru_cache(maxsize=4096)
 def _label(before: str) -> _Label:
     """Return what the words before a value call it."""
-    sentence = _OF_MY.sub("", _SENTENCE_END.split(before)[-1])
-    words = label_words(sentence.replace('ת"ז', "תז").replace('מק"ט', "מקט"))
+    words = label_words(_OF_MY.sub("", _SENTENCE_END.split(_ABBREVIATED.sub("", before))[-1]))
     while words and words[-1] in terms.FILLERS:
         words.pop()
     if meaning := meaning_of(words[-4:]):
@@ -111,17 +111,20 @@ def _number_by_look(value: str, before: str, after: str) -> Kind | None:
         # Ten bare digits are as often a product's number.
         if len(digits) > 8 and (value[0] == "0" or not value.isdecimal()) and is_phone(value):
             return "phone"
-    if value[0] == "0" and value.isdecimal() and national_schemes(value):
+    # One number in ten passes a check digit, so it takes a leading zero, or Hebrew or Persian around it, as well.
+    if (value[0] == "0" or not before.isascii()) and {"il.idnr", "ir"}.intersection(national_schemes(value)):
         return "national_id"
     return "id" if before.endswith("#") and len(digits) > 4 else None
 
 
-def _code_by_look(value: str, before: str) -> Kind | None:
+def _code_by_look(value: str, before: str, is_about_bookings: bool) -> Kind | None:
     if " " in value:
         return "postcode"
     if _BOOKING_CODE.fullmatch(value) or (before.endswith("#") and re.fullmatch(r"[A-Z]{1,3}-?\d{5,}", value)):
         return "id"
     words = LETTERS.findall(value.lower())
+    if is_about_bookings and len(value) == 6 and value.isalpha():
+        return None if vocabulary.is_ordinary(words[0]) or vocabulary.is_proper_noun(words[0]) else "id"
     if not words or len(DIGIT.findall(value)) < 3 or value.isalnum():
         return None
     if any(meaning_of(label_words(" ".join(words[:size]))) in ("record", "party", "card") for size in (1, 2)):
@@ -151,6 +154,7 @@ def _by_question(value: str, question: str) -> Kind | None:
 def find_numbers(text: str, question: str) -> Iterator[Hit]:
     """Yield the personal numbers and codes. `question` is what the text answers, if anything."""
     label, done = _Label(), 0
+    is_about_bookings = "eservation" in text or "ooking" in text
     for match in _CANDIDATE.finditer(text):
         value, (start, end) = match[0], match.span()
         if len(value) < 3 or _NO_ID.fullmatch(value):
@@ -168,8 +172,13 @@ def find_numbers(text: str, question: str) -> Iterator[Hit]:
         elif kind := _by_label(value, label):
             yield Hit(*_trimmed(match, kind), kind, guess=not label.is_beside or label.meaning == "record")
         elif not is_public or _PHONE_LOOK.fullmatch(value):
-            kind = _number_by_look(value, before, after) if match["number"] else _code_by_look(value, before)
+            kind = (
+                _number_by_look(value, before, after)
+                if match["number"]
+                else _code_by_look(value, before, is_about_bookings)
+            )
             if kind := kind or (_by_question(value, question) if question and len(text) < 200 else None):
+                label = _Label("record", True) if kind == "id" else label
                 yield Hit(*_trimmed(match, kind), kind, guess=True)
 
 
@@ -193,7 +202,10 @@ def find_birth_dates(text: str, spans: list[tuple[int, int]], question: str) -> 
         cue = _BIRTH.search(before)
         if cue and (is_old or not re.search(r"[,;.\n] ?\w+ \w|\n.*\w", before[cue.end() :])):
             yield Hit(start, end, "birth_date")
-        elif is_old and (_BIRTH.search(question + text[max(0, start - 300) : end + 30]) or _ends_in_name(before)):
+            continue
+        is_answer = len(text) < 80 and len(spans) == 1 and not before.endswith(("on ", "for ", "to "))
+        is_near_cue = is_old and (_BIRTH.search(text, max(0, start - 300), end + 30) or _ends_in_name(before))
+        if is_near_cue or ((is_old or is_answer) and _BIRTH.search(question)):
             yield Hit(start, end, "birth_date", guess=True)
 
 

@@ -30,7 +30,7 @@ _LABELLED = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _LABEL_HINT = re.compile("pass[wpc]|pwd|secret|token|key|sig|סיסמ|رمز")
-_LONG_WORD = re.compile(r"[^\s][^\s]{11}")
+_LONG_WORD = re.compile(r"\S{12}")
 _NOT_A_VALUE = re.compile(r"[$<{\[(*%]|x{4}|your|https?:|\d{1,5}$|\d+-\w+$", re.IGNORECASE)
 _SECRET_NAME = re.compile(r"KEY(?![A-Z])|TOKEN(?![A-Z])|SECRET|PASSW|CREDENTIAL|AUTH(?![A-Z])", re.IGNORECASE)
 _SECRET_KEY = re.compile(r"(?:password|secret|(?:api|secret|private).?key|(?:access|auth).?token|authorization)$", re.I)
@@ -52,10 +52,10 @@ def _labelled(text: str) -> Iterator[Hit]:
 
 
 def _by_form(text: str) -> Iterator[Hit]:
-    for match in _TOKEN.finditer(text) if _LONG_WORD.search(text) else ():
+    for match in _TOKEN.finditer(text):
         if _looks_random(match[0]):
             yield Hit(*match.span(), "secret")
-    for match in _CARRIED.finditer(text) if "://" in text or _LONG_WORD.search(text) else ():
+    for match in _CARRIED.finditer(text):
         value = match[match.lastindex or 0]
         if (match[1] or _looks_random(value)) and not _NOT_A_VALUE.match(value):
             yield Hit(*match.span(match.lastindex or 0), "secret")
@@ -65,7 +65,8 @@ def _by_form(text: str) -> Iterator[Hit]:
 
 def find_secrets(text: str) -> list[Hit]:
     """Return the secrets in order. One that only its label gives away, as a password's does, is a guess."""
-    return apart([*_by_form(text), *(_labelled(text) if _LABEL_HINT.search(text.lower()) else ())])
+    by_form = _by_form(text) if "://" in text or _LONG_WORD.search(text) else ()
+    return apart([*by_form, *(_labelled(text) if _LABEL_HINT.search(text.lower()) else ())])
 
 
 def secret_values(env: Mapping[str, str]) -> list[str]:

@@ -7,6 +7,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+from tracemine.privacy import vocabulary
 from tracemine.privacy.hits import Hit, essence
 
 # Letters of other scripts are left out, since Hebrew joins a prefix to the address.
@@ -18,7 +19,9 @@ _ROLE_MAILBOX = re.compile(
     r"(?:support|help|info|sales|billing|contact|service|no-?reply|care|returns|privacy|orders|customer[._-]?\w+|git)@",
     re.I,
 )
-_HOME = re.compile(r"(?:(?<![\w/])/home/|(?<![\w/])/Users/|:\\{1,2}Users\\{1,2})(?!user|runner|ubuntu)(\w[\w.-]{2,30})")
+_USER_NAME = re.compile(
+    r"(?:(?<![\w/])/(?:home|Users)/|:\\{1,2}Users\\{1,2}|(?:[Uu]ser ?name|login)(?: is|:) )(?!ubuntu)(\w[\w.-]{1,30}\w)"
+)
 _IPV4 = re.compile(r"(?<![A-Za-z\d.])(?<!ersion )(?:\d{1,3}\.){3}\d{1,3}(?!\.?\d)")
 _IPV6 = re.compile(r"(?<![\w:])[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{0,4}){2,7}(?![\w:])")
 _MAC = re.compile(r"(?<![\w:])[0-9a-fA-F]{2}(?::[0-9a-fA-F]{2}){5}(?![\w:])")
@@ -83,16 +86,19 @@ def is_phone(value: str) -> bool:
 
 
 def find_accounts(text: str) -> Iterator[Hit]:
-    """Yield e-mail addresses and the user names in paths. A company's support@ is part of its policy."""
+    """Yield e-mail addresses and user names. A company's support@ is part of its policy."""
     for match in EMAIL.finditer(text) if "@" in text else ():
         if not _ROLE_MAILBOX.match(match[0]):
             yield Hit(*match.span(), "email")
-    yield from (Hit(*match.span(1), "id") for match in _HOME.finditer(text))
+    for match in _USER_NAME.finditer(text):
+        if not vocabulary.is_ordinary(match[1].lower()):
+            yield Hit(*match.span(1), "id")
 
 
 def find_network_addresses(text: str) -> Iterator[Hit]:
     has_colons = text.count(":") > 1
-    yield from (Hit(*match.span(), "id") for match in (_MAC.finditer(text) if has_colons else ()))
+    for match in _MAC.finditer(text) if has_colons else ():
+        yield Hit(*match.span(), "id")
     for match in (
         *(_IPV4.finditer(text) if text.count(".") > 2 else ()),
         *(_IPV6.finditer(text) if has_colons else ()),
@@ -102,7 +108,7 @@ def find_network_addresses(text: str) -> Iterator[Hit]:
         except ValueError:
             continue
         if not (address.is_loopback or address.is_unspecified or match[0].startswith("255.")) and len(match[0]) > 6:
-            yield Hit(*match.span(), "ip")
+            yield Hit(match.start(), match.end(), "ip")
 
 
 def find_bank_numbers(text: str) -> Iterator[Hit]:

@@ -17,7 +17,7 @@ from tracemine.privacy.known import Known, is_generic
 from tracemine.privacy.secrets import PREFIX
 
 _SECRET_PREFIX = re.compile(rf"(?:{PREFIX}|A[KS]IA)(?=.{{16}})", re.VERBOSE)
-_TRIES = 30
+_TRIES = 12
 """After this many draws that are all taken, the stand-in grows by a character or a word."""
 
 
@@ -25,6 +25,11 @@ def _laid_over(original: str, flat: str) -> str:
     """Return new letters and digits within the original's punctuation."""
     new = iter(flat)
     return "".join([next(new, "") if character.isalnum() else character for character in original]) + "".join(new)
+
+
+def _cased_by_letter(original: str, new: str) -> str:
+    olds = original.ljust(len(new), original[-1])
+    return "".join([letter.upper() if old.isupper() else letter for old, letter in zip(olds, new, strict=False)])
 
 
 class StandIns:
@@ -38,18 +43,30 @@ class StandIns:
         self.public: set[str] = set()
         """Folded words that an address keeps, since the document has them as a city or a product too."""
         self._given: dict[str, str] = {}
+        self._codes: dict[str, str] = {}
 
     def of(self, value: str, kind: Kind) -> str:
         """Return the stand-in for a normalised value: the same one, however the value is spelt."""
         # The first answer stands, though what is learnt later may show more names in an id.
         if value not in self._given:
-            self._given[value] = self._invent(value, kind)
+            is_code = kind not in ("person", "address", "email", "birth_date", "ip")
+            self._given[value] = self._of_code(value, kind) if is_code else self._invent(value, kind)
         return self._given[value]
+
+    def _of_code(self, value: str, kind: Kind) -> str:
+        """A number that is grouped one way here and another there, or labelled differently, is still one number."""
+        flat = essence(value)
+        if flat in self._codes:
+            return _cased_by_letter(value, _laid_over(value, self._codes[flat]))
+        new = self._invent(value, self._known.kind_of(value) if kind == "id" else kind)
+        if len(new) == len(value) and DIGIT.search(flat):
+            self._codes[flat] = essence(new)
+        return new
 
     def _invent(self, value: str, kind: Kind) -> str:
         match kind:
             case "person":
-                return self._tokens(value)
+                return self._word(value) if value.isascii() and value.isalpha() else self._tokens(value)
             case "address":
                 return self._address(value)
             case "email" if "@" in value:
@@ -118,8 +135,7 @@ class StandIns:
 
     def _code(self, chunk: str) -> str:
         new = self._choose(fold(chunk), lambda tries: self._scrambled(chunk + chunk[-1] * (tries // _TRIES)))
-        olds = chunk.ljust(len(new), chunk[-1])
-        return "".join([letter.upper() if old.isupper() else letter for old, letter in zip(olds, new, strict=False)])
+        return _cased_by_letter(chunk, new)
 
     def _id(self, value: str, *, keeps_prefix: bool) -> str:
         """Keep the words that say what kind of id it is (gift_card_, ORD-, W), if enough is left to change."""
@@ -134,7 +150,7 @@ class StandIns:
                 return self._tokens(chunk[0])
             is_prefix = vocabulary.is_ordinary(fold(word)) or (len(word) < 5 and chunk.start() < 2)
             if may_keep and is_prefix and (not rest or len(rest[0]) > 3):
-                return word + self._tokens("".join(rest))
+                return chunk[0][: len(word)] + self._tokens("".join(rest))
             is_worded = len(word) > 3 and not (keeps_prefix and word.isupper())
             return self._tokens(chunk[0]) if is_worded else self._code(chunk[0])
 

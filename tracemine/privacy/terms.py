@@ -30,8 +30,8 @@ _TERMS: "dict[Meaning, str]" = {
     "last_four": "lastfour lastfourdigits lastdigits cardending endingin endingwith endsin endswith",
     "iban": "iban شبا",
     "national_id": """
-        ssn socialsecurity socialinsurance nationalid nationalinsurance nino sin tin taxid taxnumber taxpayerid
-        passport driverlicense driverslicense driverslicence drivinglicence drivinglicense licensenumber
+        ssn socialsecurity socialinsurance nationalid nationalinsurance nino ninumber sin tin taxid taxnumber
+        taxpayerid passport driverlicense driverslicense driverslicence drivinglicence drivinglicense licensenumber
         licencenumber governmentid idcard identitycard identitynumber nationalcode nhs medicare medicaid aadhaar
         cpf dni bsn pesel teudatzehut
         תז זהות דרכון
@@ -45,13 +45,14 @@ _TERMS: "dict[Meaning, str]" = {
         رمز رمزعبور""",
     "id": """
         username login handle pnr locator cus usr mrn imei imsi iccid serial vin licenseplate plate mac macaddress
-        sortcode frequentflyer customerref""",
+        frequentflyer customerref""",
+    "coordinate": "lat lng lon latitude longitude",
     "party": """
         user customer cust client member patient passenger pax guest traveler traveller person people contact
         holder cardholder accountholder policyholder owner recipient sender receiver payee payer beneficiary buyer
         shopper subscriber employee student applicant tenant driver rider caller author requester assignee spouse
         child parent guardian dependent mother father kin insured claimant borrower doctor physician prescriber
-        nurse attendee candidate profile consignee signer shipto billto emergencycontact
+        nurse attendee candidate profile consignee counterparty signer shipto billto emergencycontact
         לקוח משתמש נוסע מטופל מנוי
         مشتری کاربر مسافر بیمار گیرنده""",
     "record": """
@@ -63,21 +64,21 @@ _TERMS: "dict[Meaning, str]" = {
         הזמנה חשבון חשבונית משלוח פנייה פוליסה עסקה מעקב סידורי
         سفارش حساب رزرو فاکتور پیگیری رهگیری قبض پرونده اشتراک""",
     "catalogue": """
-        sku upc ean gtin isbn asin mpn ndc icd cpt version routing swift bic iata toolcallid tooluseid
+        sku upc ean gtin isbn asin mpn ndc icd cpt version routing sortcode swift bic iata toolcallid tooluseid
         מקט""",
     "label": """
         product item variant plan flight train model part catalog catalogue category brand color colour material
         style size option store branch warehouse merchant vendor supplier manufacturer company organization org
-        business bank airline carrier airport station hotel room seat gate city town state province region country
-        origin destination currency tier cabin status type tariff bundle package addon offer promo promotion coupon
-        discount feature service drug medication medicine diagnosis procedure test department clinic hospital
-        pharmacy course article document doc file tool function call trace span observation thread assistant
-        response completion project run step message event error agent app template prompt
+        business bank airline carrier airport station hotel room seat gate city town state province county region
+        country origin destination currency tier cabin status type tariff bundle package addon offer promo
+        promotion coupon discount feature service drug medication medicine diagnosis procedure test department
+        clinic hospital pharmacy course article document doc file tool function call trace span observation thread
+        assistant response completion project run step message event error agent app template request prompt
         מוצר פריט טיסה דגם עיר חבילה
         کالا محصول پرواز مدل شهر""",
     "measure": """
         price amount total subtotal cost fee balance tax due limit quantity qty count rate weight year date time
-        timestamp at tokens duration gb mb minute point mile index score
+        timestamp ts at tokens duration gb mb minute point mile index score
         מחיר סכום
         قیمت مبلغ""",
 }
