@@ -243,7 +243,26 @@ def test_a_draft_outranks_its_review_and_a_lone_argument_its_template():
 
 @pytest.mark.parametrize(
     "output",
-    [assistant(""), {"choices": [{"message": assistant(None)}]}, {"text": ""}, {"messages": []}, {"answer": ""}, ""],
+    [
+        assistant(""),
+        {"choices": [{"message": assistant(None)}]},
+        {"text": ""},
+        {"messages": []},
+        {"messages": [assistant("")]},
+        {"answer": ""},
+        "",
+    ],
 )
 def test_an_empty_reply_is_no_answer(output):
     assert said(read(span("root", ASK, output, generation([user(ASK)], output)))) == [ASK]
+
+
+@pytest.mark.parametrize("shell", [{"a.0.b": 1}, {"type": "tool_call"}, {"role": "tool"}, {"tool_calls": [1]}])
+def test_nesting_does_not_multiply_the_work(shell):
+    payload = {}
+    for _ in range(60):
+        payload = shell | {"content": payload}
+    assert (
+        read(generation([user(ASK)], None), span("nested", payload, payload, generation(payload, payload))).request
+        == ASK
+    )

@@ -39,7 +39,7 @@ def conversation(messages: Sequence[Message], *, folded: bool = True, inherited:
 
 
 def tool_call(call: ToolCall, *, folded: bool = True) -> Text:
-    """Return a call and its outcome: a line for each when folded, and every value in full when open."""
+    """Return a call and its outcome: an excerpt of each value when folded, and all of it when open."""
     text = displayable("✗ " if call.error else "▸ " if folded else "▾ ", "red" if call.error else "")
     if call.agent:
         text.append(displayable(f"{call.agent}: ", "dim"))

@@ -26,6 +26,8 @@ _ABOUT_THE_CALL = {
     "sanitize_inputs_outputs",
 }
 
+_MESSAGE_KEYS = {"role", "type", "kwargs", "lc_kwargs", "response", "messages", "update", "toolResult", "call_id"}
+
 Queues = dict[Any, deque[Call]]
 
 
@@ -167,5 +169,7 @@ def _add_outcome(call: Call, step: Step) -> None:
 def _result(output: Any) -> Result:
     if isinstance(output, dict) and "tool_name" in output and "raw_output" in output:
         return Result(output["raw_output"], failed=output.get("is_error") is True)
+    if isinstance(output, str) or (isinstance(output, dict) and _MESSAGE_KEYS.isdisjoint(output)):
+        return Result(output)
     results = [part for part in read_parts(output, "tool") if isinstance(part, Result)]
     return results[0] if len(results) == 1 else Result(output)

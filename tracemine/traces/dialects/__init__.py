@@ -12,7 +12,7 @@ from tracemine.traces.dialects.parts import Node, Part, Parts, Said, joined
 from tracemine.traces.dialects.prose import react, transcript
 from tracemine.traces.values import parsed
 
-_DIALECTS = [dialect.read for dialect in (chat, responses, anthropic, langchain, otel, vercel, bedrock, gemini)]
+_DIALECTS = [d.read for d in (chat, responses, anthropic, langchain, otel, vercel, bedrock, gemini, envelopes)]
 _HISTORY = ("history", "chat_history", "chatHistory", "message_history", "conversation_history", "conversation")
 
 
@@ -20,10 +20,12 @@ def read_parts(value: Any, role: str) -> list[Part]:
     """Return the messages in an input or output. Plain text and plain objects have none."""
     if isinstance(value, str):
         return react(transcript(value) or [])
+    if not value:
+        return []
     if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
         value = [item for item in map(parsed, value) if isinstance(item, dict)]
     try:
-        return react(_walk(value, role) or [])
+        return react(_Reading().walk(value, role) or [])
     except RecursionError:
         return []
 
@@ -40,23 +42,36 @@ def read_history(node: Node) -> list[Part]:
 
 def read_preamble(node: Node) -> list[Part]:
     """Return the system prompt and tool definitions of a request that has no messages."""
-    return envelopes.preamble(node, _walk)
+    return envelopes.preamble(node, _Reading().walk)
 
 
-def _walk(value: Any, role: str) -> Parts:
-    if isinstance(value, dict):
-        for read in _DIALECTS:
-            if (parts := read(value, role, _walk)) is not None:
-                return parts
-        return envelopes.read(value, role, _walk)
-    if isinstance(value, str):
-        return [Said(role, value)] if value else []
-    if not isinstance(value, list):
-        return None
-    if len(value) == 2 and isinstance(value[0], str) and value[0] in chat.ROLES:
-        return chat.message({"content": value[1]}, chat.ROLES[value[0]], _walk)
-    found = [parts for item in value if (parts := _walk(item, role)) is not None]
-    if not found:
-        return None
-    streamed = isinstance(value[0], dict) and "chunk" in f"{value[0].get('object')} {value[0].get('type')}".lower()
-    return joined([part for parts in found for part in parts], streamed=streamed)
+class _Reading:
+    """The reading of one payload."""
+
+    def __init__(self) -> None:
+        # Several dialects may each look inside one object. Without this, nesting would multiply their work.
+        self._read: dict[tuple[int, str], tuple[Node, Parts]] = {}
+
+    def walk(self, value: Any, role: str) -> Parts:
+        if isinstance(value, dict):
+            if known := self._read.get((id(value), role)):
+                return known[1]
+            for read in _DIALECTS:
+                if (parts := read(value, role, self.walk)) is not None:
+                    break
+            # Holding the value keeps its id from being reused.
+            self._read[id(value), role] = value, parts
+            return parts
+        if isinstance(value, str):
+            return [Said(role, value)] if value else []
+        return self._list(value, role) if isinstance(value, list) else None
+
+    def _list(self, items: list[Any], role: str) -> Parts:
+        if len(items) == 2 and isinstance(items[0], str) and items[0] in chat.ROLES:
+            return chat.message({"content": items[1]}, chat.ROLES[items[0]], self.walk)
+        found = [parts for item in items if (parts := self.walk(item, role)) is not None]
+        if len(found) < 2:
+            return found[0] if found else None
+        head = items[0] if isinstance(items[0], dict) else {}
+        streamed = head.get("object") == "chat.completion.chunk" or head.get("type") == "AIMessageChunk"
+        return joined([part for parts in found for part in parts], streamed=streamed)

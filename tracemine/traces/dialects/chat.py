@@ -47,13 +47,12 @@ def read(node: Node, role: str, walk: Walk) -> Parts:
 
 def message(node: Node, role: str, walk: Walk) -> list[Part]:
     """Read a message whose role is known: its text as one part, then its calls."""
-    content = next((value for key in _CONTENTS if (value := node.get(key))), None)
     extra = kwargs if isinstance(kwargs := node.get("additional_kwargs"), dict) else {}
-    requested = next((value for key in _CALLS if (value := node.get(key) or extra.get(key))), None)
+    requested = _filled(node, _CALLS) or (extra and _filled(extra, _CALLS))
     if role == "tool" and not requested:
         return _tool_message(node | {"tool_call_id": extra["tool_call_id"]} if "tool_call_id" in extra else node, walk)
     role = "assistant" if role == "tool" else role
-    parts = _content(content, role, walk)
+    parts = _content(_filled(node, _CONTENTS), role, walk)
     if not requested:
         return parts
     requested = parsed(requested)
@@ -63,6 +62,13 @@ def message(node: Node, role: str, walk: Walk) -> list[Part]:
     texts = [part for part in parts if not (calls and isinstance(part, Call))]
     # Calls that hold their results are a summary of what led up to the text.
     return [*calls, *texts] if all(part.result for part in calls) else [*texts, *calls]
+
+
+def _filled(node: Node, keys: tuple[str, ...]) -> object:
+    for key in keys:
+        if value := node.get(key):
+            return value
+    return None
 
 
 def _content(content: object, role: str, walk: Walk) -> list[Part]:

@@ -3,13 +3,13 @@
 import re
 from typing import Any
 
-from tracemine.limits import NESTING
 from tracemine.traces.dialects.chat import ROLES, message
 from tracemine.traces.dialects.parts import Node, Parts, Walk, call, kind_of, label, result
 from tracemine.traces.values import first, unpacked
 
 _EVENT = re.compile(r"gen_ai\.(\w+)\.message")
 _NUMBERED = re.compile(r"[\w.]+\.0\.")
+_DEPTH = 16
 _WRAPPERS = ("message_content", "tool_call")
 
 
@@ -30,23 +30,27 @@ def read(node: Node, role: str, walk: Walk) -> Parts:
     return None
 
 
+class _Branch(dict[str, Any]):
+    """An object that a path spells, as against one that is an attribute's value."""
+
+
 def unflattened(flat: Node) -> Any:
     """Return attributes such as `messages.0.role` as the objects and lists that they spell."""
-    nested: Node = {}
+    nested: Node = _Branch()
     for path, value in flat.items():
-        *parents, leaf = path.split(".")[:NESTING]
+        *parents, leaf = path.split(".")[:_DEPTH]
         place = nested
         for key in parents:
-            if not isinstance(place.get(key), dict):
-                place[key] = {}
+            if not isinstance(place.get(key), _Branch):
+                place[key] = _Branch()
             place = place[key]
         place.setdefault(leaf, unpacked(value) if leaf in ("tool_calls", "contents") else value)
     return _listed(nested)
 
 
 def _listed(value: Any) -> Any:
-    if not isinstance(value, dict):
+    if not isinstance(value, _Branch):
         return value
     if value and all(key.isdecimal() and len(key) < 9 for key in value):
         return [_listed(value[key]) for key in sorted(value, key=int)]
-    return {key.replace(".", "_"): _listed(item) for key, item in value.items()}
+    return {key: _listed(item) for key, item in value.items()}
