@@ -49,7 +49,7 @@ class Harness:
 
     def runs_alone(self, case: Case) -> bool:
         """Tell whether the case looks at something that any other trial might change."""
-        return self.sets_state(case) or any(name in self.command_checks for part in case.parts for name in part.custom)
+        return self.sets_state(case) or any(self.command_checks.intersection(part.custom) for part in case.parts)
 
     @cached_property
     def command_checks(self) -> set[str]:

@@ -110,17 +110,14 @@ class Regrading(TrialJob):
             self.transcript.fault = "the case has changed what it asks since this answer was stored; run it again"
         else:
             self.transcript = Transcript.of(played)
-            self.custom_verdicts = [v for v in played.verdicts if v.check == "custom" and self._inspects(v.criterion)]
+            # A command looked at an environment that is gone, so its verdict stands.
+            commands = harness.command_checks
+            self.custom_verdicts = [v for v in played.verdicts if v.check == "custom" and v.criterion in commands]
 
     def ask_custom(self, name: str, section: Section) -> Verdict:
-        if self._inspects(name):
-            return grade.undecided(
-                "custom", f"the check {name} needs the trial's environment; run the case again", name
-            )
+        if name in self.harness.command_checks:
+            return grade.undecided("custom", f"the check {name} needs the trial's environment; run it again", name)
         return super().ask_custom(name, section)
-
-    def _inspects(self, name: str | None) -> bool:
-        return name in self.harness.command_checks
 
 
 def _question(case: Case) -> tuple[object, ...]:
