@@ -14,7 +14,7 @@ from tracemine.models.conversation import Message, ToolCall
 from tracemine.models.trace import Observation, Trace
 from tracemine.traces.answer import find_answer
 from tracemine.traces.calls import finished, paired
-from tracemine.traces.dialects.parts import Call, Part, Said, label
+from tracemine.traces.dialects.parts import Call, Part, Said, label, last_words
 from tracemine.traces.facts import facts, preamble
 from tracemine.traces.opening import find_opening
 from tracemine.traces.overrides import overridden
@@ -41,7 +41,8 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
     if any(isinstance(part, Call) for part in parts):
         found_in["tool_calls"] = " and ".join(timeline.found_in)
     if timeline.is_transcript:
-        found_in["request"] = found_in["answer"] = next(iter(timeline.found_in))
+        found_in["request"] = next(iter(timeline.found_in))
+        found_in |= {"answer": found_in["request"]} if last_words(parts) else {}
     elif answer := find_answer(around, last, own, request):
         parts, found_in["answer"] = [*parts, Said("assistant", answer[0])], answer[1]
     history, request, parts = overridden(settings, steps, history, request, parts, found_in)
