@@ -91,44 +91,42 @@ def test_stand_ins_keep_their_script():
 @pytest.mark.parametrize(
     "text",
     [
-        "Could you tell <Thandiwe> that it shipped?",
-        "I spoke with <Will> <Brown> and <Zbigniew> <Q>. <Wrzesniewski>.",
-        "my name is <oluwaseun> <adeyemi> and i want a refund",
-        "Best regards,\n<Hope>",
-        "It is for <Ana> van der <Meulen>'s son.",
-        "Deliver to <742> <Evergreen> Terrace, Apt. <12>, Austin, TX <78701>. Thanks!",
-        "Die Lieferung an <Lindenstraße> <15>, <10115> Berlin fehlt.",
-        "I moved to <12> rue de <Rivoli>, <75001> Paris",
-        "postcode <SW1A> <2AA>",
-        "Reach me on +49 30 9<01> <82044> or (212) <664>-<7665> x<4410>.",
-        "Reservations: <IIHXDG>, <BOH180> and <4WQ150>, on flight HAT170.",
-        "The confirmation number for my flight is <KRT4821>.",
-        "Invoice INV-<20417> and gift_card_<5094406> and ticket #<481516>",
-        "My SSN is <536>-<90>-<4399>, passport no. X<4829175>.",
-        "I was born on <3rd> <March> <1988> and fly on 3rd March 2027.",
-        "blocked from <93.184.216.34> and <2a02:6b8::2:242>, not 127.0.0.1",
-        "User(first_name='<Sky>', id=<48213>, created=1715000000)",
-        '{"note": "call\\n<Olga>", "surname": "<Stone>", "email": "<dv>%40<mail.ru>", "cut off',
-        "<customer_name><Rain> <Field></customer_name>".replace("<c", "‹c")
-        .replace("</", "‹/")
-        .replace("name>", "name›"),
-        "Mail <jo\u200bhanna>.<berg>@<proton.me> from /home/<jberg>/app",
-        "גרה בשדרות <הנשיא> <104> דירה 1<2>, הכרטיס מסתיים ב-<4471>",
+        "Could you tell «Thandiwe» that it shipped?",
+        "I spoke with «Will» «Brown» and «Zbigniew» «Q». «Wrzesniewski».",
+        "my name is «oluwaseun» «adeyemi» and i want a refund",
+        "Best regards,\n«Hope»",
+        "It is for «Ana» van der «Meulen»'s son.",
+        "Deliver to «742» «Evergreen» Terrace, Apt. «12», Austin, TX «78701». Thanks!",
+        "Die Lieferung an «Lindenstraße» «15», «10115» Berlin fehlt.",
+        "I moved to «12» rue de «Rivoli», «75001» Paris",
+        "postcode «SW1A» «2AA»",
+        "Reach me on +49 30 «90182044» or (212) «664-7665» x«4410».",
+        "Reservations: «IIHXDG», «BOH180» and «4WQ150», on flight HAT170.",
+        "The confirmation number for my flight is «KRT4821».",
+        "Invoice INV-«20417» and gift_card_«5094406» and ticket #«481516»",
+        "My SSN is «536-90-4399», passport no. X«4829175».",
+        "I was born on «3rd March 1988» and fly on 3rd March 2027.",
+        "blocked from «93.184.216.34» and «2a02:6b8::2:242», not 127.0.0.1",
+        "User(first_name='«Sky»', id=«48213», created=1715000000)",
+        '{"note": "call\\n«Olga»", "surname": "«Stone»", "email": "«dv%40mail.ru»", "cut off',
+        "<customer_name>«Rain» «Field»</customer_name>",
+        "Mail «jo\u200bhanna».«berg»@«proton.me» from /home/«jberg»/app",
+        "גרה בשדרות «הנשיא» «104» דירה «12», הכרטיס מסתיים ב-«4471»",
     ],
 )
 def test_prose_loses_the_marked_parts_and_nothing_else(text):
-    parts = [part.translate(str.maketrans("‹›", "<>")) for part in re.split("[<>]", text)]
+    parts = re.split("[«»]", text)
     pattern = "".join("(.+)" if place % 2 else re.escape(part) for place, part in enumerate(parts))
-    pattern = pattern.replace("%40", "@").replace("\\ 9(", "\\ 9?(").replace("\\ 1(", "\\ (")
 
     result = re.fullmatch(pattern, redact("".join(parts)))
 
-    assert result
-    assert [
-        old
-        for old, new in zip(parts[1::2], result.groups(), strict=True)
-        if old == new and len(old) > 2 and old != "March" and old != "3rd"
-    ] == []
+    assert [old for old, new in zip(parts[1::2], result.groups(), strict=True) if old == new] == []
+
+
+@pytest.mark.parametrize("key", ["message", "error", "request", "status", "date", "destination", "notes"])
+@pytest.mark.parametrize("text", ["Olga Petrenko", "We could not reach Olga Petrenko at home today."])
+def test_no_key_hides_a_name(key, text):
+    assert not re.search("Olga|Petrenko", json.dumps(redact({key: text, "ticket": {"name": text, "price": 1}})))
 
 
 @pytest.mark.parametrize(
@@ -155,6 +153,12 @@ def test_mia_is_a_name_and_capital_mia_an_airport():
 
     assert result["origin"] == "MIA"
     assert result["note"] == f"{result['first_name']} {result['last_name']} ".upper() + "flies JFK to MIA. <li>"
+
+
+def test_a_name_that_only_an_id_shows_goes_from_prose_too():
+    result = redact({"user_id": "mia_li_3668", "note": "MIA LI flies to MIA"})
+
+    assert result["note"] == " ".join(result["user_id"].upper().split("_")[:2]) + " flies to MIA"
 
 
 def test_a_system_prompt_keeps_its_policy_but_not_its_customer():

@@ -118,7 +118,7 @@ class Redactor:
         fresh, question = [], ""
         for leaf in (leaf for document in documents for leaf in document.leaves if leaf.text):
             if leaf not in self._readings:
-                fresh.append(self._readings.setdefault(leaf, self._read(leaf, question)))
+                fresh.append(self._readings.setdefault(leaf, self._read(leaf, "" if leaf.meaning else question)))
             if leaf.meaning is None and " " in leaf.text:
                 question = leaf.text[-300:] if _ASKS.search(leaf.text[-300:]) else ""
         # Guesses are weighed last, since a later result may show that a number is a product's.
@@ -128,8 +128,9 @@ class Redactor:
                 value = normal.text[hit.start : hit.end]
                 if not (hit.guess and self._is_public(value, hit.kind)):
                     hits.append(hit)
-                    self._known.add(value, hit.kind)
+                    self._known.add(value, hit.kind, is_guess=hit.guess)
                 elif hit.kind not in ("person", "id"):
+                    # Listed for lint, since a case may be cut before the result that showed it to be public.
                     self._kept[value] = None
 
     def _read(self, leaf: Leaf, question: str) -> _Reading:
@@ -138,7 +139,7 @@ class Redactor:
         self._stand_ins.taken.update(tokens)
         if "@" in normal.text:
             self._stand_ins.taken.update(re.findall(r"@example\.\w+", normal.text.lower()))
-        if leaf.meaning == "catalogue":
+        if leaf.meaning == "catalogue" or (leaf.meaning == "measure" and "-" in normal.text):
             self._catalogue.add("".join(tokens))
         elif leaf.meaning == "label" and not hits:
             self._stand_ins.public.update(tokens)

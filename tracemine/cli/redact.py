@@ -14,7 +14,7 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def redact(
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Without it, standard input.")] = None,
+    file: Annotated[Path | None, typer.Argument(metavar="FILE", help="Without it, standard input.")] = None,
     keep: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="Leave this value as it is.")] = None,
     replace: Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="Choose a value's stand-in.")] = None,
 ) -> None:

@@ -84,9 +84,12 @@ class Detector:
 def _without_doubtful_names(text: str, hits: list[Hit], meaning: Meaning | None) -> list[Hit]:
     """A system prompt may name the customer, but its other capitals are products and headings, as a label's are."""
     kept: list[Hit] = []
+    is_only_a_name = len(hits) == text.count(" ") + 1 > 1
     for hit in hits:
         is_doubtful = hit.guess and hit.kind == "person" and not (kept and kept[-1].end + 1 == hit.start)
-        if not is_doubtful or (meaning != "label" and vocabulary.is_given(fold(text[hit.start : hit.end]))):
+        word = fold(text[hit.start : hit.end])
+        may_be_person = meaning != "label" or (is_only_a_name and not vocabulary.is_ordinary(word))
+        if not is_doubtful or (may_be_person and vocabulary.is_given(word)):
             kept.append(hit)
     return kept
 

@@ -14,7 +14,10 @@ _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
 _SCALAR = re.compile(f"{_STRING}|{_NUMBER}", re.DOTALL)
 _OPENS = re.compile(r'\s*[{\["]')
-TOO_DEEP = f"The document is nested more than {limits.NESTING} levels deep. Flatten it, or redact its parts one by one."
+_DATA_KEYS: dict[Meaning | None, Meaning | None] = {"label": "catalogue", "name": None}
+_TOO_DEEP = (
+    f"The document is nested more than {limits.NESTING} levels deep. Flatten it, or redact its parts one by one."
+)
 
 
 class Leaf(NamedTuple):
@@ -42,7 +45,7 @@ def is_json(text: str) -> bool:
     except ValueError:
         return False
     except RecursionError:
-        raise InputError(TOO_DEEP) from None
+        raise InputError(_TOO_DEEP) from None
     if text.count("[") + text.count("{") > limits.NESTING:
         Document(value, Keys(()))
     return True
@@ -53,9 +56,16 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 10**100
 
 
+def _string(text: str, meaning: Meaning | None) -> Leaf:
+    """A sentence is prose, whatever its key."""
+    return Leaf(text, None if meaning in ("label", "measure", "catalogue") and text.count(" ") > 5 else meaning)
+
+
 def _number(text: str, meaning: Meaning | None) -> Leaf:
     """{"bill": 1200} is more likely a sum than an id, and {"orders": 1200} a count."""
     is_vague = meaning in ("record", "party") and not (len(text) > 5 and text.isdecimal())
+    if "e" in text.lower():
+        return Leaf(text, "measure")
     return Leaf(text, "number" if is_vague or meaning in (None, "policy", "name") else meaning)
 
 
@@ -71,9 +81,9 @@ class Document:
     def _read(self, value: Any, key: str, meaning: Meaning | None, depth: int) -> None:
         if isinstance(value, str):
             if not (_OPENS.match(value) and self._open(value, key, meaning, depth)):
-                self.leaves.append(_number(str(value), meaning) if type(value) is _Number else Leaf(value, meaning))
+                self.leaves.append(_number(str(value), meaning) if type(value) is _Number else _string(value, meaning))
         elif isinstance(value, dict | list | tuple) and depth >= limits.NESTING:
-            raise InputError(TOO_DEEP)
+            raise InputError(_TOO_DEEP)
         elif isinstance(value, dict | _Object):
             self._read_object(list(value.items()) if isinstance(value, dict) else value, key, meaning, depth + 1)
         elif isinstance(value, list | tuple):
@@ -89,9 +99,7 @@ class Document:
             # In {"orders": {"70315": {...}}} the key is data, and the record still belongs to "orders".
             is_data = not name or (not name.isalpha() and len(DIGIT.findall(name)) > 2)
             if isinstance(key, str) or _is_number(key):
-                self.leaves.append(
-                    Leaf(str(key), (above if above not in ("label", "name") else None) if is_data else "field")
-                )
+                self.leaves.append(Leaf(str(key), _DATA_KEYS.get(above, above) if is_data else "field"))
             self._read(value, parent if is_data else name, meaning or ("policy" if is_policy else None), depth)
 
     def _open(self, text: str, key: str, meaning: Meaning | None, depth: int) -> bool:

@@ -30,7 +30,7 @@ def documents_in(path: Path | None) -> Iterator[str]:
                     )
                 if "\0" in document:
                     raise UnicodeError
-                is_json(document)
+                is_json(document)  # Refuses JSON that is nested too deeply.
                 yield document
         except UnicodeError:
             raise InputError(f"{name} is not UTF-8 text. Unpack it or save it as UTF-8, and try again.") from None

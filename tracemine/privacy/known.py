@@ -11,7 +11,7 @@ from tracemine.privacy.meaning import Meaning, without_prefixes
 _LONG = 48
 """A longer value recurs only as it was written, which keeps the search linear."""
 _GAP = re.compile(r"[ ().#+_/'@&!*$%^:-]{0,3}")
-_AMOUNT_BEFORE = re.compile(r"(?:[$€£₪] ?|\d[-/:.,]|[A-WYZa-wyz]-?)$")
+_AMOUNT_BEFORE = re.compile(r"(?:[$€£₪] ?|\d[-/:.,]|[A-WYZa-wyz]-?)\Z")
 _AMOUNT_AFTER = re.compile(r"[-/:.,]\d|[A-Za-z]| ?(?:[$€£₪%]|dollars|USD|[MG]B)")
 _NAME_GAPS = (" ", "_", ".", "-", ", ", "/", "+")
 
@@ -39,13 +39,14 @@ class Known:
         self._beginnings: set[str] = set()
         self._long: dict[str, dict[str, Kind]] = {}
 
-    def add(self, value: str, kind: Kind) -> None:
+    def add(self, value: str, kind: Kind, *, is_guess: bool = False) -> None:
         """Remember a value, and those of its parts that identify it by themselves."""
         if kind == "birth_date" and (days := dates.readings(value)):
             if self.days.isdisjoint(days):
                 self.days.add(next(iter(days)))
         elif kind == "person" or (kind == "custom" and value.isalpha()):
-            self._add_name(value)
+            # A guess at MIA LI is no reason to take the airport MIA for her.
+            self._add_name(value.title() if is_guess else value)
         elif kind == "address":
             self._add_address(value)
         elif kind == "phone":

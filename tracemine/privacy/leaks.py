@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from tracemine.privacy import shapes
 from tracemine.privacy.hits import TOKEN, Hit, Kind, essence, fold
-from tracemine.privacy.known import is_generic
 from tracemine.privacy.normal import Normal
 
 
@@ -28,9 +27,8 @@ def _is_real(value: str, hit: Hit) -> bool:
             return shapes.is_card(flat) and len(set(flat)) > 4
         case "phone":
             is_invented = flat[-7:-4] == "555" or flat.endswith("1234567")
-            return (
-                not is_invented and not (hit.guess and value.isdecimal() and value[0] != "0") and shapes.is_phone(value)
-            )
+            may_be_an_id = hit.guess and value.isdecimal() and value[0] != "0"
+            return not (is_invented or may_be_an_id) and shapes.is_phone(value)
         case "iban":
             return shapes.is_iban(value)
         case "national_id":
@@ -39,12 +37,9 @@ def _is_real(value: str, hit: Hit) -> bool:
 
 
 def _is_listed(value: str, kind: Kind, listed: str) -> bool:
+    """Stand-ins are listed as they were replaced, and a reply may join or spell them another way."""
     if kind in ("address", "custom"):
-        return all(
-            token in listed or is_generic(token)
-            for token in TOKEN.findall(fold(value))
-            if kind == "custom" or token.isdecimal()
-        )
+        return all(token in listed for token in TOKEN.findall(fold(value)) if kind == "custom" or token.isdecimal())
     return essence(value)[-7 if kind == "phone" else 0 :] in listed
 
 

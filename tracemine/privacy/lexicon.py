@@ -22,8 +22,9 @@ MODERN = words("""
     https sql iban ip id ids dob ssn visa mastercard amex maestro paypal venmo zelle klarna revolut fedex usps dhl
     uber lyft airbnb netflix spotify youtube facebook instagram whatsapp google microsoft amazon apple samsung sony
     nike adidas android iphone ipad macbook verizon walmart starbucks costco ikea lenovo huawei xiaomi nokia dell
-    chase max pro mini lite ultra plus hmm ugh oops yeah yep nope thx pls plz btw asap bot ai claude openai gpt
-    langfuse null none nan english french german spanish irish welsh dutch danish arabic hebrew persian""")
+    chase max pro mini lite ultra plus oui bien merci gracias hola hmm ugh oops yeah yep nope thx pls plz btw asap
+    bot ai claude openai gpt langfuse null none nan english french german spanish irish welsh dutch danish arabic
+    hebrew persian""")
 """Ordinary words and brands that the dictionary lacks, or holds only as names."""
 
 PLACES = words("""

@@ -30,7 +30,7 @@ PUBLIC = ("catalogue", "label", "measure", "number", "field")
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 _GLUED = re.compile(r"(.{3,}?)(id|number|num|no|name|email|phone|address)")
 _PERSONAL = ("person", "email", "phone", "birth_date", "national_id")
-_VOCABULARY = {*terms.MEANINGS, *terms.MARKERS, *terms.FILLERS, "name"}
+_VOCABULARY = {*terms.MEANINGS, *terms.MARKERS, *terms.MACHINERY, *terms.FILLERS, "name"}
 
 
 def without_prefixes(word: str) -> list[str]:
@@ -53,7 +53,7 @@ def label_words(label: str) -> list[str]:
     return [stem(word) for word in _WORD.findall(label)]
 
 
-def term(words: list[str]) -> Meaning | None:
+def _term(words: list[str]) -> Meaning | None:
     """Return the meaning of the longest term that the words end with."""
     for size in (3, 2, 1):
         if meaning := terms.MEANINGS.get("".join(words[-size:])):
@@ -63,14 +63,14 @@ def term(words: list[str]) -> Meaning | None:
 
 def meaning_of(words: list[str]) -> Meaning | None:
     """Return what a label means by itself. Its last word is its head: "user email" is an e-mail address."""
-    if (meaning := term(words)) or not words:
+    if (meaning := _term(words)) or not words:
         return meaning
     if words[-1] in terms.MARKERS:
-        meaning = meaning_of(words[:-1])
+        meaning = "label" if terms.MACHINERY.intersection(words[-2:-1]) else meaning_of(words[:-1])
         if meaning in ("record", "party") or (words[-1] in terms.IDS and meaning in ("address", "card", "email")):
             return "id"
         return "catalogue" if meaning == "label" else None if meaning == "measure" else meaning
-    if words[-1] == "name" and (meaning := term(words[:-1])):
+    if words[-1] == "name" and (meaning := _term(words[:-1])):
         return "person" if meaning in ("party", "card", "person") else "address" if meaning == "address" else "label"
     return None
 
@@ -80,7 +80,7 @@ def _key_words(key: str) -> list[str]:
     words = label_words(key[-80:])
     if words and words[-1] not in _VOCABULARY and (glued := _GLUED.fullmatch(words[-1])) and glued[1] in _VOCABULARY:
         words[-1:] = glued.groups()
-    while len(words) > 1 and words[-1] in terms.QUALIFIERS and not term(words):
+    while len(words) > 1 and words[-1] in terms.QUALIFIERS and not _term(words):
         words.pop()
     return words
 

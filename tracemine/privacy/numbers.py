@@ -166,6 +166,8 @@ def find_numbers(text: str, question: str) -> Iterator[Hit]:
         if label.meaning not in ("id", "record", "catalogue", "label") or not _LIST_GAP.fullmatch(before):
             label = _label(before)
         done, before = end, before.rpartition(BLANK)[2]
+        if before.endswith(" the ") and meaning_of(label_words(after)[:1]) == "label":
+            continue  # In "booking the BA102 flight", the label comes after.
         is_public = label.is_beside and label.meaning in ("catalogue", "label", "measure")
         if len(value) == 4 and value.isdecimal() and _LAST_FOUR.search(before):
             yield Hit(start, end, "last_four")

@@ -71,9 +71,8 @@ _TERMS: "dict[Meaning, str]" = {
         style size option store branch warehouse merchant vendor supplier manufacturer company organization org
         business bank airline carrier airport station hotel room seat gate city town state province county region
         country origin destination currency tier cabin status type tariff bundle package addon offer promo
-        promotion coupon discount feature service drug medication medicine diagnosis procedure test department
-        clinic hospital pharmacy course article document doc file tool function call trace span observation thread
-        assistant response completion project run step message event error agent app template request prompt
+        promotion coupon discount feature service drug medication medicine diagnosis procedure department clinic
+        hospital pharmacy course tool function
         מוצר פריט טיסה דגם עיר חבילה
         کالا محصول پرواز مدل شهر""",
     "measure": """
@@ -84,6 +83,10 @@ _TERMS: "dict[Meaning, str]" = {
 }
 MEANINGS = {term: meaning for meaning, listing in _TERMS.items() for term in listing.split()}
 
+MACHINERY = words("""
+    article document doc file call trace span observation thread assistant response completion project run step
+    message event error agent app template request prompt test""")
+"""Nouns whose ids point at nobody, though their contents may: a message_id stays, and a message is read as prose."""
 IDS = words("id uuid guid uid identifier")
 MARKERS = IDS | words("number num no nr nbr code מספר מס קוד מזהה شماره کد شناسه")
 """What turns a noun into the label of an id: order number."""
