@@ -14,6 +14,12 @@ from tests.support import tracemine, write
 from tracemine.text import decoded
 
 
+@pytest.fixture(autouse=True)
+def seeded_stand_ins(monkeypatch):
+    """A long random number may hold a short original by chance."""
+    monkeypatch.setattr("tracemine.redact._RANDOM", Random(1))
+
+
 def redact(document, *options):
     if isinstance(document, str):
         return tracemine("redact", *options, stdin=document).out
