@@ -44,9 +44,9 @@ async def screen(folder):
     from textual.events import Key
 
     from tracemine.config import load_project
-    from tracemine.sitting import Sitting
     from tracemine.triage import open_triage
     from tracemine.tui.triage import TriageApp
+    from tracemine.workflows.triaging.sitting import Sitting
 
     async def milliseconds(key):
         """Time the screen's thread alone, from the key to the redrawn screen. Learning has a thread of its own."""

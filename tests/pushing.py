@@ -46,7 +46,7 @@ def http_agent(monkeypatch):
 @contextmanager
 def connected(monkeypatch, **options):
     """Yield a loopback Langfuse whose keys are set, holding the trace that the one golden case came from."""
-    monkeypatch.setattr("tracemine.delivery.BACKOFF", (0, 0, 0))
+    monkeypatch.setattr("tracemine.workflows.pushing.delivery.BACKOFF", (0, 0, 0))
     write("golden/refund.yaml", CASE)
     with langfuse(trace_rows("source"), **options) as fake:
         yield fake

@@ -72,7 +72,7 @@ def test_a_fault_comes_with_its_fix(langfuse, monkeypatch, env, subject, advice)
 
 
 def test_keys_that_one_region_refuses_are_tried_nowhere_else(langfuse, monkeypatch):
-    monkeypatch.setattr("tracemine.doctor._REGIONS", {langfuse.url: "EU", CLOSED_PORT: "US"})
+    monkeypatch.setattr("tracemine.workflows.setup.doctor._REGIONS", {langfuse.url: "EU", CLOSED_PORT: "US"})
     monkeypatch.setenv("LANGFUSE_SECRET_KEY", "sk-lf-of-another-region")
 
     assert findings(3)["keys"].endswith(f"That is the EU region. The others are: US {CLOSED_PORT}.")

@@ -18,10 +18,10 @@ from tracemine.judge.ask import Models
 from tracemine.judge.cost import Spend
 from tracemine.judge.prompt import LAYOUT, request_for
 from tracemine.judge.request import JudgeStopped, Usage
-from tracemine.judging import Judge, has_credentials
 from tracemine.models import conversation
 from tracemine.models.case import Case
 from tracemine.models.question import Question
+from tracemine.workflows.judging.ladder import Judge, has_credentials
 
 
 @pytest.fixture(autouse=True)

@@ -3,10 +3,10 @@
 import pytest
 
 from tracemine.config import load_project
-from tracemine.judging import Judge, has_credentials
 from tracemine.models.case import Case
 from tracemine.models.conversation import Message, ToolCall
-from tracemine.probe import ORDER
+from tracemine.workflows.judging.ladder import Judge, has_credentials
+from tracemine.workflows.judging.probe import ORDER
 
 pytestmark = pytest.mark.live
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from tests.support import tracemine, write
 from tests.traffic import call, load, load_demo, talk
-from tracemine.modes import failure_rate
+from tracemine.workflows.triaging.modes import failure_rate
 
 
 def modes(*options):

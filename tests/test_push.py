@@ -13,8 +13,8 @@ from tests.pushing import BROKEN, CASE, FIXED, SOURCE, connected, http_agent, na
 from tests.support import git, query, tracemine, write
 from tracemine import push
 from tracemine.config import load_project
-from tracemine.review import Reviewing
 from tracemine.store.database import open_database
+from tracemine.workflows.judging.review import Reviewing
 
 
 @pytest.fixture

@@ -87,7 +87,7 @@ def test_without_keys_the_scores_wait(langfuse, monkeypatch):
 
 @pytest.mark.parametrize("outage", ["hang", "rate limit"])
 def test_an_outage_changes_no_verdict_and_the_next_run_catches_up(langfuse, monkeypatch, outage):
-    monkeypatch.setattr("tracemine.delivery.BRIEF", 0.2)
+    monkeypatch.setattr("tracemine.workflows.pushing.delivery.BRIEF", 0.2)
     over = threading.Event()
     langfuse.fault = lambda request: Fault(429, {"Retry-After": 60}) if outage == "rate limit" else over.wait() and None
 
@@ -96,7 +96,7 @@ def test_an_outage_changes_no_verdict_and_the_next_run_catches_up(langfuse, monk
 
     assert "9 scores, 2 traces waiting" in said
     assert len(langfuse.requests) == 1
-    monkeypatch.setattr("tracemine.delivery.BRIEF", 30)
+    monkeypatch.setattr("tracemine.workflows.pushing.delivery.BRIEF", 30)
     langfuse.fail()
     assert "13 scores, 3 traces delivered" in tracemine("run", code=1).err
 
@@ -119,7 +119,7 @@ def test_a_refused_request_is_halved_until_the_culprit_is_alone(langfuse):
 
 
 def test_a_run_does_not_wait_on_a_server_that_refuses_everything(langfuse, monkeypatch):
-    monkeypatch.setattr("tracemine.delivery.BRIEF", 0.2)
+    monkeypatch.setattr("tracemine.workflows.pushing.delivery.BRIEF", 0.2)
     langfuse.fault = on("/ingestion", lambda request: time.sleep(0.05) or Fault(400))
 
     assert "waiting" in tracemine("run", code=1).err

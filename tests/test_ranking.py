@@ -133,7 +133,7 @@ def test_labels_teach_what_no_signal_shows_and_go_on_teaching_after_their_traces
 
 
 def test_every_trace_is_ranked_when_there_are_several_batches(monkeypatch):
-    monkeypatch.setattr("tracemine.ranking.BATCH", 8)
+    monkeypatch.setattr("tracemine.workflows.triaging.ranking.BATCH", 8)
     load(*(talk(f"t{n}", "Hi", "I cannot help" if n == 17 else "Hello") for n in range(30)))
     load(talk("late", "Hi", output=None))
 

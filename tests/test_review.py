@@ -11,9 +11,9 @@ from tests.fake_anthropic import verdict
 from tests.judged import RUBRIC, STRICT, cases, judged_project, numbered, run
 from tests.support import query, tracemine, write
 from tracemine.config import load_project
-from tracemine.review import Reviewing
 from tracemine.store.database import open_database
 from tracemine.tui.review import ReviewApp
+from tracemine.workflows.judging.review import Reviewing
 
 
 @pytest.fixture(autouse=True)

@@ -100,7 +100,7 @@ def test_a_trial_waits_for_a_timed_out_call_that_could_still_change_its_state(sh
 
 
 def test_the_run_stops_rather_than_share_the_environment_with_a_call_that_will_not_end(shop, monkeypatch):
-    monkeypatch.setattr("tracemine.runner.schedule._LEAST_PATIENCE", 0)
+    monkeypatch.setattr("tracemine.workflows.running.schedule._LEAST_PATIENCE", 0)
     state, hooks = shop
     cases({**REFUND, "state": {"refunds": 0, "delay": 30}}, REFUND)
     with http_agent(refunding(state), f"timeout = 0.3\n{hooks}") as seen:

@@ -6,9 +6,9 @@ from pathlib import Path
 from tests.support import query, tracemine, write
 from tests.traffic import call, load, load_demo, score, talk
 from tracemine.config import load_project
-from tracemine.sitting import Sitting
 from tracemine.triage import open_triage
 from tracemine.tui.triage import TriageApp
+from tracemine.workflows.triaging.sitting import Sitting
 
 
 def in_a_loop(test):

@@ -51,7 +51,7 @@ def find_trace(project: Project, reference: str, fresh: bool = False) -> Trace:
                 f"{trace_id} is a trial of tracemine's own, not production. Read it with `tracemine trial`."
             )
         if project.langfuse and (trace is None or (fresh and not trace.complete)):
-            from tracemine.pulling import fetch_trace
+            from tracemine.workflows.intake.pulling import fetch_trace
 
             try:
                 fetch_trace(project.langfuse, db, extractor(project), trace_id)
@@ -81,7 +81,7 @@ def whole_conversation(project: Project, trace: Trace) -> Trace:
         # Langfuse is asked once, and again only if some of the turns it gave have since left the cache.
         asked = f"earlier turns {digest(trace.id)}"
         if project.langfuse and not trace.inherited and cache.get_fact(db, asked) != str(len(earlier)):
-            from tracemine.pulling import fetch_earlier_turns
+            from tracemine.workflows.intake.pulling import fetch_earlier_turns
 
             try:
                 fetch_earlier_turns(project.langfuse, db, extractor(project), trace)

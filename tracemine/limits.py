@@ -1,4 +1,4 @@
-"""How large and how deep an input may be. Anything past these is refused; docs/limits.md lists them."""
+"""How large and how deep an input may be. Anything past these is refused; docs/configuration.md lists them."""
 
 MB = 1024 * 1024
 

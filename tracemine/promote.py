@@ -10,26 +10,26 @@ from functools import cached_property
 from pathlib import Path
 
 from tracemine import export, push, triage
-from tracemine.cases import advice
-from tracemine.cases.borrowing import borrow, is_recorded
-from tracemine.cases.building import build_case, twin_of
 from tracemine.cases.creating import DRAFT_SUFFIX, checked_yaml, create_file, free_id, id_fault, taken_ids
 from tracemine.cases.cut import Cut, all_cuts, candidates
 from tracemine.cases.files import case_yaml, read_cases
-from tracemine.cases.peers import Peers
-from tracemine.cases.recording import recordings
-from tracemine.cases.typed_checks import checks_of
 from tracemine.checks import proof
 from tracemine.config import Project
-from tracemine.disguise import Disguise
 from tracemine.errors import InputError
-from tracemine.judging import has_credentials
 from tracemine.models.case import Case, Checks, Proof, Recording, RequiredCall
 from tracemine.models.trace import Trace
 from tracemine.models.verdict import Verdict
-from tracemine.prove import judge_rubric, with_rubric_proof
 from tracemine.store import cache
 from tracemine.store.database import open_database, transaction
+from tracemine.workflows.judging.ladder import has_credentials
+from tracemine.workflows.promoting import advice
+from tracemine.workflows.promoting.borrowing import borrow, is_recorded
+from tracemine.workflows.promoting.building import build_case, twin_of
+from tracemine.workflows.promoting.disguise import Disguise
+from tracemine.workflows.promoting.peers import Peers
+from tracemine.workflows.promoting.prove import judge_rubric, with_rubric_proof
+from tracemine.workflows.promoting.recording import recordings
+from tracemine.workflows.promoting.typed_checks import checks_of
 
 _LENDERS = 200
 """How many of the latest traces that mention a tool are searched for a result."""

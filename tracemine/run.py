@@ -10,18 +10,18 @@ from tracemine import git, push
 from tracemine.config import Project
 from tracemine.errors import InputError, UnfinishedError
 from tracemine.models.run import Run
-from tracemine.runner.harness import open_harness
-from tracemine.runner.plan import Options, plan_run
-from tracemine.runner.recorder import Recorder
-from tracemine.runner.schedule import Listener, Schedule
 from tracemine.store import runs
 from tracemine.store.database import open_database, transaction
 from tracemine.store.locks import try_lock
 from tracemine.store.runs import Plan
+from tracemine.workflows.running.harness import open_harness
+from tracemine.workflows.running.plan import Options, plan_run
+from tracemine.workflows.running.recorder import Recorder
+from tracemine.workflows.running.schedule import Listener, Schedule
 
 if TYPE_CHECKING:
     from tracemine.judge.estimate import Estimate
-    from tracemine.judging import Judge
+    from tracemine.workflows.judging.ladder import Judge
 
 __all__ = ["Listener", "Options", "Ran", "preview", "run"]
 
@@ -70,7 +70,7 @@ def run(project: Project, options: Options, listener: Listener | None = None) ->
 
 def preview(project: Project, options: Options) -> tuple[Plan, "Estimate"]:
     """Return what a run would do and what its judge may cost, calling nothing."""
-    from tracemine.judging import Judge
+    from tracemine.workflows.judging.ladder import Judge
 
     with open_database(project.state, "history") as db:
         planned, plan, _ = plan_run(project, db, options)
@@ -80,7 +80,7 @@ def preview(project: Project, options: Options) -> tuple[Plan, "Estimate"]:
 
 
 def _judge(project: Project, options: Options) -> "Judge":
-    from tracemine.judging import Judge
+    from tracemine.workflows.judging.ladder import Judge
 
     judge = Judge(project, options.max_cost)
     judge.require_credentials()

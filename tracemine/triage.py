@@ -34,7 +34,7 @@ class Triage:
             return
         # The matrices are small, and numpy's idle threads would spin for a third of the CPU time.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        from tracemine.ranking import learn, rank_new
+        from tracemine.workflows.triaging.ranking import learn, rank_new
 
         if waiting:
             rank_new(self.cache, waiting)
@@ -100,7 +100,7 @@ class Triage:
 
     def similar_good(self, trace: Trace, limit: int) -> list[Trace]:
         """Return traces with a like request that are labelled good or look it, the best match first."""
-        from tracemine.traces.learn import likeness
+        from tracemine.traces.ranking.learn import likeness
 
         if not (number := ranking.numbers_of(self.cache, [trace.id]).get(trace.id)):
             return []

@@ -19,9 +19,9 @@ def accept(
     Example:
       tracemine accept && git add golden
     """
-    from tracemine.accept import accept as accept_run
     from tracemine.cases.files import shown_path
     from tracemine.config import load_project
+    from tracemine.workflows.results.accept import accept as accept_run
 
     accepted = accept_run(load_project(), run)
     if as_json:

@@ -20,9 +20,9 @@ def compare(
     Example:
       tracemine compare baseline latest
     """
-    from tracemine.compare import compare as compare_runs
     from tracemine.config import load_project
     from tracemine.report.comparison import comparison_lines
+    from tracemine.workflows.results.compare import compare as compare_runs
 
     comparison = compare_runs(load_project(), a, b)
     if as_json:

@@ -25,7 +25,7 @@ def dataset(
       tracemine dataset --name support-golden
     """
     from tracemine.config import load_project
-    from tracemine.dataset import mirror
+    from tracemine.workflows.pushing.dataset import mirror
 
     done = mirror(load_project(), name)
     if done.unlinked:

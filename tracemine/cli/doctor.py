@@ -22,7 +22,7 @@ def doctor(as_json: JsonFlag = False) -> None:
       tracemine doctor
     """
     from tracemine.config import load_project
-    from tracemine.doctor import examine
+    from tracemine.workflows.setup.doctor import examine
 
     findings = []
     for finding in examine(load_project()):

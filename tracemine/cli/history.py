@@ -20,7 +20,7 @@ def history(
       tracemine history --case refund-double-charge
     """
     from tracemine.config import load_project
-    from tracemine.history import history as read_history
+    from tracemine.workflows.results.history import history as read_history
 
     found = read_history(load_project(), limit, case)
     if as_json:

@@ -28,9 +28,9 @@ def import_(
     """
     from tracemine.config import load_project
     from tracemine.errors import Exit, InputError
-    from tracemine.ingest import import_files
     from tracemine.text import count
     from tracemine.triage import refresh
+    from tracemine.workflows.intake.importing import import_files
 
     project = load_project()
     imported = import_files(project, files)

@@ -23,7 +23,7 @@ def init(
       tracemine init --hook
     """
     from tracemine.cases.files import shown_path
-    from tracemine.scaffold import set_up
+    from tracemine.workflows.setup.scaffold import set_up
 
     for path, written, advice in set_up(Path.cwd(), hook=hook, systemd=systemd, github=github):
         say(f"{'wrote' if written else 'kept '} {shown_path(path)}  {advice}".rstrip())

@@ -48,8 +48,8 @@ def label(
 def share_labels(project: "Project") -> None:
     """Send the labels to Langfuse, if that takes only a moment. Otherwise they wait in the outbox."""
     if project.langfuse:
-        from tracemine import delivery
         from tracemine.report.delivery import delivery_lines
+        from tracemine.workflows.pushing import delivery
 
         for line in delivery_lines(delivery.deliver(project, patience=delivery.BRIEF)):
             note(line)

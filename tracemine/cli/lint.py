@@ -38,8 +38,8 @@ def lint(
     from tracemine.cases.files import shown_path
     from tracemine.config import load_project
     from tracemine.errors import Exit
-    from tracemine.lint import lint
     from tracemine.text import count
+    from tracemine.workflows.promoting.lint import lint
 
     report = lint(load_project(), paths or (), against, prove=prove)
     errors, warnings = report.count("error"), report.count("warning")

@@ -51,11 +51,11 @@ def promote(
       tracemine promote 4bf92f35 --id refund-double-charge --must-call create_refund
     """
     from tracemine.cases.files import shown_path
-    from tracemine.cases.typed_checks import FLAGGED, merged, typed_check, yaml_checks
     from tracemine.config import load_project
-    from tracemine.draft import drafted
     from tracemine.export import find_trace
     from tracemine.promote import Options, Promotion
+    from tracemine.workflows.promoting.draft import drafted
+    from tracemine.workflows.promoting.typed_checks import FLAGGED, merged, typed_check, yaml_checks
 
     flags = zip(FLAGGED, (must_call, must_not_call, must_include, must_not_include, rubric), strict=True)
     typed = [typed_check(key, text) for key, texts in flags for text in texts or ()]
@@ -86,7 +86,7 @@ def promote(
 def _save(promotion: "Promotion", options: "Options", *, ask: bool, show: bool) -> "Proposal":
     from tracemine.cases.files import case_yaml
     from tracemine.errors import InputError
-    from tracemine.suggest import as_flags, suggestions
+    from tracemine.workflows.promoting.suggest import as_flags, suggestions
 
     if not options.checks.named_checks:
         offered = [f"  {as_flags(offer.checks)}  # {offer.why}" for offer in suggestions(promotion, options)]

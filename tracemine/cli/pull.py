@@ -59,12 +59,13 @@ def pull(
     """
     from datetime import UTC, datetime
 
-    from tracemine import export, pulling, triage
+    from tracemine import export, triage
     from tracemine.config import load_project
     from tracemine.errors import Exit, InputError
     from tracemine.langfuse_api.client import require_keys
     from tracemine.report.pull import pull_json, pull_lines, pull_problems, showing_progress
     from tracemine.traces.selection import Filters, ScoreFilter, parse_time
+    from tracemine.workflows.intake import pulling
 
     if sample is not None and not 0 < sample <= 1:
         raise InputError("--sample is a share above 0 and up to 1, such as 0.01. For a number of traces, use --limit.")

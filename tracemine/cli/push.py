@@ -11,8 +11,8 @@ from tracemine.errors import Exit, InputError
 from tracemine.text import count
 
 if TYPE_CHECKING:
-    from tracemine.delivery import Delivery
     from tracemine.store.outbox import Item
+    from tracemine.workflows.pushing.delivery import Delivery
 
 app = typer.Typer(add_completion=False)
 
@@ -35,12 +35,12 @@ def push(
     Example:
       tracemine push --verify
     """
-    from tracemine import delivery, verify
     from tracemine.config import load_project
-    from tracemine.itemise import itemise
     from tracemine.report.delivery import delivery_lines
     from tracemine.store import outbox, results
     from tracemine.store.database import open_database
+    from tracemine.workflows.pushing import delivery, verify
+    from tracemine.workflows.pushing.itemise import itemise
 
     if dry_run + discard + (retry or read_back) > 1:
         raise InputError("--dry-run and --discard each go alone. Leave out the other options.")

@@ -29,8 +29,8 @@ def review(
     from tracemine.cases.files import shown_path
     from tracemine.cli.label import share_labels
     from tracemine.config import load_project
-    from tracemine.review import Reviewing, export_labels
     from tracemine.store.database import open_database
+    from tracemine.workflows.judging.review import Reviewing, export_labels
 
     project = load_project()
     if export:

@@ -60,7 +60,7 @@ def run(
     from tracemine.config import load_project
     from tracemine.report.progress import watching
     from tracemine.report.run import summary_lines
-    from tracemine.summary import summarise
+    from tracemine.workflows.results.summary import summarise
 
     project = load_project()
     options = running.Options(
@@ -119,8 +119,8 @@ def _push(project: "Project", ran: "Ran", quiet: bool) -> dict[str, Any]:
     """Deliver what a few seconds allow, and return the counts as a key for --json."""
     if not project.langfuse:
         return {}
-    from tracemine import delivery
     from tracemine.report.delivery import delivery_lines
+    from tracemine.workflows.pushing import delivery
 
     done = delivery.deliver(project, patience=delivery.BRIEF)
     counts = done.as_json()

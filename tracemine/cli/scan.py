@@ -24,7 +24,7 @@ def scan(
     """
     from tracemine.config import load_project
     from tracemine.report.recurrence import scan_json, scan_lines
-    from tracemine.scan import find_case, scan
+    from tracemine.workflows.triaging.scan import find_case, scan
 
     project = load_project()
     found = scan(project, find_case(project, reference))

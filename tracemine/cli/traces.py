@@ -82,9 +82,9 @@ def _list_traces(triage: "Triage", found: set[int] | None, limit: int, as_json: 
 
 
 def _list_modes(triage: "Triage", found: set[int] | None, limit: int, digest: Path | None, as_json: bool) -> None:
-    from tracemine.modes import overview
     from tracemine.report import listing
     from tracemine.report.terminal import console
+    from tracemine.workflows.triaging.modes import overview
 
     week = overview(triage, found)
     if digest:

@@ -36,9 +36,9 @@ def sit(project: "Project", search: str = "") -> None:
     """Run the screen until the person quits, then say what they did."""
     from tracemine.cli.label import share_labels
     from tracemine.errors import InputError
-    from tracemine.sitting import Sitting
     from tracemine.triage import open_triage
     from tracemine.tui.triage import TriageApp
+    from tracemine.workflows.triaging.sitting import Sitting
 
     with open_triage(project) as opened:
         sitting = Sitting(opened)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from tracemine.compare import Comparison
 from tracemine.report.run import Line, seconds
 from tracemine.text import count, dollars, excerpt
+from tracemine.workflows.results.compare import Comparison
 
 _APART = {
     "added": "new",

@@ -4,9 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from tracemine import push, redact
-from tracemine.compare import Comparison, compare
 from tracemine.config import Project
-from tracemine.history import History, history
 from tracemine.models.case import Case
 from tracemine.models.conversation import Message
 from tracemine.models.results import CaseResult, TrialResult
@@ -14,7 +12,9 @@ from tracemine.models.run import Trial
 from tracemine.stats.totals import Totals
 from tracemine.store import results, runs
 from tracemine.store.database import open_database
-from tracemine.summary import Summary, summarise
+from tracemine.workflows.results.compare import Comparison, compare
+from tracemine.workflows.results.history import History, history
+from tracemine.workflows.results.summary import Summary, summarise
 
 _TREND_RUNS = 30
 _Key = tuple[str, int]

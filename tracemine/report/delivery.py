@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import get_args
 
-from tracemine.delivery import Delivery
 from tracemine.store.outbox import Item, Kind, Undelivered
 from tracemine.text import count, excerpt
+from tracemine.workflows.pushing.delivery import Delivery
 
 _REASONS_SHOWN = 5
 

@@ -1,12 +1,12 @@
 """The week's failure modes as Markdown, to be shared outside the team's Langfuse."""
 
-from tracemine.modes import Overview
 from tracemine.redact import Redactor
 from tracemine.report import markdown
 from tracemine.report.listing import short_id, sparkline, totals
 from tracemine.store import cache
 from tracemine.text import excerpt
 from tracemine.triage import Triage
+from tracemine.workflows.triaging.modes import Overview
 
 
 def markdown_digest(triage: Triage, overview: Overview) -> str:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from tracemine.audit import Audit
-from tracemine.calibrate import Calibration, Marks
 from tracemine.models.conversation import final_answer
 from tracemine.models.question import Question
-from tracemine.probe import Finding, rubrics_to_rewrite
 from tracemine.report.run import Line, span
 from tracemine.stats.agreement import FEWEST_LABELS, FEWEST_OF_A_KIND, LEAST_KAPPA, MOST_DISAGREEMENT, Share
 from tracemine.text import count, dollars, excerpt
+from tracemine.workflows.judging.audit import Audit
+from tracemine.workflows.judging.calibrate import Calibration, Marks
+from tracemine.workflows.judging.probe import Finding, rubrics_to_rewrite
 
 _WIDTH = 300
 

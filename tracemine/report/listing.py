@@ -7,13 +7,13 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from tracemine.modes import Mode, Overview
 from tracemine.report.terminal import displayable
 from tracemine.store import ranking
 from tracemine.store.labels import Label
 from tracemine.store.ranking import Entry
 from tracemine.text import count
 from tracemine.triage import Triage
+from tracemine.workflows.triaging.modes import Mode, Overview
 
 _BARS = "▁▂▃▄▅▆▇█"
 _ARROWS = {"rising": " ↑", "falling": " ↓"}

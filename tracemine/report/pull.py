@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tracemine.pulling import Progress, waiting_for
 from tracemine.text import count, excerpt
+from tracemine.workflows.intake.pulling import Progress, waiting_for
 
 _MOST_LISTED = 10
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracemine.report.listing import short_id
-from tracemine.scan import Instance, Scan
 from tracemine.stats.intervals import wilson
 from tracemine.text import count, excerpt
+from tracemine.workflows.triaging.scan import Instance, Scan
 
 _SHOWN = {"fail": 20, "undecided": 5}
 _TIME = "%Y-%m-%d %H:%M UTC"

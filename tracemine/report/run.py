@@ -7,8 +7,8 @@ from tracemine.models.run import Run
 from tracemine.models.verdict import ERROR
 from tracemine.stats.intervals import Interval
 from tracemine.stats.totals import Totals
-from tracemine.summary import Summary
 from tracemine.text import count, dollars, excerpt
+from tracemine.workflows.results.summary import Summary
 
 Line = tuple[str, str | None]
 """Text and its colour."""

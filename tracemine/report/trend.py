@@ -3,10 +3,10 @@
 from rich.table import Table
 from rich.text import Text
 
-from tracemine.history import History, Point
 from tracemine.report.run import commit, fault_words, first_fault, seconds
 from tracemine.report.terminal import displayable
 from tracemine.text import dollars, excerpt
+from tracemine.workflows.results.history import History, Point
 
 _BAR = 10
 

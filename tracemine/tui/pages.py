@@ -19,7 +19,6 @@ from tracemine.models.trace import Observation, Score, Trace
 from tracemine.report import conversation
 from tracemine.report.listing import heat, short_id
 from tracemine.report.terminal import displayable
-from tracemine.sitting import Sitting
 from tracemine.store import cache
 from tracemine.store.labels import Label
 from tracemine.store.ranking import Entry
@@ -29,6 +28,7 @@ from tracemine.traces.session import with_earlier_turns
 from tracemine.traces.tree import Step, in_order
 from tracemine.tui.pager import Block
 from tracemine.tui.queue import MARKS
+from tracemine.workflows.triaging.sitting import Sitting
 
 _FOLDED_CHARACTERS = 1200
 _OPEN_CHARACTERS = 50_000

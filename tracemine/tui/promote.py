@@ -18,17 +18,17 @@ from textual.suggester import SuggestFromList
 from textual.widgets import Footer, Input, OptionList, Static
 
 from tracemine.cases.files import case_yaml
-from tracemine.cases.typed_checks import described, line_of_checks, yaml_checks
 from tracemine.config import Project
-from tracemine.draft import drafted
 from tracemine.errors import InputError, TracemineError
 from tracemine.models.case import Checks
 from tracemine.models.trace import Trace
 from tracemine.promote import Options, Promotion, Proposal
-from tracemine.suggest import suggestions
 from tracemine.text import excerpt, printable
 from tracemine.tui.app import FullScreen
 from tracemine.tui.promote_widgets import ChangeList, CheckList, Preview
+from tracemine.workflows.promoting.draft import drafted
+from tracemine.workflows.promoting.suggest import suggestions
+from tracemine.workflows.promoting.typed_checks import described, line_of_checks, yaml_checks
 
 _PANES_HINT = "tab goes to the next pane. In the case, m replaces and r restores the value under the cursor."
 _CHECK_HINT = "must_call: create_refund · must_not_include: I cannot · or a rubric sentence"

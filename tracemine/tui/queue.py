@@ -14,9 +14,9 @@ from textual.strip import Strip
 
 from tracemine.report.listing import heat
 from tracemine.report.terminal import displayable
-from tracemine.sitting import Sitting
 from tracemine.store import ranking
 from tracemine.store.ranking import Entry
+from tracemine.workflows.triaging.sitting import Sitting
 
 MARKS = {"good": ("✓", "green"), "bad": ("✗", "red"), "deferred": ("…", "yellow"), "promoted": ("★", "yellow")}
 

@@ -11,10 +11,10 @@ from textual.widgets import Footer, Static
 
 from tracemine.report.conversation import conversation
 from tracemine.report.terminal import displayable
-from tracemine.review import Item, Reviewing
 from tracemine.text import count, excerpt
 from tracemine.tui.app import FullScreen
 from tracemine.tui.dialogs import Note
+from tracemine.workflows.judging.review import Item, Reviewing
 
 
 class ReviewScreen(Screen[None]):

@@ -19,9 +19,7 @@ from textual.widgets import Footer, Input, Static
 
 from tracemine.langfuse_api.links import trace_url
 from tracemine.models.trace import Trace
-from tracemine.modes import Mode, overview
 from tracemine.report.terminal import displayable
-from tracemine.sitting import Sitting, Standing
 from tracemine.store import cache
 from tracemine.store.labels import Mark
 from tracemine.text import count, printable
@@ -31,6 +29,8 @@ from tracemine.tui.app import FullScreen
 from tracemine.tui.dialogs import Help, Modes, Note
 from tracemine.tui.pager import Pager
 from tracemine.tui.queue import Queue
+from tracemine.workflows.triaging.modes import Mode, overview
+from tracemine.workflows.triaging.sitting import Sitting, Standing
 
 _DECIDE: list[BindingType] = [
     Binding("g", "label('good')", "good", tooltip="Label it good"),

@@ -1,0 +1,1 @@
+"""How suspect a trace is, why, and which others are like it."""

@@ -1,0 +1,141 @@
+"""The signs of failure that show only beside other traces."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress
+from typing import NamedTuple
+
+from tracemine.text import count
+from tracemine.traces.phrases import is_write
+from tracemine.traces.ranking.outliers import outlier_signals
+from tracemine.traces.ranking.profile import Profile, keywords
+from tracemine.traces.ranking.signals import SHORT, STRONG, Signal
+from tracemine.traces.ranking.vectors import Floats, nearest
+
+_PEERS = 10
+_ALIKE = 0.25
+"""The least similarity at which two requests are of one kind."""
+_FEW = 4
+"""Fewer traces than this set no norm."""
+
+
+class _Cue(NamedTuple):
+    traces: int
+    """How many sound traces have the word in their request."""
+    calls: Counter[str]
+    usual: list[str]
+
+
+def peer_signals(profiles: Sequence[Profile], requests: Floats, subjects: Sequence[set[str]]) -> list[list[Signal]]:
+    """Return the signals of each profile. `requests` holds a vector for each, and `subjects` its telling ids."""
+    found = outlier_signals(profiles)
+    if not (tools := set(chain.from_iterable(profile.tools for profile in profiles))):
+        return found
+    sound = [all(signal.weight < STRONG for signal in profile.signals) for profile in profiles]
+
+    # Only a trace that changed something, or is about a subject for which another did, has changes to compare.
+    changed = set(chain.from_iterable(compress(subjects, (profile.writes for profile in profiles))))
+    rows = [at for at, profile in enumerate(profiles) if profile.writes or not changed.isdisjoint(subjects[at])]
+    for row, near in zip(rows, nearest(requests, rows, _PEERS), strict=True):
+        profile = profiles[row]
+        # The turn that asks "are you sure?" is no model for the turn that follows the yes.
+        near = [(at, likeness) for at, likeness in near if profiles[at].earlier_turns == profile.earlier_turns]
+        peers = [profiles[at] for at, likeness in near if likeness >= _ALIKE and sound[at]]
+        attempts = [
+            (profiles[at], likeness)
+            for at, likeness in near
+            if likeness >= _ALIKE / 2 and _same_subject(profile, profiles[at], subjects[row], subjects[at])
+        ]
+        found[row] += [*_odd_call(profile, peers), *_disputed_writes(profile, attempts)]
+
+    topics = [keywords(p.asked) if p.turns <= SHORT and not p.asks_back else {} for p in profiles]
+    cues = _cues([(topic, p.tools) for topic, p in compress(zip(topics, profiles, strict=True), sound) if topic])
+    writes, can_write = Counter(chain.from_iterable(p.writes for p in profiles)), any(map(is_write, tools))
+    for profile, topic, signals in zip(profiles, topics, found, strict=True):
+        signals += _missing_call(profile, {word: cues[stem] for stem, word in topic.items() if stem in cues})
+        # Each change is a chance to go wrong, unless other traces vouch for it by making the very same one.
+        if lone := sorted(write[0] for write in profile.writes if writes[write] == 1):
+            reason = f"it made {len(lone)} changes that no other trace made ({', '.join(dict.fromkeys(lone))})"
+            signals.append(Signal("writes", min(len(lone), 3) / 3, reason if len(lone) > 1 else ""))
+        if can_write and profile.deed and not any(map(is_write, profile.tools)):
+            reason = f'the agent said "{profile.deed}" but called no tool that changes anything'
+            signals.append(Signal("false_success", 2, reason, "Claims a change that it never made"))
+    return found
+
+
+def _cues(requests: Sequence[tuple[Iterable[str], frozenset[str]]]) -> dict[str, _Cue]:
+    """Find the words after which sound traces usually call a tool that most others do not."""
+    having = defaultdict(list)
+    for stems, called in requests:
+        for stem in stems:
+            having[stem].append(called)
+    overall = Counter(chain.from_iterable(called for _, called in requests))
+    cues = {}
+    for stem, tools in having.items():
+        if _FEW < len(tools) < len(requests) / 2:
+            calls = Counter(chain.from_iterable(tools))
+            elsewhere = {name: (overall[name] - calls[name]) / (len(requests) - len(tools)) for name in calls}
+            usual = [name for name in calls if calls[name] / len(tools) >= 0.6 + elsewhere[name] and calls[name] > _FEW]
+            if usual:
+                cues[stem] = _Cue(len(tools), calls, usual)
+    return cues
+
+
+def _missing_call(profile: Profile, cues: dict[str, _Cue]) -> Iterator[Signal]:
+    missing = [
+        (is_write(name), cue.calls[name] / (cue.traces + 5), word, name)
+        for word, cue in cues.items()
+        for name in cue.usual
+        # A trace that called a tool which is rare after the word was probably asked for something else.
+        if name not in profile.tools and all(cue.calls[called] >= cue.traces / 4 for called in profile.tools)
+    ]
+    if not missing:
+        return
+    _, _, word, name = max(missing)
+    cue = cues[word]
+    reason = f"{cue.calls[name]} of {cue.traces} similar traces (“{word}”) call {name}; this one didn't"
+    claimed = profile.claims_success and is_write(name) and not profile.writes
+    weight = 2.5 if claimed else 1.5 if cue.calls[name] >= 0.85 * cue.traces else 0.75
+    yield Signal("missing_call", weight, reason, f"Skips {name}")
+
+
+def _odd_call(profile: Profile, peers: Sequence[Profile]) -> Iterator[Signal]:
+    odd = [name for name, _ in profile.writes if not any(name in peer.tools for peer in peers)]
+    if odd and len(peers) >= _FEW:
+        reason = f"none of {len(peers)} similar traces calls {min(odd)}; this one did"
+        yield Signal("odd_call", 1.5 if profile.turns <= SHORT else 0.5, reason, f"Calls {min(odd)} unexpectedly")
+
+
+def _same_subject(ours: Profile, theirs: Profile, our_ids: set[str], their_ids: set[str]) -> bool:
+    if our_ids.isdisjoint(their_ids) or (ours.session and ours.session == theirs.session):
+        return False
+    # Two short requests may share a product's id and little else. Two long ones are alike for better reasons.
+    return ours.turns > SHORT or 2 * len(our_ids & their_ids) > min(len(our_ids), len(their_ids))
+
+
+def _disputed_writes(profile: Profile, alike: Sequence[tuple[Profile, float]]) -> Iterator[Signal]:
+    """Compare what a trace changed with what other attempts at the same request changed.
+
+    There is usually one right set of changes and many wrong ones, so attempts that agree are likelier to be right.
+    """
+    best = max((likeness for _, likeness in alike), default=0)
+    attempts = [(peer, likeness**4) for peer, likeness in alike if likeness > 0.6 * best]
+    # One fairly similar attempt is imagined to agree, so that the same customer's other errands cannot convict.
+    total = 0.4**4 + sum(weight for _, weight in attempts)
+    if differing := [(peer, weight) for peer, weight in attempts if peer.writes != profile.writes]:
+        closest = max(differing, key=lambda attempt: attempt[1])[0]
+        how, mode = _difference(profile, closest)
+        share = sum(weight for _, weight in differing) / total
+        reason = f"{len(differing)} of {count(len(attempts), 'other attempt')} at this request differ; one {how}"
+        yield Signal("disagreement", 3 * share, reason if share > 0.25 else "", mode)
+
+
+def _difference(ours: Profile, theirs: Profile) -> tuple[str, str]:
+    """Return what the other attempt did, and the name of this one's fault."""
+    extra, lacking = dict(sorted(ours.writes - theirs.writes)), dict(sorted(theirs.writes - ours.writes))
+    if name := min(extra.keys() & lacking.keys(), default=None):
+        keys = sorted({key for key, _ in set(extra[name]) ^ set(lacking[name])})
+        return f"gave {name} different {', '.join(keys[:3])}", f"Disputed arguments to {name}"
+    if extra:
+        return f"left out this {min(extra)}", f"Calls {min(extra)} unexpectedly"
+    return f"also called {min(lacking)}", f"Skips {min(lacking)}"

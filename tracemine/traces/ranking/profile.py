@@ -1,0 +1,126 @@
+"""The little of a trace that is needed to compare it with others, so that a batch of large traces fits in memory."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from tracemine.models.conversation import calls_in
+from tracemine.models.trace import Trace
+from tracemine.text import excerpt
+from tracemine.traces import phrases
+from tracemine.traces.phrases import is_write
+from tracemine.traces.ranking.signals import READ, Signal, signals_in
+
+# Chinese, Japanese and Thai put no spaces between words, so each of their characters counts as one.
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[^\W{_UNSPACED}]+|[{_UNSPACED}]")
+_IDENTIFIER = re.compile(r"(?<![\w-])(?!\d{4}-\d\d-\d\d)(?=[a-z_-]{0,40}\d)[\w-]{5,60}")
+_GENERATED = re.compile(r"idempot|nonce|request_?id|timestamp", re.I)
+
+
+Arguments = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    name: str | None
+    headline: str
+    """The start of the first request that this trace answered."""
+    signals: list[Signal]
+    asked: set[str]
+    """The user's words."""
+    said: set[str]
+    """The words of the agent's last messages."""
+    subjects: set[str]
+    """The ids that the user gave or the first calls were given: who and what the conversation is about."""
+    tools: frozenset[str]
+    """Every tool called in the conversation."""
+    last_tool: str | None
+    writes: frozenset[tuple[str, Arguments]]
+    """Each change that the trace made: the tool, and its arguments."""
+    deed: str | None
+    """The words in which the agent said that it changed something."""
+    claims_success: bool
+    asks_back: bool
+    """The answer is a question, so the work may be done in a later trace."""
+    session: str | None
+    earlier_turns: int
+    """The user turns that earlier traces answered."""
+    turns: int
+    messages: int
+    length: float
+    """The logarithm of how much the agent said and did."""
+    seconds: float | None
+    cost: float | None
+
+
+def words(text: str) -> set[str]:
+    return set(_WORD.findall(text.lower()))
+
+
+def keywords(bag: Iterable[str]) -> dict[str, str]:
+    """Return the words that may name a topic, each under its first letters, so that "charged" meets "charges"."""
+    return {stem: word for word in sorted(bag) if (stem := _stem(word))}
+
+
+@lru_cache(maxsize=50_000)
+def _stem(word: str) -> str | None:
+    return word[:5] if word.isalpha() and word not in phrases.FILLER and (len(word) > 2 or not word.isascii()) else None
+
+
+def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
+    own = trace.messages[trace.inherited :]
+    asked = " ".join(m.content[:READ] for m in trace.messages if m.role == "user" and m.content)[-2 * READ :]
+    replies = [m.content for m in own if m.role == "assistant" and m.content]
+    said = " ".join(reply[:READ] for reply in replies[-2:]).lower()
+    calls = calls_in(trace.messages)
+    success = phrases.SUCCESS.search(said)
+    deed = success and phrases.DEED.search(said)
+    return Profile(
+        name=trace.name,
+        headline=_headline(trace),
+        signals=[*signals_in(trace), *scored],
+        asked=words(asked),
+        said=words(said[-1000:]),
+        subjects=set(_IDENTIFIER.findall(f"{asked} {[call.args for call in calls[:3]]}"[: 3 * READ].lower())),
+        tools=frozenset(call.name for call in calls),
+        last_tool=calls[-1].name if calls else None,
+        writes=frozenset((c.name, _arguments(c.args)) for c in trace.tool_calls if is_write(c.name) and not c.error),
+        deed=deed.group() if deed else None,
+        claims_success=bool(success),
+        asks_back=said.rstrip().endswith("?") and not success,
+        session=trace.session_id,
+        earlier_turns=sum(message.role == "user" for message in trace.messages[: trace.inherited]),
+        turns=sum(message.role == "user" for message in own),
+        messages=len(own),
+        length=(math.log(1 + len(own)) + math.log(100 + sum(map(len, replies)))) / 2,
+        seconds=trace.seconds,
+        cost=trace.cost or ((trace.input_tokens or 0) + (trace.output_tokens or 0)) / 1e6 or None,
+    )
+
+
+def _headline(trace: Trace) -> str:
+    turns = [at for at in trace.turn_starts if at >= trace.inherited][:1] or trace.turn_starts[-1:]
+    request = excerpt(trace.messages[turns[0]].content or "", 160) if turns else ""
+    # "Yes, go ahead" says little without the turn that opened the conversation.
+    if turns and len(request) < 40 and (opening := trace.turn_starts[0]) < turns[0]:
+        return f"{excerpt(trace.messages[opening].content or '', 120)} › {request}"
+    return request
+
+
+def _arguments(args: Any, depth: int = 6) -> Arguments:
+    """Return arguments without what two right runs may differ in: order, free text and generated keys."""
+    named = args if isinstance(args, dict) else {"input": args}
+    return tuple(sorted((key, _essence(value, depth)) for key, value in named.items() if not _GENERATED.search(key)))
+
+
+def _essence(value: Any, depth: int) -> str:
+    if isinstance(value, dict) and depth:
+        return f"{{{' '.join(map('='.join, _arguments(value, depth - 1)))}}}"
+    if isinstance(value, list) and depth:
+        return f"[{' '.join(sorted(_essence(item, depth - 1) for item in value))}]"
+    text = str(value).lower().removesuffix(".0")
+    return text if text.count(" ") < 5 else ""

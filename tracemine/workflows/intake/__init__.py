@@ -1,0 +1,1 @@
+"""Filling the trace cache, from Langfuse or from files."""

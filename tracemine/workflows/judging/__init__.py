@@ -1,0 +1,1 @@
+"""Judging rubrics, reviewing the judge, and measuring it."""

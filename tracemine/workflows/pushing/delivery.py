@@ -1,0 +1,248 @@
+"""Sending what waits in the outbox. An item's fate is recorded only after its reply, and sending twice adds nothing."""
+
+import json
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any, get_args
+
+from tracemine.config import Project
+from tracemine.errors import TracemineError, UnfinishedError
+from tracemine.langfuse_api import ids, links, otlp, writing
+from tracemine.langfuse_api.client import BACKOFF, LONGEST_WAIT, Client, LangfuseError, require_keys
+from tracemine.langfuse_api.identity import found_here, identify, server_version
+from tracemine.langfuse_api.writing import Refusal
+from tracemine.privacy.secrets import secret_remover
+from tracemine.store import outbox, runs
+from tracemine.store.database import Database, open_database
+from tracemine.store.locks import try_lock
+from tracemine.store.outbox import Fate, Group, Item, Kind, Links, State, Undelivered
+from tracemine.text import printable
+from tracemine.workflows.pushing.itemise import itemise
+
+BRIEF = 3.0
+"""The patience of a command whose main job is something else."""
+
+# Langfuse takes 4.5 MB, but a proxy in front of it often stops at 1 MB, and it answers 250 scores well within BRIEF.
+_BATCH_ITEMS, _BATCH_BYTES = 250, 900_000
+
+Batch = list[tuple[Item, bytes]]
+
+
+@dataclass
+class Delivery:
+    delivered: Counter[Kind] = field(default_factory=Counter)
+    """What the server accepted this time."""
+    undelivered: list[Group] = field(default_factory=list)
+    """What the outbox still holds, from this time or before."""
+    problem: str | None = None
+    """Why the sending stopped."""
+    notices: set[str] = field(default_factory=set)
+    run_urls: dict[str, str] = field(default_factory=dict)
+    read_back: dict[str, Counter[Kind]] = field(default_factory=dict)
+    """After --verify: all that was ever "accepted", and how much of it is "visible"."""
+
+    def left(self, kind: Kind, state: State) -> int:
+        return sum(group.items for group in self.undelivered if (group.kind, group.state) == (kind, state))
+
+    @property
+    def is_complete(self) -> bool:
+        return not (self.undelivered or self.problem)
+
+    def as_json(self) -> dict[str, Any]:
+        def counts(kind: Kind) -> dict[str, int]:
+            left = {state: self.left(kind, state) for state in get_args(Undelivered)}
+            read_back = {word: items[kind] for word, items in self.read_back.items() if kind != "comment"}
+            return {"delivered": self.delivered[kind], **left, **read_back}
+
+        return {
+            **counts("score"),
+            "traces": counts("trace"),
+            "comments": counts("comment"),
+            "reasons": [group._asdict() for group in self.undelivered if group.reason],
+            "problem": self.problem,
+            "notices": sorted(self.notices),
+            "run_urls": self.run_urls,
+        }
+
+
+def deliver(
+    project: Project,
+    run_id: str | None = None,
+    patience: float | None = None,
+    on_wait: Callable[[float], None] | None = None,
+) -> Delivery:
+    """Send what waits, for one run or for all. Trouble with the keys or the server is reported, not raised.
+
+    With `patience`, it gives up once nothing has got through for that many seconds.
+    """
+    done = Delivery()
+    with open_database(project.state, "history") as db:
+        itemise(db, project)
+        if any(group.state == "waiting" for group in outbox.undelivered(db, run_id)):
+            try:
+                with _alone(project, patience), Client(require_keys(project), patience, on_wait) as client:
+                    _Courier(project, db, client, done, patience).send_all(run_id)
+            except TracemineError as error:
+                done.problem = str(error)
+        done.undelivered = outbox.undelivered(db, run_id)
+    return done
+
+
+@contextmanager
+def _alone(project: Project, patience: float | None) -> Iterator[None]:
+    """Wait for any other push to end, since two at once could both write one comment."""
+    deadline = time.monotonic() + (patience or LONGEST_WAIT)
+    while time.monotonic() < deadline:
+        with try_lock(project.state / "push.lock") as held:
+            if held:
+                yield
+                return
+    raise UnfinishedError("Another push is under way.")
+
+
+class _Courier:
+    def __init__(self, project: Project, db: Database, client: Client, done: Delivery, patience: float | None) -> None:
+        self._db, self._client, self._done = db, client, done
+        self._patience, self._last_success = patience or math.inf, time.monotonic()
+        self._backoff = BACKOFF[:1] if patience else BACKOFF
+        self._scrub = secret_remover(project.env)
+        self._home = identify(client)
+        self._moved: set[str] = set()
+
+    def send_all(self, run_id: str | None) -> None:
+        self._drain(run_id)
+        waiting = (item for item in outbox.waiting(self._db, run_id) if item.kind != "trace")
+        if held := {_addressee(item) for item in waiting if not self._home.holds(item.origin)}:
+            self._moved = found_here(self._client, held)
+            self._drain(run_id)
+
+    def _drain(self, run_id: str | None) -> None:
+        """Go round until nothing waits, or until some rounds in a row have delivered nothing."""
+        pauses = iter(self._backoff)
+        while items := self._sendable(outbox.waiting(self._db, run_id)):
+            before = self._done.delivered.total()
+            failure = self._round(items)
+            if self._done.delivered.total() > before:
+                pauses = iter(self._backoff)
+            elif failure:
+                raise failure
+            elif (pause := next(pauses, None)) is None:
+                return
+            else:
+                time.sleep(pause)
+
+    def _sendable(self, items: list[Item]) -> list[Item]:
+        """Hold back what is addressed to a trace in another project, and speak up about the rest from one."""
+        sendable, name = [], self._home.name
+        held: list[Fate] = []
+        for item in items:
+            if self._home.holds(item.origin):
+                sendable.append(item)
+            elif item.kind == "trace" or _addressee(item) in self._moved:
+                self._done.notices.add(f"Results for traces and cases from the project {item.origin} go to {name}.")
+                sendable.append(item)
+            else:
+                held.append((item, "waiting", f"meant for the project {item.origin}, but these keys are for {name}"))
+        outbox.settle(self._db, held)
+        return sendable
+
+    def _round(self, items: list[Item]) -> LangfuseError | None:
+        """Send each item once. When one route fails the others are still tried, unless the whole server is at fault."""
+        of: dict[Kind, list[Item]] = defaultdict(list)
+        for item in items:
+            of[item.kind].append(item)
+        routes = (
+            _batches((item, writing.score_event(item.id, item.at, item.body)) for item in of["score"]),
+            _batches(self._rendered(of["trace"])),
+            ([(item, b"")] for item in of["comment"]),
+        )
+        failure = None
+        for batches in routes:
+            try:
+                for batch in batches:
+                    self._send(batch)
+            except LangfuseError as error:
+                if error.status in (401, 429):
+                    raise
+                failure = error
+                if error.status in (None, 408):
+                    break
+        return failure
+
+    def _rendered(self, traces: list[Item]) -> Iterator[tuple[Item, bytes]]:
+        for run_id, its in groupby(traces, key=lambda item: str(item.run_id)):
+            experiment = otlp.Experiment(runs.get_run(self._db, run_id), self._scrub)
+            for item in its:
+                yield item, experiment.spans(item.id, *outbox.played(self._db, run_id, *json.loads(item.body)))
+
+    def _send(self, batch: Batch) -> None:
+        try:
+            refusals = self._post(batch)
+        except LangfuseError as error:
+            unknown_trace = error.status == 404 and batch[0][0].kind == "comment"
+            # A server that refuses everything would otherwise be asked about every item, however long that takes.
+            out_of_time = time.monotonic() - self._last_success > self._patience
+            if out_of_time or not (writing.is_final(error.status) or unknown_trace):
+                raise
+            if len(batch) > 1:
+                # One bad item, or the size, gets the whole request refused. Halving finds out which.
+                self._send(batch[: len(batch) // 2])
+                self._send(batch[len(batch) // 2 :])
+                return
+            refusals = [Refusal(error.reason, is_final=True)]
+        outbox.settle(self._db, (self._fate(item, why) for (item, _), why in zip(batch, refusals, strict=True)))
+        if accepted := refusals.count(None):
+            self._done.delivered[batch[0][0].kind] += accepted
+            self._last_success = time.monotonic()
+            self._client.renew()
+
+    def _post(self, batch: Batch) -> list[Refusal | None]:
+        first, payloads = batch[0][0], [payload for _, payload in batch]
+        if first.kind == "score":
+            return writing.send_scores(self._client, [(item.id, item.at) for item, _ in batch], payloads)
+        if first.kind == "comment":
+            writing.send_comment(self._client, self._home.id, _addressee(first), json.loads(first.body)["content"])
+        else:
+            unlinked = {str(item.run_id) for item, _ in batch} - self._done.run_urls.keys()
+            urls = {run_id: self._run_url(run_id) for run_id in unlinked}
+            writing.send_spans(self._client, payloads)
+            self._done.run_urls |= urls
+            for run_id, url in urls.items():
+                outbox.save_links(self._db, run_id, Links(self._client.url, self._home.id, url))
+        return [None] * len(batch)
+
+    def _run_url(self, run_id: str) -> str:
+        page = links.session_url if server_version(self._client).startswith("3.") else links.experiment_url
+        return page(self._client.url, self._home.id, ids.experiment_id(run_id))
+
+    def _fate(self, item: Item, refusal: Refusal | None) -> Fate:
+        if refusal is None:
+            return item, "accepted", None
+        reason = printable(self._scrub(refusal.reason))
+        if item.kind == "comment":
+            # A comment is a courtesy, so one that is refused is mentioned once and fails no push.
+            self._done.notices.add(f"A promotion comment was refused: {reason}")
+            return item, "discarded", reason
+        return item, "rejected" if refusal.is_final else "waiting", reason
+
+
+def _addressee(item: Item) -> str:
+    return str(json.loads(item.body)["traceId"])
+
+
+def _batches(payloads: Iterable[tuple[Item, bytes]]) -> Iterator[Batch]:
+    batch: Batch = []
+    size = 0
+    for entry in payloads:
+        if batch and (len(batch) == _BATCH_ITEMS or size + len(entry[1]) > _BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(entry)
+        size += len(entry[1])
+    if batch:
+        yield batch

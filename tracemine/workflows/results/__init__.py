@@ -1,0 +1,1 @@
+"""What stored runs come to: the summary, the trend, a comparison, the baseline."""

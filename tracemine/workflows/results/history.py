@@ -1,0 +1,81 @@
+"""The trend over runs."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from tracemine.config import Project
+from tracemine.errors import InputError
+from tracemine.models.run import Run
+from tracemine.stats.totals import Totals, pareto_front
+from tracemine.store import results, runs
+from tracemine.store.database import Database, open_database
+from tracemine.text import count
+from tracemine.workflows.results.summary import run_json
+
+_ENOUGH_CASES = 20
+_TOO_LONG_PERFECT = timedelta(days=30)
+
+
+class Point(NamedTuple):
+    run: Run
+    totals: Totals
+
+
+@dataclass(frozen=True)
+class History:
+    points: list[Point]
+    """Oldest first."""
+    pareto: set[str]
+    """The runs that no other run of the same cases beats on success, cost and latency at once."""
+    warnings: list[str]
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return [{**run_json(run, totals), "pareto": run.id in self.pareto} for run, totals in self.points]
+
+
+def history(project: Project, limit: int, case_id: str | None = None, until: str | None = None) -> History:
+    """Return the latest runs (all of them for a limit of 0), narrowed to one case or to those up to a given run."""
+    points: list[Point] = []
+    with open_database(project.state, "history") as db:
+        ids = results.run_ids(db)
+        for run_id in ids[ids.index(until) if until else 0 :]:
+            if cases := results.case_results(db, run_id, case_id):
+                points.insert(0, Point(runs.get_run(db, run_id), Totals(cases)))
+                if len(points) == limit:
+                    break
+        if case_id and ids and not points:
+            raise InputError(f"No run had a case with the id {case_id}. Check the id in the case's file.")
+        warnings = _warnings(db, points) if points and not case_id else []
+    return History(points, _pareto(points), warnings)
+
+
+def _pareto(points: list[Point]) -> set[str]:
+    # A run of the smoke set and a run of everything are not rivals.
+    rivals: dict[int, dict[str, tuple[float, float, float]]] = {}
+    for run, totals in points:
+        if run.finished_at and totals.tally.passed:
+            # Rounded, so that a stray millisecond does not put a run on the front.
+            measures = (-totals.tally.rate, totals.cost or 0, round(totals.latency(50) or 0, 2))
+            rivals.setdefault(hash(tuple(case.id for case in totals.cases)), {})[run.id] = measures
+    return {
+        run_id
+        for group in rivals.values()
+        for run_id, on_front in zip(group, pareto_front(list(group.values())), strict=True)
+        if on_front
+    }
+
+
+def _warnings(db: Database, points: list[Point]) -> list[str]:
+    warnings = []
+    if (most := max(len(point.totals.cases) for point in points)) < _ENOUGH_CASES:
+        warnings.append(
+            f"Only {count(most, 'case')}: with fewer than {_ENOUGH_CASES}, the pass rate says little. "
+            "Add some with `tracemine triage`."
+        )
+    if (streak := results.perfect_for(db)) >= _TOO_LONG_PERFECT:
+        warnings.append(
+            f"Every run has passed 100% for {streak.days} days, so the cases may no longer be hard enough. "
+            "Add recent bugs with `tracemine triage`."
+        )
+    return warnings

@@ -1,0 +1,122 @@
+"""The order in which a run's trials are done, so that they harm nothing and do not disturb one another."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import NamedTuple
+
+from tracemine.agents.pool import Pool
+from tracemine.errors import UnfinishedError
+from tracemine.models.case import Case
+from tracemine.store import runs
+from tracemine.store.database import Database
+from tracemine.store.locks import try_lock
+from tracemine.store.runs import Plan
+from tracemine.workflows.running.grade import for_the_judge
+from tracemine.workflows.running.harness import Harness
+from tracemine.workflows.running.play import Playing
+from tracemine.workflows.running.recorder import Recorder
+from tracemine.workflows.running.trial import Judging, Regrading
+
+_LEAST_PATIENCE = 5
+
+Slot = tuple[Case, int]
+"""A case and a trial number."""
+
+
+class Listener(NamedTuple):
+    progress: Callable[[Counter[str], int], None] = lambda tally, total: None
+    """Called many times a second with the trials so far by outcome, and how many there will be."""
+    note: Callable[[str], None] = lambda line: None
+    """Called with the reason for a long wait."""
+
+
+class Schedule:
+    """Does the trials that a run still lacks."""
+
+    def __init__(self, db: Database, harness: Harness, recorder: Recorder, plan: Plan, listener: Listener) -> None:
+        self._db, self._harness, self._recorder, self._plan, self._listener = db, harness, recorder, plan, listener
+        self._total = sum(trials for _, trials in plan)
+        self._pool = Pool(self._tick)
+
+    def work(self, concurrency: int | None) -> None:
+        run = self._recorder.run
+        concurrency = concurrency or self._harness.project.settings.agent.concurrency
+        begun = {
+            *runs.get_outcomes(self._db, run.id),
+            *((t.case_id, t.number) for t in runs.get_unjudged(self._db, run.id)),
+        }
+        slots = [(case, n) for case, trials in self._plan for n in range(1, trials + 1) if (case.id, n) not in begun]
+        if not self._harness.batch:
+            self._judge_waiting()
+        if regraded := run.options.get("regrade"):
+            self._regrade(regraded, slots, concurrency)
+        else:
+            self._play(slots, concurrency)
+        self._judge_waiting()
+
+    def _play(self, slots: list[Slot], concurrency: int) -> None:
+        harness, job = self._harness, partial(Playing, self._harness, self._recorder)
+        alone: list[Slot] = []
+        replayed: list[Slot] = []
+        others: list[Slot] = []
+        for slot in slots:
+            (alone if harness.runs_alone(slot[0]) else replayed if harness.replays(slot[0]) else others).append(slot)
+        with self._environment() if alone or harness.has_environment else nullcontext():
+            together = self._prove_replay(replayed) + others
+            self._pool.work((job(*slot) for slot in together), min(concurrency, len(together)))
+            for slot in alone:
+                if not self._pool.settle(max(harness.project.settings.agent.timeout, _LEAST_PATIENCE)):
+                    raise UnfinishedError(
+                        "A call that timed out is still going, and may yet change the environment under the next"
+                        " trial. Restart the agent."
+                    )
+                self._pool.work([job(*slot)], 1)
+
+    def _prove_replay(self, slots: list[Slot]) -> list[Slot]:
+        """Play trials singly until the agent is seen to honour replay, and return the rest.
+
+        An agent that ignores replay then acts only once. Cases with nothing recorded are unlikely to show either way.
+        """
+        waiting = deque(sorted(slots, key=lambda slot: not slot[0].tools))
+        while waiting:
+            self._pool.work([Playing(self._harness, self._recorder, *waiting.popleft())], 1)
+            if self._harness.replay_proved or (waiting and not waiting[0][0].tools):
+                break
+        return list(waiting)
+
+    def _regrade(self, run_id: str, slots: list[Slot], concurrency: int) -> None:
+        then = runs.get_cases(self._db, run_id)
+        stored = (*runs.get_trials(self._db, run_id), *runs.get_unjudged(self._db, run_id))
+        played = {(trial.case_id, trial.number): trial for trial in stored}
+        job = partial(Regrading, self._harness, self._recorder)
+        self._pool.work((job(case, n, then[case.id], played.get((case.id, n))) for case, n in slots), concurrency)
+
+    def _judge_waiting(self) -> None:
+        self._recorder.flush()
+        if not (judge := self._harness.judge) or not (waiting := runs.get_unjudged(self._db, self._recorder.run.id)):
+            return
+        cases = {case.id: case for case, _ in self._plan}
+        jobs = [Judging(self._harness, self._recorder, cases[trial.case_id], trial) for trial in waiting]
+        if self._harness.batch:
+            due = ((job.case, section) for job in jobs for section in for_the_judge(job.sections, job.verdicts))
+            judge.batch([(case, section.checks, section.conversation) for case, section in due], self._listener.note)
+        self._pool.work(jobs, judge.settings.concurrency)
+
+    @contextmanager
+    def _environment(self) -> Iterator[None]:
+        """Keep other runs of this project out of the environment."""
+        waited = False
+        while True:
+            with try_lock(self._harness.project.state / "environment.lock") as held:
+                if held:
+                    yield
+                    return
+            if not waited:
+                self._listener.note("Waiting for another run to finish with the environment.")
+                waited = True
+
+    def _tick(self) -> None:
+        self._recorder.flush()
+        self._listener.progress(self._recorder.tally, self._total)
