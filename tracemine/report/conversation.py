@@ -93,8 +93,11 @@ def facts(trace: Trace) -> list[Text]:
         "tags": ", ".join(trace.tags),
         "handed to": ", ".join(trace.handoffs),
     }
-    lines = [list(filter(None, figures)), [f"{name} {value}" for name, value in labels.items() if value]]
-    return [displayable(" · ".join(map(str, line)), "dim") for line in lines if line]
+    lines = [
+        [str(figure) for figure in figures if figure],
+        [f"{name} {value}" for name, value in labels.items() if value],
+    ]
+    return [displayable(" · ".join(line), "dim") for line in lines if line]
 
 
 def _warnings(trace: Trace) -> list[str]:
