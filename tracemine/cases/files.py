@@ -1,6 +1,7 @@
 """Finding, reading and rendering case files: YAML with one case, or JSONL with one case a line."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,6 +20,11 @@ SUFFIXES = (".yaml", ".yml", ".jsonl")
 
 _TOO_BIG = f"larger than {limits.CASE_BYTES // limits.MB} MB; make the case smaller"
 _TOO_DEEP = f"nested more than {limits.NESTING} levels deep; flatten it"
+_SLIPS = {
+    r"^```": "a Markdown fence (```) is not part of a case; remove it",
+    r"^ *\t": "a tab indents this line; use spaces",
+    r"^[ -]*\xa0|:\xa0": "a no-break space stands where a plain space must; retype it",
+}
 _STORY = [key for key in Case.model_fields if key not in Checks.model_fields]
 _EVIDENCE = ["checkpoints", "tools", "counterexample", "example", "proof"]
 _KEY_ORDER = [*(key for key in _STORY if key not in _EVIDENCE), *Checks.model_fields, *_EVIDENCE]
@@ -125,7 +131,8 @@ def _yaml_case(text: str, path: Path) -> Iterator[CaseFile | Problem]:
             raise YamlError("expected one case, as keys such as id, input and must_call", 1)
         yield CaseFile(Case.model_validate(document), path, 1)
     except YamlError as error:
-        yield Problem(path, error.line, str(error))
+        nearby = text.split("\n")[max(0, error.line - 2) : error.line]
+        yield Problem(path, error.line, _slip("\n".join(nearby)) or str(error))
     except ValidationError as error:
         for location, message in problems(error)[:20]:
             yield Problem(path, line_of(text, location), message)
@@ -151,11 +158,17 @@ def _json_lines(text: str, path: Path) -> Iterator[CaseFile | Problem]:
         except ValidationError as error:
             yield from (Problem(path, number, message) for _, message in problems(error)[:20])
         except json.JSONDecodeError as error:
-            yield Problem(path, number, f"not valid JSON at column {error.colno} ({error.msg}); keep one case a line")
+            fault = f"not valid JSON at column {error.colno} ({error.msg}); keep one case a line"
+            yield Problem(path, number, _slip(line.strip()) or fault)
         except ValueError as error:
             yield Problem(path, number, str(error))
         except RecursionError:
             yield Problem(path, number, _TOO_DEEP)
+
+
+def _slip(lines: str) -> str | None:
+    """Return the likely cause of a syntax error, where it is one that is hard to see or comes from pasting."""
+    return next((cause for sign, cause in _SLIPS.items() if re.search(sign, lines, re.MULTILINE)), None)
 
 
 def _no_constant(word: str) -> NoReturn:

@@ -123,11 +123,12 @@ class Checks(Strict):
     @property
     def named_checks(self) -> list[str]:
         """The checks that are written down here. The default tool budget is not one."""
-        written = self.model_fields_set
-        return [key for key in _CHECKS if key in written and _is_set(getattr(self, key), key)]
+        written = _CHECKS.intersection(self.model_fields_set)
+        return sorted([key for key in written if _is_set(getattr(self, key), key)], key=_ORDER.index)
 
 
-_CHECKS = [key for key in Checks.model_fields if key not in ("reference", "may_change")]
+_ORDER = list(Checks.model_fields)
+_CHECKS = frozenset(_ORDER) - {"reference", "may_change"}
 
 
 def _is_set(value: Any, key: str) -> bool:
@@ -215,7 +216,9 @@ class Case(Checks):
             raise ValueError("the case says nothing to the agent; add input")
         if not any(part.named_checks for part in self.parts):
             raise ValueError("the case has no checks; add must_call, must_include, rubric or another")
-        if len({point.name for point in self.checkpoints if point.named_checks}) < len(self.checkpoints):
+        if self.checkpoints and len({point.name for point in self.checkpoints if point.named_checks}) < len(
+            self.checkpoints
+        ):
             raise ValueError("each checkpoint needs a name of its own and at least one check")
         if self.tools and any(part.expect_state is not None for part in self.parts):
             raise ValueError("recorded tools change no state; remove either tools or expect_state")

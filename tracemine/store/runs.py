@@ -147,7 +147,7 @@ def _row(trial: Trial) -> tuple[object, ...]:
 
 
 def _record(trial: Trial) -> str:
-    return trial.model_dump_json(exclude_defaults=True)
+    return trial.model_dump_json(exclude_unset=True, exclude_none=True)
 
 
 def _stamp(moment: datetime) -> str:
