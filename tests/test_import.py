@@ -69,6 +69,13 @@ FILES = {
     "a v3 API trace": lambda: json.dumps(TRACE | {"observations": ROWS, "scores": [SCORE]}),
     "an SDK dump": lambda: json.dumps([TRACE | {"observations": [snake(row) for row in ROWS]}], indent=2),
     "a script's own wrapping": lambda: json.dumps({"count": 1, "runs": {"first": {"spans": ROWS}}}),
+    "rows under any key of a trace": lambda: json.dumps(TRACE | {"spans": {row["id"]: row for row in ROWS}}),
+    "a dated list of traces": lambda: json.dumps({"id": "e", "timestamp": 1, "traces": [TRACE | {"steps": ROWS}]}),
+    "rows encoded twice": lambda: json.dumps(json.dumps([json.dumps(row) for row in ROWS])),
+    "span ids": lambda: lines(ROWS).replace('"id": "o', '"span_id": "o'),
+    "CSV with an object spread over columns": lambda: table(
+        [row | {"input.question": ""} for row in ROWS[:2]] + [ROWS[2] | {"input": "", "input.question": ASK}]
+    ),
     "CSV": lambda: table(ROWS, quoting=csv.QUOTE_ALL),
     "CSV of JSON cells": lambda: table([{key: json.dumps(value) for key, value in row.items()} for row in ROWS]),
     "CSV from a spreadsheet": lambda: "\ufeffsep=;\r\nTraces\r\n\r\n" + table(ROWS, delimiter=";") + ";;;\r\n",
@@ -112,6 +119,14 @@ def test_a_folder_of_blob_storage_tables_is_joined():
     assert "Imported 1 trace (3 observations, 1 score)" in tracemine("import", "blob").out
     shown = assert_cached()
     assert (shown["user_id"], shown["scores"][0]["value"]) == ("u-1", False)
+
+
+def test_a_nested_tree_need_not_repeat_the_ids_of_what_is_above():
+    *inner, root = ({k: v for k, v in row.items() if k not in ("traceId", "parentObservationId")} for row in ROWS)
+    tracemine("import", write("x.json", json.dumps(TRACE | {"children": [root | {"children": inner}]})))
+    assert_cached()
+    [(stored,)] = query("SELECT observations FROM trees", database="traces")
+    assert [row["parent_id"] for row in json.loads(stored) if "parent_id" in row] == [root["id"]] * 2
 
 
 def test_score_columns_of_a_batch_export_become_scores():
@@ -216,7 +231,14 @@ def test_streaming_reads_what_a_whole_parse_would(drawn, indent, layout):
     assert all("{" in text.split("\n")[line - 1] for line, _ in read)
 
 
-@pytest.mark.parametrize(("cell", "cost"), [("0,125", 0.125), ("1,5", 1.5), ("1,250", None), ("n/a", None)])
-def test_a_cost_from_a_spreadsheet_is_read_unless_it_is_ambiguous(cell, cost):
-    tracemine("import", write("x.csv", table([ROWS[0] | {"totalCost": cell}], delimiter=";")))
-    assert tracemine("show", "trace-1", "--json").json["cost"] == cost
+@pytest.mark.parametrize(("cell", "cost"), [("0,125", 0.125), ("1,5", 1.5), ("$2.50", 2.5), ("n/a", None)])
+def test_figures_from_a_spreadsheet_are_read(cell, cost):
+    tracemine("import", write("x.csv", table([ROWS[0] | {"totalCost": cell, "inputUsage": "1,250"}], delimiter=";")))
+    shown = tracemine("show", "trace-1", "--json").json
+    assert (shown["cost"], shown["input_tokens"]) == (cost, 1250)
+
+
+def test_an_ambiguous_cost_is_named():
+    write("x.csv", table([ROWS[0] | {"totalCost": "1,250"}, ROWS[1] | {"totalCost": "1"}]))
+    [problem] = tracemine("import", "x.csv", "--json", code=3).json["problems"]
+    assert problem.startswith("x.csv:2: totalCost is ambiguous")

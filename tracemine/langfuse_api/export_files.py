@@ -20,12 +20,15 @@ from tracemine.errors import InputError
 from tracemine.langfuse_api.export_json import TOO_LARGE, json_documents
 from tracemine.limits import ROW_BYTES
 from tracemine.models.trace import Observation, Score
+from tracemine.traces.dialects.otel import unflattened
 from tracemine.traces.rows import RowError, field_name, read_row, rows_in
-from tracemine.traces.values import unpacked
+from tracemine.traces.values import parsed, unpacked
 
 STDIN = Path("-")
 
 _SUFFIX = re.compile(r"\.(json|jsonl|ndjson|csv|tsv|parquet)(\.gz)?$", re.IGNORECASE)
+_JSON = re.compile(r'\s*(?:[\[{]|"[\[{]+(?:\\n| )*[\\{])')  # It may have been encoded twice.
+_SPREAD = ("input.", "output.", "metadata.", "usage.")
 _HEAD = 64 * 1024
 _BAD_ROWS_IN_A_RUN = 1000
 
@@ -110,7 +113,7 @@ def _documents(path: Path, stack: ExitStack) -> Documents:
     text = stack.enter_context(io.TextIOWrapper(file, encoding="utf-8-sig", newline=""))
     head = list(io.StringIO(codecs.getincrementaldecoder("utf-8-sig")().decode(file.peek(_HEAD)), newline=""))
     for number, line in enumerate(head):
-        if line.lstrip().startswith(("[", "{")):
+        if _JSON.match(line):
             return json_documents(text)
         if separator := _separator(line):
             return _csv_rows(text, number, separator)
@@ -123,7 +126,7 @@ def _separator(line: str) -> str | None:
     """Return what separates the columns, if this line is an export's header."""
     for separator in ",;\t|":
         names = {field_name(cell) for cell in line[:4096].split(separator)}
-        if "id" in names and not names.isdisjoint(("starttime", "timestamp", "traceid")):
+        if len(names & {"id", "traceid"}) + (not names.isdisjoint(("starttime", "timestamp"))) > 1:
             return separator
     return None
 
@@ -160,7 +163,9 @@ def _csv_row(header: list[str], cells: list[str]) -> dict[str, Any]:
     if row.get("id", "").startswith('"'):
         # Older versions of Langfuse write every cell as JSON, strings and nulls included.
         return {name: None if cell == "null" else unpacked(cell) for name, cell in row.items()}
-    return row
+    # A data frame spreads an object over columns such as input.question.
+    spread = {name: parsed(cell) for name, cell in row.items() if cell and name.startswith(_SPREAD)}
+    return row | unflattened(spread) if spread else row
 
 
 def _lines(text: IO[str]) -> Iterator[str]:

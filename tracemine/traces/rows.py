@@ -14,16 +14,19 @@ from tracemine.errors import InputError
 from tracemine.models.base import explain
 from tracemine.models.trace import Observation, Score, trace_row_id
 from tracemine.text import as_text
-from tracemine.traces.values import first, load_json, storable, unpacked
+from tracemine.traces.values import first, load_json, parsed, storable, unpacked
 
 Row = dict[str, Any]
 
 _CONTAINERS = {"data", "traces", "observations", "scores"}
 _EMBEDDED = ("observations", "scores", "children")
-_NOT_SCORES = {"input", "output", "metadata", "tags", "tracetags", "toolcalls", "toolcallnames", "tooldefinitions"}
-_NOT_SCORES |= set(_EMBEDDED)
+_PAYLOADS = ("input", "output", "metadata")
+_NOT_SCORES = {*_PAYLOADS, *_EMBEDDED, "tags", "tracetags", "toolcalls", "toolcallnames", "tooldefinitions"}
+_STARTS = ("startTime", "start_time")
+_OWNERS = ("traceId", "trace_id", "id")
 _NULLS = (None, "", "\\N")  # ClickHouse writes \N in a CSV file.
 _DECIMAL_COMMA = re.compile(r"(?<=^0),|,(?!\d{3}$)")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[,.'\s]\d{3})+")
 _YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d)[/.](\d\d)")
 
 
@@ -47,30 +50,41 @@ def unpack(document: Any) -> Iterator[Observation | Score]:
         yield from read_row(row)
 
 
-def rows_in(document: Any, trace_id: Any = None) -> Iterator[Any]:
+def rows_in(document: Any, inherited: Row | None = None) -> Iterator[Any]:
     """Yield each row of a document for `read_row`, so that a bad one need not cost the others."""
+    document = unpacked(document)
     if isinstance(document, list):
         for item in document:
-            yield from rows_in(item, trace_id)
+            yield from rows_in(item, inherited)
     elif not isinstance(document, dict):
         yield document
     elif _is_row(document):
-        yield {"traceId": trace_id, **document} if trace_id else document
-        for key in _EMBEDDED:
-            # A list of traces names its observations by id alone.
-            if key in document and isinstance(embedded := unpacked(document[key]), list):
-                owner = trace_id if key == "children" else document["id"]
-                yield from rows_in([row for row in embedded if isinstance(row, dict)], owner)
+        yield (row := inherited | document if inherited else document)
+        yield from _embedded(row)
     elif held := [value for key, value in document.items() if _holds_rows(value) or _is_container(key, value)]:
         trace = document.get("trace")
-        owner = trace.get("id") if isinstance(trace, dict) else first(document, ("traceId", "trace_id", "id"))
-        yield from rows_in(held, owner or trace_id)
+        owner = trace.get("id") if isinstance(trace, dict) else first(document, _OWNERS)
+        yield from rows_in(held, {"traceId": owner} if owner else inherited)
     else:
         yield document
 
 
+def _embedded(row: Row) -> Iterator[Any]:
+    """Yield the rows inside a trace, under any key, or inside an observation. They need not repeat whose they are."""
+    is_trace = "timestamp" in row and "value" not in row and row.keys().isdisjoint(_STARTS)
+    for key in row if is_trace else _EMBEDDED:
+        if key in row and key not in _PAYLOADS and _holds_rows(held := parsed(row[key])):
+            owner = {"traceId": first(row, _OWNERS)}
+            yield from rows_in(held, owner if is_trace else owner | {"parentId": row.get("id")})
+
+
 def _is_row(node: Row) -> bool:
-    return "id" in node and not node.keys().isdisjoint(("startTime", "start_time", "timestamp", "value"))
+    keys = node.keys()
+    if not keys.isdisjoint(_STARTS):
+        return not keys.isdisjoint(("id", "span_id", "spanId", "observation_id", "observationId"))
+    if "id" not in node:
+        return "timestamp" in node and "input" in node and not keys.isdisjoint(_OWNERS)
+    return ("timestamp" in node or "value" in node) and not isinstance(node.get("traces"), list)
 
 
 def _is_container(key: str, value: Any) -> bool:
@@ -80,7 +94,7 @@ def _is_container(key: str, value: Any) -> bool:
 def _holds_rows(value: Any) -> bool:
     """Tell the rows in a dump, under whatever keys its author chose, from the notes around them."""
     if isinstance(value, list):
-        return any(map(_holds_rows, value))
+        return any(_holds_rows(unpacked(item)) for item in value)
     return isinstance(value, dict) and (_is_row(value) or any(map(_holds_rows, value.values())))
 
 
@@ -93,7 +107,7 @@ def read_row(row: Any) -> list[Observation | Score]:
         read = _observation(fields)
     elif "datatype" in fields or "value" in fields or "stringvalue" in fields:
         return [found] if (found := _score(fields)) else []
-    elif "timestamp" in fields and "id" in fields:
+    elif "timestamp" in fields and ("id" in fields or "traceid" in fields) and "body" not in fields:
         read = _trace(fields)
     else:
         raise RowError("not a Langfuse observation, trace or score: it needs an id and a startTime or timestamp")
@@ -118,15 +132,16 @@ def _fields(row: Row) -> Row:
 
 def _observation(fields: Row) -> Observation:
     get = fields.get
-    parent = first(fields, ("parentobservationid", "parentspanid"))
+    parent = first(fields, ("parentobservationid", "parentspanid", "parentid"))
     usage = _mapping(get("usagedetails")) or _mapping(get("usage"))
     cost = first(fields, ("totalcost", "calculatedtotalcost")) or _mapping(get("costdetails")).get("total")
-    for name, spelling in (("id", "id"), ("traceid", "traceId"), ("starttime", "startTime")):
-        if name not in fields:
+    own_id = first(fields, ("id", "observationid", "spanid"))
+    for value, spelling in ((own_id, "id"), (get("traceid"), "traceId"), (get("starttime"), "startTime")):
+        if value is None:
             raise RowError(f"{spelling} is missing")
     try:
         return Observation(
-            id=fields["id"],
+            id=own_id,
             trace_id=fields["traceid"],
             parent_id=parent,
             is_root=parent is None or get("isrootobservation") in (True, "true", "True", "TRUE"),
@@ -143,7 +158,7 @@ def _observation(fields: Row) -> Observation:
             model=first(fields, ("model", "providedmodelname")),
             input_tokens=_tokens(usage, "input", get("inputusage") or get("prompttokens")),
             output_tokens=_tokens(usage, "output", get("outputusage") or get("completiontokens")),
-            cost=_number(cost) or None,
+            cost=_number(cost, "totalCost") or None,
             project_id=get("projectid"),
             environment=get("environment"),
             trace_name=get("tracename"),
@@ -158,7 +173,8 @@ def _observation(fields: Row) -> Observation:
 
 def _trace(fields: Row) -> Observation:
     """Return a v3 trace as the root row that Langfuse itself makes of it on moving to v4."""
-    own = {"id": trace_row_id(fields["id"]), "traceid": fields["id"], "starttime": fields["timestamp"]}
+    trace_id = first(fields, ("id", "traceid"))
+    own = {"id": trace_row_id(trace_id), "traceid": trace_id, "starttime": fields["timestamp"]}
     return _observation(fields | own | {"tracename": fields.get("name"), "level": "DEFAULT"})
 
 
@@ -172,7 +188,7 @@ def _score(fields: Row) -> Score | None:
     if data_type == "BOOLEAN":
         value = str(first(fields, ("value", "stringvalue"))).lower() in ("1", "1.0", "true")
     elif data_type == "NUMERIC":
-        value = _number(fields.get("value"))
+        value = _number(fields.get("value"), "value")
     else:
         value = as_text(first(fields, ("longstringvalue", "stringvalue", "value")) or "")
     named = {key: fields[key] for key in ("id", "name", "source", "comment") if key in fields}
@@ -188,7 +204,7 @@ def _score_columns(row: Row, owner: Observation) -> Iterator[Score]:
     for name, cell in row.items():
         if field_name(name) not in _NOT_SCORES and isinstance(values := unpacked(cell), list):
             for value in storable(values):
-                if isinstance(value, str) or _number(value) is not None:
+                if isinstance(value, str) or _number(value, name) is not None:
                     yield Score(
                         id=storable(f"{name}={value}"),
                         trace_id=owner.trace_id,
@@ -230,20 +246,26 @@ def _mapping(value: Any) -> Row:
     return value if isinstance(value := unpacked(value), dict) else {}
 
 
-def _number(value: Any) -> float | None:
+def _number(value: Any, field: str) -> float | None:
+    """Return a number, or None for what holds no figure, such as n/a. Raises RowError for a figure that is unclear."""
     if value is None:
         return None
     try:
         # A spreadsheet may write a decimal comma. Before exactly three digits it could as well mark thousands.
-        number = float(_DECIMAL_COMMA.sub(".", value) if isinstance(value, str) else value)
+        number = float(_DECIMAL_COMMA.sub(".", value.strip("$ ")) if isinstance(value, str) else value)
     except (TypeError, ValueError, OverflowError):
+        if isinstance(value, str) and any(map(str.isdigit, value)):
+            raise RowError(f"{field} is ambiguous or not a number; write it like 1250 or 1.25") from None
         return None
     return number if math.isfinite(number) else None
 
 
 def _tokens(usage: Row, side: str, total: Any) -> int | None:
     """Return one side's tokens. Langfuse lists cached and reasoning tokens apart, under keys that name the side."""
-    tokens = _number(total) or sum(_number(amount) or 0 for key, amount in usage.items() if side in key)
+    if isinstance(total, str) and _THOUSANDS.fullmatch(total):
+        total = re.sub(r"\D", "", total)  # A count is whole, so its marks can only group thousands.
+    amounts = (amount for key, amount in usage.items() if side in key and "cost" not in key.lower())
+    tokens = _number(total, f"{side}Usage") or sum(_number(amount, "usageDetails") or 0 for amount in amounts)
     return int(tokens) if 0 < tokens < 1e12 and tokens == int(tokens) else None
 
 
