@@ -115,6 +115,7 @@ def test_parallel_calls_get_their_own_results_whatever_order_they_ran_in():
         ({"output": {"content": [{"type": "text", "text": "gone"}], "isError": True}}, "gone"),
         ({"level": "ERROR", "statusMessage": "timed out"}, "timed out"),
         ({"output": "KeyError: 7"}, "KeyError: 7"),
+        ({"output": "Failed to invoke `track`."}, "Failed to invoke `track`."),
         ({"output": {"error": None, "city": "Oslo"}}, None),
         ({"output": "Errors are rare."}, None),
     ],
@@ -266,3 +267,46 @@ def test_nesting_does_not_multiply_the_work(shell):
         read(generation([user(ASK)], None), span("nested", payload, payload, generation(payload, payload))).request
         == ASK
     )
+
+
+@pytest.mark.parametrize("logs_output", [True, False])
+def test_remarks_beside_calls_are_cut_from_an_answer_that_runs_them_together(logs_output):
+    steps = [
+        span("step", None, output, generation([user(ASK)], output if logs_output else None))
+        for output in (assistant("Let me see.", TRACK), assistant(REPLY))
+    ]
+    assert read(agent("root", ASK, f"Let me see.{REPLY}", *steps)).answer == REPLY
+
+
+def test_an_input_that_runs_every_turn_together_is_not_the_request():
+    turns = [user("Hi"), assistant("Hello"), user(ASK)]
+    assert said(read(agent("root", f"Hi\nHello\n{ASK}", REPLY, generation(turns, REPLY)))) == [
+        "Hi",
+        "Hello",
+        ASK,
+        REPLY,
+    ]
+
+
+def test_a_reply_may_have_a_finish_reason_and_no_role():
+    assert read(generation(ASK, {"finish_reason": "stop", "content": REPLY})).answer == REPLY
+
+
+def test_orphans_belong_to_the_one_root():
+    trace = read(span("root", ASK, REPLY), generation("Draft a reply.", "A draft", parentObservationId="dropped"))
+    assert said(trace) == [ASK, REPLY]
+
+
+def test_under_an_empty_root_the_step_that_was_asked_has_the_answer():
+    assert read(span("POST /chat", None, None, agent("desk", ASK, REPLY, generation([user(ASK)])))).answer == REPLY
+
+
+def test_a_summary_that_restates_a_call_adds_none():
+    told = [user(ASK), assistant(None, TRACK), result("c1", "Oslo"), assistant("Oslo", TRACK), assistant(REPLY)]
+    assert calls_of(read(span("root", ASK, told))) == [("track", {"parcel": 7}, "Oslo")]
+
+
+def test_the_error_that_a_run_ended_on_is_no_answer():
+    crash = {"error_code": "ValueError"}
+    asking = generation([user(ASK)], assistant(None, TRACK))
+    assert read(span("trace", ASK, crash, agent("desk", ASK, crash, asking, level="ERROR"))).answer is None

@@ -4,6 +4,8 @@ It is sought from the root inwards: the outermost step that has it knows what th
 may have been rewritten afterwards, or belong to a sub-task.
 """
 
+from itertools import pairwise
+
 from tracemine.text import as_text
 from tracemine.traces.dialects.parts import Call, Said, last_words, user_turns
 from tracemine.traces.dialects.plain import ANSWER_WORDS, Leaf, headline, is_object_repr, leaves
@@ -27,14 +29,28 @@ def find_answer(
             # An application may log only the start of a long answer.
             if said and len(said) > len(leaf.text) > 40 and said.startswith(leaf.text.rstrip(".… ")):
                 break
-            return leaf.text, f"output{leaf.path} of {step}"
+            text = leaf.text if leaf.text == said else _without_remarks(leaf.text, generations)
+            return text, f"output{leaf.path} of {step}"
     if last and said and not abandoned:
         return said, f"output of {last}"
+    if any(step.row.level == "ERROR" for step in around):
+        return None
     for step in around:
         returned = isinstance(step.output, dict | list | int | float) and not _is_empty_reply(step.output)
-        if returned and not step.spoke and step.row.level != "ERROR" and (step.parent is None or step.row.is_root):
+        if returned and not step.spoke and (step.parent is None or step.row.is_root):
             return as_text(step.output), f"output of {step}"
     return None
+
+
+def _without_remarks(text: str, generations: list[Step]) -> str:
+    """Drop what the model said beside its calls from a text that runs all of its words together."""
+    for generation in generations:
+        # Where a generation logs no output, the step around it does.
+        parts = (generation if generation.output is not None else generation.parent or generation).spoke
+        for remark, following in pairwise(parts):
+            if isinstance(remark, Said) and isinstance(following, Call) and text.startswith(remark.text):
+                text = text.removeprefix(remark.text).lstrip() or text
+    return text
 
 
 def _structured(generation: Step) -> str | None:

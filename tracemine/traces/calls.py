@@ -13,10 +13,11 @@ from tracemine.traces.values import first, unpacked
 
 _ERROR_TEXT = re.compile(
     r"\s*(?:error(?:\s*[:\-\n!]|\s*$| (?:\d|in\b|while|when|from|occurred|code\b|[a-z]+ing\b))"
-    r"|\w{0,40}(?:Error|Exception)[:(]|traceback \(most recent|an error occurred|<tool_use_error>)",
+    r"|\w{0,40}(?:Error|Exception)[:(]|traceback \(most recent"
+    r"|an (?:\w+ )?error occurred|failed to \w|<tool_use_error>)",
     re.IGNORECASE,
 )
-_BLOCK_KEYS = {"type", "text", "json", "value", "annotations", "_meta", "meta"}
+_BLOCK_KEYS = {"type", "block_type", "text", "json", "value", "annotations", "_meta", "meta"}
 _ENVELOPE_KEYS = {"content", "isError", "is_error", "status", "toolUseId"}
 
 
@@ -37,7 +38,7 @@ def paired(parts: Iterable[Part]) -> list[Part]:
         previous = part
         if not (isinstance(part, Result) and waiting.answer(part)):
             rest.append(part)
-    return rest
+    return [part for part in rest if not (isinstance(part, Call) and waiting.is_restated(part))]
 
 
 class Waiting:
@@ -45,6 +46,7 @@ class Waiting:
 
     def __init__(self) -> None:
         self._queues: dict[tuple[str, str | None], deque[Call]] = {}
+        self._answered: dict[str | None, Call] = {}
 
     def add(self, call: Call) -> None:
         for key in (("id", call.id), ("name", call.name), ("any", None)):
@@ -59,8 +61,14 @@ class Waiting:
             queue.popleft()
         if not queue or (not known and result.call_id and queue[0].id):
             return False
-        queue.popleft().result = result
+        call = self._answered[result.call_id] = queue.popleft()
+        call.result = result
         return True
+
+    def is_restated(self, call: Call) -> bool:
+        """Tell whether a call only repeats one that has its result, id and all, as a summary of a step does."""
+        twin = self._answered.get(call.id) if call.id and call.result is None else None
+        return twin is not None and (twin.name, twin.args) == (call.name, call.args)
 
 
 class Ledger:
@@ -137,7 +145,7 @@ def _is_block(block: Any, *, lone: bool) -> bool:
     if not isinstance(block, dict) or not block or not block.keys() <= _BLOCK_KEYS:
         return False
     if "type" in block:
-        return kind_of(block) in ("text", "json", "inputtext", "errortext", "errorjson")
+        return kind_of(block) in ("text", "json", "inputtext", "textblock", "textcontent", "errortext", "errorjson")
     return not lone and block.keys() <= {"text", "json"}
 
 

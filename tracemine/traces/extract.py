@@ -32,9 +32,9 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
     own = [step for step in generations if not step.tool]
     own = [step for step in own if not _is_chore(step)] or own
     last = next((step for step in reversed(own) if step.output or step.spoke or step.row.level == "ERROR"), None)
-    around = last.lineage()[:-1] if last else _outer_steps(steps)
-
     opening = find_opening(steps, own)
+    around = last.lineage()[:-1] if last else _outer_steps(steps, opening.step)
+
     timeline = find_timeline(steps, generations, around, opening)
     history, request, parts = paired(opening.history), opening.request, timeline.parts
     found_in = dict(opening.found_in)
@@ -52,7 +52,7 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
     name_agents = len(callers - {None}) > 1
     earlier = _messages(history, name_agents)
     asked = [Said("user", request)] if request is not None else []
-    system, tools = preamble([*own[:1], *own[-1:], *(own[0].lineage() if own else steps[:1])])
+    system, tools = preamble([*own[:2], *own[-1:], *(own[0].lineage() if own else steps[:1])])
     return Trace(
         messages=(*earlier, *_messages([*asked, *parts], name_agents)),
         inherited=len(earlier),
@@ -83,11 +83,12 @@ def _generations(steps: list[Step]) -> list[Step]:
     return [step for step in found if step not in wrappers]
 
 
-def _outer_steps(steps: list[Step]) -> list[Step]:
-    """Return where the answer may be when no model gave one: the roots, latest first, and agents or chains in them."""
+def _outer_steps(steps: list[Step], asked: Step | None) -> list[Step]:
+    """Return where the answer may be when no model gave one: the latest root, the step that was asked, an agent."""
     roots = [step for step in reversed(steps) if step.parent is None and step.type != "TOOL"]
     inner = [step for step in steps if step.parent and not step.tool and step.type in ("AGENT", "CHAIN")]
     logged = [step for step in steps if step.parent and step.parent.parent is None and step.row.is_root]
+    logged += asked.lineage()[1:] if asked else []
     return [*roots, *logged, *(step for step in inner if not step.aside and step.spoke)]
 
 

@@ -70,7 +70,8 @@ def _request_leaf(step: Step, prompts: list[str]) -> Leaf | None:
     trusted = not prompts or step.parent is None or step.parent.row.id == trace_row_id(step.row.trace_id)
     if isinstance(step.input, str):
         is_request = trusted or any(step.input in prompt for prompt in prompts)
-        return Leaf("", step.input, 0) if is_request and not is_object_repr(step.input) else None
+        is_whole_chat = len(set(prompts)) > 1 and step.input not in prompts and all(p in step.input for p in prompts)
+        return Leaf("", step.input, 0) if is_request and not (is_whole_chat or is_object_repr(step.input)) else None
     found = sorted(leaves(step.input, REQUEST_WORDS), key=lambda leaf: (-leaf.rank, -len(leaf.text)))[:_LEAVES_TRIED]
     asked = [leaf for leaf in found if any(leaf.text in prompt for prompt in prompts[-2:])]
     candidates = (

@@ -42,9 +42,15 @@ _TOOL_NAMES = (
     "spring.ai.tool.definition.name",
 )
 _NAMED_A_TOOL = re.compile(r"(?:execute_tool |tool[ _-]?call[ :.]|tool[:./]) *\S", re.IGNORECASE)
-_KINDS = ("openinference.span.kind", "traceloop.span.kind", "langsmith.span.kind", "gen_ai.operation.name")
-_TYPES = {"tool": "TOOL", "execute_tool": "TOOL", "llm": "GENERATION", "chat": "GENERATION"}
-_TYPES |= {"agent": "AGENT", "invoke_agent": "AGENT"}
+_KINDS: tuple[str, ...] = (
+    "openinference.span.kind",
+    "traceloop.span.kind",
+    "langsmith.span.kind",
+    "gen_ai.operation.name",
+)
+_KINDS += ("mlflow.spanType",)
+_TYPES = {"tool": "TOOL", "execute_tool": "TOOL", "agent": "AGENT", "invoke_agent": "AGENT"}
+_TYPES |= dict.fromkeys(("llm", "chat", "chat_model"), "GENERATION")
 _ASIDES = ("EVALUATOR", "GUARDRAIL", "EMBEDDING", "RETRIEVER")
 
 
@@ -58,7 +64,7 @@ class Step:
         self.attributes = _attributes(row.metadata)
         self.type = row.type
         if self.type in ("SPAN", "CHAIN", "EVENT"):
-            kind = (label(self.attributes, _KINDS) or "").lower()
+            kind = (label(self.attributes, _KINDS) or "").strip('"').lower()
             self.type = "TOOL" if self.tool_name or _NAMED_A_TOOL.match(self.name) else _TYPES.get(kind, self.type)
         self.aside: bool = parent is not None and (parent.aside or self.type in _ASIDES)
         """It scores, screens or searches, and takes no part in the conversation."""
@@ -132,9 +138,11 @@ class Step:
 
 
 def in_order(observations: Sequence[Observation]) -> list[Step]:
-    """Return each observation once, parents before children and siblings by time. Orphans become roots."""
+    """Return each observation once, parents before children and siblings by time. Orphans go under a lone root."""
     rows = {row.id: row for row in observations}
-    top = rows.get(trace_row_id(observations[0].trace_id))
+    roots = [row for row in rows.values() if row.is_root and row.type not in ("GENERATION", "TOOL", *_ASIDES)]
+    # The SDK drops the spans of libraries that it does not know, and so orphans those inside them.
+    top = rows.get(trace_row_id(observations[0].trace_id)) or (roots[0] if len(roots) == 1 else None)
     children: dict[str | None, list[Observation]] = {}
     ordered = sorted(rows.values(), key=_moment)
     for row in ordered:

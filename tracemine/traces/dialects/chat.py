@@ -40,9 +40,14 @@ def read(node: Node, role: str, walk: Walk) -> Parts:
     if isinstance(choices := node.get("choices"), list) and choices and isinstance(choice := choices[0], dict):
         reply = first(choice, ("message", "delta"))
         return message(reply if isinstance(reply, dict) else choice, "assistant", walk)
-    if role == "assistant" and "type" not in node and "messages" not in node and first(node, _CALLS[:2]):
+    if role == "assistant" and "type" not in node and "messages" not in node and _is_reply(node):
         return message(node, role, walk) or None
     return None
+
+
+def _is_reply(node: Node) -> bool:
+    """Tell a model's reply that gives no role from a plain object."""
+    return bool(first(node, _CALLS[:2]) or ("finish_reason" in node and node.get("content")))
 
 
 def message(node: Node, role: str, walk: Walk) -> list[Part]:
