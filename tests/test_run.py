@@ -186,3 +186,9 @@ def test_dry_run_counts_and_calls_nothing():
     assert (planned["cases"], planned["trials"]) == (2, 6)
     assert "Would run 2 trials of 2 cases" in tracemine("run", "--dry-run").out
     assert (calls(), query("SELECT * FROM runs")) == ([], [])
+
+
+def test_a_threshold_on_a_misspelt_tag_is_refused():
+    python_agent("def answer(request): return {'output': 'no'}", "[gate]\nmin_pass_rate = 0\ntags = {safty = 1}")
+    cases({"tags": ["safety"]})
+    assert "safty" in tracemine("run", code=2).err

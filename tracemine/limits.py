@@ -14,6 +14,8 @@ REPLY_BYTES = 16 * MB
 """One reply from an agent or an environment hook, or one request to the replay server."""
 REPLAYED_CALLS = 1_000
 """Tool calls that the replay server answers in one turn of a trial."""
+SEARCH_SECONDS = 5
+"""One search of an answer for a pattern."""
 ROW_BYTES = 128 * MB
 """One row of an export file, after gzip."""
 TRACE_BYTES = 256 * MB

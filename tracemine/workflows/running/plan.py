@@ -51,6 +51,8 @@ def plan_run(project: Project, db: Database, options: Options) -> tuple[Run, Pla
         chosen, excluded = _tagged(found, options)
     if not chosen:
         raise UnfinishedError(_nothing_chosen(project, found, options, earlier))
+    if not paths:
+        _require_gate_tags(project, found)
     counts = {case.id: trials for case, trials in runs.get_plan(db, earlier.id)} if earlier and options.regrade else {}
     plan = [(case, counts.get(case.id) or case.trials or options.trials) for case, _, _ in chosen]
     files = set(options.paths)
@@ -64,6 +66,13 @@ def plan_run(project: Project, db: Database, options: Options) -> tuple[Run, Pla
         "excluded": excluded,
     }
     return _new_run(project, asked, earlier if options.regrade else None), plan, False
+
+
+def _require_gate_tags(project: Project, everything: list[CaseFile]) -> None:
+    """Refuse a threshold on a tag that no case has, since a misspelt one would guard nothing."""
+    for tag in project.settings.gate.tags:
+        if not any(_any_of([tag], entry.case.tags) for entry in everything):
+            raise InputError(f"[gate] tags names {tag}, and no case has that tag. Correct it in tracemine.toml.")
 
 
 def _new_run(project: Project, asked: dict[str, Any], regraded: Run | None) -> Run:
