@@ -22,6 +22,7 @@ class Used(NamedTuple):
     cpu: float
     wall: float
     megabytes: float
+    stderr: str
 
 
 def measure(command, folder, env=None, repeats=1, codes=(0,)):
@@ -36,4 +37,4 @@ def measure(command, folder, env=None, repeats=1, codes=(0,)):
         if code not in codes:
             raise RuntimeError(f"{command} exited {code}:\n{done.stderr[-2000:]}")
         found.append(used)
-    return Used(*(sorted(values)[repeats // 2] for values in zip(*found, strict=True)))
+    return Used(*(sorted(values)[repeats // 2] for values in zip(*found, strict=True)), done.stderr)
