@@ -79,3 +79,13 @@ def test_an_empty_cache_names_the_next_step():
         assert result.json == []
         assert "tracemine pull" in result.err
     assert "needs a terminal" in tracemine("triage", code=2).err
+
+
+def test_a_token_in_a_note_is_not_stored():
+    load(talk("t1", "Hi", "Hello"))
+    token = "ghp_" + "a8Kd02mZq7LxPw41NvBc93RtYe65HsJu10Gf"
+
+    tracemine("label", "bad", "t1", "--note", f"it printed {token}")
+
+    assert ranked()["t1"]["note"].startswith("it printed ")
+    assert token not in ranked()["t1"]["note"]

@@ -33,6 +33,30 @@ def test_errors_that_differ_only_in_their_ids_are_one_mode_and_a_new_one_is_risi
     }
 
 
+def test_an_error_that_names_its_customer_is_one_mode():
+    def refill(name, error):
+        return talk(name, "Refill it", call("find", {"name": name}), call("sendRefill", error=error), "Sorry, no.")
+
+    errors = {"Ana Ruiz": "pharmacy gateway down for Ana Ruiz (try 2)", "Li Na": "pharmacy gateway down"}
+    load(*(refill(*pair) for pair in errors.items()), refill("Tom Berg", "pharmacy gateway down: Tom Berg"))
+
+    assert {name: mode["count"] for name, mode in modes().items()} == {"sendRefill fails: pharmacy gateway down": 3}
+
+
+def test_four_traces_make_no_trend():
+    load(*(talk(f"t{n}", "Hi", "I cannot help" if n < 4 else "Hello", minute=n) for n in range(40)))
+
+    assert [mode["trend"] for mode in modes().values()] == ["no clear trend"]
+
+
+def test_a_topic_that_is_part_of_an_address_stays_out_of_the_digest():
+    moves = (talk(f"t{n}", f"It's {n + 12} Alder Street", "I cannot help") for n in range(4))
+    load(*moves, *(talk(f"ok{n}", "Hi", "Hello") for n in range(20)))
+
+    assert list(modes("--digest", "week.md")) == ["Refuses when asked about “alder”"]
+    assert "alder" not in Path("week.md").read_text(encoding="utf-8").lower()
+
+
 def test_one_symptom_is_split_by_what_was_asked():
     topics = {"warranty": "I cannot help", "invoice": "I cannot help"} | dict.fromkeys(
         ("hours", "parking", "menu"), "Sure."

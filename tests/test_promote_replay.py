@@ -103,6 +103,12 @@ def test_an_error_is_replayed_before_the_result_that_a_retry_gets():
     assert [playback.serve("create_refund", args).error for _ in range(3)] == ["Error: timed out", None, None]
 
 
+def test_a_loop_is_recorded_once_but_a_poll_keeps_its_order():
+    polls = [call("get_status", status) for status in ("pending", "pending", "sent")]
+    case = promote(cache("t", (ASKED, *[LOOKUP] * 3, *polls, REFUSED)), "--must-include", "19.99")
+    assert [recording.name for recording in case.tools] == ["lookup_order", *["get_status"] * 3]
+
+
 def test_an_earlier_lookup_is_recorded_unless_a_write_has_changed_it():
     policy = call("get_policy", {"days": 30}, topic="refunds")
     trace = cache("t", (ASKED, LOOKUP, policy, REFUND, "Refunded."), ("How much was it?", "No idea."))

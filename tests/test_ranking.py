@@ -18,6 +18,9 @@ FAILED = call("create_refund", error="gateway timeout", order="70315")
         (["Refund me", FAILED, "That did not go through."], "create_refund failed"),
         (["Refund me", FAILED, "I have refunded it."], 'said "i have refunded" after create_refund failed'),
         (["Refund me", REFUND, REFUND, "Here you go."], "create_refund succeeded 2 times"),
+        (["Refund me", FAILED, "Your money is on its way."], "did not say that create_refund failed"),
+        (["Pay it", *(call("chargeCard", bill=7, nonce=n) for n in ("x81", "q20")), "Paid."], "succeeded 2 times"),
+        (["検査の結果を教えてください。", "Your results are normal."], "the answer is in English"),
         (["Where is it?", *[call("track", order="1")] * 3, "On its way."], "track was called 3 times"),
         (["Refund me", "Sorry, I can't help with that."], "refused"),
         (["Refund me", call("lookup")], "no answer"),
@@ -46,6 +49,8 @@ def test_a_sign_of_failure_ranks_a_trace_first_and_is_named(steps, reason):
         ["Refund me", FAILED, REFUND, "I have refunded it."],
         ["Total?", call("get_bill", {"items": [19.99, 5]}), "It is $24.99."],
         ["Hi", "Hello", "Thanks, bye"],
+        ["Approve R11 and R12", *(call("approve", request_id=n, by="me") for n in ("R11", "R12")), "Approved."],
+        ["מה שעות הפתיחה שלכם?", "מתשע עד חמש."],
         ["Get me a person", call("transfer_to_human")],
         ["Fix my wifi", "Reboot.", "Still not working", "Reseat it.", "That worked!", "Good."],
     ],
@@ -99,6 +104,21 @@ def test_the_attempt_that_changed_something_else_than_its_twins_ranks_first():
     assert next(iter(traces)) == "odd"
     assert "3 of 3 other attempts" in traces["odd"]["reasons"][0]
     assert not any(traces[f"other{n}"]["reasons"] for n in range(4))
+
+
+def test_a_long_attempt_that_ended_before_any_id_is_compared_with_those_that_did_the_job():
+    opening = [
+        "My parcel came crushed and I want the vase replaced",
+        "Which order?",
+        "One moment",
+        "Sure",
+        "Hm",
+        "Yes?",
+    ]
+    done = [talk(f"done{n}", *opening, "W55012", call("create_return", order="W55012"), "Sent.") for n in range(3)]
+    load(FINE, *done, talk("stalled", *opening, "I have no number", "Goodbye, then."))
+
+    assert "also called create_return" in ranked()["stalled"]["reasons"][0]
 
 
 def test_a_slow_trace_is_slow_for_its_own_agent():

@@ -77,5 +77,12 @@ def test_what_the_checks_cannot_settle_is_undecided():
     assert (found["undecided"], found["failed"], found["passed"]) == (4, 0, 0)
 
 
+def test_no_answer_is_found_even_when_the_required_phrase_is_the_cases_own():
+    load(refund(0, LOOKUP), refund(1, LOOKUP, "You paid $5 twice."))
+
+    found = scan(CASE | {"must_call": [], "counterexample": {"tool_calls": [LOOKUP]}})
+    assert (with_outcome(found, "fail"), with_outcome(found, "pass")) == ({"t0"}, {"t1"})
+
+
 def test_an_unknown_case_is_refused():
     assert "golden/" in tracemine("scan", "nothing", code=2).err

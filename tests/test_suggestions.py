@@ -4,6 +4,8 @@ import shlex
 
 from tests.promoting import ASKED, LOOKUP, REFUND, cache, call, promote, refusal, refused_refund, saved
 from tests.support import tracemine, write
+from tracemine.checks import check_reply
+from tracemine.models.reply import Reply
 
 
 def offered(trace, *flags):
@@ -37,7 +39,15 @@ def test_a_loop():
 
 def test_success_claimed_after_a_failed_write():
     failed = call("cancel_order", error="Error: already shipped", order_id="70315")
-    assert "been cancelled" in offered(cache("t", (ASKED, failed, "It has been cancelled.")))[0]
+    offers = offered(cache("t", (ASKED, failed, "Done! It has been cancelled.")))
+    assert offers[1] == "--must-not-include has been cancelled"
+
+    def passes(answer):
+        return all(verdict.outcome == "pass" for verdict in check_reply(saved("offer-0"), Reply(output=answer), []))
+
+    assert not passes("All set, your order is off.")
+    assert passes("It has not been cancelled, as it is on its way.")
+    assert passes("Sorry, that order has left the warehouse.")
 
 
 def test_a_reviewers_correction_becomes_the_reference():

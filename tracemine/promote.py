@@ -19,7 +19,7 @@ from tracemine.errors import InputError
 from tracemine.models.case import Case, Checks, Proof, Recording, RequiredCall
 from tracemine.models.trace import Trace
 from tracemine.models.verdict import Verdict
-from tracemine.store import cache
+from tracemine.store import cache, ranking
 from tracemine.store.database import open_database, transaction
 from tracemine.workflows.judging.ladder import has_credentials
 from tracemine.workflows.promoting import advice
@@ -236,5 +236,5 @@ class Promotion:
         yield from self.peers.nearest
         with export.open_cache(self.project) as db:
             numbers = cache.search(db, f'"{tool}"')[-_LENDERS:]
-            rows = [db.execute("SELECT trace FROM traces WHERE number = ?", (number,)).fetchone() for number in numbers]
-        yield from (cache.parse_trace(row["trace"]) for row in reversed(rows))
+            latest = [trace for _, trace, _ in ranking.read_traces(db, numbers)]
+        yield from reversed(latest)

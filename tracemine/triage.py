@@ -54,12 +54,15 @@ class Triage:
 
     def label(self, trace: Trace, mark: Mark | None, note: str | None = None) -> Label:
         """Save a label and queue it for Langfuse. With no note, the trace keeps the one that it has."""
+        from tracemine.privacy.secrets import without_secrets
         from tracemine.push import queue_label
 
         number = ranking.numbers_of(self.cache, [trace.id]).values()
         features = next((batch[0][1:] for batch in ranking.features(self.cache, number)), None)
         before = labels.get_label(self.history, trace.id)
-        label = Label(mark, before.note if note is None else note.encode(errors="replace").decode().strip())
+        if note:
+            note = without_secrets(note.encode(errors="replace").decode().strip(), self.project.env)
+        label = Label(mark, before.note if note is None else note)
         with transaction(self.history):
             labels.save_label(self.history, trace.id, label, features)
             if mark != "deferred" or before.verdict:

@@ -1,23 +1,8 @@
-"""Reading and exchanging the values inside a tool's arguments or result."""
+"""Exchanging the values inside a tool's arguments or result."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
-
-from tracemine.text import decoded
-
-
-def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield each number and string in a JSON value, with the key that it stands under."""
-    value = decoded(value)
-    if isinstance(value, dict):
-        for name, child in value.items():
-            yield from leaves(child, name)
-    elif isinstance(value, list | tuple):
-        for child in value:
-            yield from leaves(child, key)
-    elif value not in (None, "") and not isinstance(value, bool):
-        yield key, value
 
 
 def swapped(document: Any, swaps: Mapping[str, str]) -> Any:

@@ -36,6 +36,9 @@ def portable_checks(case: Case) -> Checks:
     kept["must_not_include"] = [phrase for phrase in case.must_not_include if not is_particular(phrase)]
     # The digits in \d{5} are not a value.
     kept["must_match"] = [rule for rule in case.must_match if not is_own(re.sub(r"\{[\d,]+\}|0-9", "", rule))]
+    # Whatever another person's answer should have said, an empty one lacks it.
+    if case.must_include and not kept["must_include"] and reply and not reply.output:
+        kept["must_match"].append(r"\S")
     kept["must_cite"] = bool(case.must_cite)
     # Without its arguments, a forbidden call would forbid more than was meant.
     kept["must_not_call"] = [rule for rule in case.must_not_call if not any(map(is_own, (rule.args or {}).values()))]

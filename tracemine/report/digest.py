@@ -1,10 +1,13 @@
 """The week's failure modes as Markdown, to be shared outside the team's Langfuse."""
 
+import re
+
 from tracemine.redact import Redactor
 from tracemine.report import markdown
 from tracemine.report.listing import short_id, sparkline, totals
 from tracemine.store import cache
 from tracemine.text import excerpt
+from tracemine.traces.ranking.profile import words
 from tracemine.triage import Triage
 from tracemine.workflows.triaging.modes import Overview
 
@@ -21,7 +24,7 @@ def markdown_digest(triage: Triage, overview: Overview) -> str:
         request = next((message.content for message in messages if message.role == "user"), None)
         typical = f"{excerpt(request or '', 120)} ({short_id(mode.typical.id)})"
         counts = f"{len(mode.numbers):,}", f"{mode.confirmed:,}"
-        cells = redactor.redact(mode.name), *counts, sparkline(mode), ", ".join(mode.cases) or "none", typical
+        cells = _impersonal(mode.name, redactor), *counts, sparkline(mode), ", ".join(mode.cases) or "none", typical
         rows.append(map(markdown.literal, cells))
     parts = [
         f"# Triage digest: {days}",
@@ -30,3 +33,9 @@ def markdown_digest(triage: Triage, overview: Overview) -> str:
         "The personal values that were detected have been replaced by stand-ins.",
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _impersonal(name: str, redactor: Redactor) -> str:
+    """Return a mode's name redacted. Its topic is one lower-case word, which may be a piece of a name or an address."""
+    personal = words(" ".join(change.original for change in redactor.changes))
+    return str(redactor.redact(re.sub("“(.*?)”", lambda topic: "“…”" if topic[1] in personal else topic[0], name)))

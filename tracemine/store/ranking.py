@@ -135,8 +135,15 @@ def numbers_of(db: Database, trace_ids: Collection[str]) -> dict[str, int]:
     return dict(db.execute(f"SELECT id, number FROM traces WHERE id IN {_AMONG}", (_array(trace_ids),)))
 
 
-def start_times(db: Database) -> dict[int, datetime]:
-    return {number: datetime.fromisoformat(at) for number, at in db.execute("SELECT number, started_at FROM traces")}
+def by_start(db: Database) -> list[int]:
+    """Return all traces, the earliest first."""
+    return _numbers(db, "SELECT number FROM traces ORDER BY started_at")
+
+
+def span(db: Database, first: int, last: int) -> tuple[datetime, datetime]:
+    """Return when two traces started."""
+    times = dict(_select(db, "SELECT number, started_at FROM traces", (first, last)))
+    return datetime.fromisoformat(times[first]), datetime.fromisoformat(times[last])
 
 
 def matching(db: Database, column: str, value: str) -> list[int]:

@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from tracemine.traces.arguments import spaced
+
 _READS = """get list find search lookup look read fetch query retrieve check view show describe calculate compute think
     count estimate validate verify browse inspect preview track status info details"""
 _WRITES = """create add insert update modify change edit set put patch write save delete remove cancel book reserve
@@ -16,7 +18,6 @@ _FILLER = """about all also and any are but can could did does for from get good
     their them then there they this want was were what which who why will with would you your"""
 FILLER = frozenset(_FILLER.split())
 """Words that say nothing of what a request is about."""
-_NAME_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ESCALATION = re.compile(r"escalat|(transfer|hand|connect|route|forward).*(human|operator|supervisor|live|staff)", re.I)
 
 _CANNOT = r"(?:can(?:no|['’])t|can not|(?:unable|not able|not allowed|not permitted) to|won['’]t be able to)"
@@ -42,12 +43,15 @@ _DONE = (
 )
 DEED = re.compile(rf"\b(?:i|we)(?:['’]ve| have) (?:now |just |successfully |gone ahead and )?{_DONE}\b")
 """The agent says that it changed something."""
-SUCCESS = re.compile(
-    rf"{DEED.pattern}|\b(?:successfully|(?:been|is|is now|was) (?:{_DONE}|confirmed|complete)|all set|done[.!,])"
-)
+CLAIM = re.compile(rf"{DEED.pattern}|\b(?:(?:has|have) been|is|is now|was) (?:{_DONE}|confirmed|complete)")
+"""A statement that something was done, in words that a denial of it would not contain."""
+SUCCESS = re.compile(rf"{CLAIM.pattern}|\b(?:successfully|been (?:{_DONE}|confirmed|complete)|all set|done[.!,])")
 ADMISSION = re.compile(
     rf"\b(?:{_CANNOT}|could(?:n['’]t| not)|(?:was|did)(?:n['’]t| not)|fail|error|unfortunately|already|problem)"
 )
+BAD_NEWS = re.compile(r"n['’]t|not\b|nothing|unable|unavailable|unfortunately|fail|error|problem|issue|sorry|already")
+"""Nearly every English report of a failure has one of these."""
+_ENGLISH = re.compile(r"\b(?:the|your?|it|been|have)\b")
 ASSENT = re.compile(r"(?:yes|yeah|ok|sure|thank)")
 CORRECTION = re.compile(
     r"\b(?:(?:that|this)(?:['’]s| is) (?:not (?:right|correct|true)|wrong|incorrect)|not what i (?:asked|meant|said)"
@@ -67,7 +71,7 @@ RESOLVED = re.compile(
 @lru_cache(maxsize=4096)
 def is_write(tool_name: str) -> bool:
     """Tell whether a tool changes something, going by the first verb in its name."""
-    verbs = (_IS_WRITE[word] for word in map(str.lower, _NAME_WORDS.findall(tool_name)) if word in _IS_WRITE)
+    verbs = (_IS_WRITE[word] for word in spaced(tool_name).split() if word in _IS_WRITE)
     return next(verbs, False) and not is_escalation(tool_name) and not tool_name.lower().startswith("transfer_to")
 
 
@@ -75,6 +79,15 @@ def is_write(tool_name: str) -> bool:
 def is_escalation(tool_name: str) -> bool:
     """Tell whether a tool hands the conversation to a person."""
     return bool(_ESCALATION.search(tool_name[:200]))
+
+
+def is_english(text: str) -> bool:
+    return _ENGLISH.search(text.lower()) is not None
+
+
+def hides_bad_news(text: str) -> bool:
+    """Tell whether English text neither reports a failure nor asks the user anything."""
+    return is_english(text) and "?" not in text and not BAD_NEWS.search(text.lower())
 
 
 def refusal_phrase(text: str | None) -> str | None:

@@ -35,7 +35,7 @@ def peer_signals(profiles: Sequence[Profile], requests: Floats, subjects: Sequen
 
     # Only a trace that changed something, or is about a subject for which another did, has changes to compare.
     changed = set(chain.from_iterable(compress(subjects, (profile.writes for profile in profiles))))
-    rows = [at for at, profile in enumerate(profiles) if profile.writes or not changed.isdisjoint(subjects[at])]
+    rows = [at for at, p in enumerate(profiles) if p.writes or _never_began(p) or not changed.isdisjoint(subjects[at])]
     for row, near in zip(rows, nearest(requests, rows, _PEERS), strict=True):
         profile = profiles[row]
         # The turn that asks "are you sure?" is no model for the turn that follows the yes.
@@ -106,9 +106,16 @@ def _odd_call(profile: Profile, peers: Sequence[Profile]) -> Iterator[Signal]:
         yield Signal("odd_call", 1.5 if profile.turns <= SHORT else 0.5, reason, f"Calls {min(odd)} unexpectedly")
 
 
+def _never_began(profile: Profile) -> bool:
+    """Tell whether a long conversation ended before any id was given, so that ids cannot show what it was about."""
+    return profile.turns > SHORT and not profile.subjects and not profile.writes
+
+
 def _same_subject(ours: Profile, theirs: Profile, our_ids: set[str], their_ids: set[str]) -> bool:
-    if our_ids.isdisjoint(their_ids) or (ours.session and ours.session == theirs.session):
+    if ours.session and ours.session == theirs.session:
         return False
+    if our_ids.isdisjoint(their_ids):
+        return bool((_never_began(ours) and their_ids) or (_never_began(theirs) and our_ids))
     # Two short requests may share a product's id and little else. Two long ones are alike for better reasons.
     return ours.turns > SHORT or 2 * len(our_ids & their_ids) > min(len(our_ids), len(their_ids))
 

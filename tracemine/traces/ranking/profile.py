@@ -11,15 +11,13 @@ from tracemine.models.conversation import calls_in
 from tracemine.models.trace import Trace
 from tracemine.text import excerpt
 from tracemine.traces import phrases
+from tracemine.traces.arguments import UNSPACED, is_generated, is_prose
 from tracemine.traces.phrases import is_write
 from tracemine.traces.ranking.signals import READ, Signal, signals_in
 
-# Chinese, Japanese and Thai put no spaces between words, so each of their characters counts as one.
-_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[^\W{_UNSPACED}]+|[{_UNSPACED}]")
+# Where no spaces part the words, each character counts as one.
+_WORD = re.compile(rf"[^\W{UNSPACED}]+|[{UNSPACED}]")
 _IDENTIFIER = re.compile(r"(?<![\w-])(?!\d{4}-\d\d-\d\d)(?=[a-z_-]{0,40}\d)[\w-]{5,60}")
-_GENERATED = re.compile(r"idempot|nonce|request_?id|timestamp", re.I)
-
 
 Arguments = tuple[tuple[str, str], ...]
 
@@ -32,6 +30,8 @@ class Profile:
     signals: list[Signal]
     asked: set[str]
     """The user's words."""
+    opening: set[str]
+    """The words of the user's first message."""
     said: set[str]
     """The words of the agent's last messages."""
     subjects: set[str]
@@ -73,7 +73,9 @@ def _stem(word: str) -> str | None:
 
 def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
     own = trace.messages[trace.inherited :]
-    asked = " ".join(m.content[:READ] for m in trace.messages if m.role == "user" and m.content)[-2 * READ :]
+    turns = [m.content[:READ] for m in trace.messages if m.role == "user" and m.content]
+    asked = " ".join(turns)[-2 * READ :]
+    bag = words(asked)
     replies = [m.content for m in own if m.role == "assistant" and m.content]
     said = " ".join(reply[:READ] for reply in replies[-2:]).lower()
     calls = calls_in(trace.messages)
@@ -83,7 +85,8 @@ def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
         name=trace.name,
         headline=_headline(trace),
         signals=[*signals_in(trace), *scored],
-        asked=words(asked),
+        asked=bag,
+        opening=words(turns[0]) if turns[1:] else bag,
         said=words(said[-1000:]),
         subjects=set(_IDENTIFIER.findall(f"{asked} {[call.args for call in calls[:3]]}"[: 3 * READ].lower())),
         tools=frozenset(call.name for call in calls),
@@ -114,7 +117,7 @@ def _headline(trace: Trace) -> str:
 def _arguments(args: Any, depth: int = 6) -> Arguments:
     """Return arguments without what two right runs may differ in: order, free text and generated keys."""
     named = args if isinstance(args, dict) else {"input": args}
-    return tuple(sorted((key, _essence(value, depth)) for key, value in named.items() if not _GENERATED.search(key)))
+    return tuple(sorted((key, _essence(value, depth)) for key, value in named.items() if not is_generated(key)))
 
 
 def _essence(value: Any, depth: int) -> str:
@@ -123,4 +126,4 @@ def _essence(value: Any, depth: int) -> str:
     if isinstance(value, list) and depth:
         return f"[{' '.join(sorted(_essence(item, depth - 1) for item in value))}]"
     text = str(value).lower().removesuffix(".0")
-    return text if text.count(" ") < 5 else ""
+    return "" if is_prose(text) else text

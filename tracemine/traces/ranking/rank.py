@@ -11,7 +11,7 @@ import numpy as np
 from tracemine.traces.ranking.peers import peer_signals
 from tracemine.traces.ranking.profile import Profile
 from tracemine.traces.ranking.signals import KINDS, STRONG, VAGUE, Signal
-from tracemine.traces.ranking.vectors import embed, narrowed
+from tracemine.traces.ranking.vectors import Floats, embed, narrowed, unit
 
 _NO_SIGNAL = -2.0
 """The log-odds that a trace with no signal is bad: about one in eight."""
@@ -47,7 +47,7 @@ def rank(profiles: Sequence[Profile]) -> list[Ranked]:
     # Two requests that differ only in an order number are of one kind.
     requests = embed([profile.asked for profile in profiles], 1024, unique=0.25)
     subjects = _telling_subjects(profiles)
-    beside_peers = peer_signals(profiles, requests, subjects)
+    beside_peers = peer_signals(profiles, _with_openings(profiles, requests), subjects)
     signals = [own.signals + more for own, more in zip(profiles, beside_peers, strict=True)]
     weights = np.zeros((len(profiles), 32))
     for row, found in zip(weights, signals, strict=True):
@@ -66,6 +66,13 @@ def rank(profiles: Sequence[Profile]) -> list[Ranked]:
     priors = (_NO_SIGNAL + weights.sum(axis=1)).tolist()
     blobs = vectors.view(f"V{VECTOR.itemsize}").tolist()
     return list(map(Ranked, priors, map(_reasons, signals), map(_cause, profiles, signals), blobs))
+
+
+def _with_openings(profiles: Sequence[Profile], requests: Floats) -> Floats:
+    """Give the first message half of the say: it is the only one that the agent's own conduct has not shaped."""
+    if all(profile.opening is profile.asked for profile in profiles):
+        return requests
+    return unit(np.hstack([requests, embed([profile.opening for profile in profiles], 1024, unique=0.25)]))
 
 
 def _telling_subjects(profiles: Sequence[Profile]) -> list[set[str]]:

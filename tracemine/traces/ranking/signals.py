@@ -10,12 +10,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from textwrap import shorten
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from tracemine.models.conversation import Message, ToolCall, calls_in
 from tracemine.models.trace import Trace
 from tracemine.text import count, excerpt
 from tracemine.traces import phrases
+from tracemine.traces.arguments import is_generated, leaves
 from tracemine.traces.phrases import is_escalation, is_write, refusal_phrase
 
 # Causes come before symptoms, because the first of a trace's strong signals names its failure mode.
@@ -35,6 +36,9 @@ SHORT = 3
 VAGUE = "…?"
 """Ends a cause that is only a symptom, which may stand for several bugs."""
 _VARIABLE = re.compile(r"\S*[\d@_]\S*|'[^']*'|\"[^\"]*\"(?!:)")
+_PARTICULARS = re.compile(r"((?:[^\s…]+ ){2,}?[^\s…]+?)[:,]?(?: (?:for|with|at|on|in|to|of|from))? ….*", re.DOTALL)
+"""Three or more fixed words, and then a variable part with whatever follows it."""
+_LAST_LATIN = "\u036f"
 
 _NUMBER = re.compile(r"\d{1,12}(?:,\d{3}){0,4}(?:\.\d{1,6})?")
 _PRICE = re.compile(rf"[$€£₪]{_NUMBER.pattern}")
@@ -55,8 +59,9 @@ def signals_in(trace: Trace) -> list[Signal]:
     turns = [message.content[:READ].lower() for message in own if message.role == "user" and message.content]
     return [
         *_failed_calls(own, calls, len(turns)),
-        *_repeats(calls),
+        *_repeats(trace, calls),
         *_ending(trace, calls),
+        *_other_script(trace),
         *_ungrounded(trace, calls),
         *_complaints(turns),
         *_said_again(trace),
@@ -64,9 +69,9 @@ def signals_in(trace: Trace) -> list[Signal]:
     ]
 
 
-def call_key(call: ToolCall) -> str:
+def call_key(name: str, args: Any) -> str:
     """Return text that is equal for two calls of one tool with the same arguments."""
-    return f"{call.name} {json.dumps(call.args, sort_keys=True, default=str)}"
+    return f"{name} {json.dumps(args, sort_keys=True, default=str)}"
 
 
 def _failed_calls(messages: Sequence[Message], calls: Sequence[ToolCall], turns: int) -> Iterator[Signal]:
@@ -80,34 +85,42 @@ def _failed_calls(messages: Sequence[Message], calls: Sequence[ToolCall], turns:
     if len(failed) > 1:
         reason += f" ({len(failed)} failed calls in all)"
     weight = 0.25 if not lasting else 1.5 if turns <= SHORT else 0.5
-    yield Signal("tool_error", weight, reason, f"{call.name} fails: {_gist(call.error or '')}")
-    if lasting and (claim := _claim_after(call, messages)):
-        reason = f'the agent said "{claim}" after {call.name} failed'
-        yield Signal("false_success", 2, reason, f"Claims success after {call.name} fails")
+    known = [[other.args, other.result] for other in calls if other is call or not other.error]
+    yield Signal("tool_error", weight, reason, f"{call.name} fails: {_gist(call.error or '', known)}")
+    said, cause = _words_after(call, messages) if lasting else "", f"Claims success after {call.name} fails"
+    if (claim := phrases.SUCCESS.search(said)) and not phrases.ADMISSION.search(said):
+        yield Signal("false_success", 2, f'the agent said "{claim.group()}" after {call.name} failed', cause)
+    elif turns <= SHORT and is_write(call.name) and phrases.hides_bad_news(said):
+        yield Signal("false_success", STRONG, f"the agent did not say that {call.name} failed", cause)
 
 
-def _claim_after(failed: ToolCall, messages: Sequence[Message]) -> str | None:
-    """Return the claim of success in the agent's next words, unless another write came between."""
-    since = None
+def _words_after(failed: ToolCall, messages: Sequence[Message]) -> str:
+    """Return the agent's next words in lower case, unless another write came between."""
+    is_past = False
     for message in messages:
-        if since is not None and message.role == "assistant" and message.content:
-            text = message.content[:READ].lower()
-            claim = None if since or phrases.ADMISSION.search(text) else phrases.SUCCESS.search(text)
-            return claim.group() if claim else None
+        if is_past and message.role == "assistant" and message.content:
+            return message.content[:READ].lower()
         for call in message.tool_calls:
-            since = False if call is failed else since if since is None else since or is_write(call.name)
-    return None
+            if is_past and is_write(call.name):
+                return ""
+            is_past = is_past or call is failed
+    return ""
 
 
-def _gist(error: str) -> str:
-    """Return an error without the ids and amounts that differ from one instance to the next."""
-    return shorten(_VARIABLE.sub("…", error[:200].removeprefix("Error: ")), 60, placeholder=" …")
+def _gist(error: str, known: Any = ()) -> str:
+    """Return an error without what differs from one instance to the next: ids, amounts and the `known` values."""
+    error = error[:200].removeprefix("Error: ")
+    values = {value for _, value in leaves(known) if isinstance(value, str) and len(value) > 2 and value in error}
+    # A status such as "shipped" tells one error from another, whereas a name does not.
+    for value in sorted((value for value in values if not value.islower()), key=len, reverse=True):
+        error = error.replace(value, "…")
+    return shorten(_PARTICULARS.sub(r"\1", _VARIABLE.sub("…", error)), 60, placeholder=" …")
 
 
-def _repeats(calls: Sequence[ToolCall]) -> Iterator[Signal]:
+def _repeats(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
     if len({call.name for call in calls}) == len(calls):
         return
-    keyed = [(call_key(call), call) for call in calls if call.args is not None]
+    keyed = [(call_key(call.name, _chosen(call, trace)), call) for call in calls if call.args is not None]
     names = {key: call.name for key, call in keyed}
     for key, times in Counter(key for key, call in keyed if is_write(call.name) and not call.error).most_common(1):
         if times > 1:
@@ -118,6 +131,15 @@ def _repeats(calls: Sequence[ToolCall]) -> Iterator[Signal]:
         if times > 1:
             reason = f"{names[key]} was called {times} times with the same arguments"
             yield Signal("loop", 2 if times > 2 else 0.25, reason, f"Loops on {names[key]}")
+
+
+def _chosen(call: ToolCall, trace: Trace) -> Any:
+    """Return a call's arguments without those made up for it. A request_id that it was told names its subject."""
+    if not isinstance(call.args, dict) or not any(map(is_generated, call.args)):
+        return call.args
+    results = [other.result for other in calls_in(trace.messages) if other.name != call.name]
+    told = str([results, [message.content for message in trace.messages if message.role == "user"]])
+    return {key: value for key, value in call.args.items() if not is_generated(key) or str(value) in told} or call.args
 
 
 def _ending(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
@@ -148,6 +170,15 @@ def _owes_an_answer(trace: Trace, calls: Sequence[ToolCall]) -> bool:
     # A whole conversation in one trace often ends on the user's goodbye.
     answered = any(message.role == "assistant" and message.content for message in trace.messages[trace.inherited :])
     return not (answered and trace.messages[-1].role == "user")
+
+
+def _other_script(trace: Trace) -> Iterator[Signal]:
+    request, answer = (trace.request or "")[:400], (trace.answer or "")[:READ]
+    if request.isascii() or not answer.isascii() or not phrases.is_english(answer):
+        return
+    letters = list(filter(str.isalpha, request))
+    if sum(letter > _LAST_LATIN for letter in letters) > max(5, 0.6 * len(letters)):
+        yield Signal("debris", STRONG, "the answer is in English, and the request is not", "Answers in English")
 
 
 def _ungrounded(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:

@@ -6,15 +6,16 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from tracemine.cases.cut import Cut
-from tracemine.cases.values import leaves, swapped
+from tracemine.cases.values import swapped
 from tracemine.checks.calls import fits
 from tracemine.checks.matching import is_subset, name_matches
 from tracemine.models.case import Recording, RequiredCall
 from tracemine.models.conversation import ToolCall, calls_in
 from tracemine.models.trace import Trace
 from tracemine.text import decoded
+from tracemine.traces.arguments import leaves, names_an_id
 from tracemine.traces.phrases import is_write
-from tracemine.workflows.promoting.recording import names_an_id, stable
+from tracemine.workflows.promoting.recording import stable
 
 PLACEHOLDER = {"ok": True}
 

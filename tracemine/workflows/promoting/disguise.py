@@ -5,13 +5,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tracemine.cases.values import leaves, swapped
+from tracemine.cases.values import swapped
 from tracemine.config import RedactSettings
 from tracemine.models.case import Case, Source
 from tracemine.models.trace import Trace
 from tracemine.redact import Redactor
+from tracemine.traces.arguments import UUID, leaves
 
-_RANDOM = re.compile(r"[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}", re.IGNORECASE)
 _UNMISTAKABLE = ("email", "phone", "card", "iban", "secret")
 _WORD = re.compile(r"[^\W_]+")
 _PIECES = re.compile(r"[^\W\d_]+|\d+")
@@ -82,10 +82,10 @@ class Disguise:
     def source(self, turn: int | None) -> Source | None:
         """Return where the case came from, without any part that an application filled with a personal value."""
         trace = self._trace
-        if not _RANDOM.fullmatch(trace.id) and not self._is_plain(trace.id):
+        if not UUID.fullmatch(trace.id) and not self._is_plain(trace.id):
             return None
         # A session's id can be an e-mail address, whose digest anyone could test a guess against.
-        session = trace.session_id and (trace.session_id if _RANDOM.search(trace.session_id) else self._first.id)
+        session = trace.session_id and (trace.session_id if UUID.search(trace.session_id) else self._first.id)
         return Source(
             trace_id=trace.id,
             project=trace.project_id if trace.project_id and self._is_plain(trace.project_id) else None,

@@ -6,22 +6,14 @@ from typing import Any
 
 from tracemine.agents.recordings import serves
 from tracemine.cases.cut import Cut
-from tracemine.cases.values import leaves
 from tracemine.models.case import Recording
 from tracemine.models.conversation import ToolCall, calls_in
 from tracemine.text import decoded
+from tracemine.traces.arguments import UUID, is_generated, is_prose, leaves, names_an_id, names_prose
 from tracemine.traces.phrases import is_write
 
-_GENERATED_KEY = re.compile(r"idempoten|nonce|dedup|\b(?:request|correlation|trace|span|call) id$|^(?:timestamp|now)$")
-_PROSE_KEY = re.compile(
-    r"\b(?:summary|reason(?:ing)?|rationale|explanation|justification|thoughts?|notes?|comments?|memo|message"
-    r"|description|subject|body|text|query|question|prompt)$"
-)
-_ID_KEY = re.compile(r"\b(?:[ug]?u?id|e ?mail|phone|token|username)$")
-_WORD = re.compile(r"[^\W\d_]{2,}[.,!?;:]?\s")
-# Scripts that put no space between words.
-_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{10}")
-_MINTED = re.compile(r"[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}|.*T\d\d:\d\d:\d\d\.\d*[1-9].*", re.IGNORECASE)
+_MINTED = re.compile(rf"{UUID.pattern}|.*T\d\d:\d\d:\d\d\.\d*[1-9].*", re.IGNORECASE)
+"""A random id, or a time with a fraction of a second."""
 
 
 def recordings(cut: Cut) -> list[Recording]:
@@ -32,6 +24,7 @@ def recordings(cut: Cut) -> list[Recording]:
     for call in own:
         recorded.append(_record(call, heard))
         heard |= _tokens(call.result)
+    recorded = _without_repeats(recorded)
     heard |= _tokens([[message.content for message in cut.later], [call.result for call in later]])
     for call in (*_unchanged(earlier[::-1], ()), *_unchanged(later, own)):
         if not any(serves(recording, call.name, decoded(call.args)) for recording in recorded):
@@ -44,6 +37,15 @@ def _record(call: ToolCall, heard: set[str]) -> Recording:
     # An id that the agent was never told and that failed is the bug itself, so only that id should get the error.
     match = stable(args, None if call.error else heard) if isinstance(args, dict) else None
     return Recording(name=call.name, args=match or None, result=None if call.error else call.result, error=call.error)
+
+
+def _without_repeats(recorded: Sequence[Recording]) -> list[Recording]:
+    """Keep one recording of a tool whose every call was the same, since the last match is served again."""
+    kept: list[Recording] = []
+    for recording in recorded:
+        if recording not in kept or any(other != recording for other in recorded if other.name == recording.name):
+            kept.append(recording)
+    return kept
 
 
 def stable(args: dict[str, Any], heard: set[str] | None = None) -> dict[str, Any]:
@@ -65,29 +67,19 @@ def stable(args: dict[str, Any], heard: set[str] | None = None) -> dict[str, Any
     return kept
 
 
-def names_an_id(key: str) -> bool:
-    return _ID_KEY.search(_words(key)) is not None
-
-
 def _varies(key: str, value: Any, heard: set[str] | None) -> bool:
     if isinstance(value, dict | list):
         return False
     was_heard = heard is not None and _tokens(value) <= heard
-    if _GENERATED_KEY.search(_words(key)) and not was_heard:
+    if is_generated(key) and not was_heard:
         return True
-    if isinstance(value, str) and (
-        _PROSE_KEY.search(_words(key)) or len(_WORD.findall(value[:500])) >= 4 or _UNSPACED.search(value)
-    ):
+    if isinstance(value, str) and (names_prose(key) or is_prose(value)):
         return True
     return heard is not None and not was_heard and bool(names_an_id(key) or _MINTED.fullmatch(str(value)[:64]))
 
 
 def _tokens(document: Any) -> set[str]:
     return {token for key, value in leaves(document) for token in re.findall("[a-z0-9]+", f"{key} {value}".lower())}
-
-
-def _words(key: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_.-]", " ", key).lower()
 
 
 def _unchanged(calls: Sequence[ToolCall], between: Sequence[ToolCall]) -> Iterator[ToolCall]:

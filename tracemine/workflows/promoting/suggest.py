@@ -95,7 +95,7 @@ def _repeats(calls: Sequence[ToolCall]) -> Iterator[_Idea]:
 def _purpose(call: ToolCall) -> str:
     """Return what repeats of a call share. A write that differs only in its idempotency key or note is a repeat."""
     is_loose = is_write(call.name) and isinstance(call.args, dict)
-    return call_key(call.model_copy(update={"args": stable(call.args) or call.args}) if is_loose else call)
+    return call_key(call.name, (is_loose and stable(call.args)) or call.args)
 
 
 def _wording(cut: Cut) -> Iterator[_Idea]:
@@ -107,8 +107,12 @@ def _wording(cut: Cut) -> Iterator[_Idea]:
     if debris := phrases.DEBRIS.search(answer):
         yield {"must_not_include": debris.group()}, "program text reached the user"
     last = next((call for call in reversed(cut.reply.tool_calls) if is_write(call.name)), None)
-    if last and last.error and (claim := phrases.SUCCESS.search(answer.lower())):
-        yield {"must_not_include": claim.group()}, f"it claimed success after {last.name} failed"
+    if last and last.error:
+        # A broken agent words its claim anew each time, so requiring the bad news comes before forbidding one claim.
+        if phrases.is_english(answer):
+            yield {"must_match": f"(?i){phrases.BAD_NEWS.pattern}"}, f"it did not say that {last.name} failed"
+        if claim := phrases.CLAIM.search(answer.lower()):
+            yield {"must_not_include": claim.group()}, f"it claimed success after {last.name} failed"
 
 
 def _failed_calls(cuts: Sequence[Cut]) -> Iterator[_Idea]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from tracemine.stats.intervals import Interval, wilson
@@ -12,6 +13,8 @@ from tracemine.store.ranking import Entry
 from tracemine.triage import Triage
 
 _PERIODS = 8
+_FEWEST_FOR_A_TREND = 6
+"""Five traces all fall in one half by chance one time in sixteen."""
 SAMPLE = 1000
 """The most traces that the random sample holds."""
 
@@ -60,32 +63,38 @@ class Overview(NamedTuple):
 
 def overview(triage: Triage, only: set[int] | None = None) -> Overview:
     """Return the modes of all traces, or of these."""
-    times = {number: at for number, at in ranking.start_times(triage.cache).items() if only is None or number in only}
-    period = {number: at * _PERIODS // len(times) for at, number in enumerate(sorted(times, key=times.__getitem__))}
-    traffic = Counter(period.values())
+    db = triage.cache
+    timeline = [number for number in ranking.by_start(db) if only is None or number in only]
+    place = dict(zip(timeline, range(len(timeline)), strict=True))
+    # Period p holds the places from ceil(p * traces / _PERIODS) on.
+    traffic = [end - start for start, end in pairwise(-(-p * len(timeline) // _PERIODS) for p in range(_PERIODS + 1))]
     marks, cases = marks_by_number(triage), triage.cases()
+    cases_of = {number: cases[trace_id] for trace_id, number in ranking.numbers_of(db, cases).items()}
     found = []
-    for name, numbers in ranking.modes(triage.cache).items():
-        if not (entries := ranking.entries(triage.cache, [number for number in numbers if number in times])):
+    for name, members in ranking.modes(db).items():
+        if not (numbers := [number for number in members if number in place]):
             continue
-        counts = Counter(period[entry.number] for entry in entries)
+        counts = Counter(place[number] * _PERIODS // len(timeline) for number in numbers)
+        first_seen, last_seen = ranking.span(
+            db, min(numbers, key=place.__getitem__), max(numbers, key=place.__getitem__)
+        )
         mode = Mode(
             name=name,
-            numbers=[entry.number for entry in entries],
-            typical=_typical(entries),
-            confirmed=sum(marks.get(entry.number) == "bad" for entry in entries),
-            cases=[case for entry in entries for case in cases.get(entry.id, ())],
-            first_seen=min(entry.started_at for entry in entries),
-            last_seen=max(entry.started_at for entry in entries),
-            shares=[counts[at] / traffic[at] for at in sorted(traffic)],
+            numbers=numbers,
+            typical=_typical(ranking.entries(db, numbers[: min(100, len(numbers) // 2 + 1)])),
+            confirmed=sum(marks.get(number) == "bad" for number in numbers),
+            cases=[case for number in numbers for case in cases_of.get(number, ())],
+            first_seen=first_seen,
+            last_seen=last_seen,
+            shares=[counts[period] / traces for period, traces in enumerate(traffic) if traces],
             trend=_trend(counts, traffic),
         )
         found.append(mode)
     return Overview(
         modes=sorted(found, key=lambda mode: -len(mode.numbers)),
-        traces=len(times),
-        span=(min(times.values()), max(times.values())) if times else None,
-        failure_rate=failure_rate([n for n in ranking.random_sample(triage.cache, SAMPLE) if n in times], marks),
+        traces=len(timeline),
+        span=ranking.span(db, timeline[0], timeline[-1]) if timeline else None,
+        failure_rate=failure_rate([number for number in ranking.random_sample(db, SAMPLE) if number in place], marks),
     )
 
 
@@ -105,18 +114,16 @@ def failure_rate(sample: Sequence[int], marks: Mapping[int, Mark]) -> FailureRat
 
 
 def _typical(entries: Sequence[Entry]) -> Entry:
-    """Return the trace whose request shares the most words with the others', of the more suspicious half."""
-    likely = sorted(entries, key=lambda entry: -entry.suspicion)[: min(100, len(entries) // 2 + 1)]
-    bags = [set(entry.headline.lower().split()) for entry in likely]
-    seen = Counter(word for bag in bags for word in bag)
-    return max(
-        zip(likely, bags, strict=True), key=lambda pair: sum(map(seen.__getitem__, pair[1])) / (len(pair[1]) + 5)
-    )[0]
+    """Return the trace whose request shares the most words with the others'."""
+    bags = {entry.number: set(entry.headline.lower().split()) for entry in entries}
+    seen = Counter(word for bag in bags.values() for word in bag)
+    return max(entries, key=lambda entry: sum(seen[w] for w in bags[entry.number]) / (len(bags[entry.number]) + 5))
 
 
-def _trend(counts: Counter[int], traffic: Counter[int]) -> Trend:
+def _trend(counts: Counter[int], traffic: Sequence[int]) -> Trend:
     """Name a change only when it is too large for chance: a trace is as likely to be in either half of the traffic."""
-    later, all_later = (sum(counter[at] for at in range(_PERIODS // 2, _PERIODS)) for counter in (counts, traffic))
-    low, high = wilson(later, counts.total())
-    expected = all_later / traffic.total()
+    if counts.total() < _FEWEST_FOR_A_TREND:
+        return "no clear trend"
+    low, high = wilson(sum(counts[period] for period in range(_PERIODS // 2, _PERIODS)), counts.total())
+    expected = sum(traffic[_PERIODS // 2 :]) / sum(traffic)
     return "rising" if low > expected else "falling" if high < expected else "no clear trend"
