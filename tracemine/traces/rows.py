@@ -192,7 +192,10 @@ def _score(fields: Row) -> Score | None:
     else:
         value = as_text(first(fields, ("longstringvalue", "stringvalue", "value")) or "")
     named = {key: fields[key] for key in ("id", "name", "source", "comment") if key in fields}
-    timestamp = _time(fields["timestamp"], "timestamp") if "timestamp" in fields else None
+    # A changed score keeps its first timestamp. Our own say when they were made, which may be long before they arrived.
+    own = _mapping(fields.get("metadata")) if str(fields.get("name")).startswith("tracemine.") else {}
+    changed = own.get("as_of") or first(fields, ("updatedat", "timestamp"))
+    timestamp = _time(changed, "timestamp") if changed else None
     try:
         return Score(**named, trace_id=trace_id, value=value, data_type=data_type, timestamp=timestamp)
     except ValidationError as error:
