@@ -1,6 +1,7 @@
 """The project: its folder, tracemine.toml, and the secrets in the environment or .env."""
 
 import os
+import re
 import tomllib
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -173,6 +174,8 @@ class Project:
         secret = self._first("LANGFUSE_SECRET_KEY", "LF_SECRET_KEY")
         url = self._first("LANGFUSE_BASE_URL", "LANGFUSE_HOST", "LF_HOST") or "https://cloud.langfuse.com"
         url = (url if "://" in url else f"https://{url}").rstrip("/").removesuffix("/api/public")
+        # The keys take the place of a user and password in the URL, which would only leak into links and messages.
+        url = re.sub("://.*@", "://", url)
         return LangfuseKeys(url, public, secret) if public and secret else None
 
     def _first(self, *names: str) -> str | None:
