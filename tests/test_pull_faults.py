@@ -59,11 +59,12 @@ def test_an_address_that_is_not_langfuse_points_at_the_setting(fault):
         assert "LANGFUSE_BASE_URL" in tracemine("pull", code=3).err
 
 
-def test_retry_after_is_obeyed_and_passing_failures_are_retried(pauses):
+def test_retry_after_is_obeyed_and_passing_failures_are_retried(pauses, caplog):
     with langfuse(traces(3)) as fake:
         fake.fail(None, Fault(429, {"Retry-After": 42}), Fault(503), Fault(), None, Fault(500))
-        assert "Waiting 42 s" in tracemine("pull").err
+        tracemine("pull")
 
+    assert "Waiting 42 s" in caplog.text
     assert pauses[0] == 42
     assert len(cached_ids()) == 3
 
@@ -103,6 +104,18 @@ def test_an_outage_keeps_what_arrived_and_the_next_pull_fetches_only_the_rest(st
         assert tracemine("pull", "--json").json["traces"] == 151
 
     assert len(cached_ids()) == 251
+
+
+def test_a_server_that_can_list_but_not_give_payloads_is_an_outage_and_no_trace_is_given_up():
+    with langfuse(traces(50)) as fake:
+        fake.fault = lambda request: Fault(503) if is_tree(request) else None
+        for _ in range(2):
+            assert tracemine("pull", "--json", code=3).json["missed"] == []
+        assert len(fake.requests) <= 29
+        fake.fail()
+        tracemine("pull")
+
+    assert len(cached_ids()) == 50
 
 
 def test_whole_traces_on_a_finished_page_are_kept_when_the_next_page_fails():

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.fake_langfuse.server import SECRET_KEY
+from tests.fake_langfuse import Fault
+from tests.fake_langfuse.server import PUBLIC_KEY, SECRET_KEY
 from tests.judged import judged_project
 from tests.langfuse_rows import cached_ids, trace_id, trace_rows
 from tests.pushing import BROKEN, CASE, FIXED, SOURCE, connected, http_agent, named, posts, values
 from tests.support import git, query, tracemine, write
-from tracemine import push
+from tracemine import push, triage
 from tracemine.config import load_project
 from tracemine.store.database import open_database
 from tracemine.workflows.judging.review import Reviewing
@@ -140,6 +141,12 @@ def test_a_v3_server_gets_the_traces_and_scores_as_a_session(monkeypatch, agent)
     assert (report["visible"], report["traces"]["visible"]) == (5, 1)
 
 
+def test_a_v4_server_in_legacy_mode_has_no_experiment_to_link_to(monkeypatch, agent):
+    with connected(monkeypatch, legacy=True) as langfuse:
+        langfuse.fault = lambda request: Fault(200, body={"version": "4.16.0"}) if request.path == "/health" else None
+        assert "/sessions/" in tracemine("run", code=1).err
+
+
 def test_trials_are_never_pulled_whatever_their_environment(langfuse, agent):
     tracemine("run", code=1)
     langfuse.add(trace_rows("the agent's own spans", 1, traceId=trial_traces(langfuse)[0][0]["traceId"]))
@@ -197,6 +204,19 @@ def test_no_key_leaves_and_a_huge_reply_still_arrives(langfuse, agent):
     assert trial_traces(langfuse)[0][1]["output"].endswith("shows the rest]")
 
 
+def test_no_key_or_url_password_is_printed_or_stored(langfuse, agent, monkeypatch):
+    monkeypatch.setenv("LANGFUSE_BASE_URL", langfuse.url.replace("//", "//me:hunter2@"))
+    planted, said = ("hunter2", PUBLIC_KEY, SECRET_KEY), []
+    for fault in (None, Fault(400, body={"message": f"{PUBLIC_KEY} {SECRET_KEY}"})):
+        langfuse.fault = lambda request, fault=fault: fault if request.path != "/projects" else None
+        for command in ("pull", "run", "push --verify --wait 0 --json", "report", "dataset", "doctor"):
+            result = tracemine(*command.split(), code=None)
+            said += result.out, result.err
+    stored = [path.read_bytes().decode("latin-1") for path in Path().rglob("*") if path.is_file()]
+
+    assert [secret for secret in planted for text in said + stored if secret in text] == []
+
+
 def test_a_label_is_one_score_that_follows_each_change_of_mind(langfuse):
     seen = []
     for words in (["bad", "--note", "order 70315 was not refunded"], ["good", "--note", ""], ["clear"]):
@@ -208,6 +228,27 @@ def test_a_label_is_one_score_that_follows_each_change_of_mind(langfuse):
         ("good", None, "production"),
         ("cleared", None, "production"),
     ]
+
+
+def label_in_force():
+    tracemine("pull")
+    with triage.open_triage(load_project()) as opened:
+        return opened.labels()[SOURCE["trace_id"]].mark
+
+
+@pytest.mark.parametrize("is_pushed_late", [False, True])
+def test_the_label_given_last_wins_whenever_it_arrives(langfuse, is_pushed_late):
+    tracemine("label", "good", SOURCE["trace_id"])
+    langfuse.fault = lambda request: Fault(401) if is_pushed_late else None
+    tracemine("label", "bad", SOURCE["trace_id"])
+    langfuse.fail()
+    Path(".tracemine").rename("ours")
+    tracemine("label", "clear" if is_pushed_late else "good", SOURCE["trace_id"])
+    shutil.rmtree(".tracemine")
+    Path("ours").rename(".tracemine")
+    tracemine("push")
+
+    assert label_in_force() == (None if is_pushed_late else "good")
 
 
 def test_a_note_on_a_trace_of_unknown_origin_is_redacted(langfuse):

@@ -118,6 +118,51 @@ def test_a_refused_request_is_halved_until_the_culprit_is_alone(langfuse):
     assert counts(code=3) == (4, 1, 0)
 
 
+@pytest.mark.parametrize("batch", [1, 2, 250])
+def test_a_score_that_always_upsets_the_server_holds_back_no_other(langfuse, monkeypatch, batch):
+    monkeypatch.setattr("tracemine.workflows.pushing.delivery._BATCH_ITEMS", batch)
+    langfuse.fault = on("/ingestion", lambda request: Fault(500) if b"tracemine.answer" in request.body else None)
+
+    assert counts(code=3) == (4, 0, 1)
+    assert "1 score waiting: 500" in tracemine("push", code=3).out
+
+
+def test_a_route_that_is_down_is_not_asked_about_every_score(langfuse):
+    tracemine("run", "--no-push", "--trials", 20, code=1)
+    langfuse.fault = on("/ingestion", lambda request: Fault(500))
+
+    assert counts(code=3)[0] == 0
+    assert len(posts(langfuse, "/ingestion")) < 25
+
+
+def test_scores_that_failed_before_go_after_new_ones(langfuse, monkeypatch):
+    monkeypatch.setattr("tracemine.workflows.pushing.delivery._MOST_FAULTS", 1)
+    monkeypatch.setattr("tracemine.workflows.pushing.delivery._BATCH_ITEMS", 1)
+    langfuse.fault = on("/ingestion", lambda request: Fault(500) if b"tracemine.answer" in request.body else None)
+
+    assert counts(code=3) == (4, 0, 1)
+
+
+def test_a_gateway_that_hides_the_projects_route_stops_no_score(langfuse):
+    langfuse.fault = lambda request: Fault(404) if request.path == "/projects" else None
+
+    assert "a project that the server will not name" in tracemine("push").out
+    assert len(langfuse.scores) == 5
+
+
+@pytest.mark.parametrize("setting", [{"SSL_CERT_FILE": "absent.pem"}, {"ALL_PROXY": "gopher://me:hunter2@127.0.0.1:1"}])
+def test_broken_network_settings_change_no_verdict(langfuse, monkeypatch, setting):
+    write("steady_agent.py", "def answer(request):\n    return {'output': 'I refunded it.'}\n")
+    write("tracemine.toml", '[agent]\npython = "steady_agent:answer"\n')
+    for name, value in {"AGENT_URL": "", "NO_PROXY": "", "LANGFUSE_BASE_URL": "https://127.0.0.1:1", **setting}.items():
+        monkeypatch.setenv(name, value)
+
+    said = tracemine("run", code=1).err
+
+    assert "with these network settings" in said
+    assert "hunter2" not in said
+
+
 def test_a_run_does_not_wait_on_a_server_that_refuses_everything(langfuse, monkeypatch):
     monkeypatch.setattr("tracemine.workflows.pushing.delivery.BRIEF", 0.2)
     langfuse.fault = on("/ingestion", lambda request: time.sleep(0.05) or Fault(400))

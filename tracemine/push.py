@@ -84,7 +84,5 @@ def queue_promotion(db: Database, project: Project, case: Case) -> None:
 def trial_links(project: Project, run_id: str) -> dict[tuple[str, int], str]:
     """Return the page in Langfuse of each delivered trial, by case and number. It asks no server."""
     with open_database(project.state, "history") as db:
-        if not (home := outbox.get_links(db, run_id)):
-            return {}
         traces = outbox.delivered_traces(db, run_id)
-    return {tuple(json.loads(item.body)): links.trace_url(home.base_url, item.id, home.project_id) for item in traces}
+    return {tuple(json.loads(body)): links.trace_url(url, trace_id, home) for trace_id, body, url, home in traces}

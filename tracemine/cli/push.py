@@ -55,10 +55,10 @@ def push(
             note(f"Discarded {count(outbox.discard(db, run_id), 'item')}.")
         if retry:
             outbox.retry(db, run_id)
-    done = delivery.deliver(project, run_id, on_wait=_on_wait)
+    done = delivery.deliver(project, run_id)
     if read_back and not done.problem:
         note(f"Reading back, for up to {wait} seconds.")
-        verify.verify(project, run_id, done, wait, _on_wait)
+        verify.verify(project, run_id, done, wait)
     if as_json:
         print_json(done.as_json())
     else:
@@ -73,7 +73,3 @@ def _show(items: "list[Item]", standing: "Delivery", as_json: bool) -> None:
         print_json(standing.as_json() | {"items": [item._asdict() | {"body": json.loads(item.body)} for item in items]})
     else:
         say("\n".join([*map(item_line, items), f"Would send {amounts(Counter(item.kind for item in items))}."]))
-
-
-def _on_wait(seconds: float) -> None:
-    note(f"Langfuse is limiting requests; waiting {seconds:.0f} s.")

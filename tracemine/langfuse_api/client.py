@@ -1,10 +1,12 @@
 """HTTP to Langfuse: the keys, retries, rate limits, and failures put into words."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from datetime import datetime
 from email.utils import parsedate_to_datetime
 from functools import partial
 from threading import Thread
@@ -27,16 +29,25 @@ LONGEST_WAIT = 300.0
 # Used when a 429 has no Retry-After. Together they outlast Cloud's one-minute window.
 _RATE_LIMIT_PAUSES = (1.0, 1.0, 2.0, 2.0, 4.0, 8.0, 8.0, 15.0, 15.0, 15.0)
 
+NOT_SERVED = (403, 404, 405, 501)
+"""What a server, or a gateway before it, answers for a route that it does not offer."""
+
 _Reply = tuple[httpx.Response, bytes]
 
 
 class LangfuseError(UnfinishedError):
     """A request that failed for good. `status` is None when no reply came, and `reason` is the server's own."""
 
-    def __init__(self, message: str, status: int | None = None, reason: str = "") -> None:
+    def __init__(self, message: str, status: int | None = None, reason: str = "", wait: float | None = None) -> None:
         super().__init__(message)
         self.status = status
         self.reason = reason or message
+        self.wait = wait
+        """The seconds that Retry-After asked for."""
+
+    @property
+    def is_server_fault(self) -> bool:
+        return (self.status or 0) >= 500 and self.status not in NOT_SERVED
 
 
 def require_keys(project: Project) -> LangfuseKeys:
@@ -51,13 +62,10 @@ def require_keys(project: Project) -> LangfuseKeys:
 class Client:
     """One connection to a project. With `patience`, it waits and retries for no more than that many seconds in all."""
 
-    def __init__(
-        self, keys: LangfuseKeys, patience: float | None = None, on_wait: Callable[[float], None] | None = None
-    ) -> None:
+    def __init__(self, keys: LangfuseKeys, patience: float | None = None) -> None:
         self._keys = keys
         self._patience = math.inf if patience is None else patience
         self.renew()
-        self._on_wait = on_wait
         self.received = 0
         """Bytes of replies so far."""
         try:
@@ -65,12 +73,18 @@ class Client:
         except httpx.InvalidURL:
             raise InputError("LANGFUSE_BASE_URL is not a URL. Set it to the address of your Langfuse.") from None
         self.url = str(url.copy_with(username=None, password=None)).rstrip("/")
-        self._http = httpx.Client(
-            base_url=f"{self.url}/api/public",
-            auth=(keys.public_key, keys.secret_key),
-            # Loading the certificates takes longer than a small pull, and plain HTTP has no use for them.
-            verify=url.scheme == "https",
-        )
+        try:
+            self._http = httpx.Client(
+                base_url=f"{self.url}/api/public",
+                auth=(keys.public_key, keys.secret_key),
+                # Loading the certificates takes longer than a small pull, and plain HTTP has no use for them.
+                verify=url.scheme == "https",
+            )
+        except (ImportError, OSError, ValueError, httpx.InvalidURL):
+            raise LangfuseError(
+                f"Cannot reach Langfuse at {self.url} with these network settings. Check SSL_CERT_FILE, HTTPS_PROXY "
+                "and ALL_PROXY; a SOCKS proxy needs `pip install socksio`."
+            ) from None
 
     def __enter__(self) -> Self:
         return self
@@ -96,7 +110,6 @@ class Client:
     def _send(self, method: str, path: str, retry: bool, **options: Any) -> Any:
         failures, refusals = iter(BACKOFF if retry else ()), iter(_RATE_LIMIT_PAUSES)
         while True:
-            asked = None
             try:
                 response, body = self._in_time(partial(self._exchange, method, path, options))
             except (httpx.RequestError, TimeoutError) as cause:
@@ -107,14 +120,15 @@ class Client:
             else:
                 if response.is_success:
                     return self._parsed(body)
-                asked = _retry_after(response)
-                error = self.refused(response.status_code, body, asked)
-            may_pass = error.status is None or (error.status >= 500 and error.status != 501)
+                error = self.refused(response.status_code, body, _retry_after(response))
+            may_pass = error.status is None or error.is_server_fault
             pause = next(refusals if error.status == 429 else failures if may_pass else iter(()), None)
-            if pause is None or (pause := pause if asked is None else asked) > min(LONGEST_WAIT, self._time_left()):
+            if pause is not None and error.wait is not None:
+                pause = error.wait
+            if pause is None or pause > min(LONGEST_WAIT, self._time_left()):
                 raise error
-            if error.status == 429 and self._on_wait:
-                self._on_wait(pause)
+            if error.status == 429:
+                logging.getLogger(__name__).warning("Waiting %.0f s for Langfuse's rate limit.", pause)
             time.sleep(pause)
 
     def _time_left(self) -> float:
@@ -152,8 +166,11 @@ class Client:
         try:
             return load_json(body or b"{}")
         except ValueError:
-            message = f"The reply from {self.url} is not JSON. Check that LANGFUSE_BASE_URL is Langfuse's own address."
-            raise LangfuseError(message, 200) from None
+            raise self.not_langfuse() from None
+
+    def not_langfuse(self) -> LangfuseError:
+        """Return the error for a success that is not in Langfuse's form, such as a proxy's login page."""
+        return LangfuseError(f"{self.url} does not answer as Langfuse does. Check LANGFUSE_BASE_URL.", 200)
 
     def unanswered(self, cause: Exception) -> LangfuseError:
         """Return the error for a request that got no reply."""
@@ -162,32 +179,37 @@ class Client:
         detail = self._without_keys(str(cause)) or type(cause).__name__
         return LangfuseError(f"Cannot reach Langfuse at {self.url}: {detail}. Check LANGFUSE_BASE_URL and the network.")
 
-    def refused(self, status: int, body: bytes, asked: float | None) -> LangfuseError:
-        """Return the error for a reply that is not a success. `asked` is its Retry-After."""
-        reason = excerpt(self._without_keys(_reason(body.decode(errors="replace"))), 300)
+    def refused(self, status: int, body: bytes, wait: float | None = None) -> LangfuseError:
+        """Return the error for a reply that is not a success."""
+        reason = excerpt(self._without_keys(explanation(decoded(body.decode(errors="replace")))), 300)
         if status == 401:
             advice = (
                 "rejected the keys. Check LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, and that LANGFUSE_BASE_URL is "
                 "the region that issued them."
             )
         elif status == 429:
-            advice = f"is limiting requests. Try again {f'in {asked:,.0f} seconds' if asked else 'later'}."
+            advice = f"is limiting requests. Try again {f'in {wait:,.0f} seconds' if wait else 'later'}."
         elif 300 <= status < 400:
             advice = "redirects to another address. Set LANGFUSE_BASE_URL to the one that your browser ends up at."
         else:
-            step = "Try again later." if status >= 500 else "Run `tracemine doctor` to check the connection."
+            step = "Try again later." if status >= 500 else "Check LANGFUSE_BASE_URL and the keys."
             advice = f"answered {status}{f' ({excerpt(reason, 160)})' if reason else ''}. {step}"
-        return LangfuseError(f"Langfuse at {self.url} {advice}", status, f"{status} {reason}".strip())
+        return LangfuseError(f"Langfuse at {self.url} {advice}", status, f"{status} {reason}".strip(), wait)
 
     def _without_keys(self, text: str) -> str:
         return text.replace(self._keys.secret_key, "[key]").replace(self._keys.public_key, "[key]")
 
 
-def _reason(body: str) -> str:
-    """Return the explanation in any of Langfuse's error bodies, and nothing for a proxy's HTML page."""
-    if not isinstance(document := decoded(body), dict):
-        return "" if body.lstrip().startswith("<") else body
-    details = document.get("error") or document.get("errors") or []
+def instant(moment: datetime) -> str:
+    """Return a time as the API takes it."""
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def explanation(document: Any) -> str:
+    """Return the words in any of Langfuse's errors, and nothing for a proxy's HTML page."""
+    if not isinstance(document, dict):
+        return "" if str(document).lstrip().startswith("<") else str(document)
+    details = decoded(document.get("error")) or document.get("errors") or []
     parts = [document.get("message"), *(details if isinstance(details, list) else [details])]
     return ": ".join(str(part.get("message") if isinstance(part, dict) else part) for part in parts if part)
 

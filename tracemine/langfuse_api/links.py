@@ -6,22 +6,27 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 from tracemine.errors import InputError
 
 
-def trace_url(base_url: str, trace_id: str, project_id: str | None = None) -> str:
+def trace_url(base_url: str, trace_id: str, project_id: str | None) -> str:
     """Return a trace's page. Without the project's id, it is the short form that redirects there."""
-    page = f"project/{quote(project_id, safe='')}/traces" if project_id else "trace"
-    return f"{base_url}/{page}/{quote(trace_id, safe='')}"
+    return (
+        _page(base_url, "project", project_id, "traces", trace_id) if project_id else _page(base_url, "trace", trace_id)
+    )
 
 
 def experiment_url(base_url: str, project_id: str, experiment_id: str) -> str:
-    return f"{base_url}/project/{quote(project_id, safe='')}/experiments/results?baseline={experiment_id}"
+    return _page(base_url, "project", project_id, "experiments", "results") + f"?baseline={experiment_id}"
 
 
 def session_url(base_url: str, project_id: str, session_id: str) -> str:
-    return f"{base_url}/project/{quote(project_id, safe='')}/sessions/{quote(session_id, safe='')}"
+    return _page(base_url, "project", project_id, "sessions", session_id)
 
 
 def dataset_url(base_url: str, project_id: str, dataset_id: str) -> str:
-    return f"{base_url}/project/{quote(project_id, safe='')}/datasets/{quote(dataset_id, safe='')}/items"
+    return _page(base_url, "project", project_id, "datasets", dataset_id, "items")
+
+
+def _page(base_url: str, *path: str) -> str:
+    return "/".join([base_url, *(quote(part, safe="") for part in path)])
 
 
 def trace_id_in(reference: str) -> str:

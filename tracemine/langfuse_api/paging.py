@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from tracemine.langfuse_api.client import Client, LangfuseError
+from tracemine.langfuse_api.client import Client, LangfuseError, instant
 from tracemine.traces.selection import Window
 
 Row = dict[str, Any]
@@ -25,15 +25,10 @@ class TooHeavy(LangfuseError):
         """The trace of the row that it stopped at, where that is known."""
 
 
-def instant(time: datetime) -> str:
-    """Return a time as the API takes it."""
-    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
 def pages(client: Client, path: str, params: Row) -> Iterator[list[Row]]:
     """Yield each page of scores or v3 traces, whether the route pages by cursor or by number."""
     position: Row = {}
-    guard = _StallGuard(client)
+    guard = _StallGuard(client.url)
     while True:
         rows, meta = _page(client, path, params | {"limit": 100} | position)
         yield rows
@@ -48,7 +43,18 @@ def pages(client: Client, path: str, params: Row) -> Iterator[list[Row]]:
 
 def is_heavy(error: LangfuseError) -> bool:
     """Say whether asking for less might help. What Cloud sends for a reply past its size limit is not documented."""
-    return error.status in (None, 408, 413, 414, 422, 431) or (error.status or 0) >= 500
+    return error.status in (None, 408, 413, 414, 422, 431) or error.is_server_fault
+
+
+def is_legacy(client: Client) -> bool:
+    """Say whether the server has only v3's API. Its version does not tell, since an operator can switch v4's off."""
+    try:
+        _probe(client, "core")
+    except LangfuseError as error:
+        if error.status not in (404, 501, 413, 422):
+            raise
+        return error.status in (404, 501)
+    return False
 
 
 class ObservationPages:
@@ -59,16 +65,10 @@ class ObservationPages:
         self._limit = LARGEST_PAGE
         self._span = _WIDEST
 
-    def probe(self) -> None:
-        """Raise unless the route answers the smallest question."""
-        now = datetime.now(UTC)
-        bounds = {"fromStartTime": instant(now - timedelta(minutes=1)), "toStartTime": instant(now)}
-        _page(self._client, _PATH, {"limit": 1, "fields": "core", **bounds})
-
     def read(self, params: Row, window: Window) -> Iterator[list[Row]]:
         """Yield the rows in the window, newest first. Raises TooHeavy when even one row at a time fails."""
         until, cursor = window.until, None
-        guard = _StallGuard(self._client)
+        guard = _StallGuard(self._client.url)
         while until > window.since:
             if cursor is None:
                 # A cursor belongs to the window that it was issued for, so the window changes only between cursors.
@@ -79,7 +79,7 @@ class ObservationPages:
                 # Once pages have shrunk, asking for less is the retry.
                 rows, meta = _page(self._client, _PATH, query, retry=self._limit == LARGEST_PAGE)
             except LangfuseError as error:
-                if not self._ask_for_less(error, until - since if cursor is None else timedelta(0)):
+                if not self._ask_for_less(error, query, until - since if cursor is None else timedelta(0)):
                     raise TooHeavy(str(error), error.reason, self._next_trace(query)) from None
                 continue
             yield rows
@@ -90,13 +90,13 @@ class ObservationPages:
             else:
                 self._limit = min(LARGEST_PAGE, self._limit * 2)
 
-    def _ask_for_less(self, error: LangfuseError, span: timedelta) -> bool:
+    def _ask_for_less(self, error: LangfuseError, query: Row, span: timedelta) -> bool:
         """Shrink the page, and the span too when the query was slow. Say whether there was anything to shrink."""
         if not is_heavy(error):
             raise error
         if error.status not in (413, 422):
             # An outage looks the same, and this ends it at once, not after every size has been tried.
-            self.probe()
+            _probe(self._client, query["fields"])
         if error.status in (408, 422, 504) and span > _NARROWEST:
             self._span = max(_NARROWEST, span / 4)
         elif self._limit == 1:
@@ -114,8 +114,8 @@ class ObservationPages:
 class _StallGuard:
     """A page may be empty and still carry a cursor, so only a cursor that stops moving shows a broken server."""
 
-    def __init__(self, client: Client) -> None:
-        self._url = client.url
+    def __init__(self, url: str) -> None:
+        self._url = url
         self._last: str | None = None
         self._stalls = 0
 
@@ -128,9 +128,16 @@ class _StallGuard:
         return cursor
 
 
+def _probe(client: Client, fields: str) -> None:
+    """Raise unless the route can give these fields for a moment too short to hold anything heavy."""
+    now = datetime.now(UTC)
+    bounds = {"fromStartTime": instant(now - timedelta(milliseconds=1)), "toStartTime": instant(now)}
+    _page(client, _PATH, {"limit": 1, "fields": fields, **bounds})
+
+
 def _page(client: Client, path: str, params: Row, retry: bool = True) -> tuple[list[Row], Row]:
     page = client.get(path, params, retry=retry)
     if not isinstance(page, dict) or not isinstance(page.get("data"), list):
-        raise LangfuseError(f"{client.url} does not answer as Langfuse does. Check LANGFUSE_BASE_URL.", 200)
+        raise client.not_langfuse()
     meta = page.get("meta")
     return [row for row in page["data"] if isinstance(row, dict)], meta if isinstance(meta, dict) else {}

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from urllib.parse import quote
 
 from tracemine import limits
-from tracemine.langfuse_api.client import Client, LangfuseError
+from tracemine.langfuse_api.client import NOT_SERVED, Client, LangfuseError, instant
 from tracemine.langfuse_api.ids import is_trial_trace
-from tracemine.langfuse_api.paging import ObservationPages, Row, TooHeavy, instant, is_heavy, pages
+from tracemine.langfuse_api.paging import ObservationPages, Row, TooHeavy, is_heavy, is_legacy, pages
 from tracemine.models.trace import Observation, Score
 from tracemine.traces import rows
 from tracemine.traces.selection import Filters, Window
@@ -22,7 +23,6 @@ Listed = dict[str, datetime | None]
 _EVERY_FIELD = "core,basic,time,io,metadata,model,usage,trace_context"
 _LONGEST_TRACE = timedelta(days=1)
 _BEFORE_LANGFUSE = datetime(2020, 1, 1, tzinfo=UTC)
-_NOT_SERVED = (400, 403, 404, 405, 501)
 
 
 @dataclass
@@ -38,16 +38,13 @@ def all_time() -> Window:
     return Window(_BEFORE_LANGFUSE, datetime.now(UTC) + _LONGEST_TRACE)
 
 
+def take(listed: Listed, most: int) -> Listed:
+    """Remove and return the first few."""
+    return {trace_id: listed.pop(trace_id) for trace_id in list(islice(listed, most))}
+
+
 def connect(client: Client) -> "Reader":
-    """Return the reader that this server needs. Its version does not say, since an operator can switch routes off."""
-    try:
-        ObservationPages(client).probe()
-    except LangfuseError as error:
-        if error.status in (404, 501):
-            return LegacyReader(client)
-        if error.status not in (413, 422):
-            raise
-    return CurrentReader(client)
+    return LegacyReader(client) if is_legacy(client) else CurrentReader(client)
 
 
 class Reader(ABC):
@@ -75,14 +72,20 @@ class Reader(ABC):
     ) -> Iterator[list[Score]]:
         """Yield pages of scores, or nothing from a server that has no route for them."""
         params = {"fromTimestamp": since and instant(since), "name": name, "traceId": ",".join(trace_ids) or None}
+        return map(_scores_in, self.score_pages(params))
+
+    def score_pages(self, params: Row) -> Iterator[list[Row]]:
+        """Yield rows from the first route that the server has. The parameters are named as /v3/scores has them."""
         while self.score_routes:
-            route = self.score_routes[0]
-            fields = {"fields": "details,subject"} if route == "/v3/scores" else {}
+            if (route := self.score_routes[0]) == "/v3/scores":
+                query = params | {"fields": "details,subject"}
+            else:
+                query = params | {"id": None, "scoreIds": params.get("id")}
             try:
-                yield from map(_scores_in, pages(self.client, route, params | fields))
+                yield from pages(self.client, route, query)
                 return
             except LangfuseError as error:
-                if error.status not in _NOT_SERVED:
+                if error.status not in (400, *NOT_SERVED):
                     raise
                 del self.score_routes[0]
 
@@ -114,7 +117,8 @@ class CurrentReader(Reader):
         self._pages = ObservationPages(client)
 
     def _listing(self, window: Window, filters: Filters) -> Iterator[Listed]:
-        params: Row = {"fields": "core,basic,trace_context", "environment": filters.environments or None}
+        fields = "core,basic,trace_context" if filters.release else "core,basic"
+        params: Row = {"fields": fields, "environment": filters.environments or None}
         if filters.level:
             # The server tests each row alone, and the child that failed may not carry the trace's user, tags or name.
             queries = [params | {"level": filters.level}]
@@ -135,6 +139,11 @@ class CurrentReader(Reader):
         return {trace_id: _time(page[-1].get("startTime"))} if page else {}
 
     def trees(self, listed: Listed, window: Window) -> Iterator[Tree]:
+        waiting = dict(listed)
+        while batch := take(waiting, self.batch):
+            yield from self._trees(batch, window)
+
+    def _trees(self, listed: Listed, window: Window) -> Iterator[Tree]:
         found: dict[str, Tree] = {}
         try:
             self._fill(found, listed, window)
@@ -146,8 +155,8 @@ class CurrentReader(Reader):
             if len(ids) == 1:
                 yield Tree(ids[0], failure=_too_heavy(error))
             else:
-                yield from self.trees({id: listed[id] for id in ids if id not in suspects}, window)
-                yield from self.trees({id: listed[id] for id in ids if id in suspects}, window)
+                yield from self._trees({id: listed[id] for id in ids if id not in suspects}, window)
+                yield from self._trees({id: listed[id] for id in ids if id in suspects}, window)
         except LangfuseError:
             # Rows come newest first, so a trace whose root has arrived is whole and worth keeping.
             yield from (tree for tree in found.values() if any(row.is_root for row in tree.observations))

@@ -1,4 +1,4 @@
-"""Langfuse's own typed client, for datasets. Never `Langfuse()`, which would take over the process's tracing."""
+"""The SDK's typed client, for datasets and `doctor`. Never `Langfuse()`, which takes over the process's tracing."""
 
 import json
 from collections.abc import Iterator
@@ -10,20 +10,20 @@ from langfuse.api.core import ApiError
 from pydantic import ValidationError
 
 from tracemine.config import LangfuseKeys
-from tracemine.langfuse_api.client import Client, LangfuseError
+from tracemine.langfuse_api.client import Client
 
 
 @contextmanager
-def typed_client(keys: LangfuseKeys, client: Client) -> Iterator[LangfuseAPI]:
+def typed_client(keys: LangfuseKeys, client: Client, timeout: float = 60) -> Iterator[LangfuseAPI]:
     """Yield the SDK's client, with its failures put into the words that `client` uses."""
     try:
-        with httpx.Client(timeout=60) as http:
+        with httpx.Client(timeout=timeout) as http:
             yield LangfuseAPI(
                 base_url=client.url, username=keys.public_key, password=keys.secret_key, httpx_client=http
             )
     except ApiError as error:
-        raise client.refused(error.status_code or 500, json.dumps(error.body, default=str).encode(), None) from None
+        raise client.refused(error.status_code or 500, json.dumps(error.body, default=str).encode()) from None
     except httpx.RequestError as error:
         raise client.unanswered(error) from None
     except ValidationError:
-        raise LangfuseError(f"{client.url} does not answer as Langfuse does. Check LANGFUSE_BASE_URL.", 200) from None
+        raise client.not_langfuse() from None

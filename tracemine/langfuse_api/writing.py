@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from tracemine.langfuse_api import otlp
-from tracemine.langfuse_api.client import Client
-from tracemine.text import decoded, excerpt
+from tracemine.langfuse_api.client import Client, explanation, instant
+from tracemine.text import excerpt
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -31,20 +31,22 @@ def score_event(score_id: str, at: int, body: str) -> bytes:
     )
 
 
-def send_scores(client: Client, versions: Sequence[tuple[str, int]], events: list[bytes]) -> list[Refusal | None]:
+def send_scores(
+    client: Client, versions: Sequence[tuple[str, int]], events: list[bytes], retry: bool
+) -> list[Refusal | None]:
     """Send the events for these score ids and times. An event counts as accepted only if the reply lists it so."""
-    reply = client.post("/ingestion", b'{"batch":[%b]}' % b",".join(events))
+    reply = client.post("/ingestion", b'{"batch":[%b]}' % b",".join(events), retry=retry)
     answers: dict[str, Refusal | None] = {str(entry.get("id")): None for entry in _entries(reply, "successes")}
     answers |= {str(entry.get("id")): _refusal(entry) for entry in _entries(reply, "errors")}
     unanswered = Refusal("Langfuse's reply did not mention it", is_final=False)
     return [answers.get(_event_id(*version), unanswered) for version in versions]
 
 
-def send_spans(client: Client, spans: list[bytes]) -> None:
-    client.post("/otel/v1/traces", otlp.request(spans), {"x-langfuse-ingestion-version": "4"})
+def send_spans(client: Client, spans: list[bytes], retry: bool) -> None:
+    client.post("/otel/v1/traces", otlp.request(spans), {"x-langfuse-ingestion-version": "4"}, retry=retry)
 
 
-def send_comment(client: Client, project_id: str, trace_id: str, content: str) -> None:
+def send_comment(client: Client, project_id: str | None, trace_id: str, content: str) -> None:
     """Comment on a trace unless that comment is there. Comments have no id of ours, so one is never retried blind."""
     subject = {"objectType": "TRACE", "objectId": trace_id}
     there = _entries(client.get("/comments", {**subject, "limit": 100}), "data")
@@ -58,7 +60,7 @@ def _event_id(score_id: str, at: int) -> str:
 
 @lru_cache(maxsize=16)
 def _time(at: int) -> str:
-    return (_EPOCH + timedelta(milliseconds=at)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return instant(_EPOCH + timedelta(milliseconds=at))
 
 
 def _entries(reply: Any, key: str) -> list[dict[str, Any]]:
@@ -67,6 +69,4 @@ def _entries(reply: Any, key: str) -> list[dict[str, Any]]:
 
 
 def _refusal(entry: dict[str, Any]) -> Refusal:
-    issues = [issue.get("message") for issue in _entries({"error": decoded(entry.get("error"))}, "error")]
-    reason = ": ".join(str(part) for part in (entry.get("message"), *(issues or [entry.get("error")])) if part)
-    return Refusal(excerpt(f"{entry.get('status')} {reason}", 300), is_final(entry.get("status")))
+    return Refusal(excerpt(f"{entry.get('status')} {explanation(entry)}", 300), is_final(entry.get("status")))

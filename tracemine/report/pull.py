@@ -6,25 +6,25 @@ from contextlib import contextmanager
 from typing import Any
 
 from tracemine.text import count, excerpt
-from tracemine.workflows.intake.pulling import Progress, waiting_for
+from tracemine.workflows.intake.pulling import Progress
 
 _MOST_LISTED = 10
 
 
 @contextmanager
 def showing_progress() -> Iterator[Callable[[Progress], None]]:
-    """Yield a function that draws a bar on a terminal, and anywhere else only says why the pull is waiting."""
+    """Yield a function that draws a bar, if there is a terminal to draw it on."""
     if not sys.stderr.isatty():
-        yield lambda progress: print(_doing(progress), file=sys.stderr) if progress.waiting else None
+        yield lambda progress: None
         return
     from rich import progress as bars
 
     from tracemine.report.terminal import console
 
-    columns = bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeElapsedColumn(), "{task.description}"
+    columns = bars.BarColumn(), bars.MofNCompleteColumn(), "traces", bars.TimeElapsedColumn()
     with bars.Progress(*columns, console=console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Connecting", total=None)
-        yield lambda now: bar.update(task, completed=now.traces, total=now.expected or None, description=_doing(now))
+        task = bar.add_task("", total=None)
+        yield lambda now: bar.update(task, completed=now.traces, total=now.expected or None)
 
 
 def pull_lines(result: Progress) -> list[str]:
@@ -34,12 +34,13 @@ def pull_lines(result: Progress) -> list[str]:
             f"{count(result.observations, 'observation')} and {count(result.scores, 'score')}, {result.window}."
         ]
         if not result.has_scores:
-            lines.append("This server does not list scores, so user feedback and shared labels are left out.")
+            lines.append("This server does not list scores, so user feedback and shared labels may be missing.")
         return lines if result.error else [*lines, "Next: tracemine triage"]
     if result.error or result.missed:
         return []
+    project = f"project {result.project}" if result.project else "the project"
     return [
-        f"No {'new ' if result.continued else ''}traces in project {result.project or 'of these keys'} at {result.url}",
+        f"No {'new ' if result.continued else ''}traces in {project} at {result.url}",
         f"  window   {result.window}",
         f"  filters  {result.filters}",
         "Try an earlier --since, such as `tracemine pull --since 30d`, or fewer filters.",
@@ -66,7 +67,3 @@ def pull_json(result: Progress) -> dict[str, Any]:
     counts = {key: getattr(result, key) for key in ("traces", "changed", "observations", "scores")}
     missed = [{"id": trace_id, "reason": reason} for trace_id, reason in result.missed.items()]
     return {**counts, **vars(result.window), "missed": missed, "error": result.error}
-
-
-def _doing(progress: Progress) -> str:
-    return waiting_for(progress.waiting) if progress.waiting else "traces"

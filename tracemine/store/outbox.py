@@ -44,14 +44,6 @@ class Group(NamedTuple):
     items: int
 
 
-class Links(NamedTuple):
-    """Where a run was pushed."""
-
-    base_url: str
-    project_id: str
-    run_url: str
-
-
 def milliseconds(moment: datetime) -> int:
     return int(moment.timestamp() * 1000)
 
@@ -87,8 +79,9 @@ def get(db: Database, item_id: str) -> Item | None:
 
 
 def waiting(db: Database, run_id: str | None) -> list[Item]:
-    rows = db.execute(f"{_ITEMS} WHERE {_UNDELIVERED} AND state = 'waiting' AND {_OF_RUN}", {"run": run_id})
-    return list(map(Item._make, rows))
+    """Return what waits. What has failed before comes last, so that it cannot hold back the rest."""
+    where = f"{_UNDELIVERED} AND state = 'waiting' AND {_OF_RUN}"
+    return list(map(Item._make, db.execute(f"{_ITEMS} WHERE {where} ORDER BY reason NOT NULL", {"run": run_id})))
 
 
 def unseen(db: Database, run_id: str | None) -> list[Item]:
@@ -114,14 +107,17 @@ def undelivered(db: Database, run_id: str | None) -> list[Group]:
     return list(map(Group._make, rows))
 
 
-def read_back_counts(db: Database, run_id: str | None) -> tuple[Counter[Kind], Counter[Kind]]:
-    """Return how many scores and traces were ever accepted, and how many of those were seen."""
+def read_back_counts(db: Database, run_id: str | None) -> dict[str, Counter[Kind]]:
+    """Return how many scores and traces were ever "accepted", and how many of those are "visible"."""
     rows = db.execute(
         f"""SELECT kind, count(*), sum(state = 'visible') FROM outbox
             WHERE state IN ('accepted', 'visible', 'missing') AND kind != 'comment' AND {_OF_RUN} GROUP BY kind""",
         {"run": run_id},
     ).fetchall()
-    return Counter({kind: all_ for kind, all_, _ in rows}), Counter({kind: seen for kind, _, seen in rows})
+    return {
+        "accepted": Counter({kind: accepted for kind, accepted, _ in rows}),
+        "visible": Counter({kind: visible for kind, _, visible in rows}),
+    }
 
 
 def retry(db: Database, run_id: str | None) -> None:
@@ -144,18 +140,17 @@ def erase_comments(db: Database, score_ids: Iterable[str]) -> None:
     db.executemany("UPDATE outbox SET body = json_set(body, '$.comment', NULL) WHERE id = ?", zip(score_ids))
 
 
-def save_links(db: Database, run_id: str, links: Links) -> None:
-    db.execute("INSERT OR REPLACE INTO run_links VALUES (?, ?, ?, ?)", (run_id, *links))
+def save_destination(db: Database, run_id: str, base_url: str, project_id: str | None) -> None:
+    db.execute("INSERT OR REPLACE INTO destinations VALUES (?, ?, ?)", (run_id, base_url, project_id))
 
 
-def get_links(db: Database, run_id: str) -> Links | None:
-    row = db.execute("SELECT base_url, project_id, run_url FROM run_links WHERE run_id = ?", (run_id,)).fetchone()
-    return Links(*row) if row else None
-
-
-def delivered_traces(db: Database, run_id: str) -> list[Item]:
-    sql = f"{_ITEMS} WHERE run_id = ? AND kind = 'trace' AND state IN ('accepted', 'visible')"
-    return list(map(Item._make, db.execute(sql, (run_id,))))
+def delivered_traces(db: Database, run_id: str) -> list[sqlite3.Row]:
+    """Return the id and body of each of a run's traces that Langfuse has, with the server and project that it is in."""
+    return db.execute(
+        """SELECT id, body, base_url, project_id FROM destinations JOIN outbox USING (run_id)
+           WHERE run_id = ? AND kind = 'trace' AND state IN ('accepted', 'visible')""",
+        (run_id,),
+    ).fetchall()
 
 
 def graded(db: Database, run_id: str) -> list[sqlite3.Row]:

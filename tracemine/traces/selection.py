@@ -58,10 +58,9 @@ class ScoreFilter:
     @classmethod
     def parse(cls, text: str) -> Self:
         """Read NAME, or a comparison such as stars<3 or helpful=false."""
-        parts = [
-            part.strip(" =") if i != 1 else part for i, part in enumerate(re.split("([<>!]=|[<>=])", text, maxsplit=1))
-        ]
-        if not all(parts) or (parts[1:] and parts[1][0] in "<>" and _number(parts[2]) is None):
+        found = re.fullmatch(r"([^<>=]+?)\s*(?:([<>!]=|[<>=])=*\s*([^\s=].*))?", text.strip())
+        parts = found.groups("") if found else None
+        if not parts or (parts[1].startswith(("<", ">")) and _number(parts[2]) is None):
             raise InputError("--score takes a name, or a comparison such as 'stars<3' or 'user-feedback=false'.")
         return cls(*parts)
 

@@ -45,8 +45,11 @@ def import_files(project: Project, paths: Sequence[Path]) -> Imported:
     files = [file for path in paths for file in files_in(path)]
     imported = Imported()
     with open_cache(project) as db:
-        for observations, scores in _batches(files, imported):
-            _save(db, project, observations, scores, imported)
+        for trees, scores in _batches(files, imported):
+            with transaction(db):
+                cache.save_scores(db, scores)
+                _save(db, extractor(project), trees, imported)
+            imported.scores += len({(score.trace_id, score.id) for score in scores})
     return imported
 
 
@@ -79,18 +82,16 @@ def _batches(files: list[Path], imported: Imported) -> Iterator[tuple[dict[str, 
     yield trees, scores
 
 
-def _save(
-    db: Database, project: Project, trees: dict[str, list[Observation]], scores: list[Score], imported: Imported
-) -> None:
-    reader = extractor(project)
-    with transaction(db):
-        cache.save_scores(db, scores)
-        imported.scores += len({(score.trace_id, score.id) for score in scores})
-        for trace_id, tree in trees.items():
-            try:
-                imported.changed.update(cache.save(db, tree, (), reader))
-            except InputError as error:
-                imported.reject(error)
-            else:
-                imported.traces.add(trace_id)
-                imported.observations += len({row.id for row in tree})
+def _save(db: Database, extract: cache.Extract, trees: dict[str, list[Observation]], imported: Imported) -> None:
+    """Save the traces together, which is quicker. If one is refused, save each alone."""
+    try:
+        imported.changed.update(cache.save(db, (row for tree in trees.values() for row in tree), (), extract))
+    except InputError as error:
+        if len(trees) == 1:
+            imported.reject(error)
+        else:
+            for trace_id, tree in trees.items():
+                _save(db, extract, {trace_id: tree}, imported)
+    else:
+        imported.traces.update(trees)
+        imported.observations += sum(len({row.id for row in tree}) for tree in trees.values())

@@ -3,12 +3,10 @@
 A pull that is interrupted is listed again by the next one, which skips the traces that were saved.
 """
 
-import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from itertools import islice
 
 from tracemine.config import LangfuseKeys
 from tracemine.errors import InputError, UnfinishedError
@@ -16,7 +14,7 @@ from tracemine.langfuse_api import ids
 from tracemine.langfuse_api.client import Client, LangfuseError
 from tracemine.langfuse_api.identity import identify
 from tracemine.langfuse_api.paging import is_heavy
-from tracemine.langfuse_api.reading import Listed, Reader, Tree, connect
+from tracemine.langfuse_api.reading import Listed, Reader, Tree, connect, take
 from tracemine.models.trace import Trace
 from tracemine.store import bookmarks, cache, erasing
 from tracemine.store.bookmarks import Bookmark
@@ -57,8 +55,6 @@ class Progress:
     scores: int = 0
     missed: dict[str, str] = field(default_factory=dict)
     """Why each trace that could not be fetched was not."""
-    waiting: float = 0
-    """Seconds that the rate limit is about to hold the pull up."""
     has_scores: bool = True
     project: str | None = None
     """Named only when nothing was found."""
@@ -75,8 +71,8 @@ def pull(
     last = bookmarks.get_bookmark(db, key)
     window = _window(request, last, now)
     continuing = request.since is None and request.until is None and bool(last.reached or last.began)
-    with Client(keys, on_wait=lambda seconds: report(replace(progress, waiting=seconds))) as client:
-        progress: Progress = Progress(client.url, window, request.filters, continuing or bool(last.began))
+    with Client(keys) as client:
+        progress = Progress(client.url, window, request.filters, continuing or bool(last.began))
         reader = connect(client)
         # A pull with a limit is a look at the newest traces, and leaves the bookmark to those that take everything.
         began = now if request.limit else last.began or now
@@ -95,18 +91,14 @@ def pull(
             bookmarks.save_bookmark(db, key, Bookmark(reached=job.reached(last.reached), missed=missed))
         progress.has_scores = bool(reader.score_routes or progress.scores)
         with suppress(LangfuseError):
-            progress.project = None if progress.traces else identify(client).name
+            progress.project = None if progress.traces or progress.missed else identify(client).name
     return progress
-
-
-def waiting_for(seconds: float) -> str:
-    return f"Waiting {seconds:.0f} s for Langfuse's rate limit"
 
 
 def fetch_trace(keys: LangfuseKeys, db: Database, extract: cache.Extract, trace_id: str) -> None:
     """Put one trace in the cache, if Langfuse has it."""
     now = datetime.now(UTC)
-    with Client(keys, on_wait=_say_waiting) as client:
+    with Client(keys) as client:
         reader = connect(client)
         _fetch_all(reader, db, extract, reader.locate(trace_id), Window(now - _LOOK_BACK, now))
 
@@ -114,23 +106,19 @@ def fetch_trace(keys: LangfuseKeys, db: Database, extract: cache.Extract, trace_
 def fetch_earlier_turns(keys: LangfuseKeys, db: Database, extract: cache.Extract, trace: Trace) -> None:
     """Put the traces that came before this one in its session in the cache."""
     window = Window(trace.started_at - _LOOK_BACK, trace.started_at)
-    with Client(keys, on_wait=_say_waiting) as client:
+    with Client(keys) as client:
         reader = connect(client)
         listed: Listed = {}
         for page in reader.listing(window, Filters(session=trace.session_id)):
-            listed |= _take(page, cache.MOST_TURNS - len(listed))
+            listed |= take(page, cache.MOST_TURNS - len(listed))
             if len(listed) == cache.MOST_TURNS:
                 break
         needless = {turn.id for turn in cache.get_session(db, trace) if turn.complete} | erasing.kept_out(db, listed)
         _fetch_all(reader, db, extract, _without(listed, needless), window)
 
 
-def _say_waiting(seconds: float) -> None:
-    logging.getLogger(__name__).warning(waiting_for(seconds))
-
-
 def _fetch_all(reader: Reader, db: Database, extract: cache.Extract, listed: Listed, window: Window) -> None:
-    while batch := _take(listed, reader.batch):
+    while batch := take(listed, reader.batch):
         for tree in reader.trees(batch, window):
             if tree.failure:
                 raise UnfinishedError(
@@ -147,10 +135,6 @@ def _window(request: Request, last: Bookmark, now: datetime) -> Window:
     if since >= until:
         raise InputError("--since must be earlier than --until, and in the past. Both are in UTC.")
     return Window(since, until)
-
-
-def _take(listed: Listed, most: int) -> Listed:
-    return {trace_id: listed.pop(trace_id) for trace_id in list(islice(listed, most))}
 
 
 def _without(listed: Listed, *unwanted: set[str]) -> Listed:
@@ -218,7 +202,7 @@ class _Job:
             self.report(self.progress)
             while waiting and self._room():
                 # The more that fail the filters, the more are fetched beyond the limit, to keep the requests few.
-                yield _take(waiting, min(self.reader.batch, self._room() + len(self.passed_over)))
+                yield take(waiting, min(self.reader.batch, self._room() + len(self.passed_over)))
             if not self._room():
                 return
 

@@ -46,7 +46,7 @@ def mirror(project: Project, name: str) -> Mirror:
     with Client(keys) as client, typed_client(keys, client) as api:
         home = identify(client)
         dataset = api.datasets.create(name=name, description=_DESCRIPTION)
-        done = Mirror(name, links.dataset_url(client.url, home.id, dataset.id))
+        done = Mirror(name, links.dataset_url(client.url, dataset.project_id, dataset.id))
         there = {item.id: item.metadata for item in _items(api, name) if _is_ours(item, name)}
         foreign = {case.source.trace_id for case in cases if case.source and not home.holds(case.source.project)}
         elsewhere = foreign and foreign - found_here(client, foreign)

@@ -3,24 +3,26 @@
 import json
 import math
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 from typing import Any, get_args
 
 from tracemine.config import Project
 from tracemine.errors import TracemineError, UnfinishedError
 from tracemine.langfuse_api import ids, links, otlp, writing
-from tracemine.langfuse_api.client import BACKOFF, LONGEST_WAIT, Client, LangfuseError, require_keys
-from tracemine.langfuse_api.identity import found_here, identify, server_version
+from tracemine.langfuse_api.client import BACKOFF, LONGEST_WAIT, NOT_SERVED, Client, LangfuseError, require_keys
+from tracemine.langfuse_api.identity import UNNAMED, found_here, identify
+from tracemine.langfuse_api.paging import is_legacy
 from tracemine.langfuse_api.writing import Refusal
 from tracemine.privacy.secrets import secret_remover
 from tracemine.store import outbox, runs
 from tracemine.store.database import Database, open_database
 from tracemine.store.locks import try_lock
-from tracemine.store.outbox import Fate, Group, Item, Kind, Links, State, Undelivered
+from tracemine.store.outbox import Fate, Group, Item, Kind, State, Undelivered
 from tracemine.text import printable
 from tracemine.workflows.pushing.itemise import itemise
 
@@ -29,6 +31,8 @@ BRIEF = 3.0
 
 # Langfuse takes 4.5 MB, but a proxy in front of it often stops at 1 MB, and it answers 250 scores well within BRIEF.
 _BATCH_ITEMS, _BATCH_BYTES = 250, 900_000
+_MOST_FAULTS = 8
+"""So many 5xx in a row mean that the route is down, and not that some item upsets it."""
 
 Batch = list[tuple[Item, bytes]]
 
@@ -70,12 +74,7 @@ class Delivery:
         }
 
 
-def deliver(
-    project: Project,
-    run_id: str | None = None,
-    patience: float | None = None,
-    on_wait: Callable[[float], None] | None = None,
-) -> Delivery:
+def deliver(project: Project, run_id: str | None = None, patience: float | None = None) -> Delivery:
     """Send what waits, for one run or for all. Trouble with the keys or the server is reported, not raised.
 
     With `patience`, it gives up once nothing has got through for that many seconds.
@@ -85,7 +84,7 @@ def deliver(
         itemise(db, project)
         if any(group.state == "waiting" for group in outbox.undelivered(db, run_id)):
             try:
-                with _alone(project, patience), Client(require_keys(project), patience, on_wait) as client:
+                with _alone(project, patience), Client(require_keys(project), patience) as client:
                     _Courier(project, db, client, done, patience).send_all(run_id)
             except TracemineError as error:
                 done.problem = str(error)
@@ -111,8 +110,13 @@ class _Courier:
         self._patience, self._last_success = patience or math.inf, time.monotonic()
         self._backoff = BACKOFF[:1] if patience else BACKOFF
         self._scrub = secret_remover(project.env)
-        self._home = identify(client)
         self._moved: set[str] = set()
+        try:
+            self._home = identify(client)
+        except LangfuseError as error:
+            if error.status not in NOT_SERVED:
+                raise
+            self._home = UNNAMED
 
     def send_all(self, run_id: str | None) -> None:
         self._drain(run_id)
@@ -153,9 +157,7 @@ class _Courier:
 
     def _round(self, items: list[Item]) -> LangfuseError | None:
         """Send each item once. When one route fails the others are still tried, unless the whole server is at fault."""
-        of: dict[Kind, list[Item]] = defaultdict(list)
-        for item in items:
-            of[item.kind].append(item)
+        of = {kind: [item for item in items if item.kind == kind] for kind in get_args(Kind)}
         routes = (
             _batches((item, writing.score_event(item.id, item.at, item.body)) for item in of["score"]),
             _batches(self._rendered(of["trace"])),
@@ -164,8 +166,7 @@ class _Courier:
         failure = None
         for batches in routes:
             try:
-                for batch in batches:
-                    self._send(batch)
+                self._send_route(batches)
             except LangfuseError as error:
                 if error.status in (401, 429):
                     raise
@@ -180,51 +181,67 @@ class _Courier:
             for item in its:
                 yield item, experiment.spans(item.id, *outbox.played(self._db, run_id, *json.loads(item.body)))
 
-    def _send(self, batch: Batch) -> None:
+    def _send_route(self, batches: Iterator[Batch]) -> None:
+        """One item, or the size, can fail a whole request. A batch that fails is halved, and goes after the others."""
+        halves: deque[Batch] = deque()
+        fault, faults = None, 0
+        while batch := next(batches, None) or (halves and halves.popleft()):
+            try:
+                self._settle(batch, self._post(batch, retry=fault is None))
+                faults = 0
+            except LangfuseError as error:
+                is_final = writing.is_final(error.status) or (error.status, batch[0][0].kind) == (404, "comment")
+                if not (is_final or (error.is_server_fault and not error.wait)):
+                    raise
+                self._settle(batch, [Refusal(error.reason, is_final and len(batch) == 1)] * len(batch))
+                if not is_final:
+                    fault, faults = error, faults + 1
+                # A server that refuses everything would otherwise be asked about every item, however long that takes.
+                if faults == _MOST_FAULTS or time.monotonic() - self._last_success > self._patience:
+                    raise
+                if middle := len(batch) // 2:
+                    halves += batch[:middle], batch[middle:]
+        if fault:
+            raise fault
+
+    def _post(self, batch: Batch, retry: bool) -> list[Refusal | None]:
+        first, payloads = batch[0][0], [payload for _, payload in batch]
+        if first.kind == "score":
+            return writing.send_scores(self._client, [(item.id, item.at) for item, _ in batch], payloads, retry)
+        if first.kind == "comment":
+            content = json.loads(first.body)["content"]
+            writing.send_comment(self._client, self._home.id or first.origin, _addressee(first), content)
+        else:
+            writing.send_spans(self._client, payloads, retry)
+            for run_id in {str(item.run_id) for item, _ in batch}:
+                outbox.save_destination(self._db, run_id, self._client.url, self._home.id)
+                self._link(run_id)
+        return [None] * len(batch)
+
+    def _link(self, run_id: str) -> None:
+        if self._home.id:
+            page = links.experiment_url if self._has_experiments else links.session_url
+            self._done.run_urls[run_id] = page(self._client.url, self._home.id, ids.experiment_id(run_id))
+
+    @cached_property
+    def _has_experiments(self) -> bool:
         try:
-            refusals = self._post(batch)
-        except LangfuseError as error:
-            unknown_trace = error.status == 404 and batch[0][0].kind == "comment"
-            # A server that refuses everything would otherwise be asked about every item, however long that takes.
-            out_of_time = time.monotonic() - self._last_success > self._patience
-            if out_of_time or not (writing.is_final(error.status) or unknown_trace):
-                raise
-            if len(batch) > 1:
-                # One bad item, or the size, gets the whole request refused. Halving finds out which.
-                self._send(batch[: len(batch) // 2])
-                self._send(batch[len(batch) // 2 :])
-                return
-            refusals = [Refusal(error.reason, is_final=True)]
+            return not is_legacy(self._client)
+        except LangfuseError:
+            return True
+
+    def _settle(self, batch: Batch, refusals: list[Refusal | None]) -> None:
         outbox.settle(self._db, (self._fate(item, why) for (item, _), why in zip(batch, refusals, strict=True)))
         if accepted := refusals.count(None):
             self._done.delivered[batch[0][0].kind] += accepted
             self._last_success = time.monotonic()
             self._client.renew()
 
-    def _post(self, batch: Batch) -> list[Refusal | None]:
-        first, payloads = batch[0][0], [payload for _, payload in batch]
-        if first.kind == "score":
-            return writing.send_scores(self._client, [(item.id, item.at) for item, _ in batch], payloads)
-        if first.kind == "comment":
-            writing.send_comment(self._client, self._home.id, _addressee(first), json.loads(first.body)["content"])
-        else:
-            unlinked = {str(item.run_id) for item, _ in batch} - self._done.run_urls.keys()
-            urls = {run_id: self._run_url(run_id) for run_id in unlinked}
-            writing.send_spans(self._client, payloads)
-            self._done.run_urls |= urls
-            for run_id, url in urls.items():
-                outbox.save_links(self._db, run_id, Links(self._client.url, self._home.id, url))
-        return [None] * len(batch)
-
-    def _run_url(self, run_id: str) -> str:
-        page = links.session_url if server_version(self._client).startswith("3.") else links.experiment_url
-        return page(self._client.url, self._home.id, ids.experiment_id(run_id))
-
     def _fate(self, item: Item, refusal: Refusal | None) -> Fate:
         if refusal is None:
             return item, "accepted", None
         reason = printable(self._scrub(refusal.reason))
-        if item.kind == "comment":
+        if item.kind == "comment" and refusal.is_final:
             # A comment is a courtesy, so one that is refused is mentioned once and fails no push.
             self._done.notices.add(f"A promotion comment was refused: {reason}")
             return item, "discarded", reason

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from math import isclose
 from typing import Any
@@ -10,7 +10,6 @@ from typing import Any
 from tracemine.config import Project
 from tracemine.langfuse_api import ids, reading
 from tracemine.langfuse_api.client import Client, LangfuseError, require_keys
-from tracemine.langfuse_api.paging import pages
 from tracemine.store import outbox
 from tracemine.store.database import Database, open_database
 from tracemine.store.outbox import Item
@@ -21,18 +20,16 @@ _IDS_A_REQUEST = 100
 _NOT_SEEN = "accepted, but not there to read. Cloud can lag by ten minutes, so verify again later"
 
 
-def verify(
-    project: Project, run_id: str | None, done: Delivery, wait: float, on_wait: Callable[[float], None] | None = None
-) -> None:
+def verify(project: Project, run_id: str | None, done: Delivery, wait: float) -> None:
     """Mark each accepted score and trace visible, or missing if `wait` seconds pass first, and add that to `done`."""
     with open_database(project.state, "history") as db:
         try:
-            with Client(require_keys(project), on_wait=on_wait) as client:
+            with Client(require_keys(project)) as client:
                 _poll(db, reading.connect(client), outbox.unseen(db, run_id), time.monotonic() + wait)
         except LangfuseError as error:
             done.problem = str(error)
         done.undelivered = outbox.undelivered(db, run_id)
-        done.read_back = dict(zip(("accepted", "visible"), outbox.read_back_counts(db, run_id), strict=True))
+        done.read_back = outbox.read_back_counts(db, run_id)
 
 
 def _poll(db: Database, reader: reading.Reader, unseen: list[Item], deadline: float) -> None:
@@ -53,16 +50,12 @@ def _poll(db: Database, reader: reading.Reader, unseen: list[Item], deadline: fl
 
 
 def _stored_scores(reader: reading.Reader, items: dict[str, Item]) -> Iterator[Item]:
-    listed = ",".join(items)
-    try:
-        found = list(pages(reader.client, "/v3/scores", {"id": listed, "fields": "details"}))
-    except LangfuseError as error:
-        if error.status != 404:
-            raise
-        found = list(pages(reader.client, "/v2/scores", {"scoreIds": listed}))
-    for stored in (row for page in found for row in page):
-        if (item := items.get(str(stored.get("id")))) and _is_current(stored, json.loads(item.body)):
-            yield item
+    for page in reader.score_pages({"id": ",".join(items)}):
+        for stored in page:
+            if (item := items.get(str(stored.get("id")))) and _is_current(stored, json.loads(item.body)):
+                yield item
+    if not reader.score_routes:
+        raise LangfuseError(f"Langfuse at {reader.client.url} does not list scores. Push without --verify.")
 
 
 def _is_current(stored: dict[str, Any], sent: dict[str, Any]) -> bool:

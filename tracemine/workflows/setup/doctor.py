@@ -3,7 +3,7 @@
 import socket
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import partial
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
@@ -14,9 +14,10 @@ from tracemine.cases.files import load_cases
 from tracemine.config import Endpoint, LangfuseKeys, Project
 from tracemine.errors import InputError, TracemineError
 from tracemine.judge.ask import Models
-from tracemine.langfuse_api import reading
 from tracemine.langfuse_api.client import Client, LangfuseError, require_keys
-from tracemine.langfuse_api.identity import identify, server_version
+from tracemine.langfuse_api.identity import identify
+from tracemine.langfuse_api.paging import is_legacy
+from tracemine.langfuse_api.sdk import typed_client
 from tracemine.models.case import Case
 from tracemine.privacy.secrets import without_secrets
 from tracemine.store import outbox
@@ -76,7 +77,7 @@ def _langfuse(project: Project, cases: Sequence[Case]) -> Iterator[Finding]:
             home = identify(client)
             region = _REGIONS.get(client.url, "self-hosted")
             yield Finding("keys", "ok", f"project {home.name} at {client.url} ({region})")
-            yield _attempt("server", partial(_generation, client))
+            yield _attempt("server", partial(_generation, keys, client))
     except TracemineError as error:
         refused = isinstance(error, LangfuseError) and error.status == 401
         yield Finding("keys", "fail", f"{error}{_key_advice(keys) if refused else ''}")
@@ -100,9 +101,11 @@ def _key_advice(keys: LangfuseKeys) -> str:
     return ""
 
 
-def _generation(client: Client) -> str:
-    name = f"Langfuse {server_version(client)}".strip()
-    if isinstance(reading.connect(client), reading.LegacyReader):
+def _generation(keys: LangfuseKeys, client: Client) -> str:
+    name = "Langfuse"
+    with suppress(LangfuseError), typed_client(keys, client, _PATIENCE) as api:
+        name += f" {api.health.health(request_options={'max_retries': 0}).version}"
+    if is_legacy(client):
         return f"{name}, with the v3 API: one request a trace, and runs appear as sessions"
     return f"{name}, with the v4 API: bulk reads, and runs appear as experiments"
 

@@ -15,10 +15,5 @@ CREATE INDEX outbox_undelivered ON outbox (kind, id) WHERE state IN ('waiting', 
 -- Runs with results that are not yet in the outbox item by item. A run that is never pushed costs only this row.
 CREATE TABLE owed_runs (run_id TEXT PRIMARY KEY REFERENCES runs (id));
 
--- Where Langfuse shows each run that was pushed.
-CREATE TABLE run_links (
-    run_id TEXT PRIMARY KEY,
-    base_url TEXT NOT NULL,
-    project_id TEXT NOT NULL,
-    run_url TEXT NOT NULL
-);
+-- Where each run's traces went, so that a report can link to them without asking the server.
+CREATE TABLE destinations (run_id TEXT PRIMARY KEY, base_url TEXT NOT NULL, project_id TEXT);
