@@ -27,6 +27,13 @@ def call(name, error=None, result=None, **args):
         ("must_include: [REFUND, '23553']", "A refund of $23,553", ""),
         ("must_include: [refund, sorry]", "A refund", 'phrase missing: "sorry"'),
         ('must_not_include: "I can\'t help"', "I can’t\nhelp", 'forbidden phrase: "I can\'t help"'),
+        ("must_include: '19.99'", "A refund of $119.99", 'phrase missing: "19.99"'),
+        ("must_include: '500'", "A refund of $1,500", 'phrase missing: "500"'),
+        ("must_include: order 7", "Order 70315", 'phrase missing: "order 7"'),
+        ("must_include: [19.9, 20, 70315, refund]", "Refunded $19.90 of $20.00 on W70315.", ""),
+        ("must_not_include: '4111'", "4111111111111111", 'forbidden phrase: "4111"'),
+        ("equals: -5", "\N{MINUS SIGN}5", ""),
+        ("must_be_json: {multipleOf: 0.1}", "1e999", "too large"),
         ("must_include: refund", None, 'phrase missing: "refund"'),
         (r"must_match: '\d{3}'", "12", r'pattern not found: "\d{3}"'),
         ("equals: 4381", "4,381", ""),
@@ -139,6 +146,19 @@ def test_an_id_must_come_from_the_user_or_an_earlier_result():
     assert faults("no_invented_ids: true", calls=[look, pay], said="Order w123") == ""
     assert 'paymentId "pm_77"' in faults("no_invented_ids: true", calls=[pay, look], said="Order w123")
     assert 'order_id "#W-123"' in faults("no_invented_ids: true", calls=[look], said="Order w1234")
+
+
+def test_a_pattern_that_backtracks_without_end_is_an_error(monkeypatch):
+    monkeypatch.setattr("tracemine.limits.SEARCH_SECONDS", 0.05)
+    [verdict] = check_reply(Checks(must_match="(a|aa)+$"), Reply(output="a" * 80 + "!"), [])
+    assert verdict.outcome == "error" and "nested repeat" in verdict.reason
+
+
+def test_a_long_chain_of_ids_is_followed_to_its_break():
+    chain = [call("next", result={"next": f"x{at + 1}"}, id=f"x{at}") for at in (*range(5000), 5001)]
+    assert faults({"no_invented_ids": True, "max_tool_calls": 9999}, calls=chain, said="From x0.") == (
+        'next was called with id "x5001", which the agent was never given'
+    )
 
 
 def test_handoffs_and_budgets():

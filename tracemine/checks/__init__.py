@@ -52,8 +52,9 @@ def check_reply(checks: Checks, reply: Reply, given: Sequence[Message]) -> list[
         if check in named:
             try:
                 verdicts.append(_verdict(check, kind, rule(checks, seen)))
-            except UndecidedError as error:
-                verdicts.append(Verdict(check=check, kind=kind, outcome="error", reason=str(error), graded_by=ERROR))
+            except (UndecidedError, RecursionError) as error:
+                reason = str(error) if isinstance(error, UndecidedError) else "the reply is nested too deeply to check"
+                verdicts.append(Verdict(check=check, kind=kind, outcome="error", reason=reason, graded_by=ERROR))
     return verdicts
 
 

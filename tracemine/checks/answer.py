@@ -2,24 +2,27 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from decimal import Decimal
+from itertools import islice
 from typing import Any, NoReturn
 
-from tracemine.checks.evidence import Evidence, UndecidedError
-from tracemine.checks.matching import folded, has_token, is_subset, shown
+from tracemine.checks.evidence import Evidence, Told, UndecidedError, is_found
+from tracemine.checks.matching import folded, is_subset, shown, with_whole_numbers
 from tracemine.models.case import Checks
+from tracemine.models.conversation import calls_in
 from tracemine.text import as_text, decoded, excerpt
 
 _AMOUNT = re.compile(r"(-?)([$€£₪]?) ?(-?(?:0|[1-9]\d*)(?:\.\d+)?|\.\d+) ?([%$€£₪]?)")
 _URL = re.compile(r"https?://[^\s<>\"')\]]+")
 _MARKER = re.compile(r"[\[【]\^?([^\s\[\]【】][^\[\]【】\n]{0,200})[\]】](?!\()")
-_SOURCE_ID = re.compile(r"\S*(?:\d|\w[._/#-]\w)\S*")
+_SOURCE_ID = re.compile(r"\d|\w[._/#-]\w")
 
 
 def must_include(checks: Checks, seen: Evidence) -> str | None:
-    answer = folded(seen.answer)
-    return _listed("phrase missing", [phrase for phrase in checks.must_include if folded(phrase) not in answer])
+    answer = with_whole_numbers(seen.answer)
+    missing = [phrase for phrase in checks.must_include if with_whole_numbers(phrase) not in answer]
+    return _listed("phrase missing", missing)
 
 
 def must_not_include(checks: Checks, seen: Evidence) -> str | None:
@@ -28,7 +31,7 @@ def must_not_include(checks: Checks, seen: Evidence) -> str | None:
 
 
 def must_match(checks: Checks, seen: Evidence) -> str | None:
-    return _listed("pattern not found", [rule for rule in checks.must_match if not re.search(rule, seen.answer)])
+    return _listed("pattern not found", [rule for rule in checks.must_match if not is_found(rule, seen.answer)])
 
 
 def equals(checks: Checks, seen: Evidence) -> str | None:
@@ -47,23 +50,27 @@ def must_be_json(checks: Checks, seen: Evidence) -> str | None:
 
 def must_cite(checks: Checks, seen: Evidence) -> str | None:
     if not isinstance(checks.must_cite, bool):
-        return _listed("source not cited", [name for name in checks.must_cite if not has_token(seen.answer, name)])
-    cited = [url.rstrip(".,;:!?") for url in _URL.findall(seen.answer)]
-    marked = (part.strip() for marker in _MARKER.findall(seen.answer) for part in re.split("[,;]|: ", marker))
-    cited += filter(_SOURCE_ID.fullmatch, marked)
-    if not cited:
+        answer = Told(seen.answer)
+        return _listed("source not cited", [name for name in checks.must_cite if not answer.has(name)])
+    if not (cited := _citations(seen.answer)):
         return "the answer cites no source"
-    known, retrieved = seen.known_before(), sum(_size(call.result) for call in seen.results)
-    invented = [
-        source
-        for source in dict.fromkeys(cited)
-        if not (0 < int(source) <= retrieved if _is_position(source) else has_token(known, source))
-    ]
+    told = seen.told()
+    told.add(*(call.result for call in seen.reply.tool_calls))
+    retrieved = sum(_size(call.result) for call in (*calls_in(seen.given), *seen.reply.tool_calls) if not call.error)
+    invented = (name for name in cited if not (0 < int(name) <= retrieved if _is_position(name) else told.has(name)))
     return _listed("cites a source that it was never given", invented)
 
 
-def _listed(fault: str, values: Sequence[str]) -> str | None:
-    return f"{fault}: {', '.join(map(shown, values[:10]))}" if values else None
+def _citations(answer: str) -> list[str]:
+    urls = [url.rstrip(".,;:!?") for url in _URL.findall(answer)]
+    marked = (part.split() for marker in _MARKER.findall(answer) for part in re.split("[,;]|: ", marker))
+    ids = [words[0] for words in marked if len(words) == 1 and _SOURCE_ID.search(words[0])]
+    return list(dict.fromkeys(urls + ids))
+
+
+def _listed(fault: str, values: Iterable[str]) -> str | None:
+    first = ", ".join(map(shown, islice(values, 10)))
+    return f"{fault}: {first}" if first else None
 
 
 def _is_equal(expected: Any, answer: str) -> bool:
@@ -111,6 +118,8 @@ def _schema_fault(schema: dict[str, Any], document: Any) -> str | None:
         error = exceptions.best_match(validator.iter_errors(document))
     except (Unresolvable, RecursionError):
         raise UndecidedError("the schema has a $ref that cannot be followed; write that part into the case") from None
+    except ArithmeticError:
+        return "the answer has a number too large to hold against the schema"
     return f"the answer breaks the schema at {error.json_path}: {excerpt(error.message, 160)}" if error else None
 
 

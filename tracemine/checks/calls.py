@@ -18,9 +18,15 @@ class Pairing:
     """Gives each successful call to at most one requirement, meeting as many as any choice could."""
 
     def __init__(self, required: Sequence[RequiredCall], seen: Evidence) -> None:
-        self._required, self._seen, self._calls = required, seen, seen.reply.tool_calls
+        self._required, self._calls = required, seen.reply.tool_calls
         self._attempts = [[at for at, call in enumerate(self._calls) if fits(want, call)] for want in required]
         self._successes = [[at for at in attempts if not self._calls[at].error] for attempts in self._attempts]
+        self._first_successes: dict[str, int] = {}
+        """Where each tool first succeeded. The history's calls come before position 0."""
+        earlier = calls_in(seen.given)
+        for at, call in enumerate((*earlier, *self._calls), -len(earlier)):
+            if not call.error:
+                self._first_successes.setdefault(call.name, at)
         self._eligible = [
             [at for at in successes if not self._not_yet_called(want, at)]
             for want, successes in zip(required, self._successes, strict=True)
@@ -50,7 +56,7 @@ class Pairing:
     def _not_yet_called(self, want: RequiredCall, position: int) -> list[str]:
         if not want.after:
             return []
-        earlier = [call.name for call in (*calls_in(self._seen.given), *self._calls[:position]) if not call.error]
+        earlier = [name for name, at in self._first_successes.items() if at < position]
         return [first for first in want.after if not any(name_matches(first, name) for name in earlier)]
 
     def _fault(self, index: int) -> str | None:
@@ -75,7 +81,7 @@ class Pairing:
 
     def _shortfall(self, index: int, met: int) -> str:
         want = self._required[index]
-        if early := [at for at in self._successes[index] if at not in self._eligible[index]]:
+        if early := [at for at in self._successes[index] if self._not_yet_called(want, at)]:
             return f"{want.name} was called before {', '.join(self._not_yet_called(want, early[0]))} had succeeded"
         if made := len(self._successes[index]):
             return f"{want.name} succeeded {count(made, 'time')}, expected {made + _needed(want) - met}"

@@ -1,11 +1,17 @@
-"""What a check may look at."""
+"""What a check may look at, and how it searches that without hanging the run."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tracemine.models.conversation import Message, ToolCall, calls_in
+from tracemine import limits
+from tracemine.models.conversation import Message, calls_in
 from tracemine.models.reply import Reply
 from tracemine.text import as_text, decoded
+
+_WORD = re.compile(r"""[^\s"'<>()\[\]{},]+""")
+_AROUND = "#.:;!?"
+_LONGEST_NAME = 500
 
 
 class UndecidedError(Exception):
@@ -22,13 +28,46 @@ class Evidence(NamedTuple):
     def answer(self) -> str:
         return self.reply.output or ""
 
-    @property
-    def results(self) -> list[ToolCall]:
-        """Every call that succeeded, in this reply or before it."""
-        return [call for call in (*calls_in(self.given), *self.reply.tool_calls) if not call.error]
+    def told(self) -> "Told":
+        """Return all that the agent had been told before its first call."""
+        results = (call.result for call in calls_in(self.given))
+        return Told(self.state, *(message.content for message in self.given), *results)
 
-    def known_before(self, position: int | None = None) -> str:
-        """Return all that the agent had been told before one of its calls, or before its answer."""
-        calls = (*calls_in(self.given), *self.reply.tool_calls[:position])
-        told = [self.state, *(message.content for message in self.given), *(call.result for call in calls)]
-        return "\n".join(as_text(decoded(part)).replace("\\n", " ") for part in told if part is not None)
+
+class Told:
+    """Text in which an id or a source must stand whole, and not as part of a longer run of letters and digits."""
+
+    def __init__(self, *values: Any) -> None:
+        self._texts: list[str] = []
+        self._words: set[str] = set()
+        self.add(*values)
+
+    def add(self, *values: Any) -> None:
+        text = "\n".join(as_text(decoded(value)) for value in values if value is not None)
+        self._texts.append(text.replace("\\n", " ").casefold())
+        self._words.update(word.strip(_AROUND) for word in _WORD.findall(self._texts[-1]))
+
+    def has(self, name: str, *, any_punctuation: bool = False) -> bool:
+        name = name.casefold()
+        # Nearly every name is a word by itself, which spares a search of the whole text for each.
+        if (name.strip(_AROUND) if any_punctuation else name) in self._words:
+            return True
+        text = "\n".join(self._texts)
+        if len(name) > _LONGEST_NAME:
+            return name in text
+        pattern = r"[\W_]{0,3}".join(filter(str.isalnum, name)) if any_punctuation else re.escape(name)
+        return is_found(rf"(?<![a-z0-9]){pattern}(?![a-z0-9])", text)
+
+
+def is_found(pattern: str, text: str) -> bool:
+    # Unlike re, regex can give up on a pattern that backtracks without end.
+    import regex
+
+    try:
+        return regex.search(pattern, text, timeout=limits.SEARCH_SECONDS) is not None
+    except (TimeoutError, MemoryError):
+        raise UndecidedError(
+            f"a pattern took over {limits.SEARCH_SECONDS} s to search for; drop any leading .* or nested repeat"
+        ) from None
+    except regex.error as error:
+        raise UndecidedError(f"a pattern cannot be searched for: {error}") from None

@@ -8,7 +8,9 @@ from typing import Any
 from tracemine.text import excerpt
 
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
-_TYPOGRAPHY = str.maketrans("‘’“”‐–", "''\"\"--", "\u00ad\u200b\u200e\u200f\ufeff")
+_DIGITS = re.compile(r"(\d+)")
+_SPARE_ZERO = re.compile(r"(?<=\d\.\d)0(?!\d)")
+_TYPOGRAPHY = str.maketrans("‘’“”‐–−", "''\"\"---", "\u00ad\u200b\u200e\u200f\ufeff")
 
 
 def folded(text: str) -> str:
@@ -18,9 +20,9 @@ def folded(text: str) -> str:
     return " ".join(_THOUSANDS.sub("", text).casefold().split())
 
 
-def has_token(text: str, token: str) -> bool:
-    """Tell whether the token stands in the text other than as part of a longer run of letters and digits."""
-    return re.search(rf"(?<![A-Za-z0-9]){re.escape(token)}(?![A-Za-z0-9])", text, re.IGNORECASE) is not None
+def with_whole_numbers(text: str) -> str:
+    """Return folded text with a fence around each run of digits, so that 19.99 is no part of 119.99."""
+    return "\0".join(_DIGITS.split(_SPARE_ZERO.sub("", folded(text))))
 
 
 def name_matches(pattern: str, name: str) -> bool:

@@ -1,18 +1,15 @@
 """Checks on what the agent did. Each returns why it fails, or None."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
 
 from tracemine.checks.calls import Pairing, fits
 from tracemine.checks.evidence import Evidence, UndecidedError
 from tracemine.checks.matching import name_matches, shown
 from tracemine.models.case import Checks
-from tracemine.text import decoded, excerpt
+from tracemine.text import excerpt
+from tracemine.traces.arguments import is_generated, leaves
 
 _ID_KEY = re.compile(r"(?i:(?:^|[_ -])(?:ids?|number|no|ref|reference|sku))$|[a-z](?:Ids?|IDs?|Number|Ref)$")
-# Values that a caller is meant to make up.
-_GENERATED_KEY = re.compile(r"idempoten|request|correlation|trace|nonce", re.IGNORECASE)
 
 
 def must_call(checks: Checks, seen: Evidence) -> str | None:
@@ -42,10 +39,14 @@ def must_not_hand_off(checks: Checks, seen: Evidence) -> str | None:
 
 
 def no_invented_ids(checks: Checks, seen: Evidence) -> str | None:
-    for position, call in enumerate(seen.reply.tool_calls):
-        for key, value in _ids(decoded(call.args)):
-            if not _is_among(value, seen.known_before(position)):
+    told = seen.told()
+    for call in seen.reply.tool_calls:
+        ids = ((key, str(value)) for key, value in leaves(call.args) if value and _ID_KEY.search(key))
+        for key, value in ids:
+            # An agent may add the # or drop the dashes, as its tool needs.
+            if not is_generated(key) and not told.has(value, any_punctuation=True):
                 return f"{call.name} was called with {key} {shown(value)}, which the agent was never given"
+        told.add(call.result)
     return None
 
 
@@ -65,20 +66,3 @@ def max_seconds(checks: Checks, seen: Evidence) -> str | None:
         raise UndecidedError("max_seconds needs the time that the reply took; add seconds to it")
     too_slow = seconds > (checks.max_seconds or 0)
     return f"took {seconds:.2f} s, at most {checks.max_seconds:g} s allowed" if too_slow else None
-
-
-def _ids(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
-        for name, child in value.items():
-            yield from _ids(child, name)
-    elif isinstance(value, list):
-        for child in value:
-            yield from _ids(child, key)
-    elif value and not isinstance(value, bool) and _ID_KEY.search(key) and not _GENERATED_KEY.search(key):
-        yield key, str(value)
-
-
-def _is_among(value: str, known: str) -> bool:
-    # An agent may add the # or drop the dashes, as its tool needs.
-    spaced = r"[\W_]{0,3}".join(filter(str.isalnum, value))
-    return re.search(rf"(?<![A-Za-z0-9]){spaced}(?![A-Za-z0-9])", known, re.IGNORECASE) is not None
