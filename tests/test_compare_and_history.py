@@ -40,6 +40,15 @@ def test_an_outage_does_not_make_a_run_worse():
     run(dict.fromkeys(MANY, "e"))
     found = tracemine("compare", "--json").json
     assert (found["difference"], found["verdict"], len(found["errored"])) == (-1, "inconclusive", 10)
+    assert "10 with errors" in tracemine("compare").out
+
+
+def test_a_lowered_threshold_is_an_edit_and_not_a_fix():
+    for threshold in (1, 0.5):
+        set_up({"a": {"threshold": threshold}, "b": {}})
+        run({"a": "pf", "b": "pp"})
+    found = tracemine("compare", "--json").json
+    assert (found["fixed"], found["changed"]) == ([], ["a"])
 
 
 def test_history_follows_the_suite_or_one_case():
@@ -54,6 +63,23 @@ def test_history_follows_the_suite_or_one_case():
     assert shown.out.count("100.0%") == 2 and "50.0%" not in shown.out and "fewer than 20" in shown.err
     assert "phrase missing" in tracemine("history", "--case", "a").out
     tracemine("history", "--case", "c", code=2)
+
+
+def test_history_gives_the_figures_that_the_run_gave():
+    set_up({"a": {}, "b": {}, "c": {"trials": 1}})
+    ran = run({"a": [{"output": "right", "cost": 1}, "e"], "b": "pf", "c": "p"}, "--json").json
+    [point] = tracemine("history", "--json").json
+    assert point == {key: ran.get(key, True) for key in point}
+    query("DELETE FROM trials WHERE case_id = 'c'")
+    [point] = tracemine("history", "--json").json
+    assert [point[key] for key in ("trials", "passed", "failed", "errors")] == [5, 2, 1, 2]
+
+
+def test_the_front_weighs_the_cost_of_a_trial_and_an_unknown_cost_beats_none():
+    set_up({"a": {}})
+    for replies in ([{"output": "right", "cost": 2}], [{"output": "right", "cost": 1}] * 3, "p"):
+        run({"a": replies})
+    assert [point["pareto"] for point in tracemine("history", "--json").json] == [False, True, True]
 
 
 def test_history_warns_of_a_month_without_a_failure():

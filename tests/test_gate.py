@@ -93,6 +93,31 @@ def test_accept_closes_a_fixed_bug_and_keeps_its_redacted_reply(project):
     run({"bug": "f", "other": "p"}, code=1)
 
 
+def nested(levels):
+    return [nested(levels - 1)] if levels else "x"
+
+
+@pytest.mark.parametrize(
+    ("case", "replies", "example"),
+    [
+        ({"turns": [{"input": "a"}], "equals": "right"}, [{"output": "Sure?"}, "p"], "right"),
+        ({"turns": [{"input": "a"}]}, ["p", {"output": "Bye"}], "right\n\nBye"),
+        ({"must_match": r"\w+@gmail"}, [{"output": "right, dana.cohen@gmail.com"}], None),
+        ({}, [{"output": "right", "tool_calls": [{"name": "look", "result": nested(97)}]}], None),
+    ],
+)
+def test_accept_keeps_only_an_example_that_lint_would_pass(project, case, replies, example):
+    set_up({"a": {**KNOWN, **case}})
+    write("script.json", {"a": replies})
+    tracemine("run")
+
+    accepted = tracemine("accept", "--json").json
+
+    assert (accepted["cleared"], accepted["without_example"]) == (["a"], [] if example else ["a"])
+    assert json.loads((project / "golden/cases.jsonl").read_text()).get("example", {}).get("output") == example
+    tracemine("lint")
+
+
 def test_accepting_one_set_keeps_the_rest_of_the_baseline(project):
     set_up({"a": {"tags": ["smoke"]}, "b": {}})
     run({"a": "f", "b": "p"})

@@ -68,5 +68,23 @@ def test_junit_tells_failures_errors_and_known_bugs_apart(project):
     assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["5", "2", "1", "1"]
 
 
+@pytest.mark.parametrize("levels", [97, 101])
+def test_one_deeply_nested_reply_does_not_cost_the_report(levels):
+    deep = "[" * levels + "]" * levels
+    set_up({"deep": {}, "broke": {}})
+    run({"deep": [{"output": "wrong", "tool_calls": [{"name": "look", "args": deep}]}], "broke": "f"}, code=1)
+    text = tracemine("report", "--format", "html").out
+    assert "phrase missing" in text and ("withheld" in text) == (levels > 100)
+
+
+def test_the_accepted_run_is_compared_with_the_one_before_and_not_with_itself():
+    set_up({"fine": {}})
+    run({"fine": "f"})
+    tracemine("accept")
+    assert "1 regressed" in tracemine("report").out
+    run({"fine": "p"})
+    assert "Since baseline" in tracemine("report").out
+
+
 def test_an_unknown_format_is_refused():
     assert "--format" in tracemine("report", "-o", "report.pdf", code=2).err

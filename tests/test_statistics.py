@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks.coverage import difference_coverage, rate_coverage
 from tracemine.models.results import Tally
-from tracemine.stats.intervals import clustered, pass_at_k, pass_hat_k, pass_rate, wilson
+from tracemine.stats.intervals import clustered, pass_at_k, pass_hat_k, wilson
 from tracemine.stats.paired import compare_pairs
 from tracemine.stats.totals import pareto_front
 
@@ -31,8 +31,9 @@ def test_the_estimators_equal_the_mean_over_every_subset_of_trials(tally, k):
 @given(st.lists(TALLIES, min_size=1, max_size=30))
 def test_the_interval_holds_the_rate_and_is_never_narrower_than_for_independent_trials(cases):
     low, high = clustered(cases)
-    naive = wilson(sum(case.passed for case in cases), sum(case.trials for case in cases))
-    assert 0 <= low <= pass_rate(cases) <= high <= 1
+    passed, trials = map(sum, zip(*cases, strict=True))
+    naive = wilson(passed, trials)
+    assert 0 <= low <= passed / trials <= high <= 1
     assert high - low >= naive[1] - naive[0] - 1e-9
 
 

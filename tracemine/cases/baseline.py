@@ -14,7 +14,7 @@ from tracemine.models.case import Case
 from tracemine.text import read_text
 
 _BOOKKEEPING = {
-    *("description", "tags", "critical", "known_failing", "trials", "threshold", "source", "stand_ins"),
+    *("description", "tags", "critical", "known_failing", "trials", "source", "stand_ins"),
     *("counterexample", "example", "proof"),
 }
 

@@ -12,6 +12,7 @@ from tracemine.text import read_text
 
 def replace_file(path: Path, text: str) -> None:
     """Write a file so that a crash or a full disk leaves either the old text or the new."""
+    path = path.resolve()  # A link stays a link.
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:

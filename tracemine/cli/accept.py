@@ -32,5 +32,8 @@ def accept(
     if accepted.failing:
         say(f"Accepted as failing ({len(accepted.failing)}): {excerpt(', '.join(accepted.failing), 300)}", "yellow")
     for case in accepted.cleared:
-        say(f"{case} is no longer known_failing, and keeps the passing reply as its example.", "green")
+        if case in accepted.without_example:
+            say(f"{case} is no longer known_failing. Its reply, redacted, would not pass lint as an example.", "yellow")
+        else:
+            say(f"{case} is no longer known_failing, and keeps the passing reply as its example.", "green")
     say("Read the changes in golden/, then commit them.")

@@ -31,17 +31,17 @@ def report(
     Example:
       tracemine report --output report.html
     """
-    from tracemine.cases.saving import replace_file
     from tracemine.config import load_project
     from tracemine.report.contents import gather
 
     chosen = form or (_FORMATS.get(output.suffix.lower()) if output else "markdown")
     if not chosen:
         raise InputError(f"Cannot tell the format of {output}. End its name in .html, .md or .xml, or give --format.")
-    contents = gather(load_project(), run)
+    contents = gather(load_project(), run, conversations=chosen == "html")
     text = import_module(f"tracemine.report.{chosen}").render(contents)
     if output:
-        replace_file(output, text)
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(text, encoding="utf-8", newline="\n")
         note(f"Wrote {output}.")
     if as_json:
         print_json(contents.summary.as_json())

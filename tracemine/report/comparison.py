@@ -20,6 +20,7 @@ def conclusion(comparison: Comparison) -> str:
         f"{comparison.verdict}: {difference * 100:+.1f} points (95% interval {low * 100:+.1f} to {high * 100:+.1f}), "
         f"p {'< 0.001' if p_value < 0.001 else f'= {p_value:.3f}'}; {len(comparison.regressed)} regressed, "
         f"{len(comparison.fixed)} fixed, of {count(len(comparison.pairs), 'paired case')}"
+        + (f", {len(comparison.errored)} with errors" if comparison.errored else "")
     )
 
 

@@ -1,32 +1,37 @@
 """What goes into a report. Whatever a live tool or the agent added to a case is redacted here, once for all formats."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from tracemine import push, redact
+from tracemine import push
+from tracemine.cases.baseline import read_baseline
 from tracemine.config import Project
+from tracemine.errors import InputError
 from tracemine.models.case import Case
 from tracemine.models.conversation import Message
 from tracemine.models.results import CaseResult, TrialResult
 from tracemine.models.run import Trial
+from tracemine.models.verdict import Verdict
 from tracemine.stats.totals import Totals
 from tracemine.store import results, runs
 from tracemine.store.database import open_database
-from tracemine.workflows.results.compare import Comparison, compare
+from tracemine.workflows.results.compare import Comparison, baseline_side, compare_sides, run_side, side_named
 from tracemine.workflows.results.history import History, history
+from tracemine.workflows.results.redacting import redactor_for
 from tracemine.workflows.results.summary import Summary, summarise
 
 _TREND_RUNS = 30
-_Key = tuple[str, int]
-"""A case's id and a trial's number."""
+_WITHHELD = "withheld, being nested too deeply to redact; `tracemine trial` shows it"
 
 
 class ShownTrial(NamedTuple):
     result: TrialResult
-    messages: list[Message]
-    verdicts: list[dict[str, Any]]
-    state: Any
     link: str | None
+    messages: Sequence[Message] = ()
+    verdicts: Sequence[Verdict] = ()
+    state: Any = None
 
 
 class ShownCase(NamedTuple):
@@ -43,42 +48,51 @@ class Contents:
     """Those that did not pass come first."""
     trend: History
     comparison: Comparison | None
-    """With the baseline, or else with the run before."""
+    """With the baseline, unless there is none or it is this run, and then with the run before."""
     setup: dict[str, str]
 
 
-def gather(project: Project, reference: str | None) -> Contents:
+def gather(project: Project, reference: str | None, *, conversations: bool) -> Contents:
+    """Redacting is most of the work, so a format that shows no conversations does not ask for them."""
     with open_database(project.state, "history") as db:
         run_id = results.find_run(db, reference)
-        cases = runs.get_cases(db, run_id)
-        trials = {(trial.case_id, trial.number): trial for trial in runs.get_trials(db, run_id)}
-    summary, trend = summarise(project, run_id), history(project, _TREND_RUNS, until=run_id)
-    ordered = sorted(summary.totals.cases, key=lambda result: result.tally.rate)
-    links = push.trial_links(project, run_id)
-    shown = [_shown(project, cases[result.id], result, trials, links) for result in ordered]
+        cases, trials = runs.get_cases(db, run_id), runs.get_trials(db, run_id)
+        summary, trend = summarise(project, run_id), history(project, _TREND_RUNS, until=run_id)
+        earlier = None
+        if (baseline := read_baseline(project.golden)) and baseline.run_id != run_id:
+            earlier = baseline_side(baseline)
+        elif len(trend.points) > 1:
+            earlier = side_named(project, db, trend.points[-2].run.id)
+    comparison = compare_sides(earlier, run_side(summary.run, cases, summary.totals.cases)) if earlier else None
+    played: defaultdict[str, dict[int, Trial]] = defaultdict(dict)
+    for trial in trials:
+        played[trial.case_id][trial.number] = trial
+    links, shown = push.trial_links(project, run_id), []
+    for result in sorted(summary.totals.cases, key=lambda result: result.tally.rate):
+        case = cases[result.id]
+        bare = [ShownTrial(trial, links.get((case.id, trial.number))) for trial in result.trials]
+        has_text = conversations or any(trial.reason for trial in result.trials)
+        its_trials = _redacted(project, case, bare, played[case.id]) if has_text else bare
+        shown.append(ShownCase(case, CaseResult(case.id, result.terms, [one.result for one in its_trials]), its_trials))
     summary = replace(summary, totals=Totals([case.result for case in shown]))
-    earlier = "baseline" if (project.golden / "baseline.json").exists() else trend.points[-2:][0].run.id
-    comparison = None if earlier == run_id else compare(project, earlier, run_id)
-    return Contents(summary, shown, trend, comparison, _setup(summary, list(cases.values()), list(trials.values())))
+    return Contents(summary, shown, trend, comparison, _setup(summary, list(cases.values()), trials))
 
 
-def _shown(
-    project: Project, case: Case, result: CaseResult, trials: dict[_Key, Trial], links: dict[_Key, str]
-) -> ShownCase:
-    redactor = redact.beyond_case(project.settings.redact, case)
-    shown = []
-    for outcome in result.trials:
-        if not (trial := trials.get((case.id, outcome.number))):
-            shown.append(ShownTrial(outcome, [], [], None, None))
-            continue
-        # Reasons quote the results, so the results are learnt before either is replaced.
-        redactor.learn([trial.state_before, trial.state_after, [message.model_dump() for message in trial.messages]])
-        verdicts = [{**verdict.model_dump(), "reason": redactor.redact(verdict.reason)} for verdict in trial.verdicts]
-        messages = [redactor.redact_model(message) for message in trial.messages]
-        outcome = outcome._replace(reason=redactor.redact(outcome.reason))
-        state = redactor.redact(trial.state_after)
-        shown.append(ShownTrial(outcome, messages, verdicts, state, links.get((case.id, trial.number))))
-    return ShownCase(case, CaseResult(case.id, result.terms, [trial.result for trial in shown]), shown)
+def _redacted(project: Project, case: Case, bare: list[ShownTrial], played: dict[int, Trial]) -> list[ShownTrial]:
+    def filled(result: TrialResult, link: str | None, trial: Trial) -> ShownTrial:
+        return ShownTrial(
+            result._replace(reason=redactor.redact(result.reason)),
+            link,
+            [redactor.redact_model(message) for message in trial.messages],
+            [verdict.model_copy(update={"reason": redactor.redact(verdict.reason)}) for verdict in trial.verdicts],
+            redactor.redact(trial.state_after),
+        )
+
+    try:
+        redactor = redactor_for(project, case, played.values())
+        return [filled(one.result, one.link, played[n]) if n in played else one for n, one in enumerate(bare, 1)]
+    except InputError:
+        return [one._replace(result=one.result._replace(reason=_WITHHELD)) for one in bare]
 
 
 def _setup(summary: Summary, cases: list[Case], trials: list[Trial]) -> dict[str, str]:

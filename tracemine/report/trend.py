@@ -5,6 +5,7 @@ from rich.text import Text
 
 from tracemine.report.run import commit, fault_words, first_fault, seconds
 from tracemine.report.terminal import displayable
+from tracemine.stats.totals import Totals
 from tracemine.text import dollars, excerpt
 from tracemine.workflows.results.history import History, Point
 
@@ -23,22 +24,22 @@ def trend_table(history: History, *, one_case: bool) -> Table:
 
 
 def _row(point: Point, on_front: bool, one_case: bool) -> dict[str, Text]:
-    run, totals = point
-    rate, (low, high) = totals.tally.rate, totals.interval
+    run, _, figures = point
+    rate, (low, high) = figures.tally.rate, figures.interval
     filled = int(rate * _BAR)
-    notes = ["unfinished"] if not run.finished_at else [f"{totals.errors} errored"] if totals.errors else []
-    if one_case and (trial := first_fault(totals.cases[0])):
+    notes = ["unfinished"] if not run.finished_at else [f"{figures.errors} errored"] if figures.errors else []
+    if isinstance(figures, Totals) and (trial := first_fault(figures.cases[0])):
         notes = [excerpt(fault_words(trial), 100)]
     cells = {
         "run": run.id,
         "commit": commit(run) if run.git_sha else "",
         "model": run.agent_model or "",
-        "pass": str(totals.tally),
+        "pass": str(figures.tally),
         "rate": f"{rate:.1%}",
         "95% interval": "" if one_case else f"{low:.0%}–{high:.0%}",
         "trend": "",
-        "cost": dollars(totals.cost),
-        "p50": seconds(totals.latency(50)),
+        "cost": dollars(figures.cost),
+        "p50": seconds(figures.latency(50)),
         "": "*" if on_front and not one_case else "",
         "note": ", ".join(notes),
     }

@@ -21,19 +21,15 @@ def wilson(successes: float, total: float) -> Interval:
     return (centre - half) / (1 + pull) if rate > 0 else 0.0, (centre + half) / (1 + pull) if rate < 1 else 1.0
 
 
-def pass_rate(cases: Sequence[Tally]) -> float:
-    return sum(case.passed for case in cases) / max(1, sum(case.trials for case in cases))
-
-
 def clustered(cases: Sequence[Tally]) -> Interval:
     """Return an interval for the pass rate that treats each case's trials as one cluster.
 
     It is Wilson's, at the number of independent trials that would vary as much as these cases do. That number lies
     between the count of cases (trials always agree) and the count of trials (they are as good as new cases).
     """
-    trials, rate = sum(case.trials for case in cases), pass_rate(cases)
-    if not trials:
+    if not (trials := sum(case.trials for case in cases)):
         return 0.0, 1.0
+    rate = sum(case.passed for case in cases) / trials
     fewest = trials**2 / sum(case.trials**2 for case in cases)
     spread = sum((case.passed - rate * case.trials) ** 2 for case in cases) / trials**2
     # Few cases understate the spread, so a few more are imagined whose trials all agree.

@@ -1,14 +1,15 @@
 """Reading runs back for statistics, without loading their conversations."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
 from tracemine.errors import InputError, UnfinishedError
-from tracemine.models.results import CaseResult, Terms, TrialResult
+from tracemine.models.results import CaseResult, Tally, Terms, TrialResult
 from tracemine.models.verdict import ERROR, HUMAN, Outcome
+from tracemine.stats.totals import Figures
 from tracemine.store.database import Database
 
 _NEWEST_FIRST = "ORDER BY started_at DESC, rowid DESC"
@@ -70,14 +71,39 @@ def case_results(db: Database, run_id: str, case_id: str | None = None) -> list[
     ]
 
 
-def perfect_for(db: Database) -> timedelta:
-    """Return the time from the first to the last run of the current streak in which every trial passed."""
-    times = []
-    for run_id, started_at in db.execute(f"SELECT id, started_at FROM runs {_NEWEST_FIRST}"):
+def run_figures(db: Database, run_id: str) -> tuple[tuple[str, ...], Figures]:
+    """Return the ids of a run's cases and its figures, in a fraction of the time that its results take to read."""
+    planned = dict(db.execute("SELECT case_id, trials FROM run_cases WHERE run_id = ?", (run_id,)).fetchall())
+    ran = db.execute("SELECT case_id, outcome, seconds, cost FROM trials WHERE run_id = ?", (run_id,)).fetchall()
+    passed = Counter(case for case, outcome, _, _ in ran if outcome == "pass")
+    return tuple(planned), Figures(
+        [Tally(passed[case], trials) for case, trials in planned.items()],
+        errors=sum(planned.values()) - sum(outcome != "error" for _, outcome, _, _ in ran),
+        costs=(cost for _, _, _, cost in ran),
+        seconds=(seconds for _, _, seconds, _ in ran),
+    )
+
+
+def was_perfect_for(db: Database, period: timedelta) -> bool:
+    """Tell whether every trial has passed, in finished runs that span the period and end with the latest."""
+    latest = None
+    for run_id, started_at in db.execute(f"SELECT id, started_at FROM runs WHERE finished_at NOT NULL {_NEWEST_FIRST}"):
         if db.execute("SELECT 1 FROM trials WHERE run_id = ? AND outcome != 'pass'", (run_id,)).fetchone():
             break
-        times.append(datetime.fromisoformat(started_at))
-    return times[0] - times[-1] if times else timedelta()
+        started = datetime.fromisoformat(started_at)
+        if (latest := latest or started) - started >= period:
+            return True
+    return False
+
+
+def passing_since(db: Database, case_id: str) -> datetime | None:
+    """Return when a case began to pass in this machine's runs, having failed before."""
+    (at,) = db.execute(
+        """SELECT min(ran_at) FROM results WHERE case_id = :case AND passed
+           AND ran_at > (SELECT max(ran_at) FROM results WHERE case_id = :case AND outcome = 'fail')""",
+        {"case": case_id},
+    ).fetchone()
+    return datetime.fromisoformat(at) if at else None
 
 
 def _not_run(number: int) -> TrialResult:

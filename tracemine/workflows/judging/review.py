@@ -8,7 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
-from tracemine import push, redact
+from tracemine import push
 from tracemine.config import Project
 from tracemine.judge.shared_labels import labels_path, read_labels, write_labels
 from tracemine.models.question import Question, Review
@@ -19,6 +19,7 @@ from tracemine.store.database import Database, open_database, transaction
 from tracemine.store.judgements import Judged
 from tracemine.store.results import find_run
 from tracemine.workflows.judging.ladder import with_review
+from tracemine.workflows.results.redacting import redactor_for
 from tracemine.workflows.running.grade import credit
 
 _WEEK = timedelta(days=7)
@@ -128,9 +129,7 @@ def export_labels(project: Project) -> tuple[Path, int, int]:
 
 def _redacted(project: Project, db: Database, run_id: str, review: Review) -> Review:
     """Redact the note, and the question once more: [redact] may have been tightened since the judge saw it."""
-    redactor = redact.beyond_case(project.settings.redact, runs.get_cases(db, run_id)[review.case_id])
-    # The note may name what the trial's tools really returned.
-    trials = runs.get_trials(db, run_id, review.case_id)
-    redactor.learn([message.model_dump() for trial in trials for message in trial.messages])
+    case = runs.get_cases(db, run_id)[review.case_id]
+    redactor = redactor_for(project, case, runs.get_trials(db, run_id, case.id))
     question = redactor.redact_model(review.question)
     return review.model_copy(update={"question": question, "note": redactor.redact(review.note)})

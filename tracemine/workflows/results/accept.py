@@ -1,19 +1,26 @@
 """Making a run the baseline, and closing the known failures that it passed."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tracemine import redact
+from tracemine import limits
 from tracemine.cases.baseline import Accepted, Baseline, fingerprint, read_baseline, write_baseline
-from tracemine.cases.files import CaseFile, load_cases
+from tracemine.cases.files import CaseFile, case_yaml, load_cases, parse_cases
 from tracemine.cases.saving import update_case
+from tracemine.checks import proof
 from tracemine.config import Project
-from tracemine.errors import UnfinishedError
+from tracemine.errors import InputError, UnfinishedError
+from tracemine.models.case import Case
+from tracemine.models.conversation import final_answer
 from tracemine.models.reply import Reply
-from tracemine.store import results
+from tracemine.models.run import Trial
+from tracemine.store import results, runs
 from tracemine.store.database import open_database
 from tracemine.text import count
 from tracemine.workflows.results.compare import run_side
+from tracemine.workflows.results.redacting import redactor_for
 from tracemine.workflows.results.summary import summarise
 
 
@@ -24,18 +31,22 @@ class Acceptance(NamedTuple):
     failing: list[str]
     cleared: list[str]
     """The cases that are no longer known_failing."""
+    without_example: list[str]
+    """Those of them whose passing reply, once redacted, would not do as an example."""
 
 
 def accept(project: Project, reference: str | None) -> Acceptance:
     """Write the baseline. Cases that the run left out keep their earlier entries for as long as they exist."""
     with open_database(project.state, "history") as db:
-        side = run_side(db, results.find_run(db, reference))
-    summary = summarise(project, side.name)
-    if not summary.run.finished_at:
-        raise UnfinishedError(f"Run {side.name} is unfinished, so it is no baseline. Use `tracemine run --resume`.")
+        summary = summarise(project, results.find_run(db, reference))
+        run = summary.run
+        side = run_side(run, runs.get_cases(db, run.id), summary.totals.cases)
+        trials = runs.get_trials(db, run.id) if summary.now_passing else []
+    if not run.finished_at:
+        raise UnfinishedError(f"Run {run.id} is unfinished, so it is no baseline. Use `tracemine run --resume`.")
     if errors := summary.gate.undecided:
         raise UnfinishedError(
-            f"Run {side.name} has {count(errors, 'errored trial')}, so it is no baseline. Fix the cause and run again."
+            f"Run {run.id} has {count(errors, 'errored trial')}, so it is no baseline. Fix the cause and run again."
         )
     stored = {entry.case.id: entry for entry in load_cases([project.golden] if project.golden.is_dir() else [])}
     earlier = read_baseline(project.golden)
@@ -44,35 +55,56 @@ def accept(project: Project, reference: str | None) -> Acceptance:
         cases[case] = Accepted(
             passed=passed, passes=tally.passed, trials=tally.trials, fingerprint=digest, judge_version=judge
         )
-    run = summary.run
     baseline = Baseline(
         version=1, run_id=run.id, git_sha=run.git_sha, agent_model=run.agent_model, cases=dict(sorted(cases.items()))
     )
     path = write_baseline(project.golden, baseline)
 
-    passing = {trial.case_id: trial.reply for trial in side.trials if trial.outcome == "pass" and trial.reply}
-    cleared = []
+    passing = {trial.case_id: trial for trial in trials if trial.outcome == "pass"}
+    kept_example = {}
     for case in summary.now_passing:
         # A case that was edited since the run is not the one that passed.
         entry = stored.get(case)
         if entry and entry.case.known_failing and fingerprint(entry.case) == cases[case].fingerprint:
-            _close(project, entry, passing[case])
-            cleared.append(case)
-    failing = [case for case, standing in side.standings.items() if not standing.passed]
-    return Acceptance(run.id, path, sorted(side.standings.keys() - failing), failing, cleared)
-
-
-def _close(project: Project, stored: CaseFile, reply: Reply) -> None:
-    case = stored.case
-    # What differs from run to run is kept only where a check needs it.
-    example = Reply(
-        output=reply.output,
-        tool_calls=reply.tool_calls,
-        handoffs=reply.handoffs,
-        cost=None if case.max_cost is None else reply.cost,
-        seconds=None if case.max_seconds is None else reply.seconds,
+            kept_example[case] = _close(project, entry, passing[case])
+    return Acceptance(
+        run.id,
+        path,
+        passing=[case.id for case in summary.totals.cases if case.passed],
+        failing=[case.id for case in summary.totals.cases if not case.passed],
+        cleared=list(kept_example),
+        without_example=[case for case, kept in kept_example.items() if not kept],
     )
-    redactor = redact.beyond_case(project.settings.redact, case)
-    example = redactor.redact_model(example)
-    stand_ins = tuple(dict.fromkeys([*case.stand_ins, *(change.stand_in for change in redactor.changes)]))
-    update_case(stored, case.model_copy(update={"known_failing": False, "example": example, "stand_ins": stand_ins}))
+
+
+def _close(project: Project, stored: CaseFile, trial: Trial) -> bool:
+    """Clear the flag, and tell whether the trial was kept as the example, which it is only if lint would agree."""
+    closed, shown = stored.case.model_copy(update={"known_failing": False}), None
+    with suppress(InputError):  # Too deep to redact.
+        shown = next(filter(_is_sound, _with_examples(project, closed, trial)), None)
+    update_case(stored, shown or closed)
+    return shown is not None
+
+
+def _with_examples(project: Project, case: Case, trial: Trial) -> Iterator[Case]:
+    """Yield the case with all that the agent said as its example, then with the last answer, which `equals` sees."""
+    reply, redactor = trial.reply or Reply(), redactor_for(project, case, [trial])
+    for output in dict.fromkeys([reply.output, final_answer(trial.messages)]):
+        # What differs from run to run is kept only where a check needs it.
+        example = Reply(
+            output=output,
+            tool_calls=reply.tool_calls,
+            handoffs=reply.handoffs,
+            cost=None if case.max_cost is None else reply.cost,
+            seconds=None if case.max_seconds is None else reply.seconds,
+        )
+        example = redactor.redact_model(example)
+        stand_ins = tuple(dict.fromkeys([*case.stand_ins, *redactor.stand_ins]))
+        yield case.model_copy(update={"example": example, "stand_ins": stand_ins})
+
+
+def _is_sound(case: Case) -> bool:
+    """Tell whether the checks pass the example, which a stand-in can undo, and the case is within the limits."""
+    text = case_yaml(case)
+    is_readable = len(text.encode()) <= limits.CASE_BYTES and parse_cases(text, Path("case.yaml"))[0]
+    return bool(is_readable) and proof.holds(proof.verdicts(case, case.example), good=True)

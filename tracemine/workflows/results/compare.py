@@ -1,17 +1,18 @@
 """Pairing two runs, commits or the baseline case by case."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from tracemine.cases.baseline import fingerprint, read_baseline
+from tracemine.cases.baseline import Baseline, fingerprint, read_baseline
 from tracemine.config import Project
 from tracemine.errors import InputError, UnfinishedError
 from tracemine.git import git
+from tracemine.models.case import Case
 from tracemine.models.results import CaseResult, Tally
-from tracemine.models.run import Trial
+from tracemine.models.run import Run, Trial
 from tracemine.stats.paired import Paired, compare_pairs
 from tracemine.stats.totals import Totals
 from tracemine.store import results, runs
@@ -34,8 +35,7 @@ class Side:
     name: str
     standings: dict[str, Standing]
     results: Sequence[CaseResult] = ()
-    """Empty for the baseline, as are the trials: it keeps only counts."""
-    trials: Sequence[Trial] = ()
+    """Empty for the baseline, which keeps only counts."""
 
 
 class Parting(NamedTuple):
@@ -89,39 +89,51 @@ class Comparison:
 
 
 def compare(project: Project, first: str, second: str) -> Comparison:
-    """Return how the second differs from the first, over the cases and judges that are the same in both."""
+    """Return how the second differs from the first, with the detail that their trials give."""
     with open_database(project.state, "history") as db:
-        a, b = (_side(project, db, reference) for reference in (first, second))
+        a, b = (side_named(project, db, reference) for reference in (first, second))
+        comparison = compare_sides(a, b)
+        if not (a.results and b.results):
+            return comparison
+        old, new = runs.get_trials(db, a.name), runs.get_trials(db, b.name)
+    before, after = _measures(a, old, comparison.pairs), _measures(b, new, comparison.pairs)
+    return replace(
+        comparison,
+        measures={name: (before.get(name), after.get(name)) for name in before | after},
+        changed_tools=_changed_tools(old, new),
+        partings=dict(_partings(_typical(a, old), _typical(b, new), sorted(comparison.regressed + comparison.fixed))),
+    )
+
+
+def compare_sides(a: Side, b: Side) -> Comparison:
+    """Return what the counts tell, over the cases and judges that are the same in both."""
     pairs, apart = _pair(a.standings, b.standings)
     paired = compare_pairs([(old.tally, new.tally) for old, new in pairs.values()])
     graded = compare_pairs([(old.tally, new.tally) for old, new in pairs.values() if not (old.errors or new.errors)])
     # An error counts against its run, but an outage must not be what makes one run better than another.
     verdict = paired.verdict if paired.verdict == graded.verdict else "inconclusive"
-    if not (a.results and b.results):
-        return Comparison(a.name, b.name, paired, verdict, pairs, apart)
-    before, after = _measures(a, pairs), _measures(b, pairs)
-    measures = {name: (before.get(name), after.get(name)) for name in before | after}
-    return Comparison(
-        a.name, b.name, paired, verdict, pairs, apart, measures, _changed_tools(a, b), dict(_partings(a, b, pairs))
-    )
+    return Comparison(a.name, b.name, paired, verdict, pairs, apart)
 
 
-def run_side(db: Database, run_id: str) -> Side:
-    judge = runs.get_run(db, run_id).judge_version
-    cases, found = runs.get_cases(db, run_id), results.case_results(db, run_id)
+def side_named(project: Project, db: Database, reference: str) -> Side:
+    if reference.lower() != "baseline":
+        run_id = _find(project, db, reference)
+        return run_side(runs.get_run(db, run_id), runs.get_cases(db, run_id), results.case_results(db, run_id))
+    if not (baseline := read_baseline(project.golden)):
+        raise UnfinishedError("There is no baseline yet. Set one with `tracemine accept`.")
+    return baseline_side(baseline)
+
+
+def run_side(run: Run, cases: dict[str, Case], found: Sequence[CaseResult]) -> Side:
     standings = {}
     for result in found:
         case = cases[result.id]
-        version = judge if any(part.rubric for part in case.parts) else None
+        version = run.judge_version if any(part.rubric for part in case.parts) else None
         standings[case.id] = Standing(result.tally, result.passed, result.errors, fingerprint(case), version)
-    return Side(run_id, standings, found, runs.get_trials(db, run_id))
+    return Side(run.id, standings, found)
 
 
-def _side(project: Project, db: Database, reference: str) -> Side:
-    if reference.lower() != "baseline":
-        return run_side(db, _find(project, db, reference))
-    if not (baseline := read_baseline(project.golden)):
-        raise UnfinishedError("There is no baseline yet. Set one with `tracemine accept`.")
+def baseline_side(baseline: Baseline) -> Side:
     standings = {
         case: Standing(Tally(kept.passes, kept.trials), kept.passed, 0, kept.fingerprint, kept.judge_version)
         for case, kept in baseline.cases.items()
@@ -154,9 +166,9 @@ def _pair(
     return pairs, apart
 
 
-def _measures(side: Side, pairs: dict[str, Any]) -> dict[str, float]:
+def _measures(side: Side, trials: Sequence[Trial], pairs: dict[str, Any]) -> dict[str, float]:
     totals = Totals([case for case in side.results if case.id in pairs])
-    calls = [len(trial.reply.tool_calls) for trial in side.trials if trial.reply and trial.case_id in pairs]
+    calls = [len(trial.reply.tool_calls) for trial in trials if trial.reply and trial.case_id in pairs]
     measures = {
         **{kind: tally.rate for kind, tally in totals.by_kind.items()},
         "cost_per_success": totals.cost_per_success,
@@ -167,15 +179,15 @@ def _measures(side: Side, pairs: dict[str, Any]) -> dict[str, float]:
     return {name: value for name, value in measures.items() if value is not None}
 
 
-def _changed_tools(a: Side, b: Side) -> list[str]:
+def _changed_tools(a: Sequence[Trial], b: Sequence[Trial]) -> list[str]:
     old, new = _definitions(a), _definitions(b)
     return sorted(name for name in old | new if old.get(name) != new.get(name)) if old and new else []
 
 
-def _definitions(side: Side) -> dict[str, Any]:
+def _definitions(trials: Sequence[Trial]) -> dict[str, Any]:
     """Return the tool definitions that the agent reported, by name."""
     named: dict[str, Any] = {}
-    for trial in side.trials:
+    for trial in trials:
         reported = trial.reply.tool_definitions if trial.reply else None
         if isinstance(reported, list):
             named |= {_tool_name(definition): definition for definition in reported}
@@ -190,21 +202,23 @@ def _tool_name(definition: Any) -> str:
     return excerpt(definition)
 
 
-def _partings(a: Side, b: Side, pairs: dict[str, tuple[Standing, Standing]]) -> Iterator[tuple[str, Parting]]:
-    old, new = (
-        {trial.case_id: trial for trial in reversed(side.trials) if _is_typical(trial, side)} for side in (a, b)
-    )
-    for case, (before, after) in pairs.items():
-        if before.passed != after.passed and case in old and case in new:
+def _typical(side: Side, trials: Sequence[Trial]) -> dict[str, Trial]:
+    """Return, for each case, the first trial that went the way the case did."""
+    return {
+        trial.case_id: trial
+        for trial in reversed(trials)
+        if trial.outcome == ("pass" if side.standings[trial.case_id].passed else "fail")
+    }
+
+
+def _partings(old: dict[str, Trial], new: dict[str, Trial], flipped: list[str]) -> Iterator[tuple[str, Parting]]:
+    for case in flipped:
+        if case in old and case in new:
             steps = zip_longest(_steps(old[case]), _steps(new[case]), fillvalue=("stops", None))
             for number, (ours, theirs) in enumerate(steps, 1):
                 if ours != theirs:
                     yield case, Parting(number, _step_words(*ours), _step_words(*theirs))
                     break
-
-
-def _is_typical(trial: Trial, side: Side) -> bool:
-    return trial.outcome == ("pass" if side.standings[trial.case_id].passed else "fail")
 
 
 def _steps(trial: Trial) -> list[tuple[str, Any]]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tracemine.config import Project
 from tracemine.errors import InputError
 from tracemine.models.run import Run
-from tracemine.stats.totals import Totals, pareto_front
+from tracemine.stats.totals import Figures, Totals, pareto_front
 from tracemine.store import results, runs
 from tracemine.store.database import Database, open_database
 from tracemine.text import count
@@ -19,7 +19,8 @@ _TOO_LONG_PERFECT = timedelta(days=30)
 
 class Point(NamedTuple):
     run: Run
-    totals: Totals
+    case_ids: tuple[str, ...]
+    figures: Figures
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class History:
     warnings: list[str]
 
     def as_json(self) -> list[dict[str, Any]]:
-        return [{**run_json(run, totals), "pareto": run.id in self.pareto} for run, totals in self.points]
+        return [{**run_json(run, figures), "pareto": run.id in self.pareto} for run, _, figures in self.points]
 
 
 def history(project: Project, limit: int, case_id: str | None = None, until: str | None = None) -> History:
@@ -40,10 +41,12 @@ def history(project: Project, limit: int, case_id: str | None = None, until: str
     with open_database(project.state, "history") as db:
         ids = results.run_ids(db)
         for run_id in ids[ids.index(until) if until else 0 :]:
-            if cases := results.case_results(db, run_id, case_id):
-                points.insert(0, Point(runs.get_run(db, run_id), Totals(cases)))
-                if len(points) == limit:
-                    break
+            if case_id is None:
+                points.insert(0, Point(runs.get_run(db, run_id), *results.run_figures(db, run_id)))
+            elif cases := results.case_results(db, run_id, case_id):
+                points.insert(0, Point(runs.get_run(db, run_id), (case_id,), Totals(cases)))
+            if limit and len(points) == limit:
+                break
         if case_id and ids and not points:
             raise InputError(f"No run had a case with the id {case_id}. Check the id in the case's file.")
         warnings = _warnings(db, points) if points and not case_id else []
@@ -51,13 +54,13 @@ def history(project: Project, limit: int, case_id: str | None = None, until: str
 
 
 def _pareto(points: list[Point]) -> set[str]:
-    # A run of the smoke set and a run of everything are not rivals.
-    rivals: dict[int, dict[str, tuple[float, float, float]]] = {}
-    for run, totals in points:
-        if run.finished_at and totals.tally.passed:
+    # A run of the smoke set and a run of everything are not rivals, nor is an unknown cost a low one.
+    rivals: dict[tuple[object, ...], dict[str, tuple[float, float, float]]] = {}
+    for run, case_ids, figures in points:
+        if run.finished_at and figures.tally.passed:
             # Rounded, so that a stray millisecond does not put a run on the front.
-            measures = (-totals.tally.rate, totals.cost or 0, round(totals.latency(50) or 0, 2))
-            rivals.setdefault(hash(tuple(case.id for case in totals.cases)), {})[run.id] = measures
+            cost, latency = round((figures.cost or 0) / figures.tally.trials, 9), round(figures.latency(50) or 0, 2)
+            rivals.setdefault((case_ids, figures.cost is None), {})[run.id] = (-figures.tally.rate, cost, latency)
     return {
         run_id
         for group in rivals.values()
@@ -68,14 +71,14 @@ def _pareto(points: list[Point]) -> set[str]:
 
 def _warnings(db: Database, points: list[Point]) -> list[str]:
     warnings = []
-    if (most := max(len(point.totals.cases) for point in points)) < _ENOUGH_CASES:
+    if (most := max(len(point.case_ids) for point in points)) < _ENOUGH_CASES:
         warnings.append(
             f"Only {count(most, 'case')}: with fewer than {_ENOUGH_CASES}, the pass rate says little. "
             "Add some with `tracemine triage`."
         )
-    if (streak := results.perfect_for(db)) >= _TOO_LONG_PERFECT:
+    if results.was_perfect_for(db, _TOO_LONG_PERFECT):
         warnings.append(
-            f"Every run has passed 100% for {streak.days} days, so the cases may no longer be hard enough. "
+            "Every run has passed 100% for a month, so the cases may no longer be hard enough. "
             "Add recent bugs with `tracemine triage`."
         )
     return warnings

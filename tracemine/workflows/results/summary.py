@@ -7,7 +7,7 @@ from tracemine.config import Project
 from tracemine.errors import Exit
 from tracemine.models.run import Run
 from tracemine.stats.gate import Gate, decide
-from tracemine.stats.totals import Totals
+from tracemine.stats.totals import Figures, Totals
 from tracemine.store import results, runs
 from tracemine.store.database import open_database
 
@@ -65,7 +65,7 @@ def summarise(project: Project, run_id: str) -> Summary:
     return Summary(run, Totals(cases), gate)
 
 
-def run_json(run: Run, totals: Totals) -> dict[str, Any]:
+def run_json(run: Run, figures: Figures) -> dict[str, Any]:
     """Return the keys that `run` and `history` share."""
     return {
         "run_id": run.id,
@@ -75,17 +75,17 @@ def run_json(run: Run, totals: Totals) -> dict[str, Any]:
         "dirty": run.dirty,
         "agent_model": run.agent_model,
         "judge_version": run.judge_version,
-        "cases": len(totals.cases),
-        "trials": totals.tally.trials,
-        "passed": totals.tally.passed,
-        "failed": totals.failed,
-        "errors": totals.errors,
-        "pass_rate": totals.tally.rate,
-        "interval": totals.interval,
-        "cost": totals.cost,
-        "cost_per_success": totals.cost_per_success,
-        "latency_p50": totals.latency(50),
-        "latency_p95": totals.latency(95),
+        "cases": len(figures.tallies),
+        "trials": figures.tally.trials,
+        "passed": figures.tally.passed,
+        "failed": figures.failed,
+        "errors": figures.errors,
+        "pass_rate": figures.tally.rate,
+        "interval": figures.interval,
+        "cost": figures.cost,
+        "cost_per_success": figures.cost_per_success,
+        "latency_p50": figures.latency(50),
+        "latency_p95": figures.latency(95),
     }
 
 
