@@ -39,7 +39,7 @@ def total(amounts: list[float | None]) -> float | None:
 
 
 @dataclass
-class Tally:
+class Bill:
     model: str = ""
     calls: int = 0
     reused: int = 0
@@ -53,13 +53,13 @@ class Spend:
 
     def __init__(self, prices: Mapping[str, Price], cap: float | None = None) -> None:
         self._prices, self._cap = prices, cap
-        self._tallies: defaultdict[str, Tally] = defaultdict(Tally)
+        self._bills: defaultdict[str, Bill] = defaultdict(Bill)
         self._held: list[float] = []
         self._changed = threading.Condition()
 
     @property
     def cost(self) -> float | None:
-        return total([tally.cost for tally in self._tallies.values()])
+        return total([bill.cost for bill in self._bills.values()])
 
     def price(self, model: str, usage: Usage) -> float | None:
         """Return what the usage costs, or None for a model with no price."""
@@ -110,26 +110,26 @@ class Spend:
         """Record a call and return its cost."""
         cost = self.price(model, usage)
         with self._changed:
-            tally = self._tallies[purpose]
-            tally.model = model
-            tally.calls += 1
-            tally.input_tokens += usage.input + usage.cache_read + usage.cache_write
-            tally.output_tokens += usage.output
-            tally.cost = total([tally.cost, cost])
+            bill = self._bills[purpose]
+            bill.model = model
+            bill.calls += 1
+            bill.input_tokens += usage.input + usage.cache_read + usage.cache_write
+            bill.output_tokens += usage.output
+            bill.cost = total([bill.cost, cost])
         return cost
 
     def add_reuse(self, purpose: str, model: str) -> None:
         with self._changed:
-            self._tallies[purpose].model = model
-            self._tallies[purpose].reused += 1
+            self._bills[purpose].model = model
+            self._bills[purpose].reused += 1
 
     def as_json(self) -> dict[str, Any]:
-        return {"cost": self.cost, **{purpose: asdict(tally) for purpose, tally in sorted(self._tallies.items())}}
+        return {"cost": self.cost, **{purpose: asdict(bill) for purpose, bill in sorted(self._bills.items())}}
 
     def lines(self) -> list[str]:
         return [
-            f"judge {purpose} ({tally.model}): {count(tally.calls, 'call')}, {tally.reused:,} reused, "
-            f"{tally.input_tokens:,} tokens in, {tally.output_tokens:,} out, "
-            + ("cost unknown (see [judge.prices])" if tally.cost is None else dollars(tally.cost))
-            for purpose, tally in sorted(self._tallies.items())
+            f"judge {purpose} ({bill.model}): {count(bill.calls, 'call')}, {bill.reused:,} reused, "
+            f"{bill.input_tokens:,} tokens in, {bill.output_tokens:,} out, "
+            + ("cost unknown (see [judge.prices])" if bill.cost is None else dollars(bill.cost))
+            for purpose, bill in sorted(self._bills.items())
         ]

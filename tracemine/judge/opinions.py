@@ -1,8 +1,10 @@
 """Each model's opinion on each question, paid for once and kept in the history."""
 
 import threading
+import weakref
 from collections import defaultdict
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from tracemine.config import Project
 from tracemine.judge.ask import Answer, Models
@@ -21,9 +23,20 @@ class Opinions:
         """What this command's batches gave, errors included, so that grading neither asks again nor counts a reuse."""
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._locking = threading.Lock()
+        self._idle: list[tuple[ExitStack, Database]] = []
+        weakref.finalize(self, self._idle.clear)
 
-    def history(self) -> AbstractContextManager[Database]:
-        return open_database(self.project.state, "history")
+    @contextmanager
+    def history(self) -> Iterator[Database]:
+        """Lend a connection that no other thread is using. Opening one costs more than reusing a verdict."""
+        try:
+            opened, db = self._idle.pop()
+        except IndexError:
+            opened = ExitStack()
+            db = opened.enter_context(open_database(self.project.state, "history"))
+        with opened:
+            yield db
+            self._idle.append((opened.pop_all(), db))
 
     def key(self, request: Request[Opinion]) -> str:
         effort = self.project.settings.judge.effort.get(request.model)

@@ -21,10 +21,9 @@ from tracemine.models.case import Case, Checks, Turn
 from tracemine.models.conversation import Message
 from tracemine.models.question import Opinion, Question, Review
 from tracemine.models.verdict import ERROR, HUMAN, Outcome, Verdict
-from tracemine.redact import beyond_case
 from tracemine.store import judgements
 
-Job = tuple[Case, Checks, Sequence[Message]]
+Job = tuple[Case, Checks, Sequence[Message], Sequence[Any]]
 """The arguments of one call to Judge.grade."""
 
 
@@ -77,12 +76,19 @@ class Judge:
     def require_credentials(self) -> None:
         self.models.require(self.settings.cheap, self.settings.strict)
 
-    def grade(self, case: Case, checks: Checks, messages: Sequence[Message]) -> list[Verdict]:
-        """Return a verdict for each criterion in the checks. The messages are the whole conversation so far."""
-        questions = self.questions(case, checks, messages)
+    def grade(
+        self, case: Case, checks: Checks, messages: Sequence[Message], states: Sequence[Any] = ()
+    ) -> list[Verdict]:
+        """Return a verdict for each criterion in the checks. The messages are the whole conversation so far.
+
+        The judge is not shown the environment's states, which only tell what in the messages is personal.
+        """
+        questions = self.questions(case, checks, messages, states)
         return [self._verdict(question, shared=len(questions) > 1) for question in questions]
 
-    def questions(self, case: Case, checks: Checks, messages: Sequence[Message]) -> list[Question]:
+    def questions(
+        self, case: Case, checks: Checks, messages: Sequence[Message], states: Sequence[Any] = ()
+    ) -> list[Question]:
         """Return what the judge is shown for each criterion: redacted, and with the same stand-ins every time."""
         start = len(case.history)
         if isinstance(checks, Turn):
@@ -95,7 +101,7 @@ class Judge:
             for criterion in checks.rubric:
                 fingerprint = digest(inputs, criterion)
                 if not (question := judgements.find_question(db, fingerprint)):
-                    redacted = redacted or beyond_case(self.project.settings.redact, case).redact_model(original)
+                    redacted = redacted or self._redacted(case, original, states)
                     question = redacted.model_copy(update={"criterion": criterion, "reference": checks.reference})
                     question = judgements.save_question(db, fingerprint, question_key(question), question)
                 questions.append(question)
@@ -138,6 +144,14 @@ class Judge:
             f"Judge {self.version} has never been calibrated against people. "
             "Run `tracemine review`, then `tracemine judge calibrate`."
         )
+
+    def _redacted(self, case: Case, question: Question, states: Sequence[Any]) -> Question:
+        from tracemine.redact import beyond_case
+
+        redactor = beyond_case(self.project.settings.redact, case)
+        for state in states:
+            redactor.learn(state)
+        return redactor.redact_model(question)
 
     def _in_batch(
         self, questions: list[Question], model: str, rung: str, progress: Callable[[str], None]
