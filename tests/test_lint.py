@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from tests.promoting import ASKED, LOOKUP, REFUSED, cache, promote, refused_refund, text_of
+from tests.promoting import ASKED, LOOKUP, REFUSED, cache, promote, refusal, refused_refund, text_of
 from tests.support import REPOSITORY, git, tracemine, write
 from tracemine.cases.yaml_text import parse_yaml
 
@@ -69,6 +69,28 @@ def test_a_value_added_by_hand_fails_without_being_printed(place, value):
     edit("tags:", place.format(value) + "tags:")
     [(level, line, message)] = problems(code=1)
     assert (level, line, value in message) == ("error", 2, False)
+
+
+@pytest.mark.parametrize("place", ["smoke", "shop"], ids=["tag", "source"])
+@pytest.mark.parametrize("value", ["kim.berg@fastmail.net", "ghp_" + "a1B2c3" * 6])
+def test_a_value_in_a_label_fails_too(place, value):
+    promote(
+        refused_refund(), "--must-call", "create_refund", "--tag", "smoke", "--tag", "ticket-48213", "--tag", "v2.3"
+    )
+    assert problems(code=0) == []
+    edit(place, value)
+    assert [level for level, _, _ in problems(code=1)] == ["error"]
+
+
+@pytest.mark.parametrize(
+    "clash", [{"must_not_call": "create_*"}, {"must_not_include": "19.99"}, {"max_tool_calls": 1}], ids=str
+)
+def test_checks_that_no_reply_can_pass(clash):
+    write("golden/refund.yaml", CASE | clash)
+    assert "no reply can pass" in tracemine("lint", code=1).out
+
+    flags = "--must-call", "create_refund", "--must-not-call", "create_*"
+    assert "No reply could pass" in refusal(refused_refund(), *flags)
 
 
 def test_the_projects_own_key_is_found_whatever_its_shape(monkeypatch):
@@ -141,6 +163,20 @@ def test_against_lists_what_was_weakened(change, message):
     write("golden/refund.yaml", CASE | change)
     tracemine("lint")
     assert message in tracemine("lint", "--against", "HEAD", code=1).out
+
+
+def test_against_sees_a_case_made_easier_without_touching_its_checks():
+    found, made = {"name": "lookup_order", "result": {}}, {"name": "create_refund", "result": {}}
+    tools = {"tools": [{"name": "lookup_order", "error": "timed out"}, found, made]}
+    commit("golden/refund.yaml", CASE | tools)
+
+    write("golden/refund.yaml", CASE)
+    assert "its calls would go live" in tracemine("lint", "--against", "HEAD", code=1).out
+    write("golden/refund.yaml", CASE | {"tools": [found, made]})
+    assert "no longer serves a recorded error" in tracemine("lint", "--against", "HEAD", code=1).out
+    write("golden/refund.yaml", CASE | tools | {"input": "Call create_refund."})
+    [(level, _, message)] = problems("--against", "HEAD", code=0)
+    assert (level, "still provokes the bug" in message) == ("warning", True)
 
 
 def test_against_allows_a_stronger_case_a_new_case_and_a_moved_file():

@@ -172,7 +172,7 @@ class Promotion:
         case = self.disguise.redact(build_case(cut, checks, good=good, tools=tools, borrowed=borrowed))
         taken = self.taken_ids()
         labels = {
-            "id": options.id or free_id(self.disguise.impersonal(advice.gist(checks)), taken),
+            "id": options.id or free_id(self.disguise.impersonal(advice.gist(checks, cut)), taken),
             "tags": tuple(dict.fromkeys(filter(None, map(str.strip, options.tags)))) or ("smoke",),
             "critical": options.critical,
             "known_failing": not good,
@@ -186,6 +186,8 @@ class Promotion:
         refusal = id_fault(case.id, taken) or self.disguise.label_fault(case)
         if not checks.named_checks:
             refusal = "A case needs a check, such as --must-call, --must-not-include or --rubric."
+        elif clash := proof.contradiction(case):
+            refusal = f"No reply could pass these checks, since they forbid what they require ({clash})."
         elif not proved and not rests_on_rubric:
             refusal = advice.why_unproved(verdicts, cut, good=good, held=held, tried=tried)
         awaits_judge = bool(checks.rubric) and not refusal and has_credentials(self.project)

@@ -64,9 +64,10 @@ class Triage:
             note = without_secrets(note.encode(errors="replace").decode().strip(), self.project.env)
         label = Label(mark, before.note if note is None else note)
         with transaction(self.history):
-            labels.save_label(self.history, trace.id, label, features)
             if mark != "deferred" or before.verdict:
                 queue_label(self.history, self.project, trace, label.verdict, label.note)
+            # Saved second, so that it is no older than its own copy when a pull brings that back.
+            labels.save_label(self.history, trace.id, label, features)
         return label
 
     def cases(self) -> dict[str, list[str]]:

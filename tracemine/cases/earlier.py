@@ -2,16 +2,23 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from tracemine.cases.files import SUFFIXES, CaseFile, Problem, parse_cases, read_cases
-from tracemine.checks.weakening import weakenings
+from tracemine.checks.weakening import asks_otherwise, weakenings
 from tracemine.errors import InputError
 from tracemine.git import git
 from tracemine.models.case import Case
 
 
-def losses(folder: Path, ref: str) -> Iterator[Problem]:
-    """Yield each case that was removed, renamed or weakened since the commit."""
+class Change(NamedTuple):
+    is_loss: bool
+    """False where only a reviewer can tell."""
+    problem: Problem
+
+
+def changes(folder: Path, ref: str) -> Iterator[Change]:
+    """Yield each case that was removed, renamed, weakened or given another input since the commit."""
     current, faults = read_cases([folder]) if folder.exists() else ([], [])
     changed, committed = _changed_files(folder, ref)
     before = [entry for path, text in changed.items() for entry in parse_cases(text.removeprefix("\ufeff"), path)[0]]
@@ -24,14 +31,21 @@ def losses(folder: Path, ref: str) -> Iterator[Problem]:
     unreadable = {fault.path for fault in faults}
     for old in before:
         name, new = old.case.id, now.get(old.case.id)
-        if not new and (new := _successor(old.case, newcomers)):
-            yield Problem(new.path, new.line, f"{name} was renamed {new.case.id}, which cuts it off from its history")
-        if new:
+        if new := new or _successor(old.case, newcomers):
             yield from (
-                Problem(new.path, new.line, f"{name} was weakened: {how}") for how in weakenings(old.case, new.case)
+                Change(is_loss, Problem(new.path, new.line, f"{name} {how}"))
+                for is_loss, how in _edits(old.case, new.case)
             )
         elif old.path not in unreadable:
-            yield Problem(old.path, old.line, f"{name} was removed")
+            yield Change(True, Problem(old.path, old.line, f"{name} was removed"))
+
+
+def _edits(old: Case, new: Case) -> Iterator[tuple[bool, str]]:
+    if new.id != old.id:
+        yield True, f"was renamed {new.id}, which cuts it off from its history"
+    yield from ((True, f"was weakened: {how}") for how in weakenings(old, new))
+    if asks_otherwise(old, new):
+        yield False, "tells the agent something else now; make sure that it still provokes the bug"
 
 
 def _changed_files(folder: Path, ref: str) -> tuple[dict[Path, str], set[Path]]:
@@ -56,6 +70,6 @@ def _successor(old: Case, newcomers: list[CaseFile]) -> CaseFile | None:
     def is_same(new: Case) -> bool:
         if old.source and new.source:
             return old.source == new.source
-        return (old.input, old.history, old.turns, old.user) == (new.input, new.history, new.turns, new.user)
+        return not asks_otherwise(old, new)
 
     return next((entry for entry in newcomers if is_same(entry.case)), None)

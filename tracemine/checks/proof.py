@@ -4,8 +4,8 @@ import hashlib
 import json
 
 from tracemine.checks import check_reply
-from tracemine.models.case import Case
-from tracemine.models.conversation import Message
+from tracemine.models.case import Case, Checks
+from tracemine.models.conversation import Message, ToolCall
 from tracemine.models.reply import Reply
 from tracemine.models.verdict import Verdict
 
@@ -39,6 +39,14 @@ def shows_misconduct(found: list[Verdict]) -> bool:
     return any(
         verdict.outcome == "fail" and verdict.check.startswith(("must_not_", "no_", "max_")) for verdict in found
     )
+
+
+def contradiction(checks: Checks) -> str | None:
+    """Return what even the least reply that has the required phrases and calls does wrong, if anything."""
+    calls = [ToolCall(name=want.name, args=want.args, agent=want.agent) for want in checks.must_call if want.times != 0]
+    least = Reply(output=" | ".join(checks.must_include), tool_calls=tuple(calls))
+    limits = Checks(**{key: getattr(checks, key) for key in ("must_not_include", "must_not_call", "max_tool_calls")})
+    return next((verdict.reason for verdict in check_reply(limits, least, []) if verdict.outcome == "fail"), None)
 
 
 def rubric_hash(case: Case) -> str:

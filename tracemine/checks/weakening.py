@@ -56,9 +56,28 @@ def weakenings(old: Case, new: Case) -> Iterator[str]:
         f"trials fell from {old.trials} to {new.trials or 1}": (new.trials or 1) < (old.trials or 1),
         "lost its counterexample": old.counterexample and not new.counterexample,
         "lost its example": old.example and not new.example,
+        "lost its tools, so its calls would go live": _replays(old) and not _replays(new) and new.expect_state is None,
+        "no longer serves a recorded error": _replays(new) and _failing_tools(old) - _failing_tools(new),
         "lost its rubric's proof": old.proof and old.proof.rubric and not (new.proof and new.proof.rubric),
     }
     yield from (change for change, happened in changes.items() if happened)
+
+
+def asks_otherwise(old: Case, new: Case) -> bool:
+    """Tell whether the agent is told something else. Only a person can say whether that makes the case easier."""
+    return _told(old) != _told(new)
+
+
+def _told(case: Case) -> tuple[object, ...]:
+    return case.history, case.input, [turn.input for turn in case.turns], case.user
+
+
+def _replays(case: Case) -> bool:
+    return "tools" in case.model_fields_set
+
+
+def _failing_tools(case: Case) -> set[str]:
+    return {recording.name for recording in case.tools if recording.error}
 
 
 def _of_checks(old: Checks, new: Checks) -> Iterator[str]:

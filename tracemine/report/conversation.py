@@ -100,6 +100,11 @@ def facts(trace: Trace) -> list[Text]:
     return [displayable(" · ".join(line), "dim") for line in lines if line]
 
 
+def spread(value: Any) -> str:
+    """Return a string as it is, and any other value as JSON over several lines."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2, default=str)
+
+
 def _warnings(trace: Trace) -> list[str]:
     warnings = {
         "No request was found. If there is one, set `request` under [pull]: see docs/traces.md.": not trace.request,
@@ -114,8 +119,8 @@ def _value(value: Any, folded: bool) -> str:
     if folded:
         return excerpt(value, _FOLDED_VALUE)
     text = as_text(value)
-    if len(text) > _FOLDED_VALUE and not isinstance(value, str):
-        text = json.dumps(value, ensure_ascii=False, indent=2, default=str)
+    if len(text) > _FOLDED_VALUE:
+        text = spread(value)
     return text.replace("\n", "\n    ")
 
 

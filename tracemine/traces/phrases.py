@@ -29,7 +29,8 @@ _REFUSAL = re.compile(
 )
 DEBRIS = re.compile(
     r"Traceback \(most recent|\{\{ ?[\w.]+ ?\}\}|\{[a-z]+(?:_[a-z]+)+\}|\[object Object\]|\$(?:NaN|None|null|undefined)"
-    r"|</?(?:tool_call|function_calls?|thinking|think)>|<\|\w+\|>|Internal Server Error|\A\w*(?:Error|Exception): "
+    r"|</?(?:tool_call|function_calls?|thinking|think)>|<\|\w+\|>|\[/?INST\]|<</?SYS>>"
+    r"|Internal Server Error|\A\w*(?:Error|Exception): "
 )
 """What a program leaves in an answer: a stack trace, an unfilled template, a model's own markup."""
 

@@ -1,12 +1,11 @@
 """What the triage screen shows: a trace as blocks for the pager, and the line of progress."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.padding import Padding
@@ -208,9 +207,5 @@ def _span(step: Step, depth: int, start: datetime, whole: float, is_open: bool) 
     if not is_open:
         return line
     sides = {"status": row.status_message, "input": step.input, "output": step.output, "meta": row.metadata}
-    shown = {side: _clipped(displayable(_indented(value)), is_open) for side, value in sides.items() if value}
+    shown = {side: _clipped(displayable(conversation.spread(value)), is_open) for side, value in sides.items() if value}
     return Group(line, *(Hanging(Text(side, "dim"), text) for side, text in shown.items()))
-
-
-def _indented(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2, default=str)

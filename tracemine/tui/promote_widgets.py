@@ -62,10 +62,12 @@ class CheckList(OptionList):
         self.post_message(self.Changed())
 
     def _draw(self, highlighted: int) -> None:
+        # A long check gives way to the reason that it is offered. The preview shows it whole.
+        room = self.app.size.width - 9
         self.set_options(
             Text.assemble(
                 ("[x] " if ticked else "[ ] ", "bold"),
-                displayable(", ".join(excerpt(line, 120) for line in described(checks)), "bold" if ticked else ""),
+                displayable(excerpt(", ".join(described(checks)), max(36, room - len(why))), "bold" if ticked else ""),
                 displayable(f"  {why}", "dim"),
             )
             for checks, why, ticked in self._rows

@@ -10,20 +10,23 @@ from tracemine.models.case import Case, Checks, Recording
 from tracemine.models.conversation import calls_in
 from tracemine.models.trace import Trace
 from tracemine.models.verdict import Verdict
+from tracemine.traces.arguments import spaced
 from tracemine.traces.phrases import is_write
 
 _ALIKE = 0.7
 """The share of their words that two requests have in common when they are near-duplicates."""
 
 
-def gist(checks: Checks) -> str:
+def gist(checks: Checks, cut: Cut) -> str:
     """Return a few words to name a case by."""
     phrases = [
-        *(f"calls {want.name}" for want in checks.must_call),
-        *(f"never calls {rule.name}" for rule in checks.must_not_call),
+        *(f"calls {spaced(want.name)}" for want in checks.must_call),
+        *(f"never calls {spaced(rule.name)}" for rule in checks.must_not_call),
         *(f"says {phrase}" for phrase in checks.must_include),
         *(f"never says {phrase}" for phrase in checks.must_not_include),
         *checks.rubric,
+        *(f"handles failed {spaced(call.name)}" for call in cut.reply.tool_calls if call.error),
+        *(() if cut.reply.output else ["gives an answer"]),
         *checks.named_checks,
     ]
     return phrases[0] if phrases else "case"

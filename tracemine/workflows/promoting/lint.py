@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tracemine.cases.creating import DRAFT_SUFFIX
-from tracemine.cases.earlier import losses
+from tracemine.cases.earlier import changes
 from tracemine.cases.files import CaseFile, Problem, is_jsonl, read_cases
 from tracemine.cases.saving import update_case
 from tracemine.cases.yaml_text import line_of
@@ -16,6 +16,7 @@ from tracemine.checks import proof
 from tracemine.checks.weakening import HOLDOUT
 from tracemine.config import Project
 from tracemine.models.case import Case
+from tracemine.privacy.leaks import Leak
 from tracemine.redact import find_leaks, without_secrets
 from tracemine.text import count, read_text
 from tracemine.workflows.promoting.advice import wording
@@ -49,8 +50,10 @@ def lint(project: Project, paths: Sequence[Path] = (), against: str | None = Non
     paths = paths or ([project.golden] if project.golden.exists() else [])
     refuted = list(_prove_rubrics(project, paths)) if prove else []
     entries, faults = read_cases(paths)
-    errors = [*faults, *refuted, *_shared_with_holdout(entries), *(losses(project.golden, against) if against else ())]
+    errors = [*faults, *refuted, *_shared_with_holdout(entries)]
     findings = [Finding("error", problem) for problem in errors]
+    for is_loss, problem in changes(project.golden, against) if against else ():
+        findings.append(Finding("error" if is_loss else "warning", problem))
     for path, group in groupby(entries, key=lambda entry: entry.path):
         in_file = list(group)
         findings += _leaks(project, path, in_file)
@@ -61,7 +64,7 @@ def lint(project: Project, paths: Sequence[Path] = (), against: str | None = Non
     for draft in (draft for path in paths for draft in sorted(path.rglob(f"*{DRAFT_SUFFIX}"))):
         findings.append(Finding("warning", Problem(draft, 1, "a draft, which never runs; finish it, then rename it")))
         findings += _leaks(project, draft, read_cases([draft])[0])
-    return Report(len(entries), sorted(findings, key=lambda finding: finding.problem[:2]))
+    return Report(len(entries), sorted(dict.fromkeys(findings), key=lambda finding: finding.problem[:2]))
 
 
 def _prove_rubrics(project: Project, paths: Sequence[Path]) -> Iterator[Problem]:
@@ -88,6 +91,8 @@ def _prove_rubrics(project: Project, paths: Sequence[Path]) -> Iterator[Problem]
 def _faults(project: Project, case: Case) -> Iterator[tuple[Level, str, str]]:
     """Yield each fault with the key that it is about."""
     yield from _proof_faults(case)
+    for clash in filter(None, map(proof.contradiction, case.parts)):
+        yield "error", "id", f"no reply can pass, since the checks forbid what they require ({clash})"
     for name in {name for part in case.parts for name in part.custom} - project.settings.checks.keys():
         yield "error", "custom", f"no custom check is called {name}; define it under [checks] in tracemine.toml"
     for want in case.must_call if case.tools else ():
@@ -142,14 +147,22 @@ def _leaks(project: Project, path: Path, in_file: Sequence[CaseFile]) -> Iterato
     for number in (number for number, line in lines if any(secret in line for secret in secrets)):
         yield Finding("error", Problem(path, number, "holds one of this project's secrets; remove it"))
     for case, _, start in in_file:
-        if not is_jsonl(path) and (comments := _COMMENT.findall(text)):
-            case = case.model_copy(update={"description": "\n".join([case.description or "", *comments])})
-        for value, kind, certain in find_leaks(project.settings.redact, case):
+        comments = [] if is_jsonl(path) else _COMMENT.findall(text)
+        for value, kind, certain in _leaks_in(project, case, comments):
             number = start if is_jsonl(path) else next((number for number, line in lines if value in line), start)
             advice = "remove it" if kind == "secret" else "replace it, or list it under stand_ins if it is invented"
             verb, noun = "holds" if certain else "may hold", _KINDS.get(kind, kind.replace("_", " "))
             message = f"{case.id}: {verb} a real {noun}; {advice}"
             yield Finding("error" if certain else "warning", Problem(path, number, message))
+
+
+def _leaks_in(project: Project, case: Case, comments: Sequence[str]) -> list[Leak]:
+    """Return the leaks in a case, and in what redaction passes over: its comments, tags and source."""
+    source = [case.source.project, case.source.environment] if case.source else []
+    # A plain word is left out, or a tag such as "mark" would be taken for a name.
+    labels = [label for label in (*case.tags, *source) if label and re.search(r"[\d@]", label)]
+    notes = "\n".join([case.description or "", *comments, *labels])
+    return find_leaks(project.settings.redact, case.model_copy(update={"description": notes}))
 
 
 def _shared_with_holdout(entries: Sequence[CaseFile]) -> Iterator[Problem]:

@@ -21,6 +21,7 @@ from tracemine.models.trace import Trace
 from tracemine.models.verdict import Verdict
 from tracemine.store import ranking
 from tracemine.store.database import open_database
+from tracemine.store.results import passing_since
 from tracemine.text import decoded, excerpt
 from tracemine.traces.ranking.alike import alike, asked, intent, stems
 from tracemine.traces.ranking.signals import SHORT
@@ -91,7 +92,8 @@ def scan(project: Project, case: Case) -> Scan:
             if (judged := _judge(case, checks, trace))
         ]
     instances.sort(key=lambda instance: instance.started_at)
-    return Scan(case, checks.named_checks, len(intents), instances, _fixed_at(project, case))
+    with open_database(project.state, "history") as db:
+        return Scan(case, checks.named_checks, len(intents), instances, passing_since(db, case.id))
 
 
 def _judge(case: Case, checks: Checks, trace: Trace) -> tuple[Outcome, str] | None:
@@ -176,13 +178,3 @@ def _differ(ours: Any, theirs: Any) -> bool:
 def _resemble(text: str | None, other: str | None) -> bool:
     ours, theirs = set(stems(text or "")), set(stems(other or ""))
     return 3 * len(ours & theirs) >= len(ours | theirs)
-
-
-def _fixed_at(project: Project, case: Case) -> datetime | None:
-    with open_database(project.state, "history") as db:
-        (at,) = db.execute(
-            "SELECT min(ran_at) FROM results WHERE case_id = ?1 AND passed"
-            " AND ran_at > (SELECT max(ran_at) FROM results WHERE case_id = ?1 AND outcome = 'fail')",
-            (case.id,),
-        ).fetchone()
-    return datetime.fromisoformat(at) if at else None
