@@ -61,6 +61,11 @@ def load_cases(paths: Iterable[Path]) -> list[CaseFile]:
     return cases
 
 
+def golden_cases(golden: Path) -> list[CaseFile]:
+    """Return a project's cases, of which there are none before its golden/ exists."""
+    return load_cases([golden] if golden.exists() else [])
+
+
 def read_cases(paths: Iterable[Path]) -> tuple[list[CaseFile], list[Problem]]:
     """Return the well-formed cases in the files and folders, and what is wrong with the others."""
     by_id: dict[str, CaseFile] = {}

@@ -91,9 +91,9 @@ def get_cases(db: Database, run_id: str) -> dict[str, Case]:
 def get_trials(db: Database, run_id: str, case_id: str | None = None) -> list[Trial]:
     """Return the run's trials, or those of one case, each with its final verdict."""
     rows = db.execute(
-        "SELECT record, outcome, graded_by, reason FROM trials"
-        " WHERE run_id = ?1 AND (?2 IS NULL OR case_id = ?2) ORDER BY case_id, number",
-        (run_id, case_id),
+        "SELECT record, outcome, graded_by, reason FROM trials WHERE run_id = :run"
+        f" {'' if case_id is None else 'AND case_id = :case'} ORDER BY case_id, number",
+        {"run": run_id, "case": case_id},
     )
     return [
         Trial.model_validate_json(record).model_copy(update={"outcome": outcome, "graded_by": by, "reason": reason})

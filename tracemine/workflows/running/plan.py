@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tracemine import git
-from tracemine.cases.files import CaseFile, load_cases, shown_path
+from tracemine.cases.files import CaseFile, golden_cases, load_cases, shown_path
 from tracemine.checks.weakening import HOLDOUT
 from tracemine.config import Project
 from tracemine.errors import InputError, UnfinishedError
@@ -44,7 +44,7 @@ def plan_run(project: Project, db: Database, options: Options) -> tuple[Run, Pla
     earlier = runs.get_run(db, find_run(db, options.regrade)) if options.failed or options.regrade else None
     stored_paths = [project.root / path for path in earlier.options.get("paths", ())] if earlier else []
     paths = options.paths or stored_paths
-    found = load_cases(paths or ([project.golden] if project.golden.exists() else []))
+    found = load_cases(paths) if paths else golden_cases(project.golden)
     if earlier:
         chosen, excluded = _from_earlier(db, earlier, found, options)
     else:

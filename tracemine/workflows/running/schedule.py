@@ -101,7 +101,7 @@ class Schedule:
         jobs = [Judging(self._harness, self._recorder, cases[trial.case_id], trial) for trial in waiting]
         if self._harness.batch:
             due = ((job.case, section) for job in jobs for section in for_the_judge(job.sections, job.verdicts))
-            judge.batch([(case, section.checks, section.conversation) for case, section in due], self._listener.note)
+            judge.batch([(case, *section.question) for case, section in due], self._listener.note)
         self._pool.work(jobs, judge.settings.concurrency)
 
     @contextmanager

@@ -25,6 +25,11 @@ class Section(NamedTuple):
     turn: int | None = None
     checkpoint: str | None = None
 
+    @property
+    def question(self) -> tuple[Checks, list[Message], tuple[Any, Any]]:
+        """What the judge is given. The states only tell it which values are personal."""
+        return self.checks, self.conversation, (self.before, self.after)
+
     def label(self, verdicts: list[Verdict]) -> list[Verdict]:
         if self.turn is None and self.checkpoint is None:
             return verdicts

@@ -65,7 +65,7 @@ class TrialJob:
         """Add the judge's verdicts, if any are due, and record the trial."""
         if judge := self.harness.judge:
             for section in grade.for_the_judge(sections, verdicts):
-                verdicts = [*verdicts, *section.label(judge.grade(self.case, section.checks, section.conversation))]
+                verdicts = [*verdicts, *section.label(judge.grade(self.case, *section.question))]
         self.record(verdicts)
 
     def record(self, verdicts: list[Verdict], fault: str = "") -> None:
