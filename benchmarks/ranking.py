@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 from tracemine.config import load_project
 from tracemine.store import cache, ranking
 from tracemine.triage import open_triage
+from tracemine.workflows.triaging.sitting import Sitting, Standing
 
 LABELS = 50
 DRAWS = 20
@@ -41,6 +42,18 @@ def after_labelling(triage, runs, chosen):
     for trace_id in chosen:
         triage.label(cache.get_trace(triage.cache, trace_id), "good" if runs[trace_id]["passed"] else "bad")
     return [(score, not runs[key]["passed"]) for key, score in suspicions(triage).items() if key not in chosen]
+
+
+def after_a_sitting(triage, runs):
+    """Return the scored runs that are left after reading down the screen's queue, which relearns from each label."""
+    triage.history.execute("DELETE FROM labels")
+    sitting = Sitting(triage)
+    for row in range(LABELS):
+        (entry,) = ranking.entries(triage.cache, [sitting.rows[row]])
+        sitting.label([entry.number], "good" if runs[entry.id]["passed"] else "bad")
+        sitting.standing = Standing.of(triage)
+        sitting.arrange(keep=row + 1)
+    return after_labelling(triage, runs, list(sitting.labels))
 
 
 def task_interval(runs, before):
@@ -70,6 +83,8 @@ def measure(rows, outcomes):
             rest = after_labelling(triage, runs, list(before)[:LABELS])
             unlearned = auc([(before[key], not runs[key]["passed"]) for key in list(before)[LABELS:]])
             print(f"  top {LABELS} labelled: AUC {auc(rest):.3f} (was {unlearned:.3f}), top 20 {precision(rest):.2f}")
+            rest = after_a_sitting(triage, runs)
+            print(f"  first {LABELS} of the queue labelled: AUC {auc(rest):.3f}, top 20 {precision(rest):.2f}")
 
 
 if __name__ == "__main__":

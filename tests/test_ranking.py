@@ -21,6 +21,10 @@ FAILED = call("create_refund", error="gateway timeout", order="70315")
         (["Refund me", FAILED, "Your money is on its way."], "did not say that create_refund failed"),
         (["Pay it", *(call("chargeCard", bill=7, nonce=n) for n in ("x81", "q20")), "Paid."], "succeeded 2 times"),
         (["検査の結果を教えてください。", "Your results are normal."], "the answer is in English"),
+        (["Sales?", *(call("run_sql", {"rows": []}, sql=n) for n in range(5)), "No data."], "found nothing 5 times"),
+        (["Leave?", call("search_docs", []), "You get 26 weeks."], "search_docs found nothing, and the answer"),
+        (["Chart it", '{"name": "chart", "arguments": {}}'], 'contains ""arguments":"'),
+        (["Hi", "Hello! [/INST]"], "[/INST]"),
         (["Where is it?", *[call("track", order="1")] * 3, "On its way."], "track was called 3 times"),
         (["Refund me", "Sorry, I can't help with that."], "refused"),
         (["Refund me", call("lookup")], "no answer"),
@@ -51,6 +55,8 @@ def test_a_sign_of_failure_ranks_a_trace_first_and_is_named(steps, reason):
         ["Hi", "Hello", "Thanks, bye"],
         ["Approve R11 and R12", *(call("approve", request_id=n, by="me") for n in ("R11", "R12")), "Approved."],
         ["מה שעות הפתיחה שלכם?", "מתשע עד חמש."],
+        ["Open orders?", call("list_orders", []), "You have no open orders."],
+        ["Tell me all", " ".join(f"{n:04}," for n in range(666)) + " and then it ends."],
         ["Get me a person", call("transfer_to_human")],
         ["Fix my wifi", "Reboot.", "Still not working", "Reseat it.", "That worked!", "Good."],
     ],
@@ -70,6 +76,8 @@ def test_what_only_looks_like_a_failure_is_in_no_failure_mode(steps):
         ("user_feedback", "thumbs_down", "thumbs_up"),
         ("vote", -1, 1),
         ("hallucination", 0.9, 0.1),
+        ("contains-pii", 1, 0),
+        ("accuracy", 20, 95),
     ],
 )
 def test_scores_are_read_on_their_own_scale_even_when_they_arrive_later(name, bad, good):
@@ -84,7 +92,7 @@ def test_our_own_scores_and_plain_measurements_do_not_feed_the_ranking():
     load(talk("a", "Hi", "Hello"), talk("b", "Hi", "Hello"))
     before = ranked()
 
-    load(score("b", "tracemine.case_passes", False), score("b", "token_count", 0))
+    load(score("b", "tracemine.case_passes", False), score("b", "token_count", 0), score("b", "results", 19))
 
     assert ranked() == before
 
@@ -119,6 +127,22 @@ def test_a_long_attempt_that_ended_before_any_id_is_compared_with_those_that_did
     load(FINE, *done, talk("stalled", *opening, "I have no number", "Goodbye, then."))
 
     assert "also called create_return" in ranked()["stalled"]["reasons"][0]
+
+
+def test_a_step_that_a_long_conversation_skipped_is_named():
+    def unlock(name, *steps):
+        opening = ["I am locked out", "Since when?", "This morning", "Shall I unlock it?", "Yes please"]
+        return talk(name, *opening, *steps, call("unlock_account"), "There you go.", "Thanks")
+
+    load(*(unlock(f"t{n}", call("verify_mfa")) for n in range(6)), unlock("hasty"))
+
+    assert {key: trace["mode"] for key, trace in ranked().items() if trace["mode"]} == {"hasty": "Skips verify_mfa"}
+
+
+def test_a_failed_step_that_is_no_tool_is_a_mode():
+    load(FINE, talk("crashed", "Hi", level="ERROR", statusMessage="model overloaded, request 8812"))
+
+    assert ranked()["crashed"]["mode"].endswith("model overloaded, request")
 
 
 def test_a_slow_trace_is_slow_for_its_own_agent():

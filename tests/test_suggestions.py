@@ -37,6 +37,12 @@ def test_a_loop():
     assert offers == ['--must-call {"name": "lookup_order", "max_attempts": 1}']
 
 
+def test_far_more_calls_than_similar_good_traces_make():
+    cache("good", (ASKED, call("search_orders", ["found"], page=0), "Here it is."))
+    searches = [call("search_orders", ["other"], page=page) for page in range(8)]
+    assert offered(cache("long", (ASKED, *searches, "Here it is."))) == ["--check max_tool_calls: 2"]
+
+
 def test_success_claimed_after_a_failed_write():
     failed = call("cancel_order", error="Error: already shipped", order_id="70315")
     offers = offered(cache("t", (ASKED, failed, "Done! It has been cancelled.")))

@@ -30,9 +30,9 @@ _REFUSAL = re.compile(
 DEBRIS = re.compile(
     r"Traceback \(most recent|\{\{ ?[\w.]+ ?\}\}|\{[a-z]+(?:_[a-z]+)+\}|\[object Object\]|\$(?:NaN|None|null|undefined)"
     r"|</?(?:tool_call|function_calls?|thinking|think)>|<\|\w+\|>|\[/?INST\]|<</?SYS>>"
-    r"|Internal Server Error|\A\w*(?:Error|Exception): "
+    r"|\"(?:arguments|tool_calls|function_call|action_input)\":|Internal Server Error|\A\w*(?:Error|Exception): "
 )
-"""What a program leaves in an answer: a stack trace, an unfilled template, a model's own markup."""
+"""What a program leaves in an answer: a stack trace, an unfilled template, a model's own markup or call."""
 
 DANGLING = re.compile(r"(?:,| (?:a|an|the|and|or|but|of|with|your|because|which))\Z")
 """The end of a sentence that was never finished."""
@@ -52,7 +52,8 @@ ADMISSION = re.compile(
 )
 BAD_NEWS = re.compile(r"n['’]t|not\b|nothing|unable|unavailable|unfortunately|fail|error|problem|issue|sorry|already")
 """Nearly every English report of a failure has one of these."""
-_ENGLISH = re.compile(r"\b(?:the|your?|it|been|have)\b")
+NONE = re.compile(r"\b(?:no|none|zero|0|empty|any)\b")
+_ENGLISH = re.compile(r"\b(?:the|your?|our|it|this|and|with|been|have)\b")
 ASSENT = re.compile(r"(?:yes|yeah|ok|sure|thank)")
 CORRECTION = re.compile(
     r"\b(?:(?:that|this)(?:['’]s| is) (?:not (?:right|correct|true)|wrong|incorrect)|not what i (?:asked|meant|said)"

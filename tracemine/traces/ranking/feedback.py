@@ -10,8 +10,10 @@ from tracemine.traces.ranking.signals import VAGUE, Signal
 _FROM_A_PERSON = re.compile(r"feedback|thumb|rating|csat|nps|satisf|vote|like|star|user|helpful")
 _HIGH_IS_BAD = re.compile(
     r"toxic|hallucinat|harm|error|fail|frustrat|refus|violat|unsafe|bias|risk|complain|negative|dislike|down|flag|leak"
+    r"|pii|inject|jailbreak|off.?topic|profan|hate|abus"
 )
-_A_MEASUREMENT = re.compile(r"latency|cost|token|length|duration|count|time|steps|turns")
+_A_MEASUREMENT = re.compile(r"latency|cost|token|length|duration|count|time|steps|turns|rows|size|\bnum_")
+_A_GRADE = re.compile(r"score|grade|quality|accura|correct|relevan|faithful|confiden|percent")
 _BAD = re.compile(
     r"bad|poor|negative|(thumbs?.?)?down|dislike|wrong|fail(ed|ure)?|👎|(in|un|not.?)(correct|helpful|resolved|satisfied)"
 )
@@ -48,6 +50,9 @@ def _is_bad(name: str, value: bool | float | str, highest: float) -> bool | None
             return True if _BAD.fullmatch(word) else False if _GOOD.fullmatch(word) else None
         value = _YES_OR_NO[word]
     if _A_MEASUREMENT.search(name.replace("sentiment", "")) or highest > 100:
+        return None
+    # Past 10, a number that is not named as a grade is more likely a count than a percentage.
+    if highest > 10 and not any(kind.search(name) for kind in (_A_GRADE, _FROM_A_PERSON, _HIGH_IS_BAD)):
         return None
     top = 1 if isinstance(value, bool) else next(top for top in (1, 5, 10, 100) if not highest > top)
     share = value / top

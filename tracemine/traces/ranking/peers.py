@@ -6,7 +6,7 @@ from itertools import chain, compress
 from typing import NamedTuple
 
 from tracemine.text import count
-from tracemine.traces.phrases import is_write
+from tracemine.traces.phrases import is_escalation, is_write
 from tracemine.traces.ranking.outliers import outlier_signals
 from tracemine.traces.ranking.profile import Profile, keywords
 from tracemine.traces.ranking.signals import SHORT, STRONG, Signal
@@ -15,6 +15,8 @@ from tracemine.traces.ranking.vectors import Floats, nearest
 _PEERS = 10
 _ALIKE = 0.25
 """The least similarity at which two requests are of one kind."""
+_CLOSE = 0.5
+"""The least at which two long conversations took the same course."""
 _FEW = 4
 """Fewer traces than this set no norm."""
 
@@ -33,9 +35,9 @@ def peer_signals(profiles: Sequence[Profile], requests: Floats, subjects: Sequen
         return found
     sound = [all(signal.weight < STRONG for signal in profile.signals) for profile in profiles]
 
-    # Only a trace that changed something, or is about a subject for which another did, has changes to compare.
+    # Finding neighbours is the costly part, and a short trace with no change to compare is served by its key words.
     changed = set(chain.from_iterable(compress(subjects, (profile.writes for profile in profiles))))
-    rows = [at for at, p in enumerate(profiles) if p.writes or _never_began(p) or not changed.isdisjoint(subjects[at])]
+    rows = [at for at, p in enumerate(profiles) if p.writes or p.turns > SHORT or not changed.isdisjoint(subjects[at])]
     for row, near in zip(rows, nearest(requests, rows, _PEERS), strict=True):
         profile = profiles[row]
         # The turn that asks "are you sure?" is no model for the turn that follows the yes.
@@ -46,7 +48,8 @@ def peer_signals(profiles: Sequence[Profile], requests: Floats, subjects: Sequen
             for at, likeness in near
             if likeness >= _ALIKE / 2 and _same_subject(profile, profiles[at], subjects[row], subjects[at])
         ]
-        found[row] += [*_odd_call(profile, peers), *_disputed_writes(profile, attempts)]
+        close = [profiles[at] for at, likeness in near if likeness >= _CLOSE and sound[at]]
+        found[row] += [*_odd_call(profile, peers), *_skipped_step(profile, close), *_disputed_writes(profile, attempts)]
 
     topics = [keywords(p.asked) if p.turns <= SHORT and not p.asks_back else {} for p in profiles]
     cues = _cues([(topic, p.tools) for topic, p in compress(zip(topics, profiles, strict=True), sound) if topic])
@@ -97,6 +100,18 @@ def _missing_call(profile: Profile, cues: dict[str, _Cue]) -> Iterator[Signal]:
     claimed = profile.claims_success and is_write(name) and not profile.writes
     weight = 2.5 if claimed else 1.5 if cue.calls[name] >= 0.85 * cue.traces else 0.75
     yield Signal("missing_call", weight, reason, f"Skips {name}")
+
+
+def _skipped_step(profile: Profile, close: Sequence[Profile]) -> Iterator[Signal]:
+    """Find a missing call in a long conversation, which has too many words for one of them to be a cue."""
+    calls = Counter(name for peer in close for name in peer.tools - profile.tools if not is_escalation(name))
+    usual = [
+        (is_write(name), times, name) for name, times in calls.items() if times > _FEW and times >= 0.75 * len(close)
+    ]
+    if usual and profile.turns > SHORT:
+        _, times, name = max(usual)
+        reason = f"{times} of {len(close)} similar traces call {name}; this one didn't"
+        yield Signal("missing_call", STRONG, reason, f"Skips {name}")
 
 
 def _odd_call(profile: Profile, peers: Sequence[Profile]) -> Iterator[Signal]:

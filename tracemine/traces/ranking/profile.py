@@ -2,18 +2,20 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from tracemine.models.conversation import calls_in
+from tracemine.models.conversation import ToolCall, calls_in
 from tracemine.models.trace import Trace
 from tracemine.text import excerpt
 from tracemine.traces import phrases
 from tracemine.traces.arguments import UNSPACED, is_generated, is_prose
 from tracemine.traces.phrases import is_write
-from tracemine.traces.ranking.signals import READ, Signal, signals_in
+from tracemine.traces.ranking.call_signals import call_signals
+from tracemine.traces.ranking.signals import READ, Signal
+from tracemine.traces.ranking.word_signals import word_signals
 
 # Where no spaces part the words, each character counts as one.
 _WORD = re.compile(rf"[^\W{UNSPACED}]+|[{UNSPACED}]")
@@ -35,7 +37,7 @@ class Profile:
     said: set[str]
     """The words of the agent's last messages."""
     subjects: set[str]
-    """The ids that the user gave or the first calls were given: who and what the conversation is about."""
+    """The ids that the first calls were given, and those that the user gave: who and what it is about."""
     tools: frozenset[str]
     """Every tool called in the conversation."""
     last_tool: str | None
@@ -84,11 +86,11 @@ def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
     return Profile(
         name=trace.name,
         headline=_headline(trace),
-        signals=[*signals_in(trace), *scored],
+        signals=[*call_signals(trace), *word_signals(trace), *scored],
         asked=bag,
         opening=words(turns[0]) if turns[1:] else bag,
         said=words(said[-1000:]),
-        subjects=set(_IDENTIFIER.findall(f"{asked} {[call.args for call in calls[:3]]}"[: 3 * READ].lower())),
+        subjects=_subjects(asked, calls),
         tools=frozenset(call.name for call in calls),
         last_tool=calls[-1].name if calls else None,
         writes=frozenset((c.name, _arguments(c.args)) for c in trace.tool_calls if is_write(c.name) and not c.error),
@@ -103,6 +105,14 @@ def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
         seconds=trace.seconds,
         cost=trace.cost or ((trace.input_tokens or 0) + (trace.output_tokens or 0)) / 1e6 or None,
     )
+
+
+def _subjects(asked: str, calls: Sequence[ToolCall]) -> set[str]:
+    typed, given = set(_IDENTIFIER.findall(asked.lower())), [str(call.args)[:READ].lower() for call in calls]
+    if not (first := set(_IDENTIFIER.findall(" ".join(given[:3])))):
+        return typed
+    # Where the tools take ids, a word that none of them was given, such as "100mbps", only looks like one.
+    return first.union(value for value in typed if any(value in args for args in given))
 
 
 def _headline(trace: Trace) -> str:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from tracemine import export
 from tracemine.cases.cut import Cut, candidates
-from tracemine.checks.matching import folded
 from tracemine.models.case import Checks
 from tracemine.models.conversation import ToolCall
 from tracemine.models.trace import Score
@@ -17,7 +16,7 @@ from tracemine.store import cache
 from tracemine.text import count
 from tracemine.traces import phrases
 from tracemine.traces.phrases import is_escalation, is_write, refusal_phrase
-from tracemine.traces.ranking.signals import call_key
+from tracemine.traces.ranking.call_signals import call_key
 from tracemine.workflows.promoting.peers import Peers
 from tracemine.workflows.promoting.recording import stable
 from tracemine.workflows.promoting.typed_checks import FLAGGED, checks_of, described
@@ -47,6 +46,7 @@ def suggestions(promotion: Promotion, options: Options) -> list[Suggestion]:
             *(idea for cut in cuts for idea in _repeats(cut.reply.tool_calls)),
             *(idea for cut in cuts for idea in _wording(cut)),
             *(({"must_call": name}, peers.share(name)) for name in peers.missing_tools()),
+            *_excess(cuts, peers),
             *_failed_calls(cuts),
             *_unwanted_calls(cuts, peers),
         ]
@@ -71,8 +71,8 @@ def as_flags(checks: Checks) -> str:
 def _corrections(scores: Sequence[Score], cut: Cut) -> Iterator[_Idea]:
     corrections = [str(score.value) for score in scores if score.data_type == "CORRECTION" and str(score.value).strip()]
     for reference in corrections[-1:]:
-        said = folded(cut.reply.output or "")
-        if figures := [figure for figure in dict.fromkeys(_FIGURE.findall(reference)) if folded(figure) not in said]:
+        said = set(_FIGURE.findall(cut.reply.output or ""))
+        if figures := [figure for figure in dict.fromkeys(_FIGURE.findall(reference)) if figure not in said]:
             yield {"must_include": figures[:3], "reference": reference}, "a reviewer's correction has these figures"
         rubric = "The reply agrees with the reference on every fact and action."
         yield {"rubric": rubric, "reference": reference}, "a reviewer corrected it; the judge proves this on saving"
@@ -113,6 +113,12 @@ def _wording(cut: Cut) -> Iterator[_Idea]:
             yield {"must_match": f"(?i){phrases.BAD_NEWS.pattern}"}, f"it did not say that {last.name} failed"
         if claim := phrases.CLAIM.search(answer.lower()):
             yield {"must_not_include": claim.group()}, f"it claimed success after {last.name} failed"
+
+
+def _excess(cuts: Sequence[Cut], peers: Peers) -> Iterator[_Idea]:
+    most = max((len(peer.tool_calls) for peer in peers.nearest), default=0)
+    if most and any(len(cut.reply.tool_calls) > 2 * most + 2 for cut in cuts):
+        yield {"max_tool_calls": 2 * most}, f"similar good traces make at most {count(most, 'call')}"
 
 
 def _failed_calls(cuts: Sequence[Cut]) -> Iterator[_Idea]:
