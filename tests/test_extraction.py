@@ -250,6 +250,7 @@ def test_a_draft_outranks_its_review_and_a_lone_argument_its_template():
         {"text": ""},
         {"messages": []},
         {"messages": [assistant("")]},
+        [{"result": {"messages": [assistant("")]}}],
         {"answer": ""},
         "",
     ],
@@ -310,3 +311,15 @@ def test_the_error_that_a_run_ended_on_is_no_answer():
     crash = {"error_code": "ValueError"}
     asking = generation([user(ASK)], assistant(None, TRACK))
     assert read(span("trace", ASK, crash, agent("desk", ASK, crash, asking, level="ERROR"))).answer is None
+
+
+def test_retold_calls_run_in_the_order_of_their_spans():
+    told = [assistant(None, TRACK), result("c1", "Oslo"), assistant(REPLY)]
+    trace = read(span("root", ASK, told, tool("track", {"parcel": 7}, "Oslo"), tool("notify", {}, "sent")))
+    assert [made.name for made in trace.tool_calls] == ["track", "notify"]
+
+
+def test_a_dump_of_messages_inside_a_written_transcript_is_read():
+    dump = [user(ASK), assistant(None, TRACK), result("c1", "Oslo")]
+    trace = read(generation(f"user: {ASK}\nuser: {dump}\ntool: Oslo", REPLY))
+    assert (trace.request, calls_of(trace)) == (ASK, [("track", {"parcel": 7}, "Oslo")])

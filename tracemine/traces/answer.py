@@ -71,11 +71,13 @@ def _structured(generation: Step) -> str | None:
 def _is_empty_reply(output: object) -> bool:
     if not output:
         return True
-    if isinstance(output, dict) and isinstance(output.get("messages"), list):
-        return True  # Had they held anything, they would have been read as messages.
     node = output[0] if isinstance(output, list) else output
+    while isinstance(node, dict) and len(node) == 1 and isinstance(inner := next(iter(node.values())), dict):
+        node = inner
     if not isinstance(node, dict):
         return False
+    if isinstance(node.get("messages"), list):
+        return True  # Had they held anything, they would have been read as messages.
     blank = any(node.get(key, True) in (None, "", []) for key in ("text", "content", "completion"))
     blank = blank or all(value in (None, "", [], {}) for key, value in node.items() if key != "status")
     return blank or not node.keys().isdisjoint(("role", "choices", "candidates", "object", "finish_reason"))

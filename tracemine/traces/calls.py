@@ -38,7 +38,7 @@ def paired(parts: Iterable[Part]) -> list[Part]:
         previous = part
         if not (isinstance(part, Result) and waiting.answer(part)):
             rest.append(part)
-    return [part for part in rest if not (isinstance(part, Call) and waiting.is_restated(part))]
+    return [part for part in rest if not (isinstance(part, Call) and not part.result and waiting.is_restated(part))]
 
 
 class Waiting:
@@ -66,8 +66,8 @@ class Waiting:
         return True
 
     def is_restated(self, call: Call) -> bool:
-        """Tell whether a call only repeats one that has its result, id and all, as a summary of a step does."""
-        twin = self._answered.get(call.id) if call.id and call.result is None else None
+        """Tell whether a call with no result repeats one that has it, id and all, as a summary of a step does."""
+        twin = self._answered.get(call.id) if call.id else None
         return twin is not None and (twin.name, twin.args) == (call.name, call.args)
 
 

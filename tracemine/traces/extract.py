@@ -6,7 +6,7 @@ timeline.py what lies between. No rule names a framework.
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 from tracemine.config import PullSettings
@@ -52,7 +52,8 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
     name_agents = len(callers - {None}) > 1
     earlier = _messages(history, name_agents)
     asked = [Said("user", request)] if request is not None else []
-    system, tools = preamble([*own[:2], *own[-1:], *(own[0].lineage() if own else steps[:1])])
+    prompted = islice((step for step in own if step.heard), 1)
+    system, tools = preamble([*prompted, *own[-1:], *(own[0].lineage() if own else steps[:1])])
     return Trace(
         messages=(*earlier, *_messages([*asked, *parts], name_agents)),
         inherited=len(earlier),

@@ -12,6 +12,7 @@ from tracemine.traces.values import first
 
 _LABELS = ("project_id", "environment", "user_id", "session_id", "release")
 _TOOL_LISTS = ("gen_ai.tool.definitions", "ai.prompt.tools")
+_SYSTEM_PROMPTS = ("gen_ai.system_instructions", "system_prompt")
 _CUT_OFF = re.compile(r"""[rR]easons?\\?["']: ?["']?\[?\\?["'](?i:length|max_tokens|max_output_tokens)\b""")
 
 
@@ -43,7 +44,7 @@ def preamble(steps: list[Step]) -> tuple[str | None, tuple[Any, ...]]:
             parts += read_preamble(place) if isinstance(place, dict) else []
         if isinstance(step.output, dict) and step.output.get("object") == "response":
             parts += read_preamble(step.output)
-        parts += read_preamble({"system": step.attributes.get("gen_ai.system_instructions")}) if step.attributes else []
+        parts += read_preamble({"system": first(step.attributes, _SYSTEM_PROMPTS)}) if step.attributes else []
         prompts = dict.fromkeys(part.text for part in parts if isinstance(part, Said) and part.role == "system")
         system = system or "\n\n".join(prompts) or None
         tools = tools or tuple({as_text(p.tool): p.tool for p in parts if isinstance(p, Definition)}.values())

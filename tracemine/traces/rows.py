@@ -22,7 +22,6 @@ _CONTAINERS = {"data", "traces", "observations", "scores"}
 _EMBEDDED = ("observations", "scores", "children")
 _PAYLOADS = ("input", "output", "metadata")
 _NOT_SCORES = {*_PAYLOADS, *_EMBEDDED, "tags", "tracetags", "toolcalls", "toolcallnames", "tooldefinitions"}
-_STARTS = ("startTime", "start_time")
 _OWNERS = ("traceId", "trace_id", "id")
 _NULLS = (None, "", "\\N")  # ClickHouse writes \N in a CSV file.
 _DECIMAL_COMMA = re.compile(r"(?<=^0),|,(?!\d{3}$)")
@@ -60,7 +59,8 @@ def rows_in(document: Any, inherited: Row | None = None) -> Iterator[Any]:
         yield document
     elif _is_row(document):
         yield (row := inherited | document if inherited else document)
-        yield from _embedded(row)
+        if "timestamp" in row or not row.keys().isdisjoint(_EMBEDDED):
+            yield from _embedded(row)
     elif held := [value for key, value in document.items() if _holds_rows(value) or _is_container(key, value)]:
         trace = document.get("trace")
         owner = trace.get("id") if isinstance(trace, dict) else first(document, _OWNERS)
@@ -71,7 +71,7 @@ def rows_in(document: Any, inherited: Row | None = None) -> Iterator[Any]:
 
 def _embedded(row: Row) -> Iterator[Any]:
     """Yield the rows inside a trace, under any key, or inside an observation. They need not repeat whose they are."""
-    is_trace = "timestamp" in row and "value" not in row and row.keys().isdisjoint(_STARTS)
+    is_trace = "timestamp" in row and row.keys().isdisjoint(("startTime", "start_time", "value"))
     for key in row if is_trace else _EMBEDDED:
         if key in row and key not in _PAYLOADS and _holds_rows(held := parsed(row[key])):
             owner = {"traceId": first(row, _OWNERS)}
@@ -79,11 +79,10 @@ def _embedded(row: Row) -> Iterator[Any]:
 
 
 def _is_row(node: Row) -> bool:
-    keys = node.keys()
-    if not keys.isdisjoint(_STARTS):
-        return not keys.isdisjoint(("id", "span_id", "spanId", "observation_id", "observationId"))
+    if "startTime" in node or "start_time" in node:
+        return "id" in node or not node.keys().isdisjoint(("span_id", "spanId", "observation_id", "observationId"))
     if "id" not in node:
-        return "timestamp" in node and "input" in node and not keys.isdisjoint(_OWNERS)
+        return "timestamp" in node and "input" in node and first(node, _OWNERS) is not None
     return ("timestamp" in node or "value" in node) and not isinstance(node.get("traces"), list)
 
 
@@ -265,6 +264,8 @@ def _number(value: Any, field: str) -> float | None:
 
 def _tokens(usage: Row, side: str, total: Any) -> int | None:
     """Return one side's tokens. Langfuse lists cached and reasoning tokens apart, under keys that name the side."""
+    if not (usage or total):
+        return None
     if isinstance(total, str) and _THOUSANDS.fullmatch(total):
         total = re.sub(r"\D", "", total)  # A count is whole, so its marks can only group thousands.
     amounts = (amount for key, amount in usage.items() if side in key and "cost" not in key.lower())

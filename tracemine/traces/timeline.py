@@ -1,5 +1,6 @@
 """What happened between a trace's request and its answer, in order."""
 
+from collections import deque
 from dataclasses import dataclass, field
 
 from tracemine.traces.calls import Ledger, paired
@@ -96,12 +97,18 @@ class _Assembly:
         for parts in (self.opening.rest, self.retold):
             self._place(None, self.ledger.recap(parts), "messages")
         calls = [part for parts in self.placed.values() for part in parts if isinstance(part, Call)]
+        retold = deque(self.placed.pop(None, ()))
+        untimed = {part for part in retold if isinstance(part, Call)}
         for step, call, is_new in match_spans(self.steps, calls):
             call.agent = call.agent or step.agent
             self.timeline.found_in["tool spans"] = None
             if is_new:
                 self.placed.setdefault(step, []).append(call)
-        self.timeline.parts = [part for step in (*self.steps, None) for part in self.placed.get(step, ())]
+            # A retelling has no times, so its calls take their place from their spans.
+            while call in untimed:
+                self.placed.setdefault(step, []).append(part := retold.popleft())
+                untimed -= {part} if isinstance(part, Call) else set()
+        self.timeline.parts = [*(part for step in self.steps for part in self.placed.get(step, ())), *retold]
         return self.timeline
 
     def _hear(self, step: Step, *, is_first: bool) -> None:

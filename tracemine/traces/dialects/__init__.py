@@ -8,7 +8,7 @@ the arguments of a decorated function. To add one, write that function and list 
 from typing import Any
 
 from tracemine.traces.dialects import anthropic, bedrock, chat, envelopes, gemini, langchain, otel, responses, vercel
-from tracemine.traces.dialects.parts import Node, Part, Parts, Said, joined
+from tracemine.traces.dialects.parts import Node, Part, Parts, Said, joined, user_turns
 from tracemine.traces.dialects.prose import react, transcript
 from tracemine.traces.values import parsed
 
@@ -19,7 +19,11 @@ _HISTORY = ("history", "chat_history", "chatHistory", "message_history", "conver
 def read_parts(value: Any, role: str) -> list[Part]:
     """Return the messages in an input or output. Plain text and plain objects have none."""
     if isinstance(value, str):
-        return react(transcript(value) or [])
+        lines = transcript(value) or []
+        # A logger that writes a line a message may dump all of them in place of one that has no text.
+        dumps = (parsed(text) for text in user_turns(lines).values() if text.startswith("[{"))
+        dumped = [parts for dump in dumps if isinstance(dump, list) and user_turns(parts := read_parts(dump, role))]
+        return dumped[-1] if dumped else react(lines)
     if not value:
         return []
     if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
