@@ -176,6 +176,15 @@ def test_pages_shrink_to_what_the_server_manages(status):
     assert len(fake.requests) < 30
 
 
+def test_pages_settle_under_the_size_limit_and_waste_no_more_requests():
+    rows = [row for number in range(60) for row in trace_rows(number, 120 + number, result="x" * 5000)]
+    with langfuse(rows) as fake, patch("tracemine.langfuse_api.paging._FULL_PAGE_BYTES", 20_000):
+        fake.largest_reply = 50_000
+        assert tracemine("pull", "--json").json["observations"] == 180
+
+    assert [int(request.param("limit")) for request in fake.requests if is_tree(request)] == [1000, 250, 62] + [15] * 12
+
+
 @pytest.mark.parametrize("legacy", [False, True], ids=["v4", "v3"])
 def test_the_window_narrows_when_the_query_runs_out_of_time(legacy):
     def too_wide(request):

@@ -292,6 +292,19 @@ def test_a_review_changes_every_score_that_rested_on_the_judge(langfuse, monkeyp
     assert len(posts(langfuse, "/otel/v1/traces")) == 1
 
 
+def test_a_review_note_loses_a_name_that_only_a_tool_result_shows_to_be_one(langfuse, agent):
+    agent.reply = BROKEN | {"tool_calls": [{"name": "lookup_order", "result": {"last_name": "Zorblatt"}}]}
+    run_id, project = tracemine("run", "--no-push", "--json", code=1).json["run_id"], load_project()
+
+    with open_database(project.state, "history") as db:
+        push.queue_review(db, project, run_id, "refund", 1, False, "zorblatt was let down")
+    tracemine("push")
+
+    [review] = named(langfuse, "review")
+    assert review["comment"].endswith(" was let down")
+    assert "zorblatt" not in review["comment"].lower()
+
+
 def test_a_promotion_leaves_one_comment_though_two_machines_make_it(langfuse):
     for _ in range(2):
         tracemine("promote", SOURCE["trace_id"], "--id", "tracking", "--must-include", "tracking", "--yes")

@@ -143,10 +143,11 @@ def test_scores_that_failed_before_go_after_new_ones(langfuse, monkeypatch):
     assert counts(code=3) == (4, 0, 1)
 
 
-def test_a_gateway_that_hides_the_projects_route_stops_no_score(langfuse):
-    langfuse.fault = lambda request: Fault(404) if request.path == "/projects" else None
+@pytest.mark.parametrize("hidden", [["/projects"], ["/projects", "/otel/v1/traces"]])
+def test_a_gateway_that_hides_routes_stops_no_score(langfuse, hidden):
+    langfuse.fault = lambda request: Fault(404) if request.path in hidden else None
 
-    assert "a project that the server will not name" in tracemine("push").out
+    assert "a project that the server will not name" in tracemine("push", code=3 if hidden[1:] else 0).out
     assert len(langfuse.scores) == 5
 
 

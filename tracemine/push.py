@@ -13,7 +13,7 @@ from tracemine.langfuse_api import ids, links
 from tracemine.langfuse_api.scores import on_source, on_trial, score_json
 from tracemine.models.case import Case, Source
 from tracemine.privacy.secrets import without_secrets
-from tracemine.store import outbox
+from tracemine.store import outbox, runs
 from tracemine.store.database import Database, open_database
 from tracemine.store.outbox import Item, milliseconds
 
@@ -30,7 +30,7 @@ def queue_review(
     db: Database, project: Project, run_id: str, case_id: str, number: int, passed: bool | None, note: str | None
 ) -> None:
     """Queue a person's verdict, or None for one taken back, and every score that it changes."""
-    from tracemine.redact import beyond_case
+    from tracemine.workflows.results.redacting import redactor_for
 
     queue_run(db, run_id)
     if project.settings.push.trials == "none":
@@ -38,7 +38,7 @@ def queue_review(
     case, trial = outbox.played(db, run_id, case_id, number)
     if note:
         # A trial goes to whichever project the keys name, which need not be the one that holds the conversation.
-        redactor = beyond_case(project.settings.redact, Case.model_validate_json(case))
+        redactor = redactor_for(project, Case.model_validate_json(case), runs.get_trials(db, run_id, case_id))
         note = redactor.redact(without_secrets(note, project.env))
     trace_id = ids.trial_trace_id(run_id, case_id, number)
     score_id, value = f"{trace_id}-review", ids.CLEARED if passed is None else "pass" if passed else "fail"

@@ -72,7 +72,7 @@ class Client:
             url = httpx.URL(keys.base_url)
         except httpx.InvalidURL:
             raise InputError("LANGFUSE_BASE_URL is not a URL. Set it to the address of your Langfuse.") from None
-        self.url = str(url.copy_with(username=None, password=None)).rstrip("/")
+        self.url = keys.base_url
         try:
             self._http = httpx.Client(
                 base_url=f"{self.url}/api/public",
@@ -125,19 +125,19 @@ class Client:
             pause = next(refusals if error.status == 429 else failures if may_pass else iter(()), None)
             if pause is not None and error.wait is not None:
                 pause = error.wait
-            if pause is None or pause > min(LONGEST_WAIT, self._time_left()):
+            if pause is None or pause > min(LONGEST_WAIT, self.time_left()):
                 raise error
             if error.status == 429:
                 logging.getLogger(__name__).warning("Waiting %.0f s for Langfuse's rate limit.", pause)
             time.sleep(pause)
 
-    def _time_left(self) -> float:
+    def time_left(self) -> float:
         return self._deadline - time.monotonic()
 
     def _in_time(self, exchange: Callable[[float], _Reply]) -> _Reply:
         """Run an exchange on a thread, since httpx's timeouts cover neither a DNS lookup nor a reply that drips."""
         outcome: Future[_Reply] = Future()
-        seconds = max(0.1, min(self._time_left(), TIMEOUT * 10))
+        seconds = max(0.1, min(self.time_left(), TIMEOUT * 10))
 
         def run() -> None:
             try:

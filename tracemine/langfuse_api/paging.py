@@ -14,6 +14,8 @@ LARGEST_PAGE = 1000
 _PATH = "/v2/observations"
 _NARROWEST, _WIDEST = timedelta(hours=1), timedelta(days=100 * 365)
 _STALLS = 20
+_FULL_PAGE_BYTES = 2_000_000
+"""A page this large does not grow again, since twice as much would be close to the 5 MB that Cloud allows."""
 
 
 class TooHeavy(LangfuseError):
@@ -74,7 +76,7 @@ class ObservationPages:
                 # A cursor belongs to the window that it was issued for, so the window changes only between cursors.
                 since = until - min(self._span, until - window.since)
             bounds = {"fromStartTime": instant(since), "toStartTime": instant(until), "cursor": cursor}
-            query = params | bounds | {"limit": self._limit}
+            query, received = params | bounds | {"limit": self._limit}, self._client.received
             try:
                 # Once pages have shrunk, asking for less is the retry.
                 rows, meta = _page(self._client, _PATH, query, retry=self._limit == LARGEST_PAGE)
@@ -82,12 +84,13 @@ class ObservationPages:
                 if not self._ask_for_less(error, query, until - since if cursor is None else timedelta(0)):
                     raise TooHeavy(str(error), error.reason, self._next_trace(query)) from None
                 continue
+            is_full = self._client.received - received > _FULL_PAGE_BYTES
             yield rows
             if (cursor := guard.next_cursor(meta)) is None:
                 until = since
             if cursor is None and until > window.since:
                 self._span = min(_WIDEST, self._span * 2)
-            else:
+            elif not is_full:
                 self._limit = min(LARGEST_PAGE, self._limit * 2)
 
     def _ask_for_less(self, error: LangfuseError, query: Row, span: timedelta) -> bool:

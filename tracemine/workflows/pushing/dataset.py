@@ -8,7 +8,7 @@ from typing import Any
 
 from langfuse.api import DatasetItem, DatasetStatus, LangfuseAPI
 
-from tracemine.cases.files import case_fields, load_cases
+from tracemine.cases.files import case_fields, golden_cases
 from tracemine.config import Project
 from tracemine.errors import UnfinishedError
 from tracemine.langfuse_api import ids, links
@@ -40,7 +40,7 @@ class Mirror:
 def mirror(project: Project, name: str) -> Mirror:
     """Write each new or changed case, and archive those that are gone. Items that others added are left alone."""
     keys = require_keys(project)
-    cases = [file.case for file in load_cases([project.golden])] if project.golden.exists() else []
+    cases = [file.case for file in golden_cases(project.golden)]
     if not cases:
         raise UnfinishedError(f"There are no cases in {project.golden}. Make one with `tracemine promote`.")
     with Client(keys) as client, typed_client(keys, client) as api:

@@ -1,11 +1,10 @@
 """Sending what waits in the outbox. An item's fate is recorded only after its reply, and sending twice adds nothing."""
 
 import json
-import math
 import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -107,7 +106,6 @@ def _alone(project: Project, patience: float | None) -> Iterator[None]:
 class _Courier:
     def __init__(self, project: Project, db: Database, client: Client, done: Delivery, patience: float | None) -> None:
         self._db, self._client, self._done = db, client, done
-        self._patience, self._last_success = patience or math.inf, time.monotonic()
         self._backoff = BACKOFF[:1] if patience else BACKOFF
         self._scrub = secret_remover(project.env)
         self._moved: set[str] = set()
@@ -119,16 +117,10 @@ class _Courier:
             self._home = UNNAMED
 
     def send_all(self, run_id: str | None) -> None:
-        self._drain(run_id)
-        waiting = (item for item in outbox.waiting(self._db, run_id) if item.kind != "trace")
-        if held := {_addressee(item) for item in waiting if not self._home.holds(item.origin)}:
-            self._moved = found_here(self._client, held)
-            self._drain(run_id)
-
-    def _drain(self, run_id: str | None) -> None:
         """Go round until nothing waits, or until some rounds in a row have delivered nothing."""
+        self._find_moved(waiting := outbox.waiting(self._db, run_id))
         pauses = iter(self._backoff)
-        while items := self._sendable(outbox.waiting(self._db, run_id)):
+        while items := self._sendable(waiting):
             before = self._done.delivered.total()
             failure = self._round(items)
             if self._done.delivered.total() > before:
@@ -139,6 +131,15 @@ class _Courier:
                 return
             else:
                 time.sleep(pause)
+            waiting = outbox.waiting(self._db, run_id)
+
+    def _find_moved(self, items: list[Item]) -> None:
+        """Look here for the traces that are said to be in another project. If that fails, what is for them waits."""
+        foreign = [item for item in items if item.kind != "trace" and not self._home.holds(item.origin)]
+        if foreign:
+            with suppress(LangfuseError):
+                self._moved = found_here(self._client, set(map(_addressee, foreign)))
+            self._client.renew()
 
     def _sendable(self, items: list[Item]) -> list[Item]:
         """Hold back what is addressed to a trace in another project, and speak up about the rest from one."""
@@ -197,7 +198,7 @@ class _Courier:
                 if not is_final:
                     fault, faults = error, faults + 1
                 # A server that refuses everything would otherwise be asked about every item, however long that takes.
-                if faults == _MOST_FAULTS or time.monotonic() - self._last_success > self._patience:
+                if faults == _MOST_FAULTS or self._client.time_left() < 0:
                     raise
                 if middle := len(batch) // 2:
                     halves += batch[:middle], batch[middle:]
@@ -234,7 +235,6 @@ class _Courier:
         outbox.settle(self._db, (self._fate(item, why) for (item, _), why in zip(batch, refusals, strict=True)))
         if accepted := refusals.count(None):
             self._done.delivered[batch[0][0].kind] += accepted
-            self._last_success = time.monotonic()
             self._client.renew()
 
     def _fate(self, item: Item, refusal: Refusal | None) -> Fate:

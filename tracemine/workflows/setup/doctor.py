@@ -10,14 +10,13 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from tracemine.agents.endpoint import connect
-from tracemine.cases.files import load_cases
+from tracemine.cases.files import golden_cases
 from tracemine.config import Endpoint, LangfuseKeys, Project
 from tracemine.errors import InputError, TracemineError
 from tracemine.judge.ask import Models
 from tracemine.langfuse_api.client import Client, LangfuseError, require_keys
 from tracemine.langfuse_api.identity import identify
 from tracemine.langfuse_api.paging import is_legacy
-from tracemine.langfuse_api.sdk import typed_client
 from tracemine.models.case import Case
 from tracemine.privacy.secrets import without_secrets
 from tracemine.store import outbox
@@ -50,7 +49,7 @@ def examine(project: Project) -> Iterator[Finding]:
 def _findings(project: Project) -> Iterator[Finding]:
     cases: list[Case] = []
     try:
-        cases = [file.case for file in load_cases([project.golden])] if project.golden.exists() else []
+        cases = [file.case for file in golden_cases(project.golden)]
         yield Finding("cases", "ok" if cases else "note", f"{count(len(cases), 'case')} in {project.golden}")
     except InputError as error:
         yield Finding("cases", "fail", str(error))
@@ -102,6 +101,8 @@ def _key_advice(keys: LangfuseKeys) -> str:
 
 
 def _generation(keys: LangfuseKeys, client: Client) -> str:
+    from tracemine.langfuse_api.sdk import typed_client
+
     name = "Langfuse"
     with suppress(LangfuseError), typed_client(keys, client, _PATIENCE) as api:
         name += f" {api.health.health(request_options={'max_retries': 0}).version}"
