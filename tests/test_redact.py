@@ -1,9 +1,12 @@
 """What `tracemine redact` finds, what it leaves, and the stand-ins that it invents."""
 
+import csv
+import io
 import json
 import re
 import string
 from random import Random
+from uuid import UUID
 
 import pytest
 from stdnum import iban, luhn
@@ -117,6 +120,17 @@ def test_stand_ins_keep_their_script():
         '{"note": "call\\n«Olga»", "surname": "«Stone»", "email": "«dv%40mail.ru»", "cut off',
         "<customer_name>«Rain» «Field»</customer_name>",
         "Mail «jo\u200bhanna».«berg»@«proton.me» from /home/«jberg»/app",
+        "Ship it to al. «Sawickiej» «41», or to «Strandgränd» «99», or to Via «Roma» «131».",
+        "It went to «Damianring» «746», «40383» «Skövde», not to «517» «Broadway», Suite «12».",
+        "Change it to «101» Highway, New York, NY «10001»",
+        "deliver to «9068» «martinez» springs suite «402» pls",
+        "I was at «12» «Victoria» Way but now I'm in Fort Worth, «76112».",
+        "My postcode is «63-835». Reach me at 055«8296673».",
+        "About W«6955555» and cus_«NXNObOrNolFIBX»: the one-time code is «858183».",
+        "Sure, it's «Lei» «Khan». Take care, «Sofia»! «Sydney» said that «Jenkins» called.",
+        "«Dyson» «Garcia» (ID: «48213») told us to Google «Olga» «Petrenko».",
+        'sshd: Failed password for «oware» from ::1\n::1 - «hoodkyle» [04/Mar/2025:10:12:01] "GET /"',
+        "| Name | Order | Item ID |\n|---|---|---|\n| **«Hope» «Stone»** | «4481230» | 8384507844 |\n\nIs 1200 OK?",
         "גרה בשדרות «הנשיא» «104» דירה «12», הכרטיס מסתיים ב-«4471»",
     ],
 )
@@ -145,6 +159,11 @@ def test_no_key_hides_a_name(key, text):
         "Item 4202497723, a 2 TB hard drive, is a 10 minute drive away. Take Metformin with Espresso Machine water.",
         "gpt-4o-2024-08-06, version 1.2.3.4, request 550e8400-e29b-41d4-a716-446655440000 at 1715000000000",
         "Your password must be 8 characters. Set api_key=${API_KEY} or token: <your token>.",
+        "The Garden Hose (2632025885), the Desk Lamp (8384507844) and a Smart Watch (ID: 9408160950) have shipped.",
+        "A Dyson Airwrap, Bosch drills and a Calvin Klein shirt from Trader Joe's. Works with Amazon Alexa.",
+        "Mozilla/5.0 Chrome/120.0.0.0, SDK 4.12.0.1; git push -u origin main:main",
+        "Name, address, and zip\nSure, here you go, thanks",
+        "London, please, via Slack 3 times. That is your destination, Sydney.",
         "אור השמש חזק, ויש גל חום. טיסה LY315 עולה 1,250 שקלים.",
         '{"usage": {"input_tokens": 1200, "total_tokens": 123456}, "email": null, "phone": "N/A", "has_phone": true}',
         '{"properties": {"email": {"type": "string", "description": "The address"}}, "required": ["first_name"]}',
@@ -152,6 +171,63 @@ def test_no_key_hides_a_name(key, text):
 )
 def test_what_is_not_personal_stays(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\n\n"])
+def test_a_column_goes_or_stays_by_its_heading(separator, ending):
+    headings = ["Customer ID", "SURNAME", "dob", "Street", "Zip", "Phone", "SKU", "Price"]
+    rows = [["481230", "Stone", "1990-04-05", "Kesk 53, Pärnu", "30318", "5550182736", "0558296673", "19.99"]] * 2
+    table = io.StringIO()
+    csv.writer(table, delimiter=separator, lineterminator=ending).writerows([["Export"], headings, *rows])
+
+    _, *result = filter(None, csv.reader(io.StringIO(redact(table.getvalue())), delimiter=separator))
+
+    assert (result[0], result[1]) == (headings, result[2])
+    assert [new == old for new, old in zip(result[1], rows[0], strict=True)] == [False] * 6 + [True] * 2
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"role": "tool", "name": "get_customer", "content": '{"id": "48213"}'},
+        {"name": "cancel_order", "arguments": {"id": "48213"}},
+        {"id": "48213", "object": "customer"},
+        {"key": "zip", "value": "48213"},
+    ],
+)
+def test_an_object_can_say_what_its_id_or_value_is(document):
+    assert "48213" not in json.dumps(redact(document))
+
+
+def test_a_bare_id_gives_way_to_the_catalogue():
+    document = ["Here it is. ID: 9408160950", {"item_id": "9408160950"}]
+
+    assert redact(document) == document
+
+
+def test_a_customers_name_stays_where_it_is_a_verb():
+    result = redact({"first_name": "Mark", "note": "Mark the ticket as solved. Send Mark the bill."})
+
+    assert result["note"] == f"Mark the ticket as solved. Send {result['first_name']} the bill."
+
+
+def test_a_customer_called_will_is_told_from_a_question():
+    result = redact({"first_name": "Will", "note": "Will you wait? Will can pay."})
+
+    assert result["note"] == f"Will you wait? {result['first_name']} can pay."
+
+
+def test_a_phone_with_an_extension_recurs():
+    assert "3522116" not in redact({"phone": "+1-800-352-2116x933", "note": "it was 8003522116"})["note"]
+
+
+def test_a_uuid_stays_a_uuid():
+    old = "8efeb8c7-3745-4a16-beca-ab18b1980c8d"
+
+    new = redact({"booking_id": old})["booking_id"]
+
+    assert (UUID(new).version, set(new.split("-")) & set(old.split("-"))) == (4, set())
 
 
 def test_mia_is_a_name_and_capital_mia_an_airport():
@@ -185,6 +261,12 @@ def test_a_system_prompt_keeps_its_policy_but_not_its_customer():
         ("AIza", 35, ""),
         ("Authorization: Bearer ", 40, ""),
         ("postgres://app:", 12, "@db.internal/shop"),
+        ("hvs" + ".", 90, ""),
+        ("ntn" + "_", 46, ""),
+        ("4815162342:A" + "A", 33, ""),
+        ("curl -u admin:", 12, " localhost"),
+        ("Cookie: sessionid=", 32, "; theme=dark"),
+        ("https://discord.com/api/webhooks/1/", 68, ""),
         ("my password is ", 9, ", I think"),
         ("https://x.io/?api_key=", 32, "&page=2"),
         (f"eyJ{noise(20)}.eyJ{noise(30)}.", 43, ""),

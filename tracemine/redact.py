@@ -122,16 +122,20 @@ class Redactor:
             if leaf.meaning is None and " " in leaf.text:
                 question = leaf.text[-300:] if _ASKS.search(leaf.text[-300:]) else ""
         # Guesses are weighed last, since a later result may show that a number is a product's.
-        for normal, _, hits in (reading for reading in fresh if reading.hits):
-            found, hits[:] = hits[:], []
-            for hit in found:
-                value = normal.text[hit.start : hit.end]
-                if not (hit.guess and self._is_public(value, hit.kind)):
-                    hits.append(hit)
-                    self._known.add(value, hit.kind, is_guess=hit.guess)
-                elif hit.kind not in ("person", "id"):
-                    # Listed for lint, since a case may be cut before the result that showed it to be public.
-                    self._kept[value] = None
+        for normal, _, hits in fresh:
+            if hits:
+                hits[:] = [hit for hit in hits if self._accept(normal.text[hit.start : hit.end], hit)]
+
+    def _accept(self, value: str, hit: Hit) -> bool:
+        """Remember a hit's value, unless it is a guess at what the document shows to be public."""
+        public = self._stand_ins.public if hit.kind == "person" else self._catalogue
+        if not (hit.guess and public and essence(value) in public):
+            self._known.add(value, hit.kind, is_guess=hit.guess)
+            return True
+        if hit.kind not in ("person", "id"):
+            # Listed for lint, since a case may be cut before the result that showed it to be public.
+            self._kept[value] = None
+        return False
 
     def _read(self, leaf: Leaf, question: str) -> _Reading:
         normal = Normal(leaf.text)
@@ -141,13 +145,9 @@ class Redactor:
             self._stand_ins.taken.update(re.findall(r"@example\.\w+", normal.text.lower()))
         if leaf.meaning == "catalogue" or (leaf.meaning == "measure" and "-" in normal.text):
             self._catalogue.add("".join(tokens))
-        elif leaf.meaning == "label" and not hits:
+        elif leaf.meaning == "thing" and not hits:
             self._stand_ins.public.update(tokens)
         return _Reading(normal, tokens, hits)
-
-    def _is_public(self, value: str, kind: Kind) -> bool:
-        public = self._stand_ins.public if kind == "person" else self._catalogue
-        return bool(public) and essence(value) in public
 
     def _redacted(self, documents: list[Document]) -> Iterator[Any]:
         self._learn(documents)

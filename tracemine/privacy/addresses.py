@@ -15,25 +15,39 @@ _NAME = rf"[{UPPER}][^\W\d_]*+(?:['-][^\W\d_]+){{0,3}}"
 _WORD = rf"(?:{_NAME}\.?|\d{{1,3}}(?:st|nd|rd|th)|{'|'.join(sorted(lexicon.PARTICLES))})"
 _HOUSE = r"\d{1,6}[A-Za-z]?(?:[-/]\d{1,4})?\b"
 _FREE = r"(?<![\w$€£#:/.,-])"
-_PREFIX = _any(lexicon.STREET_PREFIXES - {"via", "plaza"})
+_PREFIX = _any(lexicon.STREET_PREFIXES)
+_DOUBTFUL_PREFIX = rf"(?!via\ |Al\ |AV\ ){_any(lexicon.DOUBTFUL_PREFIXES)}"
 
-_SEED_WORDS = lexicon.STREETS | lexicon.STREET_PREFIXES | lexicon.UNITS | lexicon.STREETS_AFTER_NAME | lexicon.MILITARY
-_ENDING_HINT = re.compile(rf"(?:{'|'.join(lexicon.STREET_ENDINGS)})\.? \d")
+_SEED_WORDS = lexicon.STREETS.union(
+    lexicon.STREET_PREFIXES, lexicon.DOUBTFUL_PREFIXES, lexicon.UNITS, lexicon.STREETS_AFTER_NAME, lexicon.MILITARY
+)
+_SEED_HINT = re.compile(rf"(?:{'|'.join(lexicon.STREET_ENDINGS)})\.? \d|, [a-z][a-z],? \d{{5}}")
 _SEEDS = re.compile(
     rf"""{_FREE}(?:
         {_HOUSE},?\ (?P<street>(?:[\w']+\.?\ ){{1,3}}){_any(lexicon.STREETS)}\b     # 12 Oak Street
-        | (?:{_HOUSE},?\ )?{_PREFIX}\.?\ (?:[^\W\d]+,?\ ){{1,4}}{_HOUSE}            # Rua Augusta 12
-        | {_HOUSE},?\ {_PREFIX}\.?(?:\ (?:de|du|des|la|del))*\ [^\W\d]+             # 12 rue de Rivoli
-        | Via(?:\ {_WORD}){{1,3}},?\ {_HOUSE}
-        | [^\W\d]{{3,30}}?{_any(lexicon.STREET_ENDINGS)}\.?\ {_HOUSE}               # Hauptstraße 12
+        | (?:{_HOUSE},?\ )?{_PREFIX}\.?\ (?:[^\W\d]+,?\ ){{1,5}}{_HOUSE}            # Rua Augusta 12
+        | {_HOUSE},?\ (?:{_PREFIX}|{_DOUBTFUL_PREFIX}(?=\ (?:d[eu]|[{UPPER}]))|(?<=,\ )(?:avenue|boulevard))
+            \.?(?:\ (?:de|du|des|la|del))*\ [^\W\d]+                                # 12 rue de Rivoli
+        | {_DOUBTFUL_PREFIX}\.?(?:\ {_WORD}){{1,5}},?\ {_HOUSE}             # Via Roma 12
+        | (?:{_NAME}-)?[^\W\d]{{0,30}}?(?<=[\w-]{{2}}){_any(lexicon.STREET_ENDINGS)}\.?\ {_HOUSE}  # Hauptstraße 12
         | (?:{_NAME}\ ){{1,2}}{_any(lexicon.STREETS_AFTER_NAME)}\.?\ {_HOUSE}       # Kossuth utca 12
         | (?:(?i:p\.?\ ?o\.?\ box|postbox|apt|apartment|suite|psc)|Unit|Flat)\.?\ \#?{_HOUSE}
+        | {_HOUSE}(?:\ {_NAME}){{1,3}}(?=,(?:\ {_NAME}){{1,3}},\ [A-Z]{{2}},?\ \d{{5}}\b)  # 12 Broadway, Troy, NY 12180
         | (?:US[NC]?[SVG]C?\ {_NAME}\s)?(?i:[adf]po\ a[aep])\ \d{{5}}
     )""",
     re.VERBOSE,
 )
-_NUMBER_AND_NAMES = re.compile(rf"(?=\d\d){_FREE}{_HOUSE},?((?: {_WORD}){{2,5}})(?<!\.)\b")
-_NAMED_BETWEEN_NUMBERS = re.compile(rf"(?=\d{{3}}){_FREE}\d{{3,6}}((?: {_NAME}){{1,3}}) \d{{1,4}}(?=\n|, [A-Z])")
+_NUMBER_AND_NAMES = re.compile(rf"(?=\d[\d/]){_FREE}{_HOUSE},?((?: {_WORD}){{2,5}})(?<!\.)\b")
+# With no street word, a name must be unusual and stand between numbers, before a postcode and town, or after "at".
+_UNUSUAL = re.compile(
+    rf"""{_FREE}(?:
+        \d{{3,6}}(?:\ {_NAME}){{1,3}}\ \d{{1,4}}(?=\n|,\ [A-Z])
+        | {_NAME}(?:\ {_WORD}){{0,3}},?\ {_HOUSE}(?=[,\n]\ ?(?:\d{{4,5}}|\d\d-\d{{3}})(?:\ ?[A-Z]{{2}})?[,\s]+[{UPPER}])
+        | (?P<at> (?<=\ at\ )(?=.[a-zà-ÿ]{{7}}){_NAME}\ {_HOUSE}(?![,.:]\d|\ [a-z]+s\b|\ [ap]m) )
+    )""",
+    re.VERBOSE,
+)
+_UNUSUAL_HINT = re.compile(r" \d[\w/-]{0,9}[,\n]| at [^\W\da-z]\S{7,40} \d")
 _CORNER = re.compile(rf"corner of ((?:[\w.]+ ){{1,5}}and(?: {_NAME}){{1,3}})")
 _CUED = re.compile(
     rf"""(?: ddress(?:es)?\b[^.\d\0]{{0,40}}? | (?:live[sd]?|living|located|reside[sd]?)\ (?:at|on)\s
@@ -46,39 +60,43 @@ _COUNTED = re.compile(
     r"(?i)\d+ ?(?:[kmgt]b|min\w*|hours?|miles?|km|days?|[ap]m|usd|wheel|inch)\b|.* (?:hard|flash|usb) "
 )
 _BEFORE_SEED = re.compile(
-    rf"(?=\d){_FREE}(?:{_HOUSE} ){{1,2}}(?:(?:(?:{_WORD}|[a-z]+(?= \d)) ){{1,5}}(?:{_HOUSE}\.?\s{{0,3}})?)?$"
+    rf"(?=\d){_FREE}(?:{_HOUSE} ){{1,2}}(?:(?:(?:{_WORD}|[a-z]+(?= \d)),? ){{1,5}}(?:{_HOUSE}\.?\s{{0,3}})?)?$"
 )
+_BEFORE_CASELESS_SEED = re.compile(rf"(?=\d){_FREE}{_HOUSE} (?:\w+ ){{1,2}}(\w+),? $")
 _AFTER_SEED = re.compile(
-    r"""(?: \.?[ ,]*\n[ ,]* | \.?,\ + | \ + | (?<=[Aa]pt|Ste)\.\  | (?<=\d|t|d|r)\.\ (?=Apt|Suite|Unit) )
-    ( \#?\d{1,7}(?:-\d{3,4}|[A-Z]{1,2})? | [A-Z]{1,2}\d[A-Z\d]{0,2} | [^\W\d_]+(?:['-][^\W\d_]+)* )
-    (?![\w:@]|[.,/-]\d)""",
+    r"""(?: \.?[ ,]*\n[ ,]* | \.?,\ + | \ + | (?<=[a-z])-(?=\d{6})
+          | (?<=[Aa]pt|Ste)\.\  | (?<=\d|t|d|r)\.\ (?=Apt|Suite|Unit) )
+    ( \#?\d{1,8}(?:-\d{3,4}|[A-Z]{1,2})? | [A-Z]{1,2}\d[A-Z\d]{0,2} | [^\W\d_]+(?:['-][^\W\d_]+)* )
+    (?![\w:@]|[.,/]\d|-\d{1,5}\b)""",
     re.VERBOSE,
 )
-_STATE_AND_ZIP = re.compile(r"\b([A-Z][A-Za-z]+),? (\d{5}(?:-\d{4})?)\b(?![,.]\d)")
+_TOWN = re.compile(rf" ({_NAME})")
+_ZIP = re.compile(r" (\d{5}(?:-\d{4})?)\b(?![,.]\d)")
+_BEFORE_ZIP = re.compile(r"(?:(?P<town>[A-Z][a-z]+, )|(?P<in>\bin (?:[A-Z][a-z]+ )?))(?P<region>[A-Z][A-Za-z]+),?$")
 _SEGMENT = re.compile(r"[^\s,](?:[^,\n]*[^\s,])?")
 _NEVER_IN_ADDRESS = lexicon.GRAMMAR - {"new", "great"}
 
 
 def _seeds(text: str) -> Iterator[tuple[int, int]]:
     # The pattern is slow, and most text has none of its words.
-    words = set(LETTERS.findall(text.lower()))
-    if not words.isdisjoint(_SEED_WORDS) or _ENDING_HINT.search(text):
+    lower = text.lower()
+    if not _SEED_WORDS.isdisjoint(LETTERS.findall(lower)) or _SEED_HINT.search(lower):
         for match in _SEEDS.finditer(text):
             if _NEVER_IN_ADDRESS.isdisjoint((match["street"] or "").lower().split()):
                 yield match.span()
-    has_named_number = re.search(rf"\d\w?,? [{UPPER}\d]", text)
-    for match in _NUMBER_AND_NAMES.finditer(text) if has_named_number else ():
+    for match in _NUMBER_AND_NAMES.finditer(text):
         # Hill, Park and Way end many names that are no street's, so they count only at the end of the capitals.
         street = re.split(r" (?:Apt|Suite|Unit)\b", match[0])[0]
         if street.count(" ") > 1 and fold(street.rpartition(" ")[2]) in vocabulary.street_suffixes():
             yield match.start(), match.start() + len(street)
-    for match in _NAMED_BETWEEN_NUMBERS.finditer(text) if has_named_number else ():
-        if not any(map(vocabulary.is_ordinary, fold(match[1]).split())):
+    for match in _UNUSUAL.finditer(text) if _UNUSUAL_HINT.search(text) else ():
+        named = set(LETTERS.findall(fold(match[0]))) - lexicon.PARTICLES
+        if not any(vocabulary.is_ordinary(word) or (match["at"] and vocabulary.is_place(word)) for word in named):
             yield match.span()
     for match in _CORNER.finditer(text) if "corner of" in text else ():
         yield match.span(1)
     for match in _CUED.finditer(text) if _CUE_HINT.search(text) else ():
-        named = LETTERS.findall(fold(match[1]))
+        named = set(LETTERS.findall(fold(match[1])))
         is_product = not match[1][0].isdecimal() and all(map(vocabulary.is_ordinary, named))
         if lexicon.CALENDAR.isdisjoint(named) and not is_product:
             yield match.start(1), match.start(1) + len(match[1].rstrip("."))
@@ -88,6 +106,8 @@ def _grown(text: str, start: int, end: int) -> Hit:
     """Take in the house number before a seed, and the unit, town and postcode after it."""
     if head := _BEFORE_SEED.search(text, max(0, start - 60), start):
         start = head.start()
+    elif text[start].islower() and (head := _BEFORE_CASELESS_SEED.search(text, max(0, start - 60), start)):
+        start = head.start() if fold(head[1]) in vocabulary.street_suffixes() else start
     reached, previous, is_caseless = end, "", text[start:end].islower()
     while reached - start < 200 and (part := _AFTER_SEED.match(text, reached)):
         word, folded, reached = part[1], fold(part[1]), part.end()
@@ -98,7 +118,9 @@ def _grown(text: str, start: int, end: int) -> Hit:
                 break
             end = reached
             if len(word) > 4 and not is_unit:
-                break
+                # Where the postcode follows the street, the town follows the postcode.
+                town = None if previous else _TOWN.match(text, end)
+                return Hit(start, town.end() if town and not vocabulary.is_ordinary(fold(town[1])) else end, "address")
         elif not _continues(word, is_caseless):
             break
         elif folded in lexicon.STREETS or not vocabulary.is_ordinary(folded):
@@ -122,9 +144,15 @@ def find_addresses(text: str) -> Iterator[Hit]:
     whole = [_grown(text, start, end) for start, end in _seeds(text) if not _COUNTED.match(text, start, end)]
     for hit in apart([*whole, *(() if text.isascii() else hebrew_persian.find_addresses(text))]):
         yield from segments(text, hit.start, hit.end)
-    for match in _STATE_AND_ZIP.finditer(text) if re.search(r" \d{5}", text) else ():
-        # ID, OK and OR are states too, so a town must come first.
-        if vocabulary.is_state(match[1]) and re.search(
-            r"[A-Z][a-z]+, $", text[max(0, match.start() - 20) : match.start()]
-        ):
-            yield Hit(*match.span(2), "postcode")
+    for match in _ZIP.finditer(text):
+        if _leads_to_zip(text[max(0, match.start() - 40) : match.start()]):
+            yield Hit(*match.span(1), "postcode")
+
+
+def _leads_to_zip(before: str) -> bool:
+    """ID, OK and OR are states too, so a town must come first."""
+    if not (place := _BEFORE_ZIP.search(before)):
+        return bool(re.search(r"\b(?:lives?|living) in$", before))
+    if place["town"]:
+        return vocabulary.is_state(place["region"])
+    return vocabulary.is_place(fold(place["region"])) or (before.endswith(",") and place["in"] != "in ")

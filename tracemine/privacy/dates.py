@@ -48,15 +48,10 @@ def readings(text: str) -> dict[Day, str]:
     parts = list(_PART.finditer(text))
     if len(parts) != 3 or len(text) > 40:
         return {}
-    orders = (
-        ["ymd"]
-        if len(parts[0][1] or "") == 4
-        else ["dmy"]
-        if parts[1][3]
-        else ["mdy"]
-        if parts[0][3]
-        else ["mdy", "dmy"]
-    )
+    if len(parts[0][1] or "") == 4:
+        orders = ["ymd"]
+    else:
+        orders = ["dmy"] if parts[1][3] else ["mdy"] if parts[0][3] else ["mdy", "dmy"]
     found = {}
     for order in orders:
         value = {role: int(part[1] or _NUMBERS[part[3].lower()]) for role, part in zip(order, parts, strict=True)}

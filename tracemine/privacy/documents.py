@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 from tracemine import limits
 from tracemine.errors import InputError
 from tracemine.privacy.hits import DIGIT
-from tracemine.privacy.meaning import Keys, Meaning
+from tracemine.privacy.meaning import PUBLIC, Keys, Meaning
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
 _SCALAR = re.compile(f"{_STRING}|{_NUMBER}", re.DOTALL)
 _OPENS = re.compile(r'\s*[{\["]')
-_DATA_KEYS: dict[Meaning | None, Meaning | None] = {"label": "catalogue", "name": None}
+_DATA_KEYS: dict[Meaning | None, Meaning | None] = {"thing": "catalogue", "name": None}
 _TOO_DEEP = (
     f"The document is nested more than {limits.NESTING} levels deep. Flatten it, or redact its parts one by one."
 )
@@ -58,7 +58,7 @@ def _is_number(value: Any) -> bool:
 
 def _string(text: str, meaning: Meaning | None) -> Leaf:
     """A sentence is prose, whatever its key."""
-    return Leaf(text, None if meaning in ("label", "measure", "catalogue") and text.count(" ") > 5 else meaning)
+    return Leaf(text, None if meaning in ("thing", "measure", "catalogue") and text.count(" ") > 5 else meaning)
 
 
 def _number(text: str, meaning: Meaning | None) -> Leaf:
@@ -67,6 +67,11 @@ def _number(text: str, meaning: Meaning | None) -> Leaf:
     if "e" in text.lower():
         return Leaf(text, "measure")
     return Leaf(text, "number" if is_vague or meaning in (None, "policy", "name") else meaning)
+
+
+def _said(pairs: list[tuple[Any, Any]], *keys: str) -> str:
+    """Return what an object says that it is about: {"name": "get_user", ...}, {"type": "ssn", "value": ...}."""
+    return next((value for key, value in pairs if key in keys and isinstance(value, str) and len(value) < 80), "")
 
 
 class Document:
@@ -93,13 +98,20 @@ class Document:
             self.leaves.append(_number(str(value), meaning))
 
     def _read_object(self, pairs: list[tuple[Any, Any]], parent: str, above: Meaning | None, depth: int) -> None:
-        names = tuple(key if isinstance(key, str) else "" for key, _ in pairs)
+        names = tuple([key if isinstance(key, str) else "" for key, _ in pairs])
+        if "id" in names and not above:
+            parent = _said(pairs, "object", "resourceType", "__typename") or parent
         is_policy = ("role", "system") in pairs or ("role", "developer") in pairs
         for (key, value), name, meaning in zip(pairs, names, self._keys.of_object(names, parent, above), strict=True):
             # In {"orders": {"70315": {...}}} the key is data, and the record still belongs to "orders".
             is_data = not name or (not name.isalpha() and len(DIGIT.findall(name)) > 2)
             if isinstance(key, str) or _is_number(key):
                 self.leaves.append(Leaf(str(key), _DATA_KEYS.get(above, above) if is_data else "field"))
+            if name in ("content", "arguments"):
+                name = _said(pairs, "name") or name
+            elif name == "value" and not meaning:
+                meaning = self._keys.of(_said(pairs, "key", "field", "name", "label", "system", "type"))
+                meaning = None if meaning in PUBLIC else meaning
             self._read(value, parent if is_data else name, meaning or ("policy" if is_policy else None), depth)
 
     def _open(self, text: str, key: str, meaning: Meaning | None, depth: int) -> bool:

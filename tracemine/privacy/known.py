@@ -7,12 +7,14 @@ from itertools import accumulate
 from tracemine.privacy import dates, lexicon, vocabulary
 from tracemine.privacy.hits import CHUNK, TOKEN, Hit, Kind, essence, fold
 from tracemine.privacy.meaning import Meaning, without_prefixes
+from tracemine.privacy.vocabulary import is_generic
 
 _LONG = 48
 """A longer value recurs only as it was written, which keeps the search linear."""
 _GAP = re.compile(r"[ ().#+_/'@&!*$%^:-]{0,3}")
 _AMOUNT_BEFORE = re.compile(r"(?:[$€£₪] ?|\d[-/:.,]|[A-WYZa-wyz]-?)\Z")
 _AMOUNT_AFTER = re.compile(r"[-/:.,]\d|[A-Za-z]| ?(?:[$€£₪%]|dollars|USD|[MG]B)")
+_OBJECT = re.compile(r" (?:the|an?|no|all|it|them|any)\b(?! (?:is|was)\b|')")
 _NAME_GAPS = (" ", "_", ".", "-", ", ", "/", "+")
 
 
@@ -90,10 +92,10 @@ class Known:
 
     def _add_phone(self, value: str) -> None:
         """It may recur with or without its country, its area and the zero before that."""
-        digits = re.sub(r"\D|x.*", "", value.lower())[-20:]
-        for spelling in {digits, digits[-7:], digits[-9:], digits[-10:], "0" + digits[-8:], "0" + digits[-9:]}:
+        digits = re.sub(r"x.*|\D", "", value.lower())[-20:]
+        with_zero = ("0" + digits[-size:] for size in (8, 9, 10))
+        for spelling in {digits, digits[-7:], digits[-9:], digits[-10:], *with_zero}:
             self._add_value(spelling, "phone")
-        self._add_value("0" + digits[-10:], "phone")
         self._add_value(digits[-4:], "last_four")
 
     def _add_parts(self, value: str, kind: Kind) -> None:
@@ -135,7 +137,7 @@ class Known:
             if word in self._beginnings or self._long:
                 hits += self._values_at(tokens, place)
             if word in self._words:
-                if self._is_meant(tokens, place, is_label=meaning == "label"):
+                if self._is_meant(tokens, place, is_thing=meaning == "thing"):
                     hits.append(Hit(*tokens.spans[place], self._words[word]))
             elif not word.isascii() and (bare := next(filter(self._words.get, without_prefixes(word)), None)):
                 hits.append(Hit(tokens.spans[place][1] - len(bare), tokens.spans[place][1], self._words[bare]))
@@ -158,7 +160,7 @@ class Known:
             if (kind := self._values.get(flat)) and _stands_alone(text, start, tokens.spans[last][1], flat):
                 yield Hit(start, tokens.spans[last][1], kind)
 
-    def _is_meant(self, tokens: _Tokens, place: int, *, is_label: bool) -> bool:
+    def _is_meant(self, tokens: _Tokens, place: int, *, is_thing: bool) -> bool:
         """Tell Mia from the airport MIA, and Mr Brown from a brown bag."""
         text, word, (start, end) = tokens.text, tokens.folded[place], tokens.spans[place]
         spelt = text[start:end]
@@ -171,15 +173,18 @@ class Known:
         if word in lexicon.NEVER_NAMES or word in lexicon.HEBREW_AND_PERSIAN:
             # "Will you", "May 5"
             is_inside = re.fullmatch(r"[a-z,] ", text[max(0, start - 2) : start]) and spelt.istitle()
-            return spelt == text or bool(is_inside and not re.match(r" \d", text[end : end + 2]))
-        return not (is_acronym or is_label) and (not spelt.islower() or bool(re.match(r"_?\d{3}", text[end : end + 4])))
+            is_subject = spelt.istitle() and text.startswith((" will ", " can ", " said ", " wants "), end)
+            return spelt == text or is_subject or bool(is_inside and not re.match(r" \d", text[end : end + 2]))
+        if _OBJECT.match(text, end) and text[max(0, start - 3) : start].rstrip(" ")[-1:] in ".-\n":
+            return False  # "Mark the ticket as solved."
+        return not (is_acronym or is_thing) and (not spelt.islower() or bool(re.match(r"_?\d{3}", text[end : end + 4])))
 
 
 def _is_plainly_public(text: str, meaning: Meaning | None) -> bool:
     """A price that equals a postcode is still a price, and the colour Brown is no surname."""
     if meaning in ("measure", "catalogue"):
         return text.replace(".", "").isdecimal()
-    return meaning in ("label", "field") and text.isalpha() and (len(text) < 4 or vocabulary.is_ordinary(fold(text)))
+    return meaning in ("thing", "field") and text.isalpha() and (len(text) < 4 or vocabulary.is_ordinary(fold(text)))
 
 
 def _starts_a_name(words: list[str]) -> bool:
@@ -201,8 +206,3 @@ def _stands_alone(text: str, start: int, end: int, flat: str) -> bool:
         return not re.fullmatch(r"\d+\.\d\d", text[start:end])
     is_year = re.fullmatch(r"(?:19|20)\d\d", flat) and re.search(r"(?:\d,|[A-Z][a-z]+|since) $", before)
     return end - start == len(flat) and not (is_year or _AMOUNT_BEFORE.search(before) or _AMOUNT_AFTER.match(after))
-
-
-def is_generic(word: str) -> bool:
-    """Say whether a word of an address is shared by too many people to point at one."""
-    return len(word) < 3 or word in lexicon.ADDRESS_WORDS or vocabulary.is_place(word)

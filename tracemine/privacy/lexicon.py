@@ -14,18 +14,31 @@ GRAMMAR = words("""
     which who when where why how please thanks thank hi hello hey dear ok okay sorry sure just also very all any
     some each both one two new now today again good great best well""")
 
-MODERN = words("""
+MAKERS = words("""
+    google microsoft amazon apple samsung sony nike adidas verizon walmart starbucks costco ikea lenovo huawei xiaomi
+    nokia fitbit garmin roku hulu heroku makita logitech nintendo panasonic toshiba nvidia toyota nissan hyundai
+    volkswagen shopify salesforce zendesk twilio jira expedia vodafone comcast aetna cigna walgreens lego sonos""")
+"""Brands that are nobody's name. The capitalised word after one is its product."""
+
+MODERN = MAKERS | words("""
     app apps wifi esim sim apn vpn sms mms faq usb hdmi ssd cpu gpu ram login logout signup username email gmail
     bluetooth hotspot voicemail smartphone smartwatch earbuds hoodie ebook webcam chatbot checkin chargeback
     autopay prepaid postpaid copay telehealth rebook rebooking rebooked nonrefundable nonstop roundtrip onestop
     cancelled cancelling baggages traveller colour centre favourite licence cheque json api url uri pdf html http
     https sql iban ip id ids dob ssn visa mastercard amex maestro paypal venmo zelle klarna revolut fedex usps dhl
-    uber lyft airbnb netflix spotify youtube facebook instagram whatsapp google microsoft amazon apple samsung sony
-    nike adidas android iphone ipad macbook verizon walmart starbucks costco ikea lenovo huawei xiaomi nokia dell
+    uber lyft airbnb netflix spotify youtube facebook instagram whatsapp android iphone ipad macbook dell
     chase max pro mini lite ultra plus oui bien merci gracias hola hmm ugh oops yeah yep nope thx pls plz btw asap
     bot ai claude openai gpt langfuse null none nan english french german spanish irish welsh dutch danish arabic
-    hebrew persian""")
-"""Ordinary words and brands that the dictionary lacks, or holds only as names."""
+    hebrew persian bagless clicky backlight stovetop touchscreen colorway""")
+"""Ordinary words and products that the dictionary lacks, or holds only as names."""
+
+NAMESAKES = words("""
+    bosch bose dyson philips siemens hilton marriott hyatt sheraton mcdonald's macy's lowe's kohl's
+    domino's nordstrom kroger tesco barclays schwab honda yamaha suzuki porsche ferrari tesla gucci prada armani chanel
+    dior gillette heinz kellogg pfizer bayer disney boeing jenkins kafka django siri
+    calvin-klein ralph-lauren tommy-hilfiger michael-kors hugo-boss louis-vuitton kate-spade wells-fargo morgan-stanley
+    goldman-sachs charles-schwab tim-hortons trader-joe's john-deere harley-davidson mercedes-benz air-jordan""")
+"""Brands that bear a person's name. One is taken for a person only after a cue, or when it speaks."""
 
 PLACES = words("""
     aberdeen adelaide albany albuquerque alexandria amsterdam anchorage angeles antonio arlington athens atlanta
@@ -54,17 +67,24 @@ PLACEHOLDERS = words("none null nil na unknown undefined string str redacted ano
 
 STREETS = words("""
     street st avenue ave road rd boulevard blvd lane ln drive dr court ct terrace parkway pkwy highway hwy crescent
-    plaza""")
-UNITS = words("apt apartment suite ste unit flat floor box postbox psc")
+    plaza marg chowk nagar""")
+MORE_SUFFIXES = words("close pl sq cir parade esplanade promenade quay wharf grange circuit")
+"""Beside Faker's, the words that end a street's name and many other names too."""
+UNITS = words("apt apartment suite ste unit flat floor box postbox psc piso puerta appartamento andar")
 MILITARY = words("apo fpo dpo")
-STREET_PREFIXES = words("rue rua rúa calle avenida avda via viale piazza corso ul ulica trg strada carrer paseo plaza")
+STREET_PREFIXES = words("""
+    rue rua rúa calle avenida avda viale piazza corso ul ulica aleja plac trg strada carrer paseo vicolo travessa praça
+    chemin impasse allée quai""")
+DOUBTFUL_PREFIXES = words("via al pl av avenue boulevard camino alameda ronda largo estrada borgo contrada")
+"""These begin a street only before a capital."""
 STREETS_AFTER_NAME = words("u utca út tér strasse straße street road avenue")
 STREET_ENDINGS = (
     "strasse", "straße", "str", "gasse", "platz", "weg", "allee", "straat", "laan", "plein", "vej", "gata", "gatan",
-    "vägen", "veien", "vegen", "katu", "kuja", "ntie", "braut",
+    "vägen", "veien", "vegen", "katu", "kuja", "ntie", "braut", "gränd", "stigen", "torget", "baan", "dreef",
+    "gracht", "steeg", "singel", "damm", "ufer", "graben", "boulevard",
 )  # fmt: skip
 ADDRESS_WORDS = words("""
-    way place square circle cir close north south east west building bldg room the and
+    way place square circle cir close north south east west building bldg room the and via
     רחוב שדרות דרך סמטת דירה קומה כניסה
     خیابان کوچه بلوار میدان پلاک واحد طبقه بنبست""").union(STREETS, UNITS, MILITARY, STREET_PREFIXES, PARTICLES)
 """What a stand-in address keeps."""
@@ -90,7 +110,7 @@ ALSO_WORDS = words("""
 """Hebrew and Persian given names that are also ordinary words, so that they need a cue or a surname."""
 
 MORE_MEN = words("""
-    wei jun hao raj ravi reza yossi moshe
+    wei jun hao lei raj ravi reza yossi moshe
     אבי יוסי מוטי קובי דודי רוני יעקב יצחק שמעון אורי ערן אייל דני רפי גדי יורם עופר בועז סמיר
     رضا حسین محسن مجتبی مصطفی مرتضی حمید وحید مسعود منصور محمود احمد اکبر اصغر بهزاد بهروز بهرام بهنام بابک فرهاد
     فرزاد فرشید فریدون داریوش کوروش کامران کاوه سیاوش شهرام شهاب مهرداد مهران میلاد ناصر نادر هادی یاسر آرش اشکان

@@ -10,7 +10,7 @@ from tracemine.privacy.hits import Kind, essence
 
 Meaning = (
     Kind
-    | Literal["record", "party", "name", "coordinate", "catalogue", "label", "measure", "number", "field", "policy"]
+    | Literal["record", "party", "name", "coordinate", "catalogue", "thing", "measure", "number", "field", "policy"]
 )
 """Besides the kinds of personal value:
 
@@ -19,13 +19,13 @@ party      a customer or passenger, so a name or an id if it looks like one
 name       the name of something that may or may not be a person
 coordinate a latitude or longitude
 catalogue  the id of something that is the same for every customer, such as a product or a flight
-label      a word that describes no person: a product's name, a colour, a city
+thing      a word that describes no person: a product's name, a colour, a city
 measure    a price, a count or a time
 number     any other JSON number
 field      the name of a JSON field
 policy     the system prompt
 """
-PUBLIC = ("catalogue", "label", "measure", "number", "field")
+PUBLIC = ("catalogue", "thing", "measure", "number", "field")
 
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 _GLUED = re.compile(r"(.{3,}?)(id|number|num|no|name|email|phone|address)")
@@ -66,12 +66,12 @@ def meaning_of(words: list[str]) -> Meaning | None:
     if (meaning := _term(words)) or not words:
         return meaning
     if words[-1] in terms.MARKERS:
-        meaning = "label" if terms.MACHINERY.intersection(words[-2:-1]) else meaning_of(words[:-1])
+        meaning = "thing" if terms.MACHINERY.intersection(words[-2:-1]) else meaning_of(words[:-1])
         if meaning in ("record", "party") or (words[-1] in terms.IDS and meaning in ("address", "card", "email")):
             return "id"
-        return "catalogue" if meaning == "label" else None if meaning == "measure" else meaning
+        return "catalogue" if meaning == "thing" else None if meaning == "measure" else meaning
     if words[-1] == "name" and (meaning := _term(words[:-1])):
-        return "person" if meaning in ("party", "card", "person") else "address" if meaning == "address" else "label"
+        return "person" if meaning in ("party", "card", "person") else "address" if meaning == "address" else "thing"
     return None
 
 
@@ -120,7 +120,7 @@ def _of_object(names: tuple[str, ...], parent: str, above: Meaning | None) -> li
         if any(meaning in _PERSONAL for meaning in meanings):
             subject = "party"
         elif not subject and "price" in names:
-            subject = "label"
+            subject = "thing"
     return [_in_context(name, meaning, subject, above) for name, meaning in zip(names, meanings, strict=True)]
 
 
@@ -130,11 +130,11 @@ def _in_context(name: str, meaning: Meaning | None, subject: Meaning | None, abo
     if above in ("custom", "birth_date") and word not in ("type", "format", "description", "place"):
         return above
     if word in ("name", "displayname"):
-        return "label" if subject in ("label", "catalogue") else "person" if subject in ("party", "card") else "name"
+        return "thing" if subject in ("thing", "catalogue") else "person" if subject in ("party", "card") else "name"
     if word in terms.MARKERS and (word != "code" or subject == "record"):
         if subject in ("record", "party") or (word in terms.IDS and subject in ("card", "address")):
             return "id"
-        return "catalogue" if subject == "label" else subject
+        return "catalogue" if subject == "thing" else subject
     if word in ("line", "street") and name[-1].isdecimal():
         return "address"
     return above if word in terms.PARTS.get(above, ()) or (above == "measure" and not meaning) else meaning

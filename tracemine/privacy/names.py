@@ -21,15 +21,16 @@ _RUN = re.compile(
     rf"(?: {{1,2}}(?:(?:{_PARTICLE}) ){{0,2}}{_CAPITAL}){{0,7}}(?![\w@])"
 )
 _PART = re.compile(_WORD)
+_TWO_WORDS = re.compile(rf"({_WORD}(?:'s)?)(?: ((?=[{UPPER}]){_WORD}(?:'s)?))?")
 _FREE_WORD = re.compile(rf"(?<![\w./@'-]){_WORD}(?![\w/@]|\.\w)")
 
 _HONORIFICS = words("mr mrs ms mx dr prof")
 _NAME_OWNERS = words("""
     my his her your s first last full middle given family maiden legal passenger customer patient holder guest""")
 _INTRODUCERS = words("""
-    name named am m im dear hi hello hey thanks regards sincerely cheers miss attn signed under wife husband spouse
-    partner son daughter mother father mom dad brother sister friend colleague passenger patient customer user guest
-    cardholder holder recipient payee""")
+    name named am m im dear hi hello hey thanks regards sincerely cheers miss attn signed under tell ask wife husband
+    spouse partner son daughter mother father mom dad brother sister friend colleague passenger patient customer user
+    guest cardholder holder recipient payee""")
 _INTRODUCING_PAIRS = words("call-me this-is it-s thank-you speak-to spoke-to spoke-with talked-to signed-by")
 _SPEAKS = re.compile(r", (?:can|could|please|I)\b| (?:said|says|asked|told|called|wrote|wants|lives)\b")
 _ACTS = re.compile(rf"{_SPEAKS.pattern}|'s |: |(?:,| and) [A-Z]| (?:had|will|here)\b")
@@ -149,6 +150,11 @@ def _is_lone_name(spelt: str, before: str, after: str, text: str) -> bool:
     word = _word(spelt)
     if word.sort == "proper":
         return bool(_SPEAKS.match(after))
+    if word.sort == "place" and word.is_given:
+        # "Sydney said so" and "Take care, Sofia!", but not "London, please" or "your destination, Sydney."
+        last = re.search(r" ([a-z]+), $", before)
+        is_addressed = last and stem(last[1]) not in terms.MEANINGS and after[:1] in ("!", ".")
+        return bool(is_addressed or (after[:1] == " " and _SPEAKS.match(after)))
     if word.sort in ("word", "place") or word.is_capitals or len(spelt) < 3 or re.match(r" ?\d", after):
         return False
     if word.sort == "name":
@@ -157,6 +163,23 @@ def _is_lone_name(spelt: str, before: str, after: str, text: str) -> bool:
         return False
     # Every German noun has a capital, and the dictionary knows none of them.
     return word.is_given if word.sort == "either" else bool(_ENGLISH.search(text, 0, 400))
+
+
+def _brand(before: str, text: str) -> int:
+    """Return how many words at the start of the text are a brand or its product, and not a person."""
+    is_product = before.endswith(" ") and before[:-1].rpartition(" ")[2].lstrip("*(").lower() in lexicon.MAKERS
+    if not (named := _TWO_WORDS.match(text)):
+        return 0
+    first, second = fold(named[1]), named[2] or ""
+    if f"{first}-{fold(second)}" in lexicon.NAMESAKES:
+        return 0 if _SPEAKS.match(text, named.end()) else 2
+    if not (is_product or first in lexicon.NAMESAKES) or _SPEAKS.match(text, named.end(1)):
+        return 0
+    # "Dyson Airwrap" is a product, but "Dyson Garcia" and "Google Olga Petrenko" name people.
+    sort = _word(second).sort if second else "word"
+    if sort == "unknown" and not is_product:
+        return 2
+    return int(sort == "word" or (sort in ("place", "proper") and not is_product))
 
 
 def _in_run(text: str, start: int, end: int) -> Iterator[Hit]:
@@ -168,7 +191,7 @@ def _in_run(text: str, start: int, end: int) -> Iterator[Hit]:
         cue = _cue(before) if _word(run[0]).is_possible or fold(run[0]) not in lexicon.NEVER_NAMES else None
         if cue and (size := _after_cue(run, cue, after)):
             yield from (Hit(*part.span(), "person", guess=cue != "sure") for part in parts[:size])
-        elif _word(run[0]).is_possible:
+        elif not (size := _brand(before, text[parts[0].start() : end + 20])) and _word(run[0]).is_possible:
             is_alone = parts[0].span() == (start, end) or _word(run[0]).sort == "name"
             size = _full_name(run) or (is_alone and _is_lone_name(run[0], before, after, text))
             if size and not _THING_AFTER.match(text, parts[size - 1].end()):

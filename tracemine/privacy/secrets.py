@@ -9,7 +9,8 @@ from tracemine.privacy.hits import Hit, apart, spliced
 PREFIX = r"""
     sk-ant-(?:api\d\d-|admin\d\d-)? | [sp]k-lf- | sk-(?:proj-|svcacct-|or-v1-)? | [sr]k_(?:live|test)_ | whsec_
     | gh[pousr]_ | github_pat_ | glpat- | xox[abeprs]- | xapp- | hf_ | gsk_ | xai- | pplx- | r8_ | npm_ | pypi-
-    | dop_v1_ | shp(?:at|ss)_ | lsv2_(?:pt|sk)_ | AIza | ya29\. | GOCSPX- | SG\. | eyJ"""
+    | dop_v1_ | shp(?:at|ss)_ | lsv2_(?:pt|sk)_ | AIza | ya29\. | GOCSPX- | SG\. | eyJ | hv[sb]\. | ntn_
+    | ATATT3 | lin_api_ | sq0(?:atp|csp)- | tvly- | pcsk_ | sbp_ | dckr_pat_ | (?:dapi|SK)(?=[0-9a-f]{32})"""
 """How the main providers' tokens start, in verbose form."""
 _TOKEN = re.compile(
     rf"(?:(?<![A-Za-z0-9_-])|(?<=\\n))(?:(?:{PREFIX})[\w-]{{16,}}(?:\.[\w-]{{8,}}){{0,2}} | A[KS]IA[A-Z0-9]{{16}}\b)",
@@ -19,18 +20,22 @@ _PEM = re.compile(r"PRIVATE KEY(?: BLOCK)?-----\s*((?:[\w-]+: [^\n]*\s+){0,3}[A-
 _CARRIED = re.compile(
     r"""://[^\s:/@]{0,100}:([^\s/]{1,200})@(?=[\w\[])
     | (?:Bearer|bearer|Basic|Token)\ ([\w.~+/-]{12,}=*)
-    | hooks\.slack\.com/services/([\w/]{20,})""",
+    | (?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]{20,})
+    | \ (?:-u|--user)\ ["']?[\w.@-]{1,60}:([^\s"']{4,200})                # curl
+    | :(?<=\d{8}:)(AA[\w-]{33})\b                                         # a Telegram bot
+    """,
     re.VERBOSE | re.ASCII,
 )
 _LABELLED = re.compile(
     r"""(?:password|passwd|passphrase|passcode|pwd|secret|token|(?:api|access|secret|private|account)[_ -]?key|signature
-        |[?&](?:key|sig)|סיסמ[הא](?:\ שלי)?|رمز(?:\ عبور)?(?:م|\ من)?)
+        |[?&](?:key|sig)|sess(?:ion)?id|cookie:\ \w{1,30}|(?:one.time|verification|2fa|login)\ code
+        |סיסמ[הא](?:\ שלי)?|رمز(?:\ عبور)?(?:م|\ من)?)
     (?P<link> [*\\"']{0,3}\ ?[:=][*\ ]{0,3} | \ (?:(?:is|was|to|היא)\b:?\ )? )
     (?P<quote>\\?["'`])? (?P<value>[^\s"'`\\\0]{4,})""",
     re.VERBOSE | re.IGNORECASE,
 )
-_LABEL_HINT = re.compile("pass[wpc]|pwd|secret|token|key|sig|סיסמ|رمز")
-_LONG_WORD = re.compile(r"\S{12}")
+_LABEL_HINT = re.compile("pass[wpc]|pwd|secret|token|key|sig|sess|cookie| code|סיסמ|رمز")
+_FORM_HINT = re.compile(r"\S{12}|://| --?u")
 _NOT_A_VALUE = re.compile(r"[$<{\[(*%]|x{4}|your|https?:|\d{1,5}$|\d+-\w+$", re.IGNORECASE)
 _SECRET_NAME = re.compile(r"KEY(?![A-Z])|TOKEN(?![A-Z])|SECRET|PASSW|CREDENTIAL|AUTH(?![A-Z])", re.IGNORECASE)
 _SECRET_KEY = re.compile(r"(?:password|secret|(?:api|secret|private).?key|(?:access|auth).?token|authorization)$", re.I)
@@ -65,7 +70,7 @@ def _by_form(text: str) -> Iterator[Hit]:
 
 def find_secrets(text: str) -> list[Hit]:
     """Return the secrets in order. One that only its label gives away, as a password's does, is a guess."""
-    by_form = _by_form(text) if "://" in text or _LONG_WORD.search(text) else ()
+    by_form = _by_form(text) if _FORM_HINT.search(text) else ()
     return apart([*by_form, *(_labelled(text) if _LABEL_HINT.search(text.lower()) else ())])
 
 

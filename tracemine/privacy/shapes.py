@@ -20,9 +20,14 @@ _ROLE_MAILBOX = re.compile(
     re.I,
 )
 _USER_NAME = re.compile(
-    r"(?:(?<![\w/])/(?:home|Users)/|:\\{1,2}Users\\{1,2}|(?:[Uu]ser ?name|login)(?: is|:) )(?!ubuntu)(\w[\w.-]{1,30}\w)"
+    r"""(?: (?<![\w/])/(?:home|Users)/ | :\\{1,2}Users\\{1,2} | (?:[Uu]ser\ ?name|login)(?:\ is|:)[ ]
+          | (?:password|publickey)\ for\ (?:invalid\ user\ )?(?=\S+\ from) | \ -\ (?=\S+\ \[\d\d/)  # SSH and web logs
+    )(?!ubuntu)(\w[\w.-]{1,30}\w)""",
+    re.VERBOSE,
 )
-_IPV4 = re.compile(r"(?<![A-Za-z\d.])(?<!ersion )(?:\d{1,3}\.){3}\d{1,3}(?!\.?\d)")
+_USER_NAME_HINT = re.compile(r"/home/|Users|ser ?name|login|password|publickey| \[\d")
+_IPV4 = re.compile(r"(?<![A-Za-z\d.])(?:\d{1,3}\.){3}\d{1,3}(?!\.?\d)")
+_VERSION = re.compile(r"(?:(?i:version|sdk|firmware|release|build):? |(?<![\w/])[A-Z][a-z]+/)$")
 _IPV6 = re.compile(r"(?<![\w:])[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{0,4}){2,7}(?![\w:])")
 _MAC = re.compile(r"(?<![\w:])[0-9a-fA-F]{2}(?::[0-9a-fA-F]{2}){5}(?![\w:])")
 _IBAN = re.compile(r"(?<![A-Za-z\d])[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z\d]{4}){2,7}(?:[ -]?[A-Za-z\d]{1,3})?(?![A-Za-z\d])")
@@ -38,13 +43,15 @@ def _stdnum(name: str) -> Any:
     return import_module(f"stdnum.{name}")
 
 
-def has_luhn(digits: str) -> bool:
-    return bool(_stdnum("luhn").is_valid(digits))
+def with_luhn(digits: str) -> str:
+    """Return the number with its fifth digit from the end set so that it passes a card's check."""
+    head, ending = digits[:-5], digits[-4:]
+    return f"{head}{-_stdnum('luhn').checksum(f'{head}0{ending}') % 10}{ending}"
 
 
 def is_card(digits: str) -> bool:
     """Say whether a bare number is a card. Barcodes have 13 or 14 digits and times in milliseconds start with 1."""
-    return bool(re.fullmatch(r"4\d{12}|3\d{13}|[2-6]\d{14,18}", digits) and has_luhn(digits))
+    return bool(re.fullmatch(r"4\d{12}|3\d{13}|[2-6]\d{14,18}", digits) and _stdnum("luhn").is_valid(digits))
 
 
 def is_iban(value: str) -> bool:
@@ -90,7 +97,7 @@ def find_accounts(text: str) -> Iterator[Hit]:
     for match in EMAIL.finditer(text) if "@" in text else ():
         if not _ROLE_MAILBOX.match(match[0]):
             yield Hit(*match.span(), "email")
-    for match in _USER_NAME.finditer(text):
+    for match in _USER_NAME.finditer(text) if _USER_NAME_HINT.search(text) else ():
         if not vocabulary.is_ordinary(match[1].lower()):
             yield Hit(*match.span(1), "id")
 
@@ -107,7 +114,8 @@ def find_network_addresses(text: str) -> Iterator[Hit]:
             address = ipaddress.ip_address(match[0])
         except ValueError:
             continue
-        if not (address.is_loopback or address.is_unspecified or match[0].startswith("255.")) and len(match[0]) > 6:
+        is_nobodys = address.is_loopback or address.is_unspecified or match[0].startswith("255.") or len(match[0]) < 7
+        if not (is_nobodys or _VERSION.search(text, max(0, match.start() - 20), match.start())):
             yield Hit(match.start(), match.end(), "ip")
 
 

@@ -13,10 +13,12 @@ from random import Random
 
 from tracemine.privacy import dates, lexicon, shapes, vocabulary
 from tracemine.privacy.hits import CHUNK, DIGIT, TOKEN, Kind, cased_like, essence, fold
-from tracemine.privacy.known import Known, is_generic
+from tracemine.privacy.known import Known
 from tracemine.privacy.secrets import PREFIX
 
 _SECRET_PREFIX = re.compile(rf"(?:{PREFIX}|A[KS]IA)(?=.{{16}})", re.VERBOSE)
+_PREFIXES = lexicon.STREET_PREFIXES | lexicon.DOUBTFUL_PREFIXES
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _TRIES = 12
 """After this many draws that are all taken, the stand-in grows by a character or a word."""
 
@@ -139,6 +141,10 @@ class StandIns:
 
     def _id(self, value: str, *, keeps_prefix: bool) -> str:
         """Keep the words that say what kind of id it is (gift_card_, ORD-, W), if enough is left to change."""
+        if _UUID.fullmatch(value):
+            # Its version and variant stay, since validators look at them.
+            new = _laid_over(value, self._code(value.replace("-", "")))
+            return new[:14] + value[14] + new[15:19] + value[19] + new[20:]
         may_keep = keeps_prefix and (len(DIGIT.findall(value)) > 1 or bool(re.match(r"[a-z]+_\w*[A-Z]", value)))
 
         def change(chunk: re.Match[str]) -> str:
@@ -157,16 +163,22 @@ class StandIns:
         return CHUNK.sub(change, value)
 
     def _address(self, value: str) -> str:
+        """Words such as "Street" stay, and so do large places, unless the street is named after one."""
+        first, *others = fold(value).split(" ")
+        is_numbered = first.isdecimal() and len(others) == 2 and others[1] in vocabulary.street_suffixes()
+        name_start = len(first) + 1 if is_numbered or first.rstrip(".") in _PREFIXES else -1
+
         def change(chunk: re.Match[str]) -> str:
             word, rest = fold(chunk[0]), fold(value[chunk.end() : chunk.end() + 12]).replace(".", " ").split()
             if not word.isalpha():
                 ordinal = re.fullmatch(r"(\d+)(?:st|nd|rd|th)", word)
                 return self._digits(ordinal[1]) + "th" if ordinal else self._id(chunk[0], keeps_prefix=True)
-            is_suffix = not rest and value.count(" ") > 1 and word in vocabulary.street_suffixes()
-            is_streets_name = bool(rest) and rest[0] in lexicon.STREETS
+            is_last = not rest or rest[0] in lexicon.UNITS
+            is_suffix = is_last and value.count(" ") > 1 and word in vocabulary.street_suffixes()
+            is_streets_name = (bool(rest) and rest[0] in lexicon.STREETS) or chunk.start() == name_start
             if is_streets_name and len(word) > 2 and word not in lexicon.ADDRESS_WORDS:
                 return self._word(chunk[0])
-            stays = is_suffix or is_generic(word) or word in self.public
+            stays = is_suffix or vocabulary.is_generic(word) or word in self.public
             return chunk[0] if stays and word not in self._known.names else self._word(chunk[0])
 
         return CHUNK.sub(change, value)
@@ -201,8 +213,9 @@ class StandIns:
         def draw(tries: int) -> str:
             first = flat[:2] if kind == "card" else "0" if flat[0] == "0" else self.random.choice("1234567")
             new = first + self._random_digits(len(flat) - len(first) - 4 + tries // 1000) + ending
-            is_valid = shapes.has_luhn(new) if kind == "card" else set(schemes) <= set(shapes.national_schemes(new))
-            return new if is_valid or tries > 300 else flat
+            if kind == "card":
+                return shapes.with_luhn(new)
+            return new if tries > 300 or set(schemes) <= set(shapes.national_schemes(new)) else flat
 
         return self._choose(flat, draw)
 

@@ -66,7 +66,7 @@ _TERMS: "dict[Meaning, str]" = {
     "catalogue": """
         sku upc ean gtin isbn asin mpn ndc icd cpt version routing sortcode swift bic iata toolcallid tooluseid
         מקט""",
-    "label": """
+    "thing": """
         product item variant plan flight train model part catalog catalogue category brand color colour material
         style size option store branch warehouse merchant vendor supplier manufacturer company organization org
         business bank airline carrier airport station hotel room seat gate city town state province county region

@@ -19,6 +19,7 @@ _LOCALES = {
     "LATIN": _LATIN.split(), "HEBREW": ["he_IL"], "ARABIC": ["fa_IR", "ar_AA"], "CYRILLIC": ["ru_RU"],
     "GREEK": ["el_GR"], "CJK": ["zh_CN"], "HANGUL": ["ko_KR"], "DEVANAGARI": ["hi_IN"], "THAI": ["th_TH"],
 }  # fmt: skip
+_MORE_GIVEN = lexicon.MORE_MEN | lexicon.MORE_WOMEN
 
 
 def _script_of(word: str) -> str:
@@ -46,7 +47,7 @@ def _names(script: str, part: str) -> frozenset[str]:
         for attribute in lists or [f"{part}_names", f"{part}_names_male", f"{part}_names_female"]:
             if isinstance(listed := getattr(provider, attribute, ()), tuple | list | dict):
                 names.update(listed)
-    return frozenset(_folded(names) | (lexicon.MORE_MEN | lexicon.MORE_WOMEN if part == "first" else set()))
+    return frozenset(_folded(names) | (_MORE_GIVEN if part == "first" else set()))
 
 
 def is_given(word: str) -> bool:
@@ -81,7 +82,7 @@ def is_proper_noun(word: str) -> bool:
 @cache
 def _common_names() -> frozenset[str]:
     provider = _provider("person.en_US")
-    return frozenset(_folded([*provider.first_names, *provider.last_names]))
+    return _MORE_GIVEN | _folded([*provider.first_names, *provider.last_names])
 
 
 def is_common_name(word: str) -> bool:
@@ -100,9 +101,14 @@ def is_place(word: str) -> bool:
     return word in _places()
 
 
+def is_generic(word: str) -> bool:
+    """Say whether a word of an address is shared by too many people to point at one."""
+    return len(word) < 3 or word in lexicon.ADDRESS_WORDS or is_place(word)
+
+
 @cache
 def street_suffixes() -> frozenset[str]:
-    return frozenset(("close", "pl", "sq", "cir", *_folded(_provider("address.en_US").street_suffixes)))
+    return lexicon.MORE_SUFFIXES | _folded(_provider("address.en_US").street_suffixes)
 
 
 @cache

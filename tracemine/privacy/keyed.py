@@ -1,0 +1,89 @@
+"""A value under a key or a column's heading. It is what the key says, unless it cannot be."""
+
+import re
+
+from tracemine.privacy import dates, lexicon, shapes, vocabulary
+from tracemine.privacy.addresses import segments
+from tracemine.privacy.hits import DIGIT, LETTERS, Hit, essence, fold
+from tracemine.privacy.meaning import PUBLIC, Meaning
+from tracemine.privacy.secrets import find_secrets
+
+_NAME_PART = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)*")
+_FEWEST_DIGITS = {"phone": 6, "card": 12, "iban": 8, "national_id": 4, "postcode": 1, "last_four": 4}
+
+
+def find_keyed(text: str, meaning: Meaning | None) -> list[Hit]:
+    if meaning is None or meaning in PUBLIC or meaning == "policy":
+        return []
+    value = text.strip()
+    if essence(value) in lexicon.PLACEHOLDERS or not essence(value):
+        return []
+    start = len(text) - len(text.lstrip())
+    end = start + len(value.removesuffix(".0"))
+    if meaning == "custom" or (meaning == "secret" and _is_secret(value)):
+        return [Hit(start, end, meaning, guess=meaning == "secret" and not find_secrets(value))]
+    if len(value) > 200 or shapes.EMAIL.search(value):
+        return []
+    if meaning == "coordinate":
+        return [Hit(*match.span(), "id") for match in re.finditer(r"(?<=\d\.)\d{3,}", text)]
+    if meaning in ("person", "party", "name") and _is_name(value, meaning):
+        parts = [part for part in _NAME_PART.finditer(text) if fold(part[0]) not in lexicon.TITLES]
+        return [Hit(*part.span(), "person") for part in parts if len(parts) == 1 or part[0] not in lexicon.PARTICLES]
+    if meaning == "address":
+        return list(segments(text, start, end)) if _is_address(value) else []
+    if meaning == "birth_date":
+        spans = dates.spans(text) or [(start, end)] * value.isdecimal()
+        return [Hit(*span, meaning) for span in spans]
+    if meaning in ("phone", "card", "iban", "national_id", "postcode", "last_four") and _is_number(value, meaning):
+        return [Hit(start, end, meaning)]
+    is_id = meaning in ("id", "record", "party", "person", "card", "national_id") and _is_id(value, meaning)
+    return [Hit(start, end, "id")] if is_id else []
+
+
+def _is_secret(value: str) -> bool:
+    """A sentence or a ${VARIABLE} is none, and what follows "Bearer" is found as in prose."""
+    is_wrapped = value.startswith(("Bearer ", "Basic ", "-----")) and find_secrets(value)
+    return len(value) > 2 and value.count(" ") < 6 and not value.startswith(("${", "<", "{")) and not is_wrapped
+
+
+def _is_number(value: str, meaning: str) -> bool:
+    digits = len(DIGIT.findall(value))
+    has_words = len(essence(value)) - digits > 8 and meaning != "iban"
+    return digits >= _FEWEST_DIGITS[meaning] and not has_words and "_" not in value
+
+
+def _is_address(value: str) -> bool:
+    """Memory, web and IP addresses are not, and nor is "home"."""
+    if re.search(r"://|^[\d.:]{7,}$|^0x", value) or (value.islower() and vocabulary.is_ordinary(value)):
+        return False
+    return bool(DIGIT.search(value)) or value.count(" ") < 4
+
+
+def _is_name(value: str, meaning: Meaning) -> bool:
+    words = LETTERS.findall(fold(value))
+    if not 0 < len(words) < 8 or DIGIT.search(value) or "_" in value:
+        return False
+    if meaning == "person":
+        return len(words) < 3 or len(lexicon.GRAMMAR.intersection(words)) < 2
+    # {"user": ...} holds a name in a record, but a message in a transcript.
+    is_capitalised = all(word[0].isupper() or word in lexicon.PARTICLES for word in value.split())
+    is_given = vocabulary.is_given(words[0])
+    if not (is_capitalised or is_given) or len(words) > 4 or (meaning == "name" and not (is_given and words[1:])):
+        return False
+    is_wordy = (words[0] in lexicon.NEVER_NAMES and len(words) == 1) or not lexicon.GRAMMAR.isdisjoint(words[1:])
+    named = (word for word in words if len(word) > 1 and word not in lexicon.TITLES)
+    return not is_wordy and all(vocabulary.is_name(word) or not vocabulary.is_ordinary(word) for word in named)
+
+
+def _is_id(value: str, meaning: Meaning | None) -> bool:
+    """One or two characters point at nobody, and could not be told from a count elsewhere in the case."""
+    if len(value.lstrip("-")) < 3 or dates.spans(value) or re.fullmatch(r"-?\d+\.\d*[1-9]\d*|.*://.*", value):
+        return False
+    if any(shapes.find_bank_numbers(value)) and not value.isdecimal():
+        return False
+    if " " in value:
+        return meaning == "id" and len(DIGIT.findall(value)) * 2 > len(essence(value))
+    if DIGIT.search(value):
+        return meaning == "id" or len(value) > 4
+    is_plain = all(map(vocabulary.is_ordinary, LETTERS.findall(fold(value))))
+    return not is_plain and (meaning in ("id", "party") or (value.isupper() and len(value) > 4))
