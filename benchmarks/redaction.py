@@ -22,6 +22,7 @@ from tracemine.text import decoded
 
 SHARED = Path(__file__).parents[2] / "shared"
 PERSONAL = ("person", "address", "zip", "phone", "email", "card", "iban", "national_id", "ip", "dob")
+IN_WORD = re.compile(r"[A-Za-zÀ-ſ\d]")
 GENERIC = r"street|st|avenue|road|drive|lane|suite|apt|unit|box|the|and|corner|רחוב|דירה|خیابان|کوچه|پلاک"
 
 
@@ -46,8 +47,12 @@ def redacted(document):
     return Redactor(RedactSettings()).redact(document)
 
 
-def occurrences(value, text, flags=0):
-    return len(re.findall(rf"(?<![A-Za-zÀ-ſ\d]){re.escape(value)}(?![A-Za-zÀ-ſ\d])", text, flags))
+def occurrences(value, text):
+    """Count the value as a whole word. Compiling a pattern for each value would take most of the benchmark's time."""
+    count, start = 0, -1
+    while (start := text.find(value, start + 1)) >= 0:
+        count += not (start and IN_WORD.match(text, start - 1)) and not IN_WORD.match(text, start + len(value))
+    return count
 
 
 def is_gone(value, kind, text):
@@ -56,9 +61,8 @@ def is_gone(value, kind, text):
         words = [word for word in re.findall(r"\w+", value) if len(word) > (1 if kind == "person" else 2)]
         parts = [word for word in words if not re.fullmatch(GENERIC, word, re.IGNORECASE)]
         spellings = [spelling for part in parts for spelling in (part, part.lower())]
-        return not any(
-            occurrences(spelling, re.sub(r"\d", " ", text) if spelling.isalpha() else text) for spelling in spellings
-        )
+        letters = re.sub(r"\d+", " ", text)
+        return not any(occurrences(spelling, letters if spelling.isalpha() else text) for spelling in spellings)
     if kind == "email":
         return value.partition("@")[0].lower() not in text.lower()
     if kind in ("phone", "card", "iban", "national_id"):
@@ -115,10 +119,10 @@ def prose(part=None):
     return [row for row in rows if in_part(without_spans(row, "{}"), part)]
 
 
-def measure_prose(rows):
+def measure_prose(rows, redact=redacted):
     gone, kept = Tally(), Tally()
     for row in rows:
-        after = redacted(row["text"])
+        after = redact(row["text"])
         for span in row["spans"]:
             if span["kind"] in PERSONAL:
                 value = row["text"][span["start"] : span["end"]]
