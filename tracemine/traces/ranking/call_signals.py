@@ -114,14 +114,15 @@ def _chosen(call: ToolCall, trace: Trace) -> Any:
 
 
 def _empty_results(trace: Trace, calls: Sequence[ToolCall], turns: int) -> Iterator[Signal]:
-    empty = Counter(call.name for call in calls if not is_write(call.name) and _is_empty(call.result))
-    for name, times in empty.most_common(1):
+    if not (empty := [call.name for call in calls if _is_empty(call.result) and not is_write(call.name)]):
+        return
+    for name, times in Counter(empty).most_common(1):
         answer = (trace.answer or "")[:READ]
         if times >= _FRUITLESS:
             yield Signal(
                 "loop", 2 if turns <= SHORT else 0.25, f"{name} found nothing {times} times", f"Loops on {name}"
             )
-        elif empty.total() == len(calls) and phrases.hides_bad_news(answer) and not phrases.NONE.search(answer.lower()):
+        elif len(empty) == len(calls) and phrases.hides_bad_news(answer) and not phrases.NONE.search(answer.lower()):
             reason = f"{name} found nothing, and the answer does not say so"
             yield Signal("ungrounded", STRONG, reason, f"Answers although {name} finds nothing")
 

@@ -14,7 +14,7 @@ from tracemine.traces import phrases
 from tracemine.traces.arguments import UNSPACED, is_generated, is_prose
 from tracemine.traces.phrases import is_write
 from tracemine.traces.ranking.call_signals import call_signals
-from tracemine.traces.ranking.signals import READ, Signal
+from tracemine.traces.ranking.signals import READ, SHORT, Signal
 from tracemine.traces.ranking.word_signals import word_signals
 
 # Where no spaces part the words, each character counts as one.
@@ -33,7 +33,7 @@ class Profile:
     asked: set[str]
     """The user's words."""
     opening: set[str]
-    """The words of the user's first message."""
+    """The words of a long conversation's first message. For a short one, `asked`."""
     said: set[str]
     """The words of the agent's last messages."""
     subjects: set[str]
@@ -88,7 +88,7 @@ def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
         headline=_headline(trace),
         signals=[*call_signals(trace), *word_signals(trace), *scored],
         asked=bag,
-        opening=words(turns[0]) if turns[1:] else bag,
+        opening=words(turns[0]) if len(turns) > SHORT else bag,
         said=words(said[-1000:]),
         subjects=_subjects(asked, calls),
         tools=frozenset(call.name for call in calls),

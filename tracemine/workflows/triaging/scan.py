@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from tracemine import export
 from tracemine.cases.cut import all_cuts
-from tracemine.cases.files import load_cases
+from tracemine.cases.files import golden_cases, load_cases
 from tracemine.checks import check_reply
 from tracemine.checks.portable import portable_checks
 from tracemine.checks.proof import evidence, given_to
@@ -69,8 +69,7 @@ def find_case(project: Project, reference: str) -> Case:
     if Path(reference).suffix and Path(reference).is_file():
         found = [entry.case for entry in load_cases([Path(reference)])]
     else:
-        cases = load_cases([project.golden]) if project.golden.is_dir() else []
-        found = [entry.case for entry in cases if entry.case.id == reference]
+        found = [entry.case for entry in golden_cases(project.golden) if entry.case.id == reference]
     if len(found) != 1:
         raise InputError(f"{reference} does not name one case. Give the id of a case in golden/, or its YAML file.")
     return found[0]
