@@ -112,6 +112,14 @@ def test_a_malformed_case_stops_the_run_with_its_file_and_line(monkeypatch, name
     assert message in tracemine("run", code=2).err
 
 
+def test_an_emptied_file_does_not_drop_out_of_the_gate(monkeypatch):
+    monkeypatch.setenv("AGENT_URL", "http://127.0.0.1:1")
+    write("golden/more.jsonl", "\n")
+    assert "no cases" in tracemine("run", code=3).err
+    write("golden/a.yaml", CASE)
+    assert "more.jsonl:1: the file is empty" in tracemine("run", code=2).err
+
+
 def test_a_file_in_another_encoding_is_named(project):
     (project / "a.yaml").write_text(CASE, encoding="utf-16")
     assert "Save it as UTF-8" in str(read_cases([project / "a.yaml"])[1][0])

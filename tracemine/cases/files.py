@@ -70,14 +70,18 @@ def read_cases(paths: Iterable[Path]) -> tuple[list[CaseFile], list[Problem]]:
     """Return the well-formed cases in the files and folders, and what is wrong with the others."""
     by_id: dict[str, CaseFile] = {}
     faults: list[Problem] = []
+    empty: list[Problem] = []
     for path in {file.resolve(): file for given in paths for file in _case_files(given)}.values():
         cases, found = _read(path)
         faults += found
+        if not cases and not found:
+            empty.append(Problem(path, 1, "the file is empty; restore its cases, or delete it"))
         for entry in cases:
             if (first := by_id.setdefault(entry.case.id, entry)) is not entry:
                 place = f"{shown_path(first.path)}:{first.line}"
                 faults.append(Problem(path, entry.line, f"the id {entry.case.id} is also at {place}; change one"))
-    return list(by_id.values()), faults
+    # Beside other cases an empty file would go unnoticed, and what it once held would drop out of the gate.
+    return list(by_id.values()), faults + (empty if by_id else [])
 
 
 def parse_cases(text: str, path: Path) -> tuple[list[CaseFile], list[Problem]]:
