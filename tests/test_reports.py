@@ -54,6 +54,7 @@ def test_the_page_stands_alone_and_shows_text_as_text(project):
     assert "svg" in page.tags and not page.tags & {"script", "img", "link", "a"}
     for part in ("<script>x</script>", "1/5 pass", "regressed", "the agent is down", "v7", "max_tool_calls 12"):
         assert part in page.text
+    assert "threshold" not in page.text
 
 
 def test_markdown_shows_text_as_text():
@@ -66,6 +67,37 @@ def test_junit_tells_failures_errors_and_known_bugs_apart(project):
     tracemine("report", "-o", "junit.xml")
     suite = ElementTree.parse(project / "junit.xml").find("testsuite")
     assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["5", "2", "1", "1"]
+
+
+@pytest.mark.parametrize(
+    ("case", "script", "path", "tags"),
+    [
+        ({"threshold": 0.5}, "pf", "golden", []),
+        ({"threshold": 0.5}, "px", "golden", ["failure"]),
+        ({"threshold": 0.5}, "pe", "golden", ["error"]),
+        ({"known_failing": True}, "f", "golden/cases.jsonl", ["failure"]),
+    ],
+)
+def test_junit_is_not_green_where_a_case_keeps_the_gate_from_holding(case, script, path, tags):
+    set_up({"a": case})
+    assert bool(run({"a": script}, path).code) == bool(tags)
+    suite = ElementTree.fromstring(tracemine("report", "--format", "junit").out)
+    assert [detail.tag for detail in suite.find("testsuite/testcase")] == tags
+
+
+def test_a_value_that_a_reason_cuts_short_does_not_leak():
+    held = {"email": "zq81.longname@fastmail.com", "card": "4539 1488 0343 6467", "address": "418 Quillfeather Lane"}
+    calls = [{"name": "look", "result": held}]
+    replies = [
+        {"output": f"{'x ' * words}{value} and so on, at some length", "tool_calls": calls}
+        for value in held.values()
+        for words in range(19, 28)
+    ]
+    set_up({"a": {"equals": "right", "must_include": []}})
+    run({"a": replies})
+    for form in ("html", "junit"):
+        text = tracemine("report", "--format", form).out
+        assert "x x x" in text and not [part for part in ("zq8", "4539 1", " 418 Q") if part in text]
 
 
 @pytest.mark.parametrize("levels", [97, 101])

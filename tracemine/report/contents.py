@@ -19,7 +19,7 @@ from tracemine.store import results, runs
 from tracemine.store.database import open_database
 from tracemine.workflows.results.compare import Comparison, baseline_side, compare_sides, run_side, side_named
 from tracemine.workflows.results.history import History, history
-from tracemine.workflows.results.redacting import redactor_for
+from tracemine.workflows.results.redacting import redacted_reason, redactor_for
 from tracemine.workflows.results.summary import Summary, summarise
 
 _TREND_RUNS = 30
@@ -81,10 +81,10 @@ def gather(project: Project, reference: str | None, *, conversations: bool) -> C
 def _redacted(project: Project, case: Case, bare: list[ShownTrial], played: dict[int, Trial]) -> list[ShownTrial]:
     def filled(result: TrialResult, link: str | None, trial: Trial) -> ShownTrial:
         return ShownTrial(
-            result._replace(reason=redactor.redact(result.reason)),
+            result._replace(reason=redacted_reason(redactor, result.reason)),
             link,
             [redactor.redact_model(message) for message in trial.messages],
-            [verdict.model_copy(update={"reason": redactor.redact(verdict.reason)}) for verdict in trial.verdicts],
+            [one.model_copy(update={"reason": redacted_reason(redactor, one.reason)}) for one in trial.verdicts],
             redactor.redact(trial.state_after),
         )
 

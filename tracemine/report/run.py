@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tracemine.models.results import CaseResult, TrialResult
 from tracemine.models.run import Run
 from tracemine.models.verdict import ERROR
+from tracemine.stats.gate import blockers
 from tracemine.stats.intervals import Interval
 from tracemine.stats.totals import Totals
 from tracemine.text import count, dollars, excerpt
@@ -87,7 +88,10 @@ def fault_words(trial: TrialResult) -> str:
 
 def remarks(case: CaseResult) -> str:
     notes = [f"{case.tally} pass"] if len(case.trials) > 1 else []
-    notes += ["within its threshold"] if case.passed else ["known failing"] if case.terms.known_failing else []
+    if case.passed and case.tally.rate < 1 and not blockers(case):
+        notes.append("within its threshold")
+    elif not case.passed and case.terms.known_failing:
+        notes.append("known failing")
     return f"  ({', '.join(notes)})" if notes else ""
 
 

@@ -37,7 +37,7 @@ def decide(
     gated = [case for case in cases if not case.terms.known_failing or case.id in named]
     failing = [case for case in gated if not case.passed and not _passes_at_best(case)]
     breaches = [
-        *_blockers(gated),
+        *_blocked(gated),
         *_thresholds(settings, gated, {case.id for case in failing}),
         *_counts(settings, failing, failed_before),
     ]
@@ -46,21 +46,24 @@ def decide(
     return Gate(breaches, sum(case.errors for case in (gated if graded_any and finished else cases)))
 
 
+def blockers(case: CaseResult) -> list[str]:
+    """Return what in a case's trials blocks whatever the thresholds."""
+    failed = [trial for trial in case.trials if trial.outcome == "fail"]
+    checks = (name for trial in failed for name, _, outcome in trial.checks if outcome == "fail")
+    faults = list(dict.fromkeys(_BLOCKING[name] for name in checks if name in _BLOCKING))
+    return [*faults, "a critical failure"] if failed and case.terms.critical else faults
+
+
 def _passes_at_best(case: CaseResult) -> bool:
     return case.terms.are_met_by(Tally(case.tally.passed + case.errors, case.tally.trials))
 
 
-def _blockers(cases: Sequence[CaseResult]) -> Iterator[str]:
-    blocked: dict[str, dict[str, None]] = {}
+def _blocked(cases: Sequence[CaseResult]) -> Iterator[str]:
+    ids: dict[str, list[str]] = {}
     for case in cases:
-        for trial in case.trials:
-            if trial.outcome == "fail":
-                faults = [
-                    _BLOCKING[name] for name, _, outcome in trial.checks if outcome == "fail" and name in _BLOCKING
-                ]
-                for fault in [*faults, "a critical failure"] if case.terms.critical else faults:
-                    blocked.setdefault(fault, {})[case.id] = None
-    return (f"{fault} in {_some(list(ids))}" for fault, ids in blocked.items())
+        for fault in blockers(case):
+            ids.setdefault(fault, []).append(case.id)
+    return (f"{fault} in {_some(ids[fault])}" for fault in ids)
 
 
 def _thresholds(settings: GateSettings, cases: Sequence[CaseResult], failing: set[str]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tracemine import limits
 from tracemine.cases.baseline import Accepted, Baseline, fingerprint, read_baseline, write_baseline
-from tracemine.cases.files import CaseFile, case_yaml, load_cases, parse_cases
+from tracemine.cases.files import CaseFile, case_yaml, golden_cases, parse_cases
 from tracemine.cases.saving import update_case
 from tracemine.checks import proof
 from tracemine.config import Project
@@ -48,7 +48,7 @@ def accept(project: Project, reference: str | None) -> Acceptance:
         raise UnfinishedError(
             f"Run {run.id} has {count(errors, 'errored trial')}, so it is no baseline. Fix the cause and run again."
         )
-    stored = {entry.case.id: entry for entry in load_cases([project.golden] if project.golden.is_dir() else [])}
+    stored = {entry.case.id: entry for entry in golden_cases(project.golden)}
     earlier = read_baseline(project.golden)
     cases = {case: kept for case, kept in earlier.cases.items() if case in stored} if earlier else {}
     for case, (tally, passed, _, digest, judge) in side.standings.items():
