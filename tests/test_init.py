@@ -19,7 +19,7 @@ def test_init_makes_a_project_that_keeps_its_keys_out_of_git(project):
 def test_init_overwrites_nothing(project):
     git("init")
     mine = [write(name, "# mine\n") for name in ("tracemine.toml", ".git/hooks/pre-push")]
-    assert "run --set smoke" in tracemine("init", "--hook").out
+    assert "run --set smoke --quiet </dev/null) || exit" in tracemine("init", "--hook").out
     assert [path.read_text() for path in mine] == ["# mine\n"] * 2
 
 

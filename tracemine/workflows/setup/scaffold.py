@@ -57,7 +57,7 @@ def _hook(root: Path, folder: str) -> Step:
     path = root / (git(root, "rev-parse", "--git-path", "hooks/pre-push") or "").strip()
     script = _filled("pre-push", folder=shlex.quote(f"./{folder}"), python=shlex.quote(sys.executable))
     if not (step := _create(path, script)).written:
-        return step._replace(advice=f"If it lacks this line, add it:  {script.splitlines()[-1].replace('exec ', '')}")
+        return step._replace(advice=f"If it lacks this line, add it:  {script.splitlines()[-1]}")
     path.chmod(0o755)
     return step
 
