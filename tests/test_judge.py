@@ -175,6 +175,13 @@ def answer(request):
 """
 
 
+def test_what_only_the_state_shows_to_be_private_does_not_reach_the_judge(api):
+    case = Case(id="a", input="Reset it.", rubric=RUBRIC)
+    said = [conversation.Message(role="assistant", content="good, use wibblefrotz")]
+    Judge(load_project()).grade(case, case, said, [None, {"password": "wibblefrotz"}])
+    assert api.asked and not any("wibblefrotz" in asked.text for asked in api.asked)
+
+
 def test_live_results_are_redacted_yet_the_same_reply_is_paid_for_once(api):
     write("live_agent.py", LIVE_AGENT)
     write("tracemine.toml", '[agent]\npython = "live_agent:answer"\n[judge]\nspot_check = 0')

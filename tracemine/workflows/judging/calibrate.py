@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tracemine.cases.files import load_cases
+from tracemine.cases.files import golden_cases
 from tracemine.checks import proof
 from tracemine.errors import UnfinishedError
 from tracemine.judge.shared_labels import labels_path, read_labels
@@ -93,8 +93,7 @@ def calibrate(judge: Judge) -> Calibration:
 
 def case_examples(judge: Judge) -> Iterator[Example]:
     """Yield the example and counterexample of each case in golden/ whose rubric has a known verdict on it."""
-    golden = judge.project.golden
-    for case in (entry.case for entry in load_cases([golden] if golden.is_dir() else []) if entry.case.rubric):
+    for case in (entry.case for entry in golden_cases(judge.project.golden) if entry.case.rubric):
         known = [(case.example, "pass", "the case's example")] if case.example else []
         # A counterexample that another check fails may well meet the rubric.
         if case.counterexample and not proof.holds(proof.verdicts(case), good=False):
