@@ -30,9 +30,9 @@ class Person:
 
 
 @asynccontextmanager
-async def triage(size=(80, 24)):
+async def triage(size=(80, 24), search=""):
     with open_triage(load_project()) as opened:
-        app = TriageApp(Sitting(opened))
+        app = TriageApp(Sitting(opened), search)
         async with app.run_test(size=size) as pilot:
             await pilot.pause()
             yield Person(pilot)
@@ -130,3 +130,12 @@ def test_the_queue_shows_each_mode_once_before_any_repeat_and_mixes_in_random_tr
     assert all(len(firsts.intersection(numbers)) == 1 for numbers in sitting.standing.modes.values())
     assert sorted(sitting.rows) == sorted(sitting.standing.order)
     assert [row for row in range(24) if sitting.rows[row] in sitting.random] == [7, 15, 23]
+
+
+@in_a_loop
+async def test_it_can_start_with_a_search():
+    load_three()
+    async with triage(search="cancel") as person:
+        await person.press("b")
+
+    assert [tuple(row)[:2] for row in labels()] == [("b", "bad")]

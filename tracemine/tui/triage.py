@@ -50,7 +50,8 @@ class TriageScreen(Screen[None]):
         super().__init__()
         self.sitting = sitting
         self.queue, self.pager, self.beside = Queue(sitting), Pager("trace"), Pager("beside")
-        self.search = Input(query, placeholder="words, user:ID, env:NAME, is:bad ...", id="search", compact=True)
+        self.search = Input(placeholder="words, user:ID, env:NAME, is:bad ...", id="search", compact=True)
+        self._first_query = query
         self.trace: Trace | None = None
         self._mode: Mode | None = None
         self._spans = self._learning = self._unlearned = False
@@ -64,6 +65,8 @@ class TriageScreen(Screen[None]):
         yield Footer()
 
     def on_mount(self) -> None:
+        # An Input cannot be given text until its screen is on the stack.
+        self.search.value = self._first_query
         self.set_class(bool(self.search.value), "searching")
         self.pager.border_subtitle = "n note · space more · e errors · s similar · t spans"
         self._show()
