@@ -67,7 +67,7 @@ class CheckList(OptionList):
         self.set_options(
             Text.assemble(
                 ("[x] " if ticked else "[ ] ", "bold"),
-                displayable(excerpt(", ".join(described(checks)), max(36, room - len(why))), "bold" if ticked else ""),
+                displayable(excerpt(", ".join(described(checks)), max(52, room - len(why))), "bold" if ticked else ""),
                 displayable(f"  {why}", "dim"),
             )
             for checks, why, ticked in self._rows
