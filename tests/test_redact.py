@@ -174,14 +174,14 @@ def test_what_is_not_personal_stays(text):
 
 
 @pytest.mark.parametrize("separator", ",;\t|")
-@pytest.mark.parametrize("ending", ["\n", "\r\n", "\n\n"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\n\n"])
 def test_a_column_goes_or_stays_by_its_heading(separator, ending):
     headings = ["Customer ID", "SURNAME", "dob", "Street", "Zip", "Phone", "SKU", "Price"]
     rows = [["481230", "Stone", "1990-04-05", "Kesk 53, Pärnu", "30318", "5550182736", "0558296673", "19.99"]] * 2
     table = io.StringIO()
     csv.writer(table, delimiter=separator, lineterminator=ending).writerows([["Export"], headings, *rows])
 
-    _, *result = filter(None, csv.reader(io.StringIO(redact(table.getvalue())), delimiter=separator))
+    _, *result = filter(None, csv.reader(redact(table.getvalue()).splitlines(), delimiter=separator))
 
     assert (result[0], result[1]) == (headings, result[2])
     assert [new == old for new, old in zip(result[1], rows[0], strict=True)] == [False] * 6 + [True] * 2

@@ -133,6 +133,24 @@ def test_beyond_a_case_new_values_are_replaced_the_same_way_each_time():
     assert "Volkov" not in first
 
 
+@pytest.mark.parametrize("is_known", [True, False])
+@pytest.mark.parametrize("value", ["zq81.longname@fastmail.com", "4539 1488 0343 6467", "(415) 867-2210"])
+def test_a_value_goes_though_an_excerpt_cuts_it_short(value, is_known):
+    redactor = beyond_case(SETTINGS, Case(id="a", input="Hi", must_include="x"))
+    redactor.learn(value if is_known else "")
+
+    result = redactor.redact(f"Let me check… it is {value[: len(value) * 4 // 5]}…")
+
+    assert result.startswith("Let me check… it is ")
+    assert not re.search("longname|1488|867", result)
+
+
+def test_a_known_address_goes_though_an_excerpt_cuts_it_short():
+    assert (
+        "Evergreen" not in Redactor(SETTINGS).redact({"street": "742 Evergreen Terrace", "a": "742 Evergreen Te…"})["a"]
+    )
+
+
 @pytest.mark.parametrize(
     ("text", "by_hand", "in_promoted"),
     [

@@ -48,8 +48,10 @@ class Detector:
 
         take(find_secrets(text))
         take(shapes.find_accounts(text))
+        if "…" in text:
+            take(shapes.find_cut(text))
         take(_in_pairs(text, find_pairs(text, self._keys)))
-        if "\n" in text:
+        if "\n" in text or "\r" in text:
             take(_in_pairs(text, cells := list(find_cells(text, self._keys))))
             # A product's number would otherwise take its label from the cell before it.
             public = ((start, end) for start, end, meaning in cells if _is_public_word(text[start:end], meaning))

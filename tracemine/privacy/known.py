@@ -141,7 +141,15 @@ class Known:
                     hits.append(Hit(*tokens.spans[place], self._words[word]))
             elif not word.isascii() and (bare := next(filter(self._words.get, without_prefixes(word)), None)):
                 hits.append(Hit(tokens.spans[place][1] - len(bare), tokens.spans[place][1], self._words[bare]))
-        return hits
+        return hits + list(self._cut(text)) if "…" in text else hits
+
+    def _cut(self, text: str) -> Iterator[Hit]:
+        """Yield the start of each value that the end of an excerpt cuts short."""
+        for cut in re.finditer(r"(?<=[^\W_])[ @._-]?…", text):
+            for chunk in CHUNK.finditer(text, max(0, cut.start() - _LONG), cut.start()):
+                flat = essence(text[chunk.start() : cut.start()])
+                if len(flat) > 4 and flat in self._beginnings and not vocabulary.is_ordinary(flat):
+                    yield Hit(chunk.start(), cut.start(), "custom")
 
     def _birth_dates(self, text: str) -> Iterator[Hit]:
         for start, end in dates.spans(text):

@@ -33,7 +33,7 @@ def find_pairs(text: str, keys: Keys) -> Iterator[Pair]:
 
 def find_cells(text: str, keys: Keys) -> Iterator[Pair]:
     """Yield the cells of CSV and Markdown tables. The csv module would not say where in the text they are."""
-    place = 0
+    place, text = 0, re.sub(r"\r(?!\n)", "\n", text)
     while table := _HEADINGS.search(text, place):
         separator, place = table[1], table.end()
         meanings = keys.of_object(tuple(name.strip(' *"\r\n') for name in table[0].split(separator)), "", None)

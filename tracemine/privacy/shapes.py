@@ -26,6 +26,12 @@ _USER_NAME = re.compile(
     re.VERBOSE,
 )
 _USER_NAME_HINT = re.compile(r"/home/|Users|ser ?name|login|password|publickey| \[\d")
+_CUT = re.compile(
+    r"""(?<![\w.+-])(?:
+        [\w.+-]{1,64}@[\w.-]{0,60} | (?:\d{4}[ -]){2,3}\d{0,4} | \d{11,18} | \(?\d{3}\)?[ .-]\d{3}[ .-]\d{0,3}
+    )(?=…)""",
+    re.VERBOSE,
+)
 _IPV4 = re.compile(r"(?<![A-Za-z\d.])(?:\d{1,3}\.){3}\d{1,3}(?!\.?\d)")
 _VERSION = re.compile(r"(?:(?i:version|sdk|firmware|release|build):? |(?<![\w/])[A-Z][a-z]+/)$")
 _IPV6 = re.compile(r"(?<![\w:])[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{0,4}){2,7}(?![\w:])")
@@ -100,6 +106,12 @@ def find_accounts(text: str) -> Iterator[Hit]:
     for match in _USER_NAME.finditer(text) if _USER_NAME_HINT.search(text) else ():
         if not vocabulary.is_ordinary(match[1].lower()):
             yield Hit(*match.span(1), "id")
+
+
+def find_cut(text: str) -> Iterator[Hit]:
+    """Yield what is left of an e-mail address, a card or a phone at the end of an excerpt."""
+    for match in _CUT.finditer(text):
+        yield Hit(match.start(), match.start() + len(match[0].rstrip()), "id", guess=True)
 
 
 def find_network_addresses(text: str) -> Iterator[Hit]:
