@@ -36,6 +36,8 @@ QUIET = dict.fromkeys(
     ),
     "1",
 )
+# Should a peer still call home, the call ends at a closed port on this machine.
+QUIET |= {"HTTP_PROXY": "http://127.0.0.1:1", "HTTPS_PROXY": "http://127.0.0.1:1", "NO_PROXY": "127.0.0.1"}
 
 
 class HttpAgent(Handler):

@@ -35,7 +35,7 @@ def open_cache(project: Project) -> Iterator[Database]:
 
 
 def extractor(project: Project) -> cache.Extract:
-    from tracemine.traces.extract import extract
+    from tracemine.traces.extraction.extract import extract
 
     return partial(extract, settings=project.settings.pull)
 

@@ -1,4 +1,4 @@
-"""Queueing what Langfuse is told about each run, review, label and promotion. delivery.py sends it.
+"""Queueing what Langfuse is told about each run, review, label and promotion. workflows/pushing/ sends it.
 
 Each function writes inside its caller's transaction, so a result is never kept without what is owed for it.
 """

@@ -19,7 +19,7 @@ from tracemine import limits
 from tracemine.config import LangfuseKeys, Project
 from tracemine.errors import InputError, UnfinishedError
 from tracemine.text import decoded, excerpt
-from tracemine.traces.values import load_json
+from tracemine.traces.extraction.values import load_json
 
 TIMEOUT = 30.0
 BACKOFF = (0.25, 1.0, 3.0)

@@ -12,8 +12,8 @@ from typing import IO, Any
 
 from tracemine.errors import InputError
 from tracemine.limits import MB, ROW_BYTES
+from tracemine.traces.extraction.values import integer
 from tracemine.traces.rows import RowError
-from tracemine.traces.values import integer
 
 TOO_LARGE = f"a row is over {ROW_BYTES // MB} MB, so the rest of the file was not read"
 

@@ -14,7 +14,7 @@ from tracemine.errors import InputError
 from tracemine.models.base import explain
 from tracemine.models.trace import Observation, Score, trace_row_id
 from tracemine.text import as_text
-from tracemine.traces.values import first, load_json, parsed, storable, unpacked
+from tracemine.traces.extraction.values import first, load_json, parsed, storable, unpacked
 
 Row = dict[str, Any]
 

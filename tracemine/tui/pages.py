@@ -22,9 +22,9 @@ from tracemine.store import cache
 from tracemine.store.labels import Label
 from tracemine.store.ranking import Entry
 from tracemine.text import as_text, count, excerpt
+from tracemine.traces.extraction.tree import Step, in_order
 from tracemine.traces.phrases import is_write
 from tracemine.traces.session import with_earlier_turns
-from tracemine.traces.tree import Step, in_order
 from tracemine.tui.pager import Block
 from tracemine.tui.queue import MARKS
 from tracemine.workflows.triaging.sitting import Sitting

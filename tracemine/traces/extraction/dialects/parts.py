@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from tracemine.text import as_text
-from tracemine.traces.values import first, media_marker, parsed
+from tracemine.traces.extraction.values import first, media_marker, parsed
 
 
 @dataclass(slots=True)

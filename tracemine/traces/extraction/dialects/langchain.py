@@ -1,7 +1,7 @@
 """Messages whose class gives the role: LangChain's, as fields or serialised constructors, and others like them."""
 
-from tracemine.traces.dialects.chat import ROLES, message
-from tracemine.traces.dialects.parts import Node, Parts, Walk, call, kind_of, result
+from tracemine.traces.extraction.dialects.chat import ROLES, message
+from tracemine.traces.extraction.dialects.parts import Node, Parts, Walk, call, kind_of, result
 
 
 def read(node: Node, role: str, walk: Walk) -> Parts:

@@ -8,8 +8,8 @@ from typing import Any
 
 from tracemine.models.conversation import ToolCall
 from tracemine.text import as_text
-from tracemine.traces.dialects.parts import Call, Part, Result, kind_of
-from tracemine.traces.values import first, unpacked
+from tracemine.traces.extraction.dialects.parts import Call, Part, Result, kind_of
+from tracemine.traces.extraction.values import first, unpacked
 
 _ERROR_TEXT = re.compile(
     r"\s*(?:error(?:\s*[:\-\n!]|\s*$| (?:\d|in\b|while|when|from|occurred|code\b|[a-z]+ing\b))"

@@ -1,6 +1,6 @@
 """The Vercel AI SDK's UI messages and telemetry. Its model messages use the typed parts that otel.py reads."""
 
-from tracemine.traces.dialects.parts import Node, Parts, Walk, call, kind_of, result
+from tracemine.traces.extraction.dialects.parts import Node, Parts, Walk, call, kind_of, result
 
 
 def read(node: Node, role: str, walk: Walk) -> Parts:

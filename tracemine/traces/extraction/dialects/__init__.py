@@ -5,14 +5,27 @@ hold back to `walk`. So dialects mix freely, as they do in real traces: Anthropi
 the arguments of a decorated function. To add one, write that function and list it in `_DIALECTS`.
 """
 
+from collections.abc import Callable
 from typing import Any
 
-from tracemine.traces.dialects import anthropic, bedrock, chat, envelopes, gemini, langchain, otel, responses, vercel
-from tracemine.traces.dialects.parts import Node, Part, Parts, Said, joined, user_turns
-from tracemine.traces.dialects.prose import react, transcript
-from tracemine.traces.values import parsed
+from tracemine.traces.extraction.dialects import (
+    anthropic,
+    bedrock,
+    chat,
+    envelopes,
+    gemini,
+    langchain,
+    otel,
+    responses,
+    vercel,
+)
+from tracemine.traces.extraction.dialects.parts import Node, Part, Parts, Said, Walk, joined, user_turns
+from tracemine.traces.extraction.dialects.prose import react, transcript
+from tracemine.traces.extraction.values import parsed
 
-_DIALECTS = [d.read for d in (chat, responses, anthropic, langchain, otel, vercel, bedrock, gemini, envelopes)]
+_DIALECTS: list[Callable[[Node, str, Walk], Parts]] = [
+    dialect.read for dialect in (chat, responses, anthropic, langchain, otel, vercel, bedrock, gemini, envelopes)
+]
 _HISTORY = ("history", "chat_history", "chatHistory", "message_history", "conversation_history", "conversation")
 
 

@@ -1,6 +1,6 @@
 """The content blocks of Amazon Bedrock's Converse API. A text block is the same as Gemini's."""
 
-from tracemine.traces.dialects.parts import Node, Parts, Walk, call, media, result
+from tracemine.traces.extraction.dialects.parts import Node, Parts, Walk, call, media, result
 
 
 def read(node: Node, role: str, walk: Walk) -> Parts:

@@ -1,7 +1,7 @@
 """Gemini and Vertex AI, in the REST API's camelCase and the Python SDK's snake_case."""
 
-from tracemine.traces.dialects.parts import Node, Parts, Said, Walk, call, media, result
-from tracemine.traces.values import first
+from tracemine.traces.extraction.dialects.parts import Node, Parts, Said, Walk, call, media, result
+from tracemine.traces.extraction.values import first
 
 _PART_KEYS = {"text", "thought", "thought_signature", "thoughtSignature"}
 

@@ -4,11 +4,11 @@ import re
 from typing import Any
 
 from tracemine.text import as_text
-from tracemine.traces.dialects import read_preamble
-from tracemine.traces.dialects.envelopes import definitions
-from tracemine.traces.dialects.parts import Definition, Said
-from tracemine.traces.tree import Step
-from tracemine.traces.values import first
+from tracemine.traces.extraction.dialects import read_preamble
+from tracemine.traces.extraction.dialects.envelopes import definitions
+from tracemine.traces.extraction.dialects.parts import Definition, Said
+from tracemine.traces.extraction.tree import Step
+from tracemine.traces.extraction.values import first
 
 _LABELS = ("project_id", "environment", "user_id", "session_id", "release")
 _TOOL_LISTS = ("gen_ai.tool.definitions", "ai.prompt.tools")

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
-from tracemine.traces.calls import identity
-from tracemine.traces.dialects import read_parts
-from tracemine.traces.dialects.parts import Call, Result, label
-from tracemine.traces.tree import Step
-from tracemine.traces.values import first, parsed
+from tracemine.traces.extraction.calls import identity
+from tracemine.traces.extraction.dialects import read_parts
+from tracemine.traces.extraction.dialects.parts import Call, Result, label
+from tracemine.traces.extraction.tree import Step
+from tracemine.traces.extraction.values import first, parsed
 
 _DECORATION = re.compile(
     r"^(?:execute_tool|running tool|(?:ai\.)?tool[ _.-]?call|tool|function)[ :./]+"

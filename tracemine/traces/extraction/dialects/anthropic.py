@@ -1,7 +1,7 @@
 """The content blocks of Anthropic's Messages API."""
 
-from tracemine.traces.dialects.parts import Node, Parts, Walk, call, kind_of, media, result
-from tracemine.traces.values import first
+from tracemine.traces.extraction.dialects.parts import Node, Parts, Walk, call, kind_of, media, result
+from tracemine.traces.extraction.values import first
 
 
 def read(node: Node, role: str, walk: Walk) -> Parts:

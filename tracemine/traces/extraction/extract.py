@@ -12,14 +12,14 @@ from typing import Any
 from tracemine.config import PullSettings
 from tracemine.models.conversation import Message, ToolCall
 from tracemine.models.trace import Observation, Trace
-from tracemine.traces.answer import find_answer
-from tracemine.traces.calls import finished, paired
-from tracemine.traces.dialects.parts import Call, Part, Said, label, last_words
-from tracemine.traces.facts import facts, preamble
-from tracemine.traces.opening import find_opening
-from tracemine.traces.overrides import overridden
-from tracemine.traces.timeline import find_timeline
-from tracemine.traces.tree import Step, in_order
+from tracemine.traces.extraction.answer import find_answer
+from tracemine.traces.extraction.calls import finished, paired
+from tracemine.traces.extraction.dialects.parts import Call, Part, Said, label, last_words
+from tracemine.traces.extraction.facts import facts, preamble
+from tracemine.traces.extraction.opening import find_opening
+from tracemine.traces.extraction.overrides import overridden
+from tracemine.traces.extraction.timeline import find_timeline
+from tracemine.traces.extraction.tree import Step, in_order
 
 _HANDOFF = re.compile(r"(?:transfer|transfer_back|handoff|hand_off)_to_(.+)")
 _CHORE = re.compile(r"title|judge|evaluat|guard|moderat|suggest|follow.?up|classif|intent|sentiment", re.IGNORECASE)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tracemine.traces.values import parsed
+from tracemine.traces.extraction.values import parsed
 
 # Most telling first.
 REQUEST_WORDS = (

@@ -1,7 +1,7 @@
 """A message with a role. This is OpenAI chat, and the outer shell of nearly every other dialect."""
 
 from tracemine.text import as_text
-from tracemine.traces.dialects.parts import (
+from tracemine.traces.extraction.dialects.parts import (
     Call,
     Definition,
     Node,
@@ -15,7 +15,7 @@ from tracemine.traces.dialects.parts import (
     label,
     result,
 )
-from tracemine.traces.values import first, parsed, unpacked
+from tracemine.traces.extraction.values import first, parsed, unpacked
 
 ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -108,7 +108,8 @@ def _tool_message(node: Node, walk: Walk) -> list[Part]:
         # Here the content holds the results. Langfuse's LangChain handler puts tool definitions here as well.
         if isinstance(blocks, dict) and "name" in blocks and ("input_schema" in blocks or "parameters" in blocks):
             return [Definition(blocks)]
-        if held := [part for part in walk(blocks, "tool") or () if not isinstance(part, Said)]:
+        held: list[Part] = [part for part in walk(blocks, "tool") or () if not isinstance(part, Said)]
+        if held:
             return held
     if isinstance(responses := node.get("responses"), list):
         return [part for response in responses for part in result(response)]

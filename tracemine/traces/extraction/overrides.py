@@ -5,11 +5,11 @@ from typing import Any
 from tracemine.config import PullSettings
 from tracemine.errors import InputError
 from tracemine.text import as_text
-from tracemine.traces.calls import paired
-from tracemine.traces.dialects import read_parts
-from tracemine.traces.dialects.parts import Call, Part, Said, call, last_words, user_turns
-from tracemine.traces.tree import Step
-from tracemine.traces.values import unpacked
+from tracemine.traces.extraction.calls import paired
+from tracemine.traces.extraction.dialects import read_parts
+from tracemine.traces.extraction.dialects.parts import Call, Part, Said, call, last_words, user_turns
+from tracemine.traces.extraction.tree import Step
+from tracemine.traces.extraction.values import unpacked
 
 _PARTS = ("request", "answer", "history", "tool_calls")
 

@@ -3,11 +3,11 @@
 from collections import deque
 from dataclasses import dataclass, field
 
-from tracemine.traces.calls import Ledger, paired
-from tracemine.traces.dialects.parts import Call, Part, Result, Said, is_reply, last_words, user_turns
-from tracemine.traces.opening import Opening
-from tracemine.traces.tool_spans import match_spans
-from tracemine.traces.tree import Step, within
+from tracemine.traces.extraction.calls import Ledger, paired
+from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said, is_reply, last_words, user_turns
+from tracemine.traces.extraction.opening import Opening
+from tracemine.traces.extraction.tool_spans import match_spans
+from tracemine.traces.extraction.tree import Step, within
 
 
 @dataclass
@@ -148,7 +148,7 @@ class _Assembly:
         """Keep the calls, each with the text just before it. Other text is the answer or a step's inner working."""
         for before, part in zip([None, *parts], parts, strict=False):
             if isinstance(part, Call):
-                part.agent = step and step.agent
+                part.agent = step.agent if step else None
                 part.opens_message = part.opens_message or before is None
                 self.ledger.add(part)
                 self.timeline.found_in[source] = None

@@ -1,7 +1,19 @@
 """OpenAI's Responses and Assistants APIs, and the content blocks that Chat Completions shares with them."""
 
-from tracemine.traces.dialects.parts import Call, Node, Parts, Result, Said, Walk, call, kind_of, label, media, result
-from tracemine.traces.values import first, parsed
+from tracemine.traces.extraction.dialects.parts import (
+    Call,
+    Node,
+    Parts,
+    Result,
+    Said,
+    Walk,
+    call,
+    kind_of,
+    label,
+    media,
+    result,
+)
+from tracemine.traces.extraction.values import first, parsed
 
 
 def read(node: Node, role: str, walk: Walk) -> Parts:

@@ -7,10 +7,10 @@ may have been rewritten afterwards, or belong to a sub-task.
 from itertools import pairwise
 
 from tracemine.text import as_text
-from tracemine.traces.dialects.parts import Call, Said, last_words, user_turns
-from tracemine.traces.dialects.plain import ANSWER_WORDS, Leaf, headline, is_object_repr, leaves
-from tracemine.traces.dialects.prose import react
-from tracemine.traces.tree import Step
+from tracemine.traces.extraction.dialects.parts import Call, Said, last_words, user_turns
+from tracemine.traces.extraction.dialects.plain import ANSWER_WORDS, Leaf, headline, is_object_repr, leaves
+from tracemine.traces.extraction.dialects.prose import react
+from tracemine.traces.extraction.tree import Step
 
 _STATUSES = {"ok", "done", "success", "completed", "complete", "finished", "true", "false", "end", "__end__"}
 _FINAL_TOOLS = ("final_answer", "final_result", "final_output")

@@ -2,9 +2,9 @@
 
 import re
 
-from tracemine.traces.dialects.chat import ROLES
-from tracemine.traces.dialects.parts import Call, Part, Result, Said
-from tracemine.traces.values import parsed
+from tracemine.traces.extraction.dialects.chat import ROLES
+from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said
+from tracemine.traces.extraction.values import parsed
 
 _SPEAKER = re.compile(
     r"^(system|user|human|assistant|ai|tool): ?"

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from tracemine.traces.dialects.chat import ROLES, message
-from tracemine.traces.dialects.parts import Node, Parts, Walk, call, kind_of, label, result
-from tracemine.traces.values import first, unpacked
+from tracemine.traces.extraction.dialects.chat import ROLES, message
+from tracemine.traces.extraction.dialects.parts import Node, Parts, Walk, call, kind_of, label, result
+from tracemine.traces.extraction.values import first, unpacked
 
 _EVENT = re.compile(r"gen_ai\.(\w+)\.message")
 _NUMBERED = re.compile(r"[\w.]+\.0\.")

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from tracemine.traces.dialects.chat import message
-from tracemine.traces.dialects.parts import Definition, Node, Part, Parts, Said, Walk, call, result
-from tracemine.traces.values import first, parsed
+from tracemine.traces.extraction.dialects.chat import message
+from tracemine.traces.extraction.dialects.parts import Definition, Node, Part, Parts, Said, Walk, call, result
+from tracemine.traces.extraction.values import first, parsed
 
 _SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction", "system_prompt", "systemPrompt")
 _SETTINGS = ("config", "toolConfig", "kwargs")

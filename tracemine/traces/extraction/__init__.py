@@ -1,0 +1,1 @@
+"""From a tree of observations to its conversation. extract.py is the way in."""
