@@ -6,7 +6,8 @@ the deadline is kept from outside: a worker whose call is overdue is abandoned, 
 
 import ctypes
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable
 from functools import partial
 from threading import Event, Lock, Thread, current_thread
 from typing import Protocol
@@ -72,18 +73,18 @@ class Pool:
 
     def __init__(self, tick: Callable[[], None]) -> None:
         self._tick = tick
-        self._lock = Lock()
         self._changed = Event()
-        self._jobs: Iterator[Job] = iter(())
+        # No lock guards this: workers that once queue for a lock go on taking turns at it, a thread switch a job.
+        self._jobs: deque[Callable[[], Job]] = deque()
         self._workers: set[_Worker] = set()
         self._abandoned: list[_Worker] = []
         self._failure: BaseException | None = None
 
-    def work(self, jobs: Iterable[Job], concurrency: int) -> None:
-        """Return when all are done. After an exception the jobs under way finish, no more begin, and it is raised."""
-        self._jobs = iter(jobs)
+    def work(self, jobs: Iterable[Callable[[], Job]], concurrency: int) -> None:
+        """Make and do each job. After an exception the jobs under way finish, no more begin, and it is raised."""
+        self._jobs = deque(jobs)
         try:
-            for _ in range(concurrency):
+            for _ in range(min(concurrency, len(self._jobs))):
                 self._hire()
             while self._workers:
                 self._changed.wait(_TICK)
@@ -95,7 +96,7 @@ class Pool:
                         self._workers.discard(worker)
                 self._tick()
         finally:
-            self._jobs = iter(())
+            self._jobs.clear()
             for worker in list(self._workers):
                 worker.abandoned = True
                 worker.abandon(float("inf"))
@@ -130,5 +131,8 @@ class Pool:
             self._changed.set()
 
     def _next(self) -> Job | None:
-        with self._lock:
-            return None if self._failure else next(self._jobs, None)
+        try:
+            make = self._jobs.popleft()
+        except IndexError:
+            return None
+        return None if self._failure else make()

@@ -17,7 +17,7 @@ def folded(text: str) -> str:
     """Return text without what a reader would not count: case, spacing, curly quotes, thousands separators."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
-    return " ".join(_THOUSANDS.sub("", text).casefold().split())
+    return " ".join((_THOUSANDS.sub("", text) if "," in text else text).casefold().split())
 
 
 def with_whole_numbers(text: str) -> str:

@@ -2,8 +2,8 @@
 
 import json
 import time
-from collections import Counter
-from threading import Lock
+from collections import Counter, deque
+from threading import Event, Lock
 from typing import Any
 
 from pydantic import BaseModel
@@ -35,20 +35,22 @@ class Recorder:
         self._secrets = {value: json.dumps(value, ensure_ascii=False)[1:-1] for value in secret_values(project.env)}
         """Each with its spelling in JSON."""
         self._lock = Lock()
-        self._waiting: list[Trial] = []
+        self._between_commits = Event()
+        self._between_commits.set()
+        self._waiting: deque[Trial] = deque()
         self._began, self._commits = time.monotonic(), 0
         self._model_named, self._closed = "regrade" in run.options, False
 
     def add(self, case: Case, trial: Trial) -> None:
-        trial = self._without_secrets(case, trial)
-        with self._lock:
-            self._waiting.append(trial)
-            self.tally[trial.outcome] += 1
-            is_instant = trial.reply and (trial.reply.seconds or 0) < _INSTANT
-            earned = 0 if is_instant else _COMMITS_A_SECOND * (time.monotonic() - self._began)
-            if self._commits < _COMMITS_AT_ONCE + earned:
-                self._commits += 1
-                self._commit()
+        self._waiting.append(self._without_secrets(case, trial))
+        is_instant = trial.reply and (trial.reply.seconds or 0) < _INSTANT
+        earned = 0 if is_instant else _COMMITS_A_SECOND * (time.monotonic() - self._began)
+        if self._commits < _COMMITS_AT_ONCE + earned:
+            self._commits += 1
+            self.flush()
+        elif not self._between_commits.is_set():
+            # Busy workers would starve a commit. They wait here rather than at the lock, where they would form a queue.
+            self._between_commits.wait()
 
     def add_unjudged(self, case: Case, trial: Trial) -> None:
         trial = self._without_secrets(case, trial)
@@ -58,14 +60,18 @@ class Recorder:
 
     def flush(self) -> None:
         with self._lock:
-            self._commit()
-
-    def close(self) -> None:
-        """Commit what waits, and let no worker that is still going touch the database again."""
-        with self._lock:
+            self._between_commits.clear()
             try:
                 self._commit()
             finally:
+                self._between_commits.set()
+
+    def close(self) -> None:
+        """Commit what waits, and let no worker that is still going touch the database again."""
+        try:
+            self.flush()
+        finally:
+            with self._lock:
                 self._closed = True
 
     def _without_secrets(self, case: Case, trial: Trial) -> Trial:
@@ -77,16 +83,15 @@ class Recorder:
         return trial
 
     def _commit(self) -> None:
-        if self._closed or not self._waiting:
+        if self._closed or not (trials := list(self._waiting)):
             return
-        trials = self._waiting
         with transaction(self._db):
             runs.save_trials(self._db, trials)
             push.queue_run(self._db, self.run.id)
             if not self._model_named and (models := [t.reply.model for t in trials if t.reply and t.reply.model]):
                 runs.name_model(self._db, self.run.id, models[0])
                 self._model_named = True
-        self._waiting.clear()
+        self.tally.update(self._waiting.popleft().outcome for _ in trials)
 
 
 def _blanked(value: Any, secret: str) -> Any:

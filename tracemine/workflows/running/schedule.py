@@ -57,7 +57,7 @@ class Schedule:
         self._judge_waiting()
 
     def _play(self, slots: list[Slot], concurrency: int) -> None:
-        harness, job = self._harness, partial(Playing, self._harness, self._recorder)
+        harness = self._harness
         alone: list[Slot] = []
         replayed: list[Slot] = []
         others: list[Slot] = []
@@ -65,14 +65,17 @@ class Schedule:
             (alone if harness.runs_alone(slot[0]) else replayed if harness.replays(slot[0]) else others).append(slot)
         with self._environment() if alone or harness.has_environment else nullcontext():
             together = self._prove_replay(replayed) + others
-            self._pool.work((job(*slot) for slot in together), min(concurrency, len(together)))
+            self._play_together(together, concurrency)
             for slot in alone:
                 if not self._pool.settle(max(harness.project.settings.agent.timeout, _LEAST_PATIENCE)):
                     raise UnfinishedError(
                         "A call that timed out is still going, and may yet change the environment under the next"
                         " trial. Restart the agent."
                     )
-                self._pool.work([job(*slot)], 1)
+                self._play_together([slot], 1)
+
+    def _play_together(self, slots: list[Slot], concurrency: int) -> None:
+        self._pool.work((partial(Playing, self._harness, self._recorder, *slot) for slot in slots), concurrency)
 
     def _prove_replay(self, slots: list[Slot]) -> list[Slot]:
         """Play trials singly until the agent is seen to honour replay, and return the rest.
@@ -81,7 +84,7 @@ class Schedule:
         """
         waiting = deque(sorted(slots, key=lambda slot: not slot[0].tools))
         while waiting:
-            self._pool.work([Playing(self._harness, self._recorder, *waiting.popleft())], 1)
+            self._play_together([waiting.popleft()], 1)
             if self._harness.replay_proved or (waiting and not waiting[0][0].tools):
                 break
         return list(waiting)
@@ -91,16 +94,18 @@ class Schedule:
         stored = (*runs.get_trials(self._db, run_id), *runs.get_unjudged(self._db, run_id))
         played = {(trial.case_id, trial.number): trial for trial in stored}
         job = partial(Regrading, self._harness, self._recorder)
-        self._pool.work((job(case, n, then[case.id], played.get((case.id, n))) for case, n in slots), concurrency)
+        jobs = (partial(job, case, n, then[case.id], played.get((case.id, n))) for case, n in slots)
+        self._pool.work(jobs, concurrency)
 
     def _judge_waiting(self) -> None:
         self._recorder.flush()
         if not (judge := self._harness.judge) or not (waiting := runs.get_unjudged(self._db, self._recorder.run.id)):
             return
         cases = {case.id: case for case, _ in self._plan}
-        jobs = [Judging(self._harness, self._recorder, cases[trial.case_id], trial) for trial in waiting]
+        jobs = [partial(Judging, self._harness, self._recorder, cases[trial.case_id], trial) for trial in waiting]
         if self._harness.batch:
-            due = ((job.case, section) for job in jobs for section in for_the_judge(job.sections, job.verdicts))
+            made = (make() for make in jobs)
+            due = ((job.case, section) for job in made for section in for_the_judge(job.sections, job.verdicts))
             judge.batch([(case, *section.question) for case, section in due], self._listener.note)
         self._pool.work(jobs, judge.settings.concurrency)
 
