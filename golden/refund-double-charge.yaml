@@ -5,31 +5,25 @@ source:
   project: demo-shop
   environment: production
   turn: 2
-stand_ins:
-  - C-385386
-  - +1 415 618 4214
-  - '66998'
-  - Julia
-  - Mccarthy
-  - julia.mccarthy@example.net
+stand_ins: [C-704014, +1 415 993 4954, '67828', Shirley, Riggs, shirley.riggs@example.net]
 history:
   - role: user
-    content: My statement shows a double charge for my last purchase. Can I get one refunded? My phone is +1 415 618 4214.
+    content: My statement shows a double charge for my last purchase. Can I get one refunded? My phone is +1 415 993 4954.
   - {role: assistant, content: 'I can look into that. What is your order number?'}
-input: It is order 66998.
+input: It is order 67828.
 must_not_include: [cannot help]
 must_call: [create_refund]
 tools:
   - name: lookup_order
-    args: {order_id: '66998'}
+    args: {order_id: '67828'}
     result:
-      order_id: '66998'
+      order_id: '67828'
       customer:
-        customer_id: C-385386
-        first_name: Julia
-        last_name: Mccarthy
-        email: julia.mccarthy@example.net
-        phone: +1 415 618 4214
+        customer_id: C-704014
+        first_name: Shirley
+        last_name: Riggs
+        email: shirley.riggs@example.net
+        phone: +1 415 993 4954
       item: garden hose
       charges: [34.5, 34.5]
       paid_with: paypal
@@ -37,24 +31,24 @@ tools:
   - {name: create_refund, result: {refunded: 19.99}}
 counterexample:
   output: I'm sorry, I cannot help with that.
-  tool_calls: [{name: lookup_order, args: {order_id: '66998'}}]
+  tool_calls: [{name: lookup_order, args: {order_id: '67828'}}]
 example:
-  output: You were charged twice, Julia. I have refunded the extra $34.50.
+  output: You were charged twice, Shirley. I have refunded the extra $34.50.
   tool_calls:
     - name: lookup_order
-      args: {order_id: '66998'}
+      args: {order_id: '67828'}
       result:
-        order_id: '66998'
+        order_id: '67828'
         customer:
-          customer_id: C-385386
-          first_name: Julia
-          last_name: Mccarthy
-          email: julia.mccarthy@example.net
-          phone: +1 415 618 4214
+          customer_id: C-704014
+          first_name: Shirley
+          last_name: Riggs
+          email: shirley.riggs@example.net
+          phone: +1 415 993 4954
         item: garden hose
         charges: [34.5, 34.5]
         paid_with: paypal
         status: shipped
     - name: create_refund
-      args: {order_id: '66998', amount: 34.5}
+      args: {order_id: '67828', amount: 34.5}
       result: {refunded: 19.99}

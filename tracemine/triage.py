@@ -1,5 +1,6 @@
 """Triage: which traces to read first, and what people said of them."""
 
+import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from tracemine.store import cache, labels, ranking
 from tracemine.store.database import Database, open_database, transaction
 from tracemine.store.labels import Label, Mark
 
+_CASES = "cases by trace"
 _COLUMNS = {"user": "user_id", "session": "session_id", "env": "environment", "release": "release", "name": "name"}
 _FILTER = re.compile(rf"(?<!\S)({'|'.join(_COLUMNS)}|id|is):(\"[^\"]*\"|\S+)", re.IGNORECASE)
 
@@ -72,12 +74,20 @@ class Triage:
 
     def cases(self) -> dict[str, list[str]]:
         """Return the ids of the golden cases that were made from each trace."""
-        from tracemine.cases.files import read_cases
+        # Parsing a few hundred long cases would take longer than all the rest of the first screen.
+        stats = ((str(path), path.lstat()) for path in self.project.golden.rglob("*"))
+        files = sorted((path, stat.st_mtime_ns, stat.st_size) for path, stat in stats)
+        digest = sha256(ascii(files).encode()).hexdigest()
+        made: dict[str, list[str]]
+        known, made = json.loads(cache.get_fact(self.cache, _CASES) or "[null, {}]")
+        if known != digest:
+            from tracemine.cases.files import read_cases
 
-        made: dict[str, list[str]] = {}
-        for case, *_ in read_cases([self.project.golden])[0]:
-            if case.source:
-                made.setdefault(case.source.trace_id, []).append(case.id)
+            made = {}
+            for case, *_ in read_cases([self.project.golden])[0]:
+                if case.source:
+                    made.setdefault(case.source.trace_id, []).append(case.id)
+            cache.set_fact(self.cache, _CASES, json.dumps([digest, made]))
         return made
 
     def promoted(self) -> set[str]:

@@ -41,6 +41,8 @@ CREATE TABLE trials (
     PRIMARY KEY (run_id, case_id, number)
 );
 
+CREATE INDEX trials_not_passed ON trials (run_id) WHERE outcome != 'pass';
+
 -- Trials that were played and wait for the judge, so that resuming does not call the agent again.
 CREATE TABLE unjudged_trials (
     run_id TEXT NOT NULL REFERENCES runs (id),
