@@ -150,6 +150,9 @@ def main():
             over_http(url, concurrency)
     with_langfuse("1,000 cases, pushed", 4, "cpu")
     with_langfuse("1,000 cases, pushed, 0.1 s agent, concurrency 32 (wall)", 32, "wall", AGENT_DELAY="0.1")
+    with suite(1000) as folder:
+        slow = used([*TRACEMINE, "run", "cases.jsonl", "--concurrency", 32], folder, {"AGENT_DELAY": "0.1"})
+        row("the same, not pushed", {"tracemine": slow.wall})
     with suite(10_000) as folder:
         ours = used([*TRACEMINE, "run", "cases.jsonl"], folder).cpu
         row(

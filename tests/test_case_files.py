@@ -30,6 +30,13 @@ def test_what_is_written_reads_back_the_same(value):
     assert parse_yaml(dump_yaml(value)) == value
 
 
+@given(st.text(" \na#:-"))
+def test_prose_with_stray_spaces_is_written_as_a_block_and_reads_back(text):
+    written = dump_yaml({"input": f"{text}a \nb{text}"})
+    assert "\\" not in written
+    assert parse_yaml(written) == {"input": f"{text}a \nb{text}"}
+
+
 @given(st.text("ab:-[]{}&*!|>'\"#,? \n\t%<1\x00"))
 def test_any_text_is_parsed_or_refused_with_a_line(text):
     try:

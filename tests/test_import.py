@@ -147,7 +147,7 @@ def test_score_columns_of_a_batch_export_become_scores():
         ('{"id": "x", "traceId": "t", "startTime": "1/2/26 9:00"}', "startTime is not a time"),
         ('{"id": "x", "startTime": "2026-03-01"}', "traceId is missing"),
         ('{"hello": "secret"}', "not a Langfuse observation"),
-        ('{"a":' * 5000, "nested too deeply"),
+        ('{"a":' * 200_000, "nested too deeply"),
     ],
     ids=range(6),
 )

@@ -168,6 +168,13 @@ class _Dumper(yaml.SafeDumper):
         style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else None
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
+    def analyze_scalar(self, scalar: str) -> Any:
+        analysis = super().analyze_scalar(scalar)
+        # A space before a line break would turn the whole text into one escaped string, which nobody can review.
+        if analysis.multiline and not analysis.allow_block:
+            analysis.allow_block = super().analyze_scalar(scalar.replace(" ", "x")).allow_block
+        return analysis
+
     def represent_data(self, data: Any) -> yaml.Node:
         node: yaml.Node = super().represent_data(data)
         if isinstance(node, yaml.CollectionNode):
