@@ -71,14 +71,15 @@ def test_a_chunked_request_is_served_and_a_malformed_one_is_refused():
 
     def answer(request):
         for body in (iter([b'{"name": "lo', b'okup"}']), b"{", b'{"args": {}}'):
-            statuses.append(CLIENT.post(request["tools_url"], content=body).status_code)
+            response = CLIENT.post(request["tools_url"], content=body)
+            statuses.append((response.status_code, response.headers.get("Connection")))
         return {"output": "ok"}
 
     cases({"tools": [LOOKUP], "must_call": {"name": "lookup", "times": 1}})
     with http_agent(answer, REPLAY):
         tracemine("run")
 
-    assert statuses == [200, 400, 400]
+    assert statuses == [(200, None), (400, "close"), (400, "close")]
 
 
 def test_the_record_of_calls_outranks_the_agents_report():

@@ -83,12 +83,6 @@ class Proposal:
         return f"Proved: turn {self.turn} passes every check."
 
 
-def promote(project: Project, trace: Trace, options: Options) -> Path:
-    """Write a trace as a proved case and return its file, or raise InputError and write nothing."""
-    promotion = Promotion(project, trace, options)
-    return promotion.save(promotion.prove(options))
-
-
 class Promotion:
     """One trace on its way to a case. Its stand-ins stay the same while a person tries one check after another."""
 

@@ -63,7 +63,6 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             asked = read_call(parse_json(self._body()))
         except (CallError, ValueError) as error:
-            self.close_connection = True
             return self._answer(400, {"error": f'expected {{"name": ..., "args": ...}}, but the agent {error}'})
         if (playback := self.server.playbacks.get(_token(self.path))) is None:
             return self._answer(404, {"error": "no trial is running at this URL"})
@@ -97,6 +96,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
+        if status == 400:
+            # Part of the body may be unread. The header also keeps the client from reusing the connection.
+            self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(body)
 
