@@ -60,7 +60,7 @@ def queue_label(
 
         # A note may go as written only to the project that already holds the conversation.
         redactor = Redactor(project.settings.redact)
-        redactor.redact_trace(trace)
+        redactor.redact_model(trace)
         note = redactor.redact(note)
     source = Source(trace_id=trace.id, project=trace.project_id, environment=trace.environment)
     score_id, now = ids.digest("label", trace.id), milliseconds(datetime.now(UTC))

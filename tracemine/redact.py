@@ -13,7 +13,6 @@ from pydantic import BaseModel
 
 from tracemine.config import RedactSettings
 from tracemine.models.case import Case
-from tracemine.models.trace import Trace
 from tracemine.privacy import dates
 from tracemine.privacy.choices import Choices, parts_of
 from tracemine.privacy.detect import Detector
@@ -106,9 +105,6 @@ class Redactor:
         values = self._redacted(documents_of(model, self._keys))
         redacted: Model = mapped(model, lambda value, name: next(values))
         return redacted
-
-    def redact_trace(self, trace: Trace) -> Trace:
-        return self.redact_model(trace)
 
     def findings(self) -> Iterator[tuple[Normal, Hit]]:
         """Yield each place where a value was found by its key, cue or look."""

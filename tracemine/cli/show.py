@@ -38,7 +38,7 @@ def show(
 
         redactor = Redactor(project.settings.redact)
         redactor.learn([[score.value, score.comment] for score in scores])
-        trace = redactor.redact_trace(trace)
+        trace = redactor.redact_model(trace)
         scores = [
             score.model_copy(update={name: redactor.redact(getattr(score, name)) for name in ("value", "comment")})
             for score in scores

@@ -20,7 +20,7 @@ def markdown_digest(triage: Triage, overview: Overview) -> str:
         redactor = Redactor(triage.project.settings.redact)
         trace = cache.get_trace(triage.cache, mode.typical.id)
         # The whole trace is redacted before its request is cut short, since half of a value is not recognised.
-        messages = redactor.redact_trace(trace).messages[trace.inherited :] if trace else ()
+        messages = redactor.redact_model(trace).messages[trace.inherited :] if trace else ()
         request = next((message.content for message in messages if message.role == "user"), None)
         typical = f"{excerpt(request or '', 120)} ({short_id(mode.typical.id)})"
         counts = f"{len(mode.numbers):,}", f"{mode.confirmed:,}"

@@ -31,7 +31,7 @@ class Disguise:
         self._trace, self._first = trace, (earlier or [trace])[0]
         self._kept = dict.fromkeys(keep)
         self._learnt = {trace.id}
-        self.redactor.redact_trace(trace)
+        self.redactor.redact_model(trace)
         self._personal = {change.original for change in self.redactor.changes}
 
     def learn(self, lender: Trace) -> None:
