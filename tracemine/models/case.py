@@ -203,6 +203,8 @@ class Case(Checks):
     """What the environment is set to before each trial."""
     tools: Many[Recording] = ()
     """Recorded results, served in place of the live tools."""
+    live: bool = False
+    """The agent's real tools are safe to call for this case, even in a run that replays the others."""
 
     counterexample: Reply | None = None
     """What production did wrong. The checks must fail it."""
@@ -222,6 +224,8 @@ class Case(Checks):
             raise ValueError("each checkpoint needs a name of its own and at least one check")
         if self.tools and any(part.expect_state is not None for part in self.parts):
             raise ValueError("recorded tools change no state; remove either tools or expect_state")
+        if self.live and self.tools:
+            raise ValueError("a live case is served no recorded tools; remove either live or tools")
         return self
 
     @property
