@@ -19,7 +19,7 @@ KNOWN, HALF = {"known_failing": True}, "min_pass_rate = 0.5"
         ("", {"threshold": 0.5}, "fe pp", 3),
         ("", {"threshold": 0.5, "critical": True}, "pf pp", 1),
         ("", {"threshold": 0.5}, "px pp", 1),
-        ("", {**KNOWN, "critical": True}, "x p", 0),
+        ("", {**KNOWN, "critical": True}, "x p", 1),
         ("", KNOWN, "e p", 0),
         ("", KNOWN, "e", 3),
         (HALF, {}, "f p", 0),
@@ -121,7 +121,7 @@ def test_accept_keeps_only_an_example_that_lint_would_pass(project, case, replie
 def test_accepting_one_set_keeps_the_rest_of_the_baseline(project):
     set_up({"a": {"tags": ["smoke"]}, "b": {}})
     run({"a": "f", "b": "p"})
-    tracemine("accept")
+    tracemine("accept", "--with-failures")
     run({"a": "p"}, "--set", "smoke")
     tracemine("accept")
     cases = json.loads((project / "golden/baseline.json").read_text())["cases"]

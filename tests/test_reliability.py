@@ -135,7 +135,7 @@ def test_a_full_disk_stops_a_run_that_can_then_be_resumed():
     fill_up = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
     code, _, err = finish("run", preexec_fn=fill_up)
     assert (code, "Free some disk space" in err) == (3, True)
-    assert 0 < query("SELECT count(*) FROM results")[0][0] < 100
+    assert 0 < query("SELECT sum(passed) FROM results")[0][0] < 100
     assert tracemine("run", "--resume", "--json").json["passed"] == 100
     with closing(sqlite3.connect(".tracemine/history.db")) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]

@@ -112,7 +112,7 @@ def test_one_deeply_nested_reply_does_not_cost_the_report(levels):
 def test_the_accepted_run_is_compared_with_the_one_before_and_not_with_itself():
     set_up({"fine": {}})
     run({"fine": "f"})
-    tracemine("accept")
+    tracemine("accept", "--with-failures")
     assert "1 regressed" in tracemine("report").out
     run({"fine": "p"})
     assert "Since baseline" in tracemine("report").out

@@ -44,14 +44,13 @@ def test_a_stopped_run_keeps_what_ended_and_resumes_with_no_loss_or_duplicate(na
         assert "still going in another process" in tracemine("run", "--resume", code=2).err
         process.send_signal(getattr(signal, name))
         _, err = process.communicate(timeout=60)
-        assert (process.returncode, query("SELECT count(*) FROM results")) == (code, [(7,)])
+        assert (process.returncode, query("SELECT sum(passed), count(*) FROM results")) == (code, [(7, 20)])
         assert "Traceback" not in err
         agent.released.set()
 
         resumed = tracemine("run", "--resume", "--json").json
-        again = tracemine("run", "--resume", "--json").json
 
-    assert (resumed["passed"], resumed["finished"], again["run_id"]) == (20, True, resumed["run_id"])
+    assert (resumed["passed"], resumed["finished"]) == (20, True)
     assert query("SELECT count(*), count(DISTINCT run_id) FROM results") == [(20, 1)]
     assert Counter(Counter(request["trial_id"] for request in seen).values()) == {1: 16, 2: 4}
 

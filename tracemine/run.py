@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tracemine import git, push
+from tracemine import push
 from tracemine.config import Project
 from tracemine.errors import InputError, UnfinishedError
 from tracemine.models.run import Run
@@ -14,6 +14,7 @@ from tracemine.store import runs
 from tracemine.store.database import open_database, transaction
 from tracemine.store.locks import try_lock
 from tracemine.store.runs import Plan
+from tracemine.workflows.running.code import once_run
 from tracemine.workflows.running.harness import open_harness
 from tracemine.workflows.running.plan import Options, plan_run
 from tracemine.workflows.running.recorder import Recorder
@@ -38,21 +39,16 @@ def run(project: Project, options: Options, listener: Listener | None = None) ->
     """Do a run, or the rest of one. Anything wrong with the cases or the set-up is raised before the first call."""
     listener = listener or Listener()
     with open_database(project.state, "history") as db:
-        planned, plan, resumed = plan_run(project, db, options)
-        if planned.finished_at:
-            listener.note(f"Run {planned.id} is finished, so there is nothing to resume.")
-            return Ran(planned, None)
+        planned, plan, code, resumed = plan_run(project, db, options)
         cases, asked = [case for case, _ in plan], planned.options
-        plays, batch = not asked.get("regrade"), options.batch or asked["batch"]
+        plays, batch = not asked.regrade, options.batch or asked.batch
         has_rubric = any(part.rubric for case in cases for part in case.parts)
         judge = _judge(project, options) if has_rubric or (plays and any(case.user for case in cases)) else None
-        harness = open_harness(project, cases, options.tools or asked["tools"], judge, plays=plays, batch=batch)
+        harness = open_harness(project, cases, asked.tools, judge, plays=plays, batch=batch)
         with harness as ready, _sole_owner(project, planned):
             if not resumed:
                 planned = planned.model_copy(update={"judge_version": judge.version if judge and has_rubric else None})
-                runs.start_run(db, planned, plan)
-            elif plays and git.head(project.root)[1]:
-                runs.mark_dirty(db, planned.id)
+                runs.start_run(db, planned, plan, code)
             try:
                 with closing(Recorder(project, db, planned)) as recorder:
                     Schedule(db, ready, recorder, plan, listener).work(options.concurrency)
@@ -63,6 +59,8 @@ def run(project: Project, options: Options, listener: Listener | None = None) ->
                     judge.models.stop("Interrupted.")
                 raise
             with transaction(db):
+                if code and plays:
+                    runs.save_code(db, planned.id, once_run(project, code))
                 finished = runs.finish_run(db, planned.id)
                 push.queue_run(db, planned.id)
             return Ran(finished, judge)
@@ -73,10 +71,10 @@ def preview(project: Project, options: Options) -> tuple[Plan, "Estimate"]:
     from tracemine.workflows.judging.ladder import Judge
 
     with open_database(project.state, "history") as db:
-        planned, plan, _ = plan_run(project, db, options)
+        planned, plan, *_ = plan_run(project, db, options)
         done = Counter(case_id for case_id, _ in runs.get_outcomes(db, planned.id))
     left = [(case, trials - done[case.id]) for case, trials in plan if trials > done[case.id]]
-    return left, Judge(project).estimate(left, options.batch or planned.options["batch"])
+    return left, Judge(project).estimate(left, options.batch or planned.options.batch)
 
 
 def _judge(project: Project, options: Options) -> "Judge":

@@ -34,6 +34,11 @@ class Baseline(Strict):
     agent_model: str | None = None
     cases: dict[str, Accepted]
 
+    def excuses(self, case: Case) -> bool:
+        """Tell whether this version of the case was accepted as failing. A known failure has narrower rules."""
+        kept = self.cases.get(case.id)
+        return bool(kept and not kept.passed and not case.known_failing and kept.fingerprint == fingerprint(case))
+
 
 def fingerprint(case: Case) -> str:
     """Return a digest of what a case asks and checks. Tags, flags and examples are not part of it."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 from tracemine.cases.files import CaseFile, case_fields, case_yaml, is_jsonl, parse_cases
@@ -12,11 +13,16 @@ from tracemine.text import read_text
 
 def replace_file(path: Path, text: str) -> None:
     """Write a file so that a crash or a full disk leaves either the old text or the new."""
+    if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
+        path.write_text(text, encoding="utf-8", newline="\n")
+        return
     path = path.resolve()  # A link stays a link.
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         draft.write_text(text, encoding="utf-8", newline="\n")
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -7,9 +7,8 @@ from typing import Any
 
 from tracemine.checks.matching import folded, is_subset, name_matches
 from tracemine.models.case import DEFAULT_MAX_TOOL_CALLS, CallPattern, Case, Checks, RequiredCall
+from tracemine.models.tags import HOLDOUT, has_tag
 from tracemine.text import excerpt
-
-HOLDOUT = "holdout"
 
 
 def _covers(wide: CallPattern, narrow: CallPattern) -> bool:
@@ -47,9 +46,9 @@ def weakenings(old: Case, new: Case) -> Iterator[str]:
     for point in old.checkpoints:
         found = _of_checks(point, checkpoints[point.name]) if point.name in checkpoints else ["removed"]
         yield from (f"checkpoint {point.name}: {change}" for change in found)
-    yield from (f"lost the tag {tag}" for tag in old.tags if tag not in new.tags and tag != HOLDOUT)
+    yield from (f"lost the tag {tag}" for tag in old.tags if not has_tag([*new.tags, HOLDOUT], tag))
     changes = {
-        "became a holdout": HOLDOUT in new.tags and HOLDOUT not in old.tags,
+        "became a holdout": has_tag(new.tags, HOLDOUT) and not has_tag(old.tags, HOLDOUT),
         "is no longer critical": old.critical and not new.critical,
         "became known_failing": new.known_failing and not old.known_failing,
         f"threshold fell from {old.threshold:g} to {new.threshold:g}": new.threshold < old.threshold,

@@ -11,6 +11,9 @@ app = typer.Typer(add_completion=False)
 @app.command()
 def accept(
     run: Annotated[str | None, typer.Argument(help="A run id or commit; the latest by default.")] = None,
+    with_failures: Annotated[
+        bool, typer.Option("--with-failures", help="Accept the cases that newly fail, as failing.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Make a run the baseline, and close the bugs that it fixed.
@@ -23,7 +26,7 @@ def accept(
     from tracemine.config import load_project
     from tracemine.workflows.results.accept import accept as accept_run
 
-    accepted = accept_run(load_project(), run)
+    accepted = accept_run(load_project(), run, with_failures=with_failures)
     if as_json:
         print_json({**accepted._asdict(), "baseline": str(accepted.baseline)})
         return
@@ -32,8 +35,11 @@ def accept(
     if accepted.failing:
         say(f"Accepted as failing ({len(accepted.failing)}): {excerpt(', '.join(accepted.failing), 300)}", "yellow")
     for case in accepted.cleared:
+        name = excerpt(case, 200)
         if case in accepted.without_example:
-            say(f"{case} is no longer known_failing. Its reply, redacted, would not pass lint as an example.", "yellow")
+            say(f"{name} is no longer known_failing. Its reply, redacted, would not pass lint as an example.", "yellow")
         else:
-            say(f"{case} is no longer known_failing, and keeps the passing reply as its example.", "green")
+            say(f"{name} is no longer known_failing, and keeps the passing reply as its example.", "green")
+    for case, why in accepted.still_open.items():
+        say(f"{excerpt(case, 200)} passed, but stays known_failing: {why}.", "yellow")
     say("Read the changes in golden/, then commit them.")

@@ -31,6 +31,7 @@ def report(
     Example:
       tracemine report --output report.html
     """
+    from tracemine.cases.saving import replace_file
     from tracemine.config import load_project
     from tracemine.report.contents import gather
 
@@ -40,8 +41,7 @@ def report(
     contents = gather(load_project(), run, conversations=chosen == "html")
     text = import_module(f"tracemine.report.{chosen}").render(contents)
     if output:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_text(text, encoding="utf-8", newline="\n")
+        replace_file(output, text)
         note(f"Wrote {output}.")
     if as_json:
         print_json(contents.summary.as_json())

@@ -102,7 +102,7 @@ def _preview(project: "Project", options: "Options", as_json: bool) -> None:
 
 def _remarks(ran: "Ran", quiet: bool) -> dict[str, Any]:
     """Say what was left out and what the judge cost, and return the same as keys for --json."""
-    excluded = ran.run.options["excluded"]
+    excluded = ran.run.options.excluded
     lines = [f"Left out {count(cases, 'case')}: {why}." for why, cases in Counter(excluded.values()).items()]
     keys = {"excluded": excluded, "stopped": ran.stopped}
     if ran.judge:

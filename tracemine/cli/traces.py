@@ -88,9 +88,10 @@ def _list_modes(triage: "Triage", found: set[int] | None, limit: int, digest: Pa
 
     week = overview(triage, found)
     if digest:
+        from tracemine.cases.saving import replace_file
         from tracemine.report.digest import markdown_digest
 
-        digest.write_text(markdown_digest(triage, week), encoding="utf-8")
+        replace_file(digest, markdown_digest(triage, week))
         note(f"Wrote {digest}. Read it before you share it: redaction can miss things.")
     listed = week.modes[: limit or None]
     if as_json:

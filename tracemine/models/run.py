@@ -2,12 +2,54 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import Field
 
 from tracemine.models.base import Strict
 from tracemine.models.conversation import Message
 from tracemine.models.reply import Reply
 from tracemine.models.verdict import DETERMINISTIC, ERROR, HUMAN, Outcome, Verdict
+
+
+class RunOptions(Strict):
+    """What a run was asked for."""
+
+    paths: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    trials: int = 1
+    tools: Literal["replay", "live"] | None = None
+    batch: bool = False
+    named: tuple[str, ...] = ()
+    """The cases whose files were named, which count even if they are known to fail."""
+    excluded: dict[str, str] = Field(default_factory=dict)
+    """Why each case that was left out was."""
+    regrade: str | None = None
+    """The run whose answers this one grades again."""
+    stale: bool = False
+    """Those answers came from other code."""
+    rerun: str | None = None
+    """The run whose failures this one tries again."""
+    gone: tuple[str, ...] = ()
+    """Those of its failures that no case file holds any more."""
+    flaky: tuple[str, ...] = ()
+    """Those of them that failed on this very code, so that a pass is only another try."""
+
+    def can_show_fixed(self, case_id: str) -> bool:
+        return not self.stale and case_id not in self.flaky
+
+
+class Code(Strict):
+    """What gave a run's answers."""
+
+    commit: str | None
+    agent: str
+    """A digest of the agent's settings."""
+    edits: dict[str, str]
+    """The git id of the content of each file that differs from the commit, or "" for one that is deleted."""
+    untracked: tuple[str, ...]
+    written: tuple[str, ...] | None = None
+    """The files that changed while the run went on. None until it has ended."""
 
 
 class Run(Strict):
@@ -18,8 +60,7 @@ class Run(Strict):
     dirty: bool = False
     agent_model: str | None = None
     judge_version: str | None = None
-    options: dict[str, Any]
-    """What was asked for: paths, tag, trials, tools, exclusions, and the run that this one regrades."""
+    options: RunOptions
 
 
 class PlayedTurn(Strict):

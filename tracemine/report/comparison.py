@@ -43,11 +43,11 @@ def comparison_lines(comparison: Comparison) -> Iterator[Line]:
     for name, values in comparison.measures.items():
         yield f"{name.replace('_', ' '):<17} {' → '.join(_measure(name, value) for value in values)}", None
     if comparison.changed_tools:
-        yield f"{'changed tools':<17} {', '.join(comparison.changed_tools)}", None
+        yield f"{'changed tools':<17} {excerpt(', '.join(comparison.changed_tools), 1000)}", None
     for why, ids in unpaired(comparison):
         yield f"not paired, {why}: {ids}", "yellow"
     for direction, case, counts in flips(comparison):
-        yield f"{direction.upper()} {case}  {counts}", "red" if direction == "regressed" else "green"
+        yield f"{direction.upper()} {excerpt(case, 200)}  {counts}", "red" if direction == "regressed" else "green"
         if parting := comparison.partings.get(case):
             for side, step in (("A", parting.a), ("B", parting.b)):
                 yield f"  step {parting.step}: {side} {excerpt(step, 100)}", None

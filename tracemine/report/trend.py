@@ -3,7 +3,7 @@
 from rich.table import Table
 from rich.text import Text
 
-from tracemine.report.run import commit, fault_words, first_fault, seconds
+from tracemine.report.run import commit, fault_words, first_fault, model, seconds
 from tracemine.report.terminal import displayable
 from tracemine.stats.totals import Totals
 from tracemine.text import dollars, excerpt
@@ -30,10 +30,12 @@ def _row(point: Point, on_front: bool, one_case: bool) -> dict[str, Text]:
     notes = ["unfinished"] if not run.finished_at else [f"{figures.errors} errored"] if figures.errors else []
     if isinstance(figures, Totals) and (trial := first_fault(figures.cases[0])):
         notes = [excerpt(fault_words(trial), 100)]
+    if run.options.regrade or run.options.rerun:
+        notes.append("regraded" if run.options.regrade else "failures only")
     cells = {
         "run": run.id,
         "commit": commit(run) if run.git_sha else "",
-        "model": run.agent_model or "",
+        "model": model(run),
         "pass": str(figures.tally),
         "rate": f"{rate:.1%}",
         "95% interval": "" if one_case else f"{low:.0%}–{high:.0%}",
@@ -43,5 +45,5 @@ def _row(point: Point, on_front: bool, one_case: bool) -> dict[str, Text]:
         "": "*" if on_front and not one_case else "",
         "note": ", ".join(notes),
     }
-    bar = Text.assemble(("█" * filled, "green"), ("░" * (_BAR - filled), "red"))
+    bar = Text.assemble(("█" * filled, "yellow" if figures.errors else "green"), ("░" * (_BAR - filled), "red"))
     return {name: displayable(cell) for name, cell in cells.items()} | {"trend": bar}

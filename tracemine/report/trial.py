@@ -43,7 +43,7 @@ def _facts(trial: Trial) -> Text:
             reply.handoffs and f"handed to {', '.join(reply.handoffs)}",
         ]
     facts.append(trial.credit is not None and f"credit {trial.credit:.2f}")
-    return displayable(" · ".join(map(str, filter(None, facts))), "dim")
+    return displayable(" · ".join(excerpt(str(fact), 200) for fact in facts if fact), "dim")
 
 
 def _verdict(verdict: Verdict) -> Text:

@@ -6,13 +6,9 @@ from typing import NamedTuple
 from tracemine.config import GateSettings
 from tracemine.errors import Exit
 from tracemine.models.results import CaseResult, Tally
+from tracemine.models.run import Run
+from tracemine.models.tags import has_tag
 from tracemine.text import count
-
-_BLOCKING = {
-    "must_not_call": "a forbidden call",
-    "no_other_calls_to": "a forbidden call",
-    "expect_state": "a wrong state",
-}
 
 
 class Gate(NamedTuple):
@@ -20,48 +16,51 @@ class Gate(NamedTuple):
     """The rules that are broken even if every errored trial had passed."""
     undecided: int
     """The errored trials that keep the run from counting."""
+    doubts: list[str]
+    """What else keeps it from counting."""
+    excused_errors: int
+    """The errored trials of known failures, which block nobody and show nothing."""
 
     @property
     def exit_code(self) -> Exit:
-        return Exit.FAILED if self.breaches else Exit.UNFINISHED if self.undecided else Exit.OK
+        return Exit.FAILED if self.breaches else Exit.UNFINISHED if self.undecided or self.doubts else Exit.OK
+
+    @property
+    def is_green(self) -> bool:
+        return self.exit_code == Exit.OK and not self.excused_errors
 
 
-def decide(
-    settings: GateSettings,
-    cases: Sequence[CaseResult],
-    named: Collection[str],
-    failed_before: Collection[str],
-    finished: bool,
-) -> Gate:
-    """Apply the gate. `named` cases count even if known to fail; `failed_before` are those failing in the baseline."""
-    gated = [case for case in cases if not case.terms.known_failing or case.id in named]
-    failing = [case for case in gated if not case.passed and not _passes_at_best(case)]
-    breaches = [
-        *_blocked(gated),
-        *_thresholds(settings, gated, {case.id for case in failing}),
-        *_counts(settings, failing, failed_before),
-    ]
+def decide(settings: GateSettings, run: Run, cases: Sequence[CaseResult], failed_before: Collection[str]) -> Gate:
+    """Apply the gate. `failed_before` are the cases that the baseline excuses."""
+    gated = [case for case in cases if not case.terms.excuses_its_bug or not (case.passed or case.set_aside)]
+    failing = [case for case in gated if case.outcome == "fail"]
+    breaches = list(_blocked(gated))
+    if not run.options.rerun:
+        breaches += _thresholds(settings, gated, {case.id for case in failing})
+        breaches += _counts(settings, failing, failed_before)
+    elif still := [case.id for case in failing if case.id not in failed_before]:
+        # What a team allows of all its cases would let through the few that are left of them.
+        breaches.append(f"{count(len(still), 'case')} failed again")
+    doubts = []
+    if gone := run.options.gone:
+        doubts.append(f"{_some(gone)} did not pass before, and cannot be found now")
+    if lucky := [case.id for case in gated if case.passed and case.id in run.options.flaky]:
+        doubts.append(f"{_some(lucky)} both failed and passed on this same code")
     # A known bug may crash the agent and still block nobody, but a run that graded nothing has shown nothing.
-    graded_any = any(case.errors < len(case.trials) for case in cases)
-    return Gate(breaches, sum(case.errors for case in (gated if graded_any and finished else cases)))
+    may_excuse = run.finished_at and any(case.errors < len(case.trials) for case in cases)
+    excused = sum(case.errors for case in cases if may_excuse and case.terms.excuses_its_bug)
+    return Gate(breaches, sum(case.errors for case in cases) - excused, doubts, excused)
 
 
-def blockers(case: CaseResult) -> list[str]:
-    """Return what in a case's trials blocks whatever the thresholds."""
-    failed = [trial for trial in case.trials if trial.outcome == "fail"]
-    checks = (name for trial in failed for name, _, outcome in trial.checks if outcome == "fail")
-    faults = list(dict.fromkeys(_BLOCKING[name] for name in checks if name in _BLOCKING))
-    return [*faults, "a critical failure"] if failed and case.terms.critical else faults
-
-
-def _passes_at_best(case: CaseResult) -> bool:
-    return case.terms.are_met_by(Tally(case.tally.passed + case.errors, case.tally.trials))
+def is_default(settings: GateSettings) -> bool:
+    """Tell whether every case must pass that has no tag with a threshold of its own."""
+    return settings.max_regressions is None and settings.min_pass_rate is None
 
 
 def _blocked(cases: Sequence[CaseResult]) -> Iterator[str]:
     ids: dict[str, list[str]] = {}
     for case in cases:
-        for fault in blockers(case):
+        for fault in case.blockers:
             ids.setdefault(fault, []).append(case.id)
     return (f"{fault} in {_some(ids[fault])}" for fault in ids)
 
@@ -69,7 +68,7 @@ def _blocked(cases: Sequence[CaseResult]) -> Iterator[str]:
 def _thresholds(settings: GateSettings, cases: Sequence[CaseResult], failing: set[str]) -> Iterator[str]:
     groups = [("cases", settings.min_pass_rate, cases)]
     for tag, needed in settings.tags.items():
-        groups.append((f"cases tagged {tag}", needed, [case for case in cases if _has_tag(case, tag)]))
+        groups.append((f"cases tagged {tag}", needed, [case for case in cases if has_tag(case.terms.tags, tag)]))
     for name, least, members in groups:
         tally = Tally(sum(case.id not in failing for case in members), len(members))
         if least is not None and members and tally.rate < least:
@@ -83,14 +82,8 @@ def _counts(settings: GateSettings, failing: Sequence[CaseResult], failed_before
         if len(regressed) > settings.max_regressions:
             limit = f"at most {settings.max_regressions} allowed"
             yield f"{count(len(regressed), 'regression')} from the baseline, {limit}: {_some(regressed)}"
-    elif settings.min_pass_rate is None and (
-        ids := [case.id for case in failing if not any(_has_tag(case, tag) for tag in settings.tags)]
-    ):
+    elif is_default(settings) and (ids := [c.id for c in failing if not has_tag(c.terms.tags, *settings.tags)]):
         yield f"{count(len(ids), 'case')} failed"
-
-
-def _has_tag(case: CaseResult, tag: str) -> bool:
-    return tag.casefold() in map(str.casefold, case.terms.tags)
 
 
 def _some(ids: Sequence[str]) -> str:

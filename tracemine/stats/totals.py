@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import get_args
 
 from tracemine.models.results import CaseResult, Tally
+from tracemine.models.tags import tag_key
 from tracemine.models.verdict import Kind
 from tracemine.stats import intervals
 
@@ -67,8 +68,9 @@ class Totals(Figures):
     @cached_property
     def by_tag(self) -> dict[str, "Totals"]:
         tagged = defaultdict(list)
+        spelt: dict[str, str] = {}
         for case in self.cases:
-            for tag in case.terms.tags:
+            for tag in {spelt.setdefault(tag_key(tag), tag) for tag in case.terms.tags}:
                 tagged[tag].append(case)
         return {tag: Totals(tagged[tag]) for tag in sorted(tagged)}
 

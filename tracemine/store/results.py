@@ -1,4 +1,4 @@
-"""Reading runs back for statistics, without loading their conversations."""
+"""Reading runs back for statistics. Only the conversations of known failures are loaded."""
 
 import json
 from collections import Counter, defaultdict
@@ -6,8 +6,11 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
+from tracemine.checks.excuses import beyond_the_bug
 from tracemine.errors import InputError, UnfinishedError
+from tracemine.models.case import Case
 from tracemine.models.results import CaseResult, Tally, Terms, TrialResult
+from tracemine.models.run import Trial
 from tracemine.models.verdict import ERROR, HUMAN, Outcome
 from tracemine.stats.totals import Figures
 from tracemine.store.database import Database
@@ -60,15 +63,27 @@ def case_results(db: Database, run_id: str, case_id: str | None = None) -> list[
     ):
         checks = _checks(verdicts, outcome if graded_by == HUMAN else None)
         ran[case][number] = TrialResult(number, outcome, graded_by, reason, checks, seconds, cost, credit)
-    planned = db.execute(
-        f"""SELECT case_id, trials, json_extract(body, '$.tags', '$.critical', '$.known_failing', '$.threshold')
+    (options,) = db.execute("SELECT options FROM runs WHERE id = :run", keys).fetchone()
+    named, found = set(json.loads(options).get("named", ())), []
+    for case, trials, digest, fields in db.execute(
+        f"""SELECT case_id, trials, hash, json_extract(body, '$.tags', '$.critical', '$.known_failing', '$.threshold')
             FROM run_cases JOIN case_versions ON hash = case_hash WHERE run_id = :run {only} ORDER BY case_id""",
         keys,
-    )
-    return [
-        CaseResult(case, _terms(terms), [ran[case].get(n) or _not_run(n) for n in range(1, trials + 1)])
-        for case, trials, terms in planned
-    ]
+    ):
+        terms = _terms(fields, case in named)
+        if terms.excuses_its_bug:
+            for number, checks in _beyond_the_bug(db, run_id, case, digest):
+                ran[case][number] = ran[case][number]._replace(beyond_the_bug=checks)
+        found.append(CaseResult(case, terms, [ran[case].get(n) or _not_run(n) for n in range(1, trials + 1)]))
+    return found
+
+
+def failures_by_run(db: Database) -> dict[str, set[str]]:
+    """Return the cases that had a failed trial in each run."""
+    failed = defaultdict(set)
+    for run_id, case in db.execute("SELECT run_id, case_id FROM trials WHERE outcome != 'pass' AND outcome = 'fail'"):
+        failed[run_id].add(case)
+    return failed
 
 
 def run_figures(db: Database, run_id: str) -> tuple[tuple[str, ...], Figures]:
@@ -106,6 +121,15 @@ def passing_since(db: Database, case_id: str) -> datetime | None:
     return datetime.fromisoformat(at) if at else None
 
 
+def _beyond_the_bug(db: Database, run_id: str, case_id: str, digest: str) -> list[tuple[int, tuple[str, ...]]]:
+    (body,) = db.execute("SELECT body FROM case_versions WHERE hash = ?", (digest,)).fetchone()
+    case = Case.model_validate_json(body)
+    failed = db.execute(
+        "SELECT number, record FROM trials WHERE run_id = ? AND case_id = ? AND outcome = 'fail'", (run_id, case_id)
+    )
+    return [(number, beyond_the_bug(case, Trial.model_validate_json(record))) for number, record in failed]
+
+
 def _not_run(number: int) -> TrialResult:
     return TrialResult(number, "error", ERROR, "not run; finish it with `tracemine run --resume`")
 
@@ -120,6 +144,6 @@ def _checks(verdicts: str | None, review: Outcome | None) -> tuple[Any, ...]:
 
 
 @lru_cache(maxsize=1024)
-def _terms(fields: str) -> Terms:
+def _terms(fields: str, named: bool) -> Terms:
     tags, critical, known_failing, threshold = json.loads(fields)
-    return Terms(tuple(dict.fromkeys(tags or ())), bool(critical), bool(known_failing), threshold or 1)
+    return Terms(tuple(dict.fromkeys(tags or ())), bool(critical), bool(known_failing), threshold or 1, named)

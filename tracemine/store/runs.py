@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from tracemine.errors import InputError
 from tracemine.models.case import Case
-from tracemine.models.run import Run, Trial
+from tracemine.models.run import Code, Run, Trial
 from tracemine.models.verdict import DETERMINISTIC, ERROR, HUMAN
 from tracemine.store.database import Database, transaction
 from tracemine.store.results import find_run
@@ -16,7 +16,7 @@ Plan = Sequence[tuple[Case, int]]
 """The cases of a run, each with its number of trials."""
 
 
-def start_run(db: Database, run: Run, plan: Plan) -> None:
+def start_run(db: Database, run: Run, plan: Plan, code: Code | None) -> None:
     bodies = [case.model_dump_json(exclude_unset=True) for case, _ in plan]
     hashes = [sha256(body.encode()).hexdigest()[:20] for body in bodies]
     with transaction(db):
@@ -29,9 +29,11 @@ def start_run(db: Database, run: Run, plan: Plan) -> None:
                 run.dirty,
                 run.agent_model,
                 run.judge_version,
-                json.dumps(run.options),
+                run.options.model_dump_json(),
             ),
         )
+        if code:
+            save_code(db, run.id, code)
         db.executemany("INSERT OR IGNORE INTO case_versions VALUES (?, ?)", zip(hashes, bodies, strict=True))
         db.executemany(
             "INSERT INTO run_cases VALUES (?, ?, ?, ?)",
@@ -43,8 +45,14 @@ def name_model(db: Database, run_id: str, model: str) -> None:
     db.execute("UPDATE runs SET agent_model = ? WHERE id = ?", (model, run_id))
 
 
-def mark_dirty(db: Database, run_id: str) -> None:
-    db.execute("UPDATE runs SET dirty = 1 WHERE id = ?", (run_id,))
+def save_code(db: Database, run_id: str, code: Code) -> None:
+    db.execute("INSERT OR REPLACE INTO run_code VALUES (?, ?)", (run_id, code.model_dump_json()))
+
+
+def get_code(db: Database, run_id: str) -> Code | None:
+    """Return the code that gave the run's answers, which the first release did not keep."""
+    row = db.execute("SELECT body FROM run_code WHERE run_id = ?", (run_id,)).fetchone()
+    return Code.model_validate_json(row[0]) if row else None
 
 
 def finish_run(db: Database, run_id: str) -> Run:

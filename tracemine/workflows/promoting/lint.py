@@ -13,9 +13,9 @@ from tracemine.cases.files import CaseFile, Problem, is_jsonl, read_cases
 from tracemine.cases.saving import update_case
 from tracemine.cases.yaml_text import line_of
 from tracemine.checks import proof
-from tracemine.checks.weakening import HOLDOUT
 from tracemine.config import Project
 from tracemine.models.case import Case
+from tracemine.models.tags import HOLDOUT, has_tag
 from tracemine.privacy.leaks import Leak
 from tracemine.redact import find_leaks, without_secrets
 from tracemine.text import count, read_text
@@ -166,8 +166,8 @@ def _leaks_in(project: Project, case: Case, comments: Sequence[str]) -> list[Lea
 
 
 def _shared_with_holdout(entries: Sequence[CaseFile]) -> Iterator[Problem]:
-    held_out = [entry for entry in entries if HOLDOUT in entry.case.tags]
-    tuned = (entry.case for entry in entries if held_out and HOLDOUT not in entry.case.tags)
+    held_out = [entry for entry in entries if has_tag(entry.case.tags, HOLDOUT)]
+    tuned = (entry.case for entry in entries if held_out and not has_tag(entry.case.tags, HOLDOUT))
     owners = {origin: case.id for case in tuned for origin in _origins(case)}
     for entry in held_out:
         if other := next((owners[origin] for origin in _origins(entry.case) if origin in owners), None):

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from tracemine.config import Project
 from tracemine.langfuse_api import ids
 from tracemine.langfuse_api.scores import on_run, on_source, on_trial, score_json
-from tracemine.models.results import CaseResult, Tally
+from tracemine.models.results import CaseResult
 from tracemine.models.verdict import HUMAN, Outcome
 from tracemine.privacy.secrets import secret_remover
 from tracemine.stats.totals import Totals
@@ -81,11 +81,13 @@ class _Itemiser:
     def _source_scores(self, cases: Sequence[CaseResult]) -> Iterator[Item]:
         """Say whether each case passes, as of when the agent answered: a regrade or a review is no newer than that."""
         played = self._run
-        while regraded := played.options.get("regrade"):
+        while regraded := played.options.regrade:
             played = runs.get_run(self._db, regraded)
         at = milliseconds(played.finished_at or played.started_at)
         for case in cases:
-            if not (source := self._sources.get(case.id)) or not _is_decided(case):
+            if not (source := self._sources.get(case.id)) or case.outcome == "error":
+                continue
+            if case.passed and not self._run.options.can_show_fixed(case.id):
                 continue
             score_id = ids.digest("case_passes", source.trace_id, case.id)
             if (latest := outbox.get(self._db, score_id)) and json.loads(latest.body)["metadata"]["as_of"] > at:
@@ -94,11 +96,6 @@ class _Itemiser:
             comment = f"{case.id} passed {case.tally} at {ids.commit_name(played)}, in run {self._run.id}{why}"
             body = score_json(score_id, "case_passes", case.passed, self._scrub(comment), on_source(source, at))
             yield Item(score_id, "score", at, self._run.id, source.project, body)
-
-
-def _is_decided(case: CaseResult) -> bool:
-    """Whether the case's verdict would be the same had its errored trials passed."""
-    return case.passed == case.terms.are_met_by(Tally(case.tally.passed + case.errors, case.tally.trials))
 
 
 # Most trials of a run share a few lists of verdicts, so each is read once.

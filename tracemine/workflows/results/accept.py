@@ -15,13 +15,15 @@ from tracemine.errors import InputError, UnfinishedError
 from tracemine.models.case import Case
 from tracemine.models.conversation import final_answer
 from tracemine.models.reply import Reply
-from tracemine.models.run import Trial
+from tracemine.models.run import Code, Trial
 from tracemine.store import results, runs
-from tracemine.store.database import open_database
-from tracemine.text import count
+from tracemine.store.database import Database, open_database
+from tracemine.text import count, excerpt
 from tracemine.workflows.results.compare import run_side
+from tracemine.workflows.results.flakes import failed_elsewhere
 from tracemine.workflows.results.redacting import redactor_for
-from tracemine.workflows.results.summary import summarise
+from tracemine.workflows.results.summary import Summary, accepted_as_failing, summarise
+from tracemine.workflows.running.code import code_now, difference
 
 
 class Acceptance(NamedTuple):
@@ -33,48 +35,90 @@ class Acceptance(NamedTuple):
     """The cases that are no longer known_failing."""
     without_example: list[str]
     """Those of them whose passing reply, once redacted, would not do as an example."""
+    still_open: dict[str, str]
+    """Why each known failure that passed keeps its flag."""
 
 
-def accept(project: Project, reference: str | None) -> Acceptance:
+def accept(project: Project, reference: str | None, *, with_failures: bool = False) -> Acceptance:
     """Write the baseline. Cases that the run left out keep their earlier entries for as long as they exist."""
-    with open_database(project.state, "history") as db:
-        summary = summarise(project, results.find_run(db, reference))
-        run = summary.run
-        side = run_side(run, runs.get_cases(db, run.id), summary.totals.cases)
-        trials = runs.get_trials(db, run.id) if summary.now_passing else []
-    if not run.finished_at:
-        raise UnfinishedError(f"Run {run.id} is unfinished, so it is no baseline. Use `tracemine run --resume`.")
-    if errors := summary.gate.undecided:
-        raise UnfinishedError(
-            f"Run {run.id} has {count(errors, 'errored trial')}, so it is no baseline. Fix the cause and run again."
-        )
     stored = {entry.case.id: entry for entry in golden_cases(project.golden)}
     earlier = read_baseline(project.golden)
+    with open_database(project.state, "history") as db:
+        summary = summarise(project, results.find_run(db, reference))
+        run, code = summary.run, _code_of_sound_run(project, db, summary)
+        if not with_failures:
+            _refuse_new_failures(project, db, summary, earlier)
+        side = run_side(run, runs.get_cases(db, run.id), summary.totals.cases)
+        passed = {case.id for case in summary.totals.cases if case.terms.known_failing and case.passed}
+        fixed = [(case, trials) for case, trials in runs.get_plan(db, run.id) if case.id in passed]
+        flaky = failed_elsewhere(project, db, run, code, fixed) if fixed else {}
+        trials = runs.get_trials(db, run.id) if fixed else []
     cases = {case: kept for case, kept in earlier.cases.items() if case in stored} if earlier else {}
-    for case, (tally, passed, _, digest, judge) in side.standings.items():
-        cases[case] = Accepted(
-            passed=passed, passes=tally.passed, trials=tally.trials, fingerprint=digest, judge_version=judge
-        )
+    for case_id, (tally, passes, errors, digest, judge) in side.standings.items():
+        if not errors:
+            cases[case_id] = Accepted(
+                passed=passes, passes=tally.passed, trials=tally.trials, fingerprint=digest, judge_version=judge
+            )
     baseline = Baseline(
         version=1, run_id=run.id, git_sha=run.git_sha, agent_model=run.agent_model, cases=dict(sorted(cases.items()))
     )
     path = write_baseline(project.golden, baseline)
 
     passing = {trial.case_id: trial for trial in trials if trial.outcome == "pass"}
-    kept_example = {}
-    for case in summary.now_passing:
-        # A case that was edited since the run is not the one that passed.
-        entry = stored.get(case)
-        if entry and entry.case.known_failing and fingerprint(entry.case) == cases[case].fingerprint:
-            kept_example[case] = _close(project, entry, passing[case])
+    kept_example, still_open = {}, {}
+    for case, tried in fixed:
+        if not (entry := stored.get(case.id)) or not entry.case.known_failing:
+            continue
+        today = entry.case
+        if fingerprint(today) != fingerprint(case) or today.critical > case.critical or (today.trials or 1) > tried:
+            still_open[case.id] = "the case was edited since the run; run it again"
+        elif case.id in flaky:
+            still_open[case.id] = f"run {flaky[case.id]} failed it on the same code, so the bug comes and goes"
+        else:
+            kept_example[case.id] = _close(project, entry, passing[case.id])
     return Acceptance(
         run.id,
         path,
         passing=[case.id for case in summary.totals.cases if case.passed],
-        failing=[case.id for case in summary.totals.cases if not case.passed],
+        failing=[case.id for case in summary.totals.cases if not case.passed and not case.errors],
         cleared=list(kept_example),
         without_example=[case for case, kept in kept_example.items() if not kept],
+        still_open=still_open,
     )
+
+
+def _code_of_sound_run(project: Project, db: Database, summary: Summary) -> Code:
+    """Return the run's code, provided that it is today's and that the run decided its cases."""
+    run, code = summary.run, runs.get_code(db, summary.run.id)
+    if not run.finished_at:
+        raise UnfinishedError(f"Run {run.id} is unfinished, so it is no baseline. Use `tracemine run --resume`.")
+    if errors := summary.gate.undecided:
+        raise UnfinishedError(
+            f"Run {run.id} has {count(errors, 'errored trial')}, so it is no baseline. Fix the cause and run again."
+        )
+    if doubts := summary.gate.doubts:
+        raise UnfinishedError(f"Run {run.id} is no baseline: {'; '.join(doubts)}. Use `tracemine run` first.")
+    if (change := difference(project, code, code_now(project)[0])) or not code:
+        raise InputError(f"Run {run.id} is not of this code: {change}. Use `tracemine run`, then accept that run.")
+    return code
+
+
+def _refuse_new_failures(project: Project, db: Database, summary: Summary, earlier: Baseline | None) -> None:
+    """Refuse what failed the gate, and a regression even where the gate allows a few, or they would pile up."""
+    cases = summary.totals.cases
+    excused = accepted_as_failing(project, db, summary.run.id, cases)
+    passed_before = {case_id for case_id, kept in earlier.cases.items() if kept.passed} if earlier else set()
+    new = [
+        case.id
+        for case in cases
+        if case.outcome == "fail" and not (case.set_aside or (case.terms.known_failing and case.terms.named))
+        if (case.blockers or case.id not in excused) and (summary.gate.breaches or case.id in passed_before)
+    ]
+    if new:
+        raise InputError(
+            f"Run {summary.run.id} has {count(len(new), 'failure')} that would become the baseline:"
+            f" {excerpt(', '.join(new), 300)}. Fix the agent and run again, or give --with-failures."
+        )
 
 
 def _close(project: Project, stored: CaseFile, trial: Trial) -> bool:

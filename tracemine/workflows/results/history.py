@@ -57,7 +57,7 @@ def _pareto(points: list[Point]) -> set[str]:
     # A run of the smoke set and a run of everything are not rivals, nor is an unknown cost a low one.
     rivals: dict[tuple[object, ...], dict[str, tuple[float, float, float]]] = {}
     for run, case_ids, figures in points:
-        if run.finished_at and figures.tally.passed:
+        if run.finished_at and figures.tally.passed and not run.options.rerun:
             # Rounded, so that a stray millisecond does not put a run on the front.
             cost, latency = round((figures.cost or 0) / figures.tally.trials, 9), round(figures.latency(50) or 0, 2)
             rivals.setdefault((case_ids, figures.cost is None), {})[run.id] = (-figures.tally.rate, cost, latency)

@@ -1,15 +1,17 @@
 """What a run came to: its figures and the gate's decision."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tracemine.config import Project
 from tracemine.errors import Exit
+from tracemine.models.results import CaseResult
 from tracemine.models.run import Run
 from tracemine.stats.gate import Gate, decide
 from tracemine.stats.totals import Figures, Totals
 from tracemine.store import results, runs
-from tracemine.store.database import open_database
+from tracemine.store.database import Database, open_database
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,9 @@ class Summary:
 
     @property
     def now_passing(self) -> list[str]:
-        """The known failures that passed."""
-        return [case.id for case in self.totals.cases if case.terms.known_failing and case.passed]
+        """The known failures that this code is seen to pass."""
+        passed = (case.id for case in self.totals.cases if case.terms.known_failing and case.passed)
+        return list(filter(self.run.options.can_show_fixed, passed))
 
     def as_json(self) -> dict[str, Any]:
         totals = self.totals
@@ -41,7 +44,7 @@ class Summary:
             "flaky": {case.id: case.tally._asdict() for case in totals.flaky},
             "credit": totals.credit,
             "now_passing": self.now_passing,
-            "gate": {"holds": self.exit_code == Exit.OK, **self.gate._asdict()},
+            "gate": {"holds": self.gate.is_green, "blocks": self.exit_code != Exit.OK, **self.gate._asdict()},
             "results": [
                 {
                     "case_id": case.id,
@@ -60,8 +63,9 @@ class Summary:
 def summarise(project: Project, run_id: str) -> Summary:
     with open_database(project.state, "history") as db:
         run, cases = runs.get_run(db, run_id), results.case_results(db, run_id)
-    named = set(run.options.get("named", ()))
-    gate = decide(project.settings.gate, cases, named, _failed_before(project), finished=bool(run.finished_at))
+        has_baseline = project.settings.gate.max_regressions is not None
+        failed_before = accepted_as_failing(project, db, run_id, cases) if has_baseline else set()
+    gate = decide(project.settings.gate, run, cases, failed_before)
     return Summary(run, Totals(cases), gate)
 
 
@@ -73,6 +77,8 @@ def run_json(run: Run, figures: Figures) -> dict[str, Any]:
         "finished": run.finished_at is not None,
         "git_sha": run.git_sha,
         "dirty": run.dirty,
+        "regrades": run.options.regrade,
+        "reruns": run.options.rerun,
         "agent_model": run.agent_model,
         "judge_version": run.judge_version,
         "cases": len(figures.tallies),
@@ -89,10 +95,12 @@ def run_json(run: Run, figures: Figures) -> dict[str, Any]:
     }
 
 
-def _failed_before(project: Project) -> set[str]:
-    if project.settings.gate.max_regressions is None:
-        return set()
+def accepted_as_failing(project: Project, db: Database, run_id: str, cases: Sequence[CaseResult]) -> set[str]:
+    """Return the failing cases of a run that the baseline excuses."""
     from tracemine.cases.baseline import read_baseline
 
-    baseline = read_baseline(project.golden)
-    return {case_id for case_id, accepted in baseline.cases.items() if not accepted.passed} if baseline else set()
+    baseline, failing = read_baseline(project.golden), [case.id for case in cases if case.outcome == "fail"]
+    if not baseline or not failing:
+        return set()
+    versions = runs.get_cases(db, run_id)
+    return {case_id for case_id in failing if baseline.excuses(versions[case_id])}

@@ -39,7 +39,7 @@ class Recorder:
         self._between_commits.set()
         self._waiting: deque[Trial] = deque()
         self._began, self._commits = time.monotonic(), 0
-        self._model_named, self._closed = "regrade" in run.options, False
+        self._model_named, self._closed = bool(run.options.regrade), False
 
     def add(self, case: Case, trial: Trial) -> None:
         self._waiting.append(self._without_secrets(case, trial))

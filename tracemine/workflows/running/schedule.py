@@ -50,7 +50,7 @@ class Schedule:
         slots = [(case, n) for case, trials in self._plan for n in range(1, trials + 1) if (case.id, n) not in begun]
         if not self._harness.batch:
             self._judge_waiting()
-        if regraded := run.options.get("regrade"):
+        if regraded := run.options.regrade:
             self._regrade(regraded, slots, concurrency)
         else:
             self._play(slots, concurrency)
