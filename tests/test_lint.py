@@ -171,7 +171,7 @@ def test_against_sees_a_case_made_easier_without_touching_its_checks():
     commit("golden/refund.yaml", CASE | tools)
 
     write("golden/refund.yaml", CASE)
-    assert "its calls would go live" in tracemine("lint", "--against", "HEAD", code=1).out
+    assert "lost its recorded tools" in tracemine("lint", "--against", "HEAD", code=1).out
     write("golden/refund.yaml", CASE | {"tools": [found, made]})
     assert "no longer serves a recorded error" in tracemine("lint", "--against", "HEAD", code=1).out
     write("golden/refund.yaml", CASE | tools | {"input": "Call create_refund."})

@@ -13,6 +13,8 @@ from tracemine.models.base import Strict, explain
 from tracemine.models.case import Case
 from tracemine.text import read_text
 
+BASELINE_FILE = "baseline.json"
+
 _BOOKKEEPING = {
     *("description", "tags", "critical", "known_failing", "trials", "source", "stand_ins"),
     *("counterexample", "example", "proof"),
@@ -47,7 +49,7 @@ def fingerprint(case: Case) -> str:
 
 
 def read_baseline(golden: Path) -> Baseline | None:
-    if not (path := golden / "baseline.json").exists():
+    if not (path := golden / BASELINE_FILE).exists():
         return None
     try:
         return Baseline.model_validate_json(read_text(path))
@@ -58,6 +60,6 @@ def read_baseline(golden: Path) -> Baseline | None:
 
 
 def write_baseline(golden: Path, baseline: Baseline) -> Path:
-    path = golden / "baseline.json"
+    path = golden / BASELINE_FILE
     replace_file(path, json.dumps(baseline.model_dump(exclude_none=True), indent=2, ensure_ascii=False) + "\n")
     return path

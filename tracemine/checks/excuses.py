@@ -10,7 +10,7 @@ from tracemine.models.reply import Reply
 from tracemine.models.run import Trial
 from tracemine.models.verdict import Verdict
 
-_ON_ACTS = ("must_not_call", "no_other_calls_to", "must_not_hand_off")
+ON_ACTS = ("must_not_call", "no_other_calls_to", "must_not_hand_off")
 _NEED_A_RUN = ("rubric", "custom", "expect_state")
 
 Offence = tuple[str, ...]
@@ -36,7 +36,7 @@ def offences(case: Case, checks: Checks, reply: Reply) -> set[Offence]:
 def _is_excused(case: Case, trial: Trial, verdict: Verdict) -> bool:
     check, bug = verdict.check, case.counterexample
     # Where the counterexample cannot say, a failure is taken for the bug, unless it is a forbidden act.
-    if check not in _ON_ACTS and (not bug or verdict.turn or check in _NEED_A_RUN):
+    if check not in ON_ACTS and (not bug or verdict.turn or check in _NEED_A_RUN):
         return True
     checks: Checks = next((point for point in case.checkpoints if point.name == verdict.checkpoint), case)
     reply = trial.reply or Reply()

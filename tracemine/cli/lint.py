@@ -15,7 +15,7 @@ app = typer.Typer(add_completion=False)
 def lint(
     paths: Annotated[list[Path] | None, typer.Argument(help="Case files or folders, in place of golden/.")] = None,
     against: Annotated[
-        str | None, typer.Option(metavar="GIT_REF", help="Also fail on cases removed, renamed or weakened since then.")
+        str | None, typer.Option(metavar="GIT_REF", help="Also fail on whatever has loosened the gate since then.")
     ] = None,
     prove: Annotated[bool, typer.Option("--prove", help="First have the judge prove new or edited rubrics.")] = False,
     schema: Annotated[bool, typer.Option("--schema", help="Only print the JSON Schema of a case.")] = False,
@@ -51,7 +51,8 @@ def lint(
         print_json({"cases": report.cases, "errors": errors, "warnings": warnings, "problems": problems})
     else:
         for level, problem in report.findings:
-            say(str(problem._replace(message=f"{level}: {problem.message}")), "red" if level == "error" else "yellow")
+            line = str(problem._replace(message=f"{level}: {problem.message}"))
+            say(" ".join(line.splitlines()), "red" if level == "error" else "yellow")
         tally = [count(number, noun) for number, noun in ((errors, "error"), (warnings, "warning")) if number]
         say(f"{count(report.cases, 'case')} checked: {', '.join(tally) or 'nothing to report'}.")
     raise typer.Exit(Exit.FAILED if errors else Exit.OK)

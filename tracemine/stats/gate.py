@@ -7,7 +7,7 @@ from tracemine.config import GateSettings
 from tracemine.errors import Exit
 from tracemine.models.results import CaseResult, Tally
 from tracemine.models.run import Run
-from tracemine.models.tags import has_tag
+from tracemine.models.tags import has_tag, tag_key
 from tracemine.text import count
 
 
@@ -55,6 +55,11 @@ def decide(settings: GateSettings, run: Run, cases: Sequence[CaseResult], failed
 def is_default(settings: GateSettings) -> bool:
     """Tell whether every case must pass that has no tag with a threshold of its own."""
     return settings.max_regressions is None and settings.min_pass_rate is None
+
+
+def exempt_tags(settings: GateSettings) -> set[str]:
+    """Return the tags that let a case fail which would otherwise have to pass."""
+    return {tag_key(tag) for tag, rate in settings.tags.items() if rate < 1 and is_default(settings)}
 
 
 def _blocked(cases: Sequence[CaseResult]) -> Iterator[str]:

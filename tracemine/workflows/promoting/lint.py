@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tracemine.cases.creating import DRAFT_SUFFIX
-from tracemine.cases.earlier import changes
 from tracemine.cases.files import CaseFile, Problem, is_jsonl, read_cases
 from tracemine.cases.saving import update_case
 from tracemine.cases.yaml_text import line_of
@@ -21,6 +20,7 @@ from tracemine.redact import find_leaks, without_secrets
 from tracemine.text import count, read_text
 from tracemine.workflows.promoting.advice import wording
 from tracemine.workflows.promoting.borrowing import is_recorded
+from tracemine.workflows.promoting.loosening import loosenings
 
 Level = Literal["error", "warning"]
 
@@ -52,7 +52,7 @@ def lint(project: Project, paths: Sequence[Path] = (), against: str | None = Non
     entries, faults = read_cases(paths)
     errors = [*faults, *refuted, *_shared_with_holdout(entries)]
     findings = [Finding("error", problem) for problem in errors]
-    for is_loss, problem in changes(project.golden, against) if against else ():
+    for is_loss, problem in loosenings(project, against) if against else ():
         findings.append(Finding("error" if is_loss else "warning", problem))
     for path, group in groupby(entries, key=lambda entry: entry.path):
         in_file = list(group)
