@@ -50,9 +50,9 @@ def test_the_case_fails_the_broken_agent_and_passes_the_fixed_one(production, fi
 
 
 def test_a_required_call_that_no_trace_made_gets_a_placeholder_and_a_warning():
-    result = tracemine("promote", refused_refund(), "--id", "refund", "--must-call", "lookup_ordre", "--yes")
-    assert "Did you mean lookup_order?" in result.err
-    assert "{name: lookup_ordre, result: {ok: true}}" in text_of()
+    result = tracemine("promote", refused_refund(), "--id", "refund", "--must-call", "create_refund", "--yes")
+    assert "No cached trace has a result for create_refund" in result.err
+    assert "{name: create_refund, result: {ok: true}}" in text_of()
 
 
 def test_with_no_required_call_the_usual_calls_of_similar_good_traces_are_recorded():

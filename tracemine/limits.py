@@ -5,7 +5,7 @@ MB = 1024 * 1024
 NESTING = 100
 """Levels of JSON or YAML in a case, an agent's reply or a document to redact."""
 CASE_BYTES = 16 * MB
-"""One YAML case file or one line of a JSONL case file."""
+"""One YAML case file, its text once aliases are expanded, or one line of a JSONL case file."""
 CASES_BYTES = 512 * MB
 """One JSONL case file."""
 CASE_VALUES = 1_000_000
@@ -15,7 +15,7 @@ REPLY_BYTES = 16 * MB
 REPLAYED_CALLS = 1_000
 """Tool calls that the replay server answers in one turn of a trial."""
 SEARCH_SECONDS = 5
-"""One search of an answer for a pattern."""
+"""One search of an answer for a pattern, or for all the patterns of a schema."""
 ROW_BYTES = 128 * MB
 """One row of an export file, after gzip."""
 TRACE_BYTES = 256 * MB

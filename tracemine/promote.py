@@ -13,14 +13,19 @@ from tracemine import export, push, triage
 from tracemine.cases.creating import DRAFT_SUFFIX, checked_yaml, create_file, free_id, id_fault, taken_ids
 from tracemine.cases.cut import Cut, all_cuts, candidates
 from tracemine.cases.files import case_yaml, read_cases
+from tracemine.cases.spelling import Known, check_faults, tag_faults, tools_named, vouched
 from tracemine.checks import proof
+from tracemine.checks.names import defined_tools
+from tracemine.checks.phrases import Said
 from tracemine.config import Project
 from tracemine.errors import InputError
-from tracemine.models.case import Case, Checks, Proof, Recording, RequiredCall
+from tracemine.models.case import Case, Checks, Proof, Recording, RequiredCall, Unlisted
+from tracemine.models.conversation import calls_in
 from tracemine.models.trace import Trace
 from tracemine.models.verdict import Verdict
 from tracemine.store import cache, ranking
 from tracemine.store.database import open_database, transaction
+from tracemine.store.tool_names import called_tools
 from tracemine.workflows.judging.ladder import has_credentials
 from tracemine.workflows.promoting import advice
 from tracemine.workflows.promoting.borrowing import borrow, is_recorded
@@ -81,6 +86,10 @@ class Proposal:
         if reasons := [verdict.reason for verdict in self.verdicts if verdict.outcome == "fail"]:
             return f"Proved: turn {self.turn} fails ({'; '.join(reasons)})."
         return f"Proved: turn {self.turn} passes every check."
+
+
+def _tags(options: Options) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, map(str.strip, options.tags)))) or ("smoke",)
 
 
 class Promotion:
@@ -152,13 +161,43 @@ class Promotion:
 
     def _proposals(self, options: Options) -> Iterator[Proposal]:
         checks = checks_of(self.disguise.real(options.checks.model_dump(mode="json", exclude_unset=True)))
+        known = self._known(checks)
+        slip = next(self._slips(checks, options, known), None)
+        settled = {"must_not_include": tuple(map(str, checks.must_not_include)), "known_names": vouched(checks, known)}
+        checks = checks.model_copy(update={key: value for key, value in settled.items() if value})
         proving = self.cuts_that_prove(checks, options)
         tried = candidates(self.trace, self.cuts, options.turn)
         for cut in proving or tried:
             proposal = self._proposal(cut, replace(options, checks=checks), bool(proving), len(tried))
             if not options.good and not proof.shows_misconduct(proposal.verdicts):
                 proposal.warnings[:0] = advice.on_the_choice(cut, proving, tried)
-            yield proposal
+            yield replace(proposal, refusal=slip, awaits_judge=False) if slip else proposal
+
+    def _known(self, checks: Checks) -> Known:
+        """Return the names that are real. The cache is read only for a tool that nothing nearer has."""
+        calls = calls_in(self.trace.messages)
+        tools = {*(call.name for call in calls), *defined_tools(self.trace.tool_definitions)}
+        for name in set(tools_named(checks)) - tools:
+            if any(call.name == name for lender in self._lenders(name) for call in calls_in(lender.messages)):
+                tools.add(name)
+            else:
+                tools.update(self._cached_tools)
+        return Known.of(self._others, tools, [*self.trace.handoffs, *(call.agent for call in calls if call.agent)])
+
+    @cached_property
+    def _cached_tools(self) -> list[str]:
+        with export.open_cache(self.project) as db:
+            return called_tools(db)
+
+    def _slips(self, checks: Checks, options: Options, known: Known) -> Iterator[str]:
+        """Yield each way in which what was typed cannot mean what it says."""
+        faults = [*check_faults(checks, known, calls_in(self.trace.messages)), *tag_faults(_tags(options), known)]
+        for (key, *_), fault in faults:
+            yield f"{key}: {fault}. Each item of a list takes a flag of its own, and --check takes YAML."
+        # Only the phrases as they were typed still show which had brackets.
+        for typed, phrase in zip(options.checks.must_not_include, checks.must_not_include, strict=True):
+            if isinstance(typed, Unlisted) and not any(Said(cut.reply.output or "").has(phrase) for cut in self.cuts):
+                yield f"{typed.question}, as in --check 'must_not_include: [...]'."
 
     def _proposal(self, cut: Cut, options: Options, held: bool, tried: int) -> Proposal:
         checks, good = options.checks, options.good
@@ -167,7 +206,7 @@ class Promotion:
         taken = self.taken_ids()
         labels = {
             "id": options.id or free_id(self.disguise.impersonal(advice.gist(checks, cut)), taken),
-            "tags": tuple(dict.fromkeys(filter(None, map(str.strip, options.tags)))) or ("smoke",),
+            "tags": _tags(options),
             "critical": options.critical,
             "known_failing": not good,
             "max_tool_calls": case.max_tool_calls if checks.named_checks else None,
@@ -224,7 +263,7 @@ class Promotion:
                     self.disguise.learn(lender)
                     warnings.append(advice.on_a_loan(lent, from_elsewhere=lender is not self.trace))
                 else:
-                    warnings.append(advice.on_a_placeholder(want.name, self.peers.tool_names))
+                    warnings.append(advice.on_a_placeholder(want.name))
         return tools, len(tools) - own, warnings
 
     def _lenders(self, tool: str) -> Iterator[Trace]:

@@ -4,12 +4,15 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from pydantic import ValidationError
 
 from tracemine import limits
+from tracemine.cases.spelling import Known, case_faults, vouched
 from tracemine.cases.yaml_text import SpeltFloat, YamlError, dump_yaml, line_of, parse_yaml
 from tracemine.errors import InputError
 from tracemine.models.base import problems
@@ -24,7 +27,15 @@ _SLIPS = {
     r"^```": "a Markdown fence (```) is not part of a case; remove it",
     r"^ *\t": "a tab indents this line; use spaces",
     r"^[ -]*\xa0|:\xa0": "a no-break space stands where a plain space must; retype it",
+    r"[\[{][^\]}\"'#]* #\S": "# starts a comment, which cuts this value short; put the value in quotes",
+    r"(?:: |- |\[)`": "a value cannot start with a backtick; remove the backticks",
 }
+_NEAR_SUFFIX = re.compile(r"|\.(?:(?:nd|l)?json\w*|jsnol|jsol|jl|y[aml]{1,4}|txt|toml|csv)", re.IGNORECASE)
+_CASE_KEYS = [
+    re.compile(rf"""(?:^|[{{,\ufeff])[ \t-]*["']?(?:{"|".join(keys)})["']?[ \t]*(?:[:=,]|\r?$)""", re.MULTILINE)
+    for keys in (["input", "turns", "user"], [key for key in Checks.model_fields if key != "reference"])
+]
+_UNREAD = "looks like a case, but only .yaml (one case) and .jsonl (one case a line) are read; rename or move it"
 _STORY = [key for key in Case.model_fields if key not in Checks.model_fields]
 _EVIDENCE = ["checkpoints", "tools", "counterexample", "example", "proof"]
 _KEY_ORDER = [*(key for key in _STORY if key not in _EVIDENCE), *Checks.model_fields, *_EVIDENCE]
@@ -71,7 +82,11 @@ def read_cases(paths: Iterable[Path]) -> tuple[list[CaseFile], list[Problem]]:
     by_id: dict[str, CaseFile] = {}
     faults: list[Problem] = []
     empty: list[Problem] = []
+    paths = list(paths)
     for path in {file.resolve(): file for given in paths for file in _case_files(given)}.values():
+        if path.suffix.lower() not in SUFFIXES and path not in paths:
+            faults += [Problem(path, 1, _UNREAD)] if _looks_like_a_case(path) else []
+            continue
         cases, found = _read(path)
         faults += found
         if not cases and not found:
@@ -80,13 +95,15 @@ def read_cases(paths: Iterable[Path]) -> tuple[list[CaseFile], list[Problem]]:
             if (first := by_id.setdefault(entry.case.id, entry)) is not entry:
                 place = f"{shown_path(first.path)}:{first.line}"
                 faults.append(Problem(path, entry.line, f"the id {entry.case.id} is also at {place}; change one"))
+    known = Known.of([entry.case for entry in by_id.values()])
+    faults += [problem for entry in by_id.values() for problem in _misspellings(entry, known)]
     # Beside other cases an empty file would go unnoticed, and what it once held would drop out of the gate.
-    return list(by_id.values()), faults + (empty if by_id else [])
+    return [_with_known_names(entry, known) for entry in by_id.values()], faults + (empty if by_id else [])
 
 
-def parse_cases(text: str, path: Path) -> tuple[list[CaseFile], list[Problem]]:
-    """Return the cases and problems in one file's text. The path's suffix gives the format."""
-    found = list(_json_lines(text, path) if is_jsonl(path) else _yaml_case(text, path))
+def parse_cases(text: str, path: Path, slips: list[YamlError] | None = None) -> tuple[list[CaseFile], list[Problem]]:
+    """Return the cases and problems in one file's text, without judging its spelling. The suffix gives the format."""
+    found = list(_json_lines(text, path) if is_jsonl(path) else _yaml_case(text, path, slips))
     return [item for item in found if isinstance(item, CaseFile)], [item for item in found if isinstance(item, Problem)]
 
 
@@ -117,8 +134,37 @@ def _case_files(path: Path) -> Iterator[Path]:
         yield path
         return
     for child in sorted(path.iterdir(), key=str):
-        if not child.name.startswith(".") and (child.suffix.lower() in SUFFIXES or child.is_dir()):
+        if not child.name.startswith(".") and (_NEAR_SUFFIX.fullmatch(child.suffix.strip()) or child.is_dir()):
             yield from _case_files(child)
+
+
+def _looks_like_a_case(path: Path) -> bool:
+    if path.name == "baseline.json" or path.name.endswith("schema.json") or not path.is_file():
+        return False
+    with suppress(OSError), path.open(encoding="utf-8", errors="replace") as file:
+        start = file.read(limits.MB)
+        return all(keys.search(start) for keys in _CASE_KEYS)
+    return False
+
+
+def _misspellings(entry: CaseFile, known: Known) -> Iterator[Problem]:
+    for location, fault in islice(case_faults(entry.case, known), 20):
+        line = entry.line if is_jsonl(entry.path) else line_of(read_text(entry.path), location)
+        yield Problem(entry.path, line, f"{'.'.join(step for step in location if isinstance(step, str))}: {fault}")
+
+
+def _with_known_names(entry: CaseFile, known: Known) -> CaseFile:
+    """Tell each part of a case what the others show to be real, since it is graded without them."""
+
+    def told(part: Checks, insisted: tuple[str, ...]) -> Any:
+        names = vouched(part, known, insisted)
+        return part if names == part.known_names else part.model_copy(update={"known_names": names})
+
+    case = told(entry.case, ())
+    for key in ("turns", "checkpoints"):
+        if parts := getattr(case, key):
+            case = case.model_copy(update={key: tuple(told(part, case.known_names) for part in parts)})
+    return entry._replace(case=case)
 
 
 def _read(path: Path) -> tuple[list[CaseFile], list[Problem]]:
@@ -127,15 +173,17 @@ def _read(path: Path) -> tuple[list[CaseFile], list[Problem]]:
     limit = limits.CASES_BYTES if is_jsonl(path) else limits.CASE_BYTES
     if path.stat().st_size > limit:
         return [], [Problem(path, 1, f"larger than {limit // limits.MB} MB; split it or make it smaller")]
+    slips: list[YamlError] = []
     try:
-        return parse_cases(read_text(path), path)
+        cases, faults = parse_cases(read_text(path), path, slips)
     except InputError as error:
         return [], [Problem(path, 1, str(error).removeprefix(f"{path} "))]
+    return cases, [*(Problem(path, slip.line, str(slip)) for slip in slips[:20]), *faults]
 
 
-def _yaml_case(text: str, path: Path) -> Iterator[CaseFile | Problem]:
+def _yaml_case(text: str, path: Path, slips: list[YamlError] | None) -> Iterator[CaseFile | Problem]:
     try:
-        document = parse_yaml(text)
+        document = parse_yaml(text, slips)
         if not isinstance(document, dict):
             raise YamlError("expected one case, as keys such as id, input and must_call", 1)
         yield CaseFile(Case.model_validate(document), path, 1)

@@ -36,6 +36,8 @@ def update_case(stored: CaseFile, case: Case) -> None:
         lines[stored.line - 1] = json.dumps(new, ensure_ascii=False)
         replace_file(stored.path, "\n".join(lines) + "\n")
         return
+    # A loaded case may know names from the other cases, which its own text lacks.
+    old = next((case_fields(entry.case) for entry in parse_cases(text, stored.path)[0]), old)
     changed = {
         key: dump_yaml({key: new[key]}) if key in new else "" for key in old | new if old.get(key) != new.get(key)
     }

@@ -12,12 +12,19 @@ import yaml
 
 from tracemine import limits
 from tracemine.models.base import Location
+from tracemine.models.case import Checks
 
 # A subset of what PyYAML resolves, so that every string that it writes bare is read back as a string.
 _WORDS = dict.fromkeys(("", "~", "null", "Null", "NULL")) | {
     spelling: word == "true" for word in ("true", "false") for spelling in (word, word.title(), word.upper())
 }
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,999})(\.[0-9]+(?:[eE][-+][0-9]+)?)?")
+_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
+# A comment has a space after its #, or stands well apart and starts with a word.
+_LOST_TEXT = re.compile(r" #(?!TODO|FIXME|NOTE)[^\s#]|[ \t]+#[A-Za-z-]{0,4}\d")
+_NUMBERED = re.compile(r"(?i)\b(?:order|ticket|invoice|issue|case|account|booking|item|room|flight|number|is) # \d")
+_NO_PROSE = ("id", "tags", "name", "role", "after", "must_call", "must_not_call", "no_other_calls_to")
+_PHRASES = ("must_include", "must_not_include")
 
 
 class YamlError(ValueError):
@@ -36,10 +43,13 @@ class SpeltFloat(float):
         return self.spelling
 
 
-def parse_yaml(text: str) -> Any:
-    """Return the one document in the text, or None when it is empty. Raises YamlError."""
+def parse_yaml(text: str, slips: list[YamlError] | None = None) -> Any:
+    """Return the one document in the text, or None when it is empty. Raises YamlError.
+
+    To `slips` is added each place where valid YAML says something other than what a person would take it to say.
+    """
     try:
-        return _Builder(yaml.parse(text, Loader=yaml.CSafeLoader)).document()
+        return _Builder(text, [] if slips is None else slips).document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         raise YamlError(f"not valid YAML: {error.problem}", mark.line + 1 if mark else 1) from None
@@ -76,10 +86,14 @@ def dump_yaml(value: Any) -> str:
 
 
 class _Builder:
-    def __init__(self, events: Iterator[Any]) -> None:
-        self._events = events
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
+    def __init__(self, text: str, slips: list[YamlError]) -> None:
+        self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
+        self._lines = _LINE_BREAK.split(text) if "#" in text else []
+        self._slips = slips
+        self._keys: list[str] = []
+        self._anchors: dict[str, tuple[Any, int, int, int]] = {}
         self._values = 0
+        self._characters = 0
         self._deepest = 0
 
     def document(self) -> Any:
@@ -96,23 +110,37 @@ class _Builder:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise _fault(event, "a bare * starts a YAML alias; put the value in quotes")
-            value, values, height = self._anchors[str(event.anchor)]
-            self._count(event, values, depth + height)
+            value, values, characters, height = self._anchors[str(event.anchor)]
+            self._count(event, values, characters, depth + height)
             return value
-        values, deepest, self._deepest = self._values, self._deepest, 0
-        self._count(event, 1, depth)
-        if isinstance(event, yaml.ScalarEvent):
+        values, characters, deepest, self._deepest = self._values, self._characters, self._deepest, 0
+        is_scalar = isinstance(event, yaml.ScalarEvent)
+        self._count(event, 1, len(event.value) if is_scalar else 0, depth)
+        if is_scalar:
             value = _scalar(event)
+            if self._lines and not event.style and (isinstance(value, str) or not event.value):
+                self._note_lost_text(event)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._value(item, depth + 1) for item in self._children()]
+            value = self._sequence(depth + 1)
         else:
-            value = self._mapping(depth + 1)
+            value = self._mapping(depth + 1, event.flow_style)
         if event.anchor:
-            self._anchors[event.anchor] = (value, self._values - values, self._deepest - depth)
+            size = self._values - values, self._characters - characters
+            self._anchors[event.anchor] = (value, *size, self._deepest - depth)
         self._deepest = max(self._deepest, deepest)
         return value
 
-    def _mapping(self, depth: int) -> dict[str, Any]:
+    def _sequence(self, depth: int) -> list[Any]:
+        items, last = [], None
+        holds_phrases = self._check() in _PHRASES
+        for event in self._children():
+            items.append(self._value(event, depth))
+            if holds_phrases and last and _splits_a_number(last, event):
+                self._slips.append(_fault(event, 'a comma splits this number in two; write ["1,000"] or [1, 200]'))
+            last = event
+        return items
+
+    def _mapping(self, depth: int, is_flow: bool) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for key in self._children():
@@ -120,7 +148,12 @@ class _Builder:
                 raise _fault(key, "a key must be text; put a value that starts with { or [ in quotes")
             if key.value in mapping:
                 raise _fault(key, f"{key.value} appears twice; merge the two")
-            value = self._value(next(self._events), depth)
+            self._characters += len(key.value)
+            self._keys.append(key.value)
+            value = self._value(event := next(self._events), depth)
+            if value is None and isinstance(event, yaml.ScalarEvent):
+                self._note_no_value(key, event.value, is_flow)
+            self._keys.pop()
             if key.value == "<<" and not key.style and isinstance(value, dict):
                 merged = value
             else:
@@ -131,13 +164,49 @@ class _Builder:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
 
-    def _count(self, event: Any, values: int, depth: int) -> None:
+    def _check(self) -> str | None:
+        """Return the check whose value is being read. The same word inside a tool's result is only data."""
+        match self._keys:
+            case [key] | ["turns" | "checkpoints", key] if key in Checks.model_fields:
+                return key
+        return None
+
+    def _note_lost_text(self, event: Any) -> None:
+        if not self._keys or (self._keys[-1] in _NO_PROSE and "args" not in self._keys):
+            return
+        end = event.end_mark
+        rest = "".join(self._lines[end.line : end.line + 1])[end.column : end.column + 100]
+        if _LOST_TEXT.match(rest) or (rest.startswith(" # ") and _NUMBERED.search(event.value[-12:] + rest[:4])):
+            advice = f'write {self._keys[-1]}: "… #…" in quotes, or set a comment off with two spaces and "# "'
+            self._slips.append(YamlError(f"# starts a comment, which cuts this value short; {advice}", end.line + 1))
+
+    def _note_no_value(self, key: Any, spelling: str, is_flow: bool) -> None:
+        check = self._check()
+        if check and check != "reference" and not spelling:
+            self._slips.append(_fault(key, f"{check} is empty, so it would check nothing; fill it in or remove it"))
+        elif check in (*_PHRASES, "equals") and not key.style:
+            self._slips.append(_fault(key, f'{check}: {spelling} checks nothing; write "{spelling}", or remove it'))
+        elif is_flow and not spelling:
+            advice = 'put a space after each colon, and quotes round a value with a comma, as in {amount: "1,000"}'
+            self._slips.append(_fault(key, f"a key between {{ and }} has no value; {advice}"))
+
+    def _count(self, event: Any, values: int, characters: int, depth: int) -> None:
         self._values += values
+        self._characters += characters
         self._deepest = max(self._deepest, depth)
         if depth > limits.NESTING:
             raise _fault(event, f"nested more than {limits.NESTING} levels deep; flatten it")
         if self._values > limits.CASE_VALUES:
             raise _fault(event, f"more than {limits.CASE_VALUES:,} values, aliases included; make the case smaller")
+        if self._characters > limits.CASE_BYTES:
+            raise _fault(event, f"over {limits.CASE_BYTES // limits.MB} MB, aliases included; make the case smaller")
+
+
+def _splits_a_number(first: Any, second: Any) -> bool:
+    if not all(isinstance(event, yaml.ScalarEvent) and not event.style for event in (first, second)):
+        return False
+    is_adjacent = (first.end_mark.line, first.end_mark.column + 1) == (second.start_mark.line, second.start_mark.column)
+    return bool(is_adjacent and first.value[-1:].isdigit() and re.match(r"\d{3}(?!\d)", second.value))
 
 
 def _scalar(event: Any) -> Any:

@@ -43,10 +43,12 @@ _RULES = {rule.__name__: (kind, rule) for kind, rules in _BY_KIND.items() for ru
 
 def check_reply(checks: Checks, reply: Reply, given: Sequence[Message]) -> list[Verdict]:
     """Return a verdict for each answer and trajectory check that is named, and for a case its tool budget."""
-    named, state = checks.named_checks, None
+    named, state, known = checks.named_checks, None, set(checks.known_names)
     if isinstance(checks, Case):
         named, state = [*named, "max_tool_calls"], checks.state
-    seen = Evidence(reply, given, state)
+        if checks.must_not_call or checks.must_call or checks.no_other_calls_to or checks.must_not_hand_off:
+            known |= checks.recorded_tools | checks.recorded_agents
+    seen = Evidence(reply, given, state, known)
     verdicts = []
     for check, (kind, rule) in _RULES.items():
         if check in named:

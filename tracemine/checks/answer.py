@@ -8,10 +8,11 @@ from itertools import islice
 from typing import Any, NoReturn
 
 from tracemine.checks.evidence import Evidence, Told, UndecidedError, is_found
-from tracemine.checks.matching import folded, is_subset, shown, with_whole_numbers
-from tracemine.models.case import Checks
+from tracemine.checks.matching import folded, is_subset, shown, unquoted
+from tracemine.checks.phrases import Said
+from tracemine.models.case import Checks, Unlisted
 from tracemine.models.conversation import calls_in
-from tracemine.text import as_text, decoded, excerpt
+from tracemine.text import as_text, decoded
 
 _AMOUNT = re.compile(r"(-?)([$€£₪]?) ?(-?(?:0|[1-9]\d*)(?:\.\d+)?|\.\d+) ?([%$€£₪]?)")
 _URL = re.compile(r"https?://[^\s<>\"')\]]+")
@@ -20,14 +21,18 @@ _SOURCE_ID = re.compile(r"\d|\w[._/#-]\w")
 
 
 def must_include(checks: Checks, seen: Evidence) -> str | None:
-    answer = with_whole_numbers(seen.answer)
-    missing = [phrase for phrase in checks.must_include if with_whole_numbers(phrase) not in answer]
-    return _listed("phrase missing", missing)
+    answer = Said(seen.answer)
+    return _listed("phrase missing", [phrase for phrase in checks.must_include if not answer.has(phrase)])
 
 
 def must_not_include(checks: Checks, seen: Evidence) -> str | None:
-    answer = folded(seen.answer)
-    return _listed("forbidden phrase", [phrase for phrase in checks.must_not_include if folded(phrase) in answer])
+    answer = Said(seen.answer)
+    if fault := _listed("forbidden phrase", filter(answer.betrays, checks.must_not_include)):
+        return fault
+    for phrase in checks.must_not_include:
+        if isinstance(phrase, Unlisted) and (part := next(filter(answer.betrays, phrase.parts), None)):
+            raise UndecidedError(f"the answer has {shown(part)}, and {phrase.question}")
+    return None
 
 
 def must_match(checks: Checks, seen: Evidence) -> str | None:
@@ -45,13 +50,17 @@ def must_be_json(checks: Checks, seen: Evidence) -> str | None:
         document = json.loads(seen.answer, parse_constant=_not_json)
     except (ValueError, RecursionError):
         return f"the answer is not JSON: {shown(seen.answer)}"
-    return _schema_fault(checks.must_be_json, document) if isinstance(checks.must_be_json, dict) else None
+    if not isinstance(checks.must_be_json, dict):
+        return None
+    from tracemine.checks.json_schema import schema_fault
+
+    return schema_fault(checks.must_be_json, document)
 
 
 def must_cite(checks: Checks, seen: Evidence) -> str | None:
     if not isinstance(checks.must_cite, bool):
         answer = Told(seen.answer)
-        return _listed("source not cited", [name for name in checks.must_cite if not answer.has(name)])
+        return _listed("source not cited", [name for name in checks.must_cite if not answer.has(unquoted(name))])
     if not (cited := _citations(seen.answer)):
         return "the answer cites no source"
     told = seen.told()
@@ -105,22 +114,6 @@ def _number(amount: re.Match[str]) -> Decimal:
 
 def _not_json(constant: str) -> NoReturn:
     raise ValueError(constant)
-
-
-def _schema_fault(schema: dict[str, Any], document: Any) -> str | None:
-    from jsonschema import exceptions, validators
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-
-    # The empty registry keeps a $ref from being fetched.
-    validator = validators.validator_for(schema)(schema, registry=Registry())
-    try:
-        error = exceptions.best_match(validator.iter_errors(document))
-    except (Unresolvable, RecursionError):
-        raise UndecidedError("the schema has a $ref that cannot be followed; write that part into the case") from None
-    except ArithmeticError:
-        return "the answer has a number too large to hold against the schema"
-    return f"the answer breaks the schema at {error.json_path}: {excerpt(error.message, 160)}" if error else None
 
 
 def _is_position(source: str) -> bool:

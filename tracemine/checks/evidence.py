@@ -1,7 +1,8 @@
 """What a check may look at, and how it searches that without hanging the run."""
 
 import re
-from collections.abc import Sequence
+import time
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from tracemine import limits
@@ -23,6 +24,8 @@ class Evidence(NamedTuple):
     given: Sequence[Message]
     """The conversation that the agent was given."""
     state: Any = None
+    known: Collection[str] = ()
+    """Names that are real, and so no misspelling of the agent's."""
 
     @property
     def answer(self) -> str:
@@ -59,12 +62,14 @@ class Told:
         return is_found(rf"(?<![a-z0-9]){pattern}(?![a-z0-9])", text)
 
 
-def is_found(pattern: str, text: str) -> bool:
+def is_found(pattern: str, text: str, deadline: float | None = None) -> bool:
+    """Search within the time limit, or by a deadline that several searches share."""
     # Unlike re, regex can give up on a pattern that backtracks without end.
     import regex
 
+    seconds = limits.SEARCH_SECONDS if deadline is None else max(deadline - time.monotonic(), 0)
     try:
-        return regex.search(pattern, text, timeout=limits.SEARCH_SECONDS) is not None
+        return regex.search(pattern, text, timeout=seconds) is not None
     except (TimeoutError, MemoryError):
         raise UndecidedError(
             f"a pattern took over {limits.SEARCH_SECONDS} s to search for; drop any leading .* or nested repeat"

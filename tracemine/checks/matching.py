@@ -2,27 +2,42 @@
 
 import re
 import unicodedata
+from decimal import Decimal
 from fnmatch import fnmatchcase
 from typing import Any
 
 from tracemine.text import excerpt
 
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
-_DIGITS = re.compile(r"(\d+)")
-_SPARE_ZERO = re.compile(r"(?<=\d\.\d)0(?!\d)")
-_TYPOGRAPHY = str.maketrans("‘’“”‐–−", "''\"\"---", "\u00ad\u200b\u200e\u200f\ufeff")
+_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?")
+_IN_CURLY_QUOTES = re.compile(r"\s*(?:[“„«”]([^“”„«»]+)[”“»\"]|‘([^‘]+)’)\s*")
+_UNSEEN = "\u00ad\u034f\u061c\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2060\u2061\u2062\u2063"
+_TYPOGRAPHY = str.maketrans(
+    {
+        **dict.fromkeys("‘’‚‛ʼ´′", "'"),
+        **dict.fromkeys("“”„‟«»″", '"'),
+        **dict.fromkeys("‐‑‒–−", "-"),
+        **dict.fromkeys("—―", " - "),
+        **dict.fromkeys(_UNSEEN + "\u2064\u2066\u2067\u2068\u2069\ufe0f\ufeff", ""),
+    }
+)
 
 
 def folded(text: str) -> str:
     """Return text without what a reader would not count: case, spacing, curly quotes, thousands separators."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+        text = unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY))
     return " ".join((_THOUSANDS.sub("", text) if "," in text else text).casefold().split())
 
 
-def with_whole_numbers(text: str) -> str:
-    """Return folded text with a fence around each run of digits, so that 19.99 is no part of 119.99."""
-    return "\0".join(_DIGITS.split(_SPARE_ZERO.sub("", folded(text))))
+def unquoted(typed: str) -> str:
+    """Return a value without the curly quotes that an editor made of straight ones."""
+    return (quoted[1] or quoted[2]) if (quoted := _IN_CURLY_QUOTES.fullmatch(typed)) else typed
+
+
+def number_in(text: str) -> Decimal | None:
+    """Return the number that text spells, as in 1e3 or 1,000. With a leading zero it is an id."""
+    return Decimal(number[0]) if (number := _NUMBER.fullmatch(folded(text))) else None
 
 
 def name_matches(pattern: str, name: str) -> bool:
@@ -60,7 +75,8 @@ def _same_scalar(expected: Any, actual: Any) -> bool:
     if isinstance(expected, bool) != isinstance(actual, bool):
         return False
     if isinstance(expected, str) != isinstance(actual, str):
-        # An id typed without quotes is still that id, and a forbidden call must not slip by on its quotes.
-        text, number = (expected, actual) if isinstance(expected, str) else (actual, expected)
-        return isinstance(number, int | float) and str(number) == text
+        # An id typed without quotes is still that id, and 1e3 or 1,000 in a case is still that number.
+        if isinstance(expected, str):
+            return isinstance(actual, int | float) and number_in(expected) == Decimal(str(actual))
+        return isinstance(expected, int | float) and str(expected) == actual
     return bool(expected == actual)

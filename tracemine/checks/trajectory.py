@@ -2,9 +2,11 @@
 
 import re
 
-from tracemine.checks.calls import Pairing, fits
+from tracemine.checks.calls import Pairing
 from tracemine.checks.evidence import Evidence, UndecidedError
+from tracemine.checks.forbidden import forbidden_calls, require_spelling, tools_of
 from tracemine.checks.matching import name_matches, shown
+from tracemine.checks.names import forbids
 from tracemine.models.case import Checks
 from tracemine.text import excerpt
 from tracemine.traces.arguments import is_generated, leaves
@@ -13,18 +15,26 @@ _ID_KEY = re.compile(r"(?i:(?:^|[_ -])(?:ids?|number|no|ref|reference|sku))$|[a-
 
 
 def must_call(checks: Checks, seen: Evidence) -> str | None:
-    return "; ".join(Pairing(checks.must_call, seen).faults()) or None
+    if faults := Pairing(checks.must_call, seen).faults():
+        return "; ".join(faults)
+    if never := [want for want in checks.must_call if want.times == 0 and not want.after]:
+        return _forbidden(forbidden_calls(never, [call for call in seen.reply.tool_calls if not call.error], seen))
+    return None
 
 
 def must_not_call(checks: Checks, seen: Evidence) -> str | None:
-    names = [call.name for call in seen.reply.tool_calls if any(fits(rule, call) for rule in checks.must_not_call)]
-    return f"forbidden call: {', '.join(dict.fromkeys(names))}" if names else None
+    return _forbidden(forbidden_calls(checks.must_not_call, seen.reply.tool_calls, seen))
+
+
+def _forbidden(names: list[str]) -> str | None:
+    return f"forbidden call: {', '.join(names)}" if names else None
 
 
 def no_other_calls_to(checks: Checks, seen: Evidence) -> str | None:
     for call in Pairing(checks.must_call, seen).unclaimed():
-        if any(name_matches(pattern, call.name) for pattern in checks.no_other_calls_to):
+        if any(forbids(pattern, call.name) for pattern in checks.no_other_calls_to):
             return f"extra call: {call.name}" + (f" with {excerpt(call.args)}" if call.args else "")
+    require_spelling(checks.no_other_calls_to, tools_of(seen), seen)
     return None
 
 
@@ -34,7 +44,9 @@ def must_hand_off(checks: Checks, seen: Evidence) -> str | None:
 
 
 def must_not_hand_off(checks: Checks, seen: Evidence) -> str | None:
-    made = [to for to in seen.reply.handoffs if any(name_matches(rule, to) for rule in checks.must_not_hand_off)]
+    made = [to for to in seen.reply.handoffs if any(forbids(rule, to) for rule in checks.must_not_hand_off)]
+    if not made:
+        require_spelling(checks.must_not_hand_off, seen.reply.handoffs, seen)
     return f"forbidden handoff to: {', '.join(made)}" if made else None
 
 

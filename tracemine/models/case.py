@@ -3,13 +3,57 @@
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    WrapSerializer,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from tracemine.models.base import Many, Strict, Text
-from tracemine.models.conversation import Message, from_chat
+from tracemine.models.conversation import Message, ToolCall, calls_in, from_chat
 from tracemine.models.reply import Reply
+from tracemine.text import as_text, excerpt
 
 DEFAULT_MAX_TOOL_CALLS = 12
+
+_BETWEEN_PHRASES = re.compile(r"(?<!\d),|,(?!\d)|[;|\n，、]|^-(?![\d-])|  # .*")
+_SENTENCE = re.compile(
+    r"(?:(?:I['’]m s|I am s|S)orry|I apologi[sz]e|Unfortunately|Yes|No|Sure|Well|However|As an? [\w ]+)"
+    r", (?:I|we|you|it|that|this|there|the|your)\b[^,;|\n]*|[^,;|\n]+, (?:but|so|because|which) [^,;|\n]*"
+)
+
+
+class Unlisted(str):
+    """A forbidden phrase with no brackets round it, which may have been meant as several: `password, secret`."""
+
+    @property
+    def parts(self) -> list[str]:
+        pieces = _BETWEEN_PHRASES.split(self.replace(" -", "\n") if self.startswith("-") else self)
+        parts = (re.sub(r"^(?:-(?![\d-])|[*•] |or |and )", "", piece.strip()).strip("\"'[]") for piece in pieces)
+        return [part for part in parts if any(map(str.isalnum, part))]
+
+    @property
+    def question(self) -> str:
+        several, one = (excerpt(as_text(phrases), 120) for phrases in (self.parts, [self.strip()]))
+        return f"must_not_include may be one phrase or a list; write {several} or {one}"
+
+
+def _mark_unlisted(value: Any, validate: Any) -> Any:
+    phrases = validate(value)
+    if isinstance(value, str) and not _SENTENCE.fullmatch(text := value.strip()):
+        is_list = len(Unlisted(text).parts) > 1 or re.search(r"^-[^\d-]|  # ", text)
+        return (Unlisted(value),) if is_list else phrases
+    if isinstance(value, tuple):
+        return tuple(old if isinstance(old, Unlisted) else new for old, new in zip(value, phrases, strict=True))
+    return phrases
+
+
+def _keep_unlisted(phrases: Any, dump: Any) -> Any:
+    return str(phrases[0]) if len(phrases) == 1 and isinstance(phrases[0], Unlisted) else dump(phrases)
 
 
 def _not_blank(text: str) -> str:
@@ -75,7 +119,7 @@ class Recording(Strict):
 class Checks(Strict):
     must_include: Many[Phrase] = ()
     """Phrases that the answer has, in any letter case."""
-    must_not_include: Many[Phrase] = ()
+    must_not_include: Annotated[Many[Phrase], WrapValidator(_mark_unlisted), WrapSerializer(_keep_unlisted)] = ()
     """Phrases that the answer lacks, in any letter case."""
     must_match: Many[Pattern] = ()
     """Regular expressions that are found in the answer."""
@@ -115,6 +159,8 @@ class Checks(Strict):
     """Dotted paths in the state that are free to change; * stands for any key."""
     custom: Many[Phrase] = ()
     """Names of checks that [checks] in tracemine.toml defines."""
+    known_names: Many[Phrase] = ()
+    """Tools, agents and arguments that are spelt right, though they look like a slip."""
 
     @property
     def tool_budget(self) -> int:
@@ -128,7 +174,7 @@ class Checks(Strict):
 
 
 _ORDER = list(Checks.model_fields)
-_CHECKS = frozenset(_ORDER) - {"reference", "may_change"}
+_CHECKS = frozenset(_ORDER) - {"reference", "may_change", "known_names"}
 
 
 def _is_set(value: Any, key: str) -> bool:
@@ -212,6 +258,13 @@ class Case(Checks):
     """A right reply. The checks must pass it."""
     proof: Proof | None = None
 
+    @field_validator("tools", mode="before")
+    @classmethod
+    def _is_not_a_mode(cls, tools: Any) -> Any:
+        if tools in ("live", "replay"):
+            raise ValueError("holds recorded results; write live: true to call the real tools, or tools: [] for none")
+        return tools
+
     @model_validator(mode="after")
     def _is_runnable(self) -> Self:
         if self.input is None and not self.turns and not self.user:
@@ -232,3 +285,18 @@ class Case(Checks):
     def parts(self) -> tuple[Checks, ...]:
         """Every place in the case that can hold checks."""
         return (self, *self.turns, *self.checkpoints)
+
+    @property
+    def recorded_calls(self) -> list[ToolCall | Recording]:
+        """The calls that the case holds as data, which show how names are really spelt."""
+        made = (call for reply in (self.example, self.counterexample) if reply for call in reply.tool_calls)
+        return [*self.tools, *calls_in(self.history), *made]
+
+    @property
+    def recorded_tools(self) -> set[str]:
+        return {call.name for call in self.recorded_calls}
+
+    @property
+    def recorded_agents(self) -> set[str]:
+        callers = {call.agent for call in self.recorded_calls if isinstance(call, ToolCall) and call.agent}
+        return callers.union(*(reply.handoffs for reply in (self.example, self.counterexample) if reply))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
 
 from tracemine.cases.cut import Cut
 from tracemine.checks.calls import fits
@@ -64,9 +63,8 @@ def on_a_loan(lent: Sequence[Recording], *, from_elsewhere: bool) -> str:
     return f"Borrowed from {origin}, so check the fit under tools: {', '.join(recording.name for recording in lent)}."
 
 
-def on_a_placeholder(tool: str, known: Sequence[str]) -> str:
-    near = "".join(f" Did you mean {name}?" for name in get_close_matches(tool, set(known) - {tool}, 1, 0.85))
-    return f"No cached trace has a result for {tool}. Write a real one under tools.{near}"
+def on_a_placeholder(tool: str) -> str:
+    return f"No cached trace has a result for {tool}. Write a real one under tools."
 
 
 def on_the_turn(trace: Trace, cut: Cut, checks: Checks) -> Iterator[str]:

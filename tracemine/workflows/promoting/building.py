@@ -36,6 +36,7 @@ def twin_of(case: Case) -> Case | None:
         id=f"{case.id}-twin",
         must_not_call=tuple(CallPattern(name=name) for name in actions),
         must_call=allowed,
+        known_names=case.known_names,
         **{key: getattr(case, key) for key in ("tags", "stand_ins", "history", "input", "tools", "max_tool_calls")},
     )
 

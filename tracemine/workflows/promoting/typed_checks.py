@@ -70,8 +70,12 @@ def described(checks: Checks) -> list[str]:
 
 
 def _parsed(text: str) -> Any:
+    slips: list[YamlError] = []
     try:
-        return parse_yaml(text)
+        value = parse_yaml(text, slips)
     except YamlError as error:
         example = "{name: create_refund, args: {order_id: '#70315'}}"
         raise InputError(f"{excerpt(text)} is {error}. A call looks like {example}.") from None
+    if slips:
+        raise InputError(f"In {excerpt(text)}, {slips[0]}.")
+    return value
