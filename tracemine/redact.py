@@ -5,7 +5,7 @@ A redactor first learns, from a whole document, which values are personal; then 
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from random import Random
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,6 +23,7 @@ from tracemine.privacy.known import Known
 from tracemine.privacy.leaks import Leak, leak_in
 from tracemine.privacy.meaning import Keys
 from tracemine.privacy.normal import Normal, in_digits_of
+from tracemine.privacy.secrets import Secrets
 from tracemine.privacy.secrets import without_secrets as without_secrets
 from tracemine.privacy.stand_ins import StandIns
 
@@ -46,14 +47,19 @@ class _Reading(NamedTuple):
     hits: list[Hit]
 
 
+@lru_cache(maxsize=4)
+def _rules(settings: RedactSettings) -> tuple[Keys, Detector]:
+    keys = Keys(settings.keys)
+    return keys, Detector(keys, settings.patterns)
+
+
 class Redactor:
     """Replaces personal values with stand-ins, one for each value for as long as it lives. Nothing of it is saved."""
 
     def __init__(
         self, settings: RedactSettings, keep: Iterable[str] = (), replace: Mapping[str, str] | None = None
     ) -> None:
-        self._keys = Keys(settings.keys)
-        self._detector = Detector(self._keys, settings.patterns)
+        self._keys, self._detector = _rules(settings)
         self._known = Known()
         self._stand_ins = StandIns(self._known, _RANDOM)
         self._choices = Choices()
@@ -177,11 +183,17 @@ class Redactor:
 
 
 class _BeyondCase(Redactor):
-    def __init__(self, settings: RedactSettings, case: Case) -> None:
+    def __init__(self, settings: RedactSettings, case: Case, secrets: Secrets) -> None:
         super().__init__(settings)
-        self._case = case
+        self._case, self._secrets = case, secrets
         # Seeded by nothing personal, so that one reply reads the same on every run and the judge's verdicts hold.
         self._stand_ins.random = Random(case.id)
+
+    def redact(self, document: Any) -> Any:
+        return super().redact(self._secrets.remove(document, self._case))
+
+    def redact_model(self, model: Model) -> Model:
+        return super().redact_model(self._secrets.remove(model, self._case))
 
     @cached_property
     def _held(self) -> tuple[str, set[dates.Day]]:
@@ -202,9 +214,9 @@ class _BeyondCase(Redactor):
         return super()._stand_in(value, kind)
 
 
-def beyond_case(settings: RedactSettings, case: Case) -> Redactor:
+def beyond_case(settings: RedactSettings, case: Case, secrets: Secrets | None = None) -> Redactor:
     """Return a redactor that leaves alone what the case already holds, for the judge, reports and Langfuse."""
-    return _BeyondCase(settings, case)
+    return _BeyondCase(settings, case, secrets or Secrets({}))
 
 
 def find_leaks(settings: RedactSettings, case: Case) -> list[Leak]:

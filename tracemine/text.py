@@ -9,6 +9,9 @@ from tracemine.errors import InputError
 
 # Listed by range: dropping every format character would break Persian (U+200C) and emoji (U+200D).
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+CUT = "…"
+# What keys, addresses and names are written in: printable ASCII but for space and ", and the scripts that use spaces.
+_UNBROKEN = "!" + "".join(map(chr, [*range(0x23, 0x7F), *range(0xC0, 0x700)]))
 
 
 def printable(untrusted: str) -> str:
@@ -22,9 +25,25 @@ def as_text(value: Any) -> str:
 
 
 def excerpt(value: Any, width: int = 80) -> str:
-    """Return the start of a value on one line."""
-    line = " ".join(as_text(value)[: width * 8].split())
-    return line if len(line) <= width else line[: width - 1] + "…"
+    """Return the start of a value on one line.
+
+    No word is cut in two, since half a key or half an address would not be recognised and removed later.
+    """
+    text = as_text(value)
+    line = " ".join(text[: width * 8].split())
+    if len(line) <= width and len(text) <= width * 8:
+        return line
+    kept = line[: width - 1]
+    return (kept if line[width - 1 : width] in (" ", '"') else kept.rstrip(_UNBROKEN)) + CUT
+
+
+def ending(text: str, width: int) -> str:
+    """Return the end of a text on one line, likewise with no word cut in two."""
+    line = " ".join(text.split())
+    if len(line) <= width:
+        return line
+    kept = line[1 - width :]
+    return CUT + (kept if line[-width] in ' "' else kept.lstrip(_UNBROKEN))
 
 
 def count(number: int, noun: str) -> str:

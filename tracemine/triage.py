@@ -56,14 +56,14 @@ class Triage:
 
     def label(self, trace: Trace, mark: Mark | None, note: str | None = None) -> Label:
         """Save a label and queue it for Langfuse. With no note, the trace keeps the one that it has."""
-        from tracemine.privacy.secrets import without_secrets
+        from tracemine.privacy.secrets import secrets_of
         from tracemine.push import queue_label
 
         number = ranking.numbers_of(self.cache, [trace.id]).values()
         features = next((batch[0][1:] for batch in ranking.features(self.cache, number)), None)
         before = labels.get_label(self.history, trace.id)
         if note:
-            note = without_secrets(note.encode(errors="replace").decode().strip(), self.project.env)
+            note = secrets_of(self.project).remove(note.encode(errors="replace").decode().strip())
         label = Label(mark, before.note if note is None else note)
         with transaction(self.history):
             if mark != "deferred" or before.verdict:

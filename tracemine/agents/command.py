@@ -16,7 +16,7 @@ from threading import Thread
 from pydantic_core import to_json
 
 from tracemine import limits
-from tracemine.agents.connection import TOO_BIG, CallError, Connection, ExitError, Request
+from tracemine.agents.connection import TOO_BIG, CallError, Connection, ExitError, Request, last_words
 from tracemine.agents.pool import Deadline
 from tracemine.errors import InputError
 
@@ -48,8 +48,8 @@ class CommandConnection(Connection):
         if len(output) > limits.REPLY_BYTES:
             raise CallError(TOO_BIG)
         if code:
-            last_words = " ".join((output[-300:] + b" " + b"".join(complaints)).decode(errors="replace").split())
-            raise (ExitError if code > 0 else CallError)(f"exited with status {code}: {last_words[-300:]}")
+            said = last_words(output + b" " + b"".join(complaints))
+            raise (ExitError if code > 0 else CallError)(f"exited with status {code}: {said}")
         # The reply is the last thing printed; the lines before it are the program's logging.
         return output[output.rfind(b"\n{") + 1 :] if output.rstrip().endswith(b"}") else output
 

@@ -7,7 +7,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from tracemine import limits
-from tracemine.text import excerpt
+from tracemine.privacy.secrets import without_secrets
+from tracemine.text import ending, excerpt
 
 Request = dict[str, Any]
 
@@ -57,4 +58,9 @@ def parse_json(data: bytes) -> Any:
 
 
 def quoted(data: bytes) -> str:
-    return excerpt(data[:2000].decode(errors="replace"), 200) or "(nothing)"
+    return excerpt(data[:8000].decode(errors="replace"), 200) or "(nothing)"
+
+
+def last_words(data: bytes) -> str:
+    """Return the end of what a program wrote. Secrets go first, since a cut may take the label that gives one away."""
+    return ending(without_secrets(data[-20_000:].decode(errors="replace"), {}), 300)

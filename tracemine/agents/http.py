@@ -37,8 +37,6 @@ class HttpConnection(Connection):
             raise InputError(f"The URL of {role}, or of its proxy, is malformed. Correct it and try again.") from None
         filled = {name.title(): _filled(name, value, env) for name, value in headers.items()}
         self._headers = {"Content-Type": "application/json", "User-Agent": "tracemine", **self._route.headers, **filled}
-        named = (env[variable] for value in headers.values() for variable in Template(value).get_identifiers())
-        self._secrets = [secret.encode() for secret in map(str.strip, named) if len(secret) >= 8]
         self._idle: SimpleQueue[tuple[HTTPConnection, float]] = SimpleQueue()
 
     def send(self, request: Request, traceparent: str) -> bytes:
@@ -63,8 +61,6 @@ class HttpConnection(Connection):
         else:
             # Some servers hang up after an error without saying that they will.
             wire.close()
-        for secret in self._secrets:
-            body = body.replace(secret, b"[secret]")
         if 300 <= response.status < 400 and (location := response.getheader("Location")):
             raise CallError(f"redirects to {location.partition('?')[0]}; use that as its URL")
         if response.status >= 300:

@@ -62,7 +62,8 @@ TITLES = words("mr mrs ms miss mx dr prof professor doctor sir madam rabbi jr sr
 
 NEVER_NAMES = GRAMMAR | CALENDAR | TITLES
 
-PLACEHOLDERS = words("none null nil na unknown undefined string str redacted anonymous guest user customer true false")
+PLACEHOLDERS = words("""
+    none null nil na unknown undefined string str redacted secret withheld anonymous guest user customer true false""")
 """What a field holds when it holds nobody's data."""
 
 STREETS = words("""

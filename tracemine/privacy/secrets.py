@@ -1,10 +1,21 @@
 """Keys, tokens and passwords. This module imports nothing heavy, since every run uses it."""
 
+import json
 import re
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
+from string import Template
+from typing import Any, TypeVar
+from urllib.parse import quote, unquote
 
-from tracemine.privacy.hits import Hit, apart, spliced
+from pydantic import BaseModel
+
+from tracemine.config import Endpoint, Project, Settings
+from tracemine.privacy.hits import Hit, apart, spliced, words
+from tracemine.privacy.variables import holds_a_secret, is_odd
+from tracemine.text import CUT
+
+T = TypeVar("T")
 
 PREFIX = r"""
     sk-ant-(?:api\d\d-|admin\d\d-)? | [sp]k-lf- | sk-(?:proj-|svcacct-|or-v1-)? | [sr]k_(?:live|test)_ | whsec_
@@ -37,9 +48,14 @@ _LABELLED = re.compile(
 _LABEL_HINT = re.compile("pass[wpc]|pwd|secret|token|key|sig|sess|cookie| code|סיסמ|رمز")
 _FORM_HINT = re.compile(r"\S{12}|://| --?u")
 _NOT_A_VALUE = re.compile(r"[$<{\[(*%]|x{4}|your|https?:|\d{1,5}$|\d+-\w+$", re.IGNORECASE)
-_SECRET_NAME = re.compile(r"KEY(?![A-Z])|TOKEN(?![A-Z])|SECRET|PASSW|CREDENTIAL|AUTH(?![A-Z])", re.IGNORECASE)
-_SECRET_KEY = re.compile(r"(?:password|secret|(?:api|secret|private).?key|(?:access|auth).?token|authorization)$", re.I)
-_REMOVED = "[secret]"
+_SECRET_KEY = re.compile(
+    r"(?:(password|passwd|secret|(?:api|secret|private).?key|(?:access|auth).?token|authorization)|token|cookies?)$", re.I
+)
+"""Under the keys in the group any text is a secret; under the others, text that looks like one."""
+_secret_key = lru_cache(maxsize=4096)(_SECRET_KEY.search)
+_OUR_OWN = words("run_id case_id started_at role outcome kind check graded_by checkpoint judge_version judgement")
+"""The fields of our models that no agent writes, and that a password such as "assistant" must not break."""
+REMOVED = "[secret]"
 
 
 def _looks_random(value: str) -> bool:
@@ -74,32 +90,115 @@ def find_secrets(text: str) -> list[Hit]:
     return apart([*by_form, *(_labelled(text) if _LABEL_HINT.search(text.lower()) else ())])
 
 
-def secret_values(env: Mapping[str, str]) -> list[str]:
-    """Return the values of the variables that hold secrets, longest first."""
-    values = {value for name, value in env.items() if len(value) >= 8 and _SECRET_NAME.search(name)}
-    # A variable such as SSH_KEY_FILE or TOKEN_URL says where a secret is.
-    return sorted((value for value in values if not re.match(r"/|https?://[^@]*$", value)), key=len, reverse=True)
+_found_in_short = lru_cache(maxsize=4096)(find_secrets)
 
 
-def secret_remover(env: Mapping[str, str]) -> Callable[[Any], Any]:
-    """Return a function that blanks every secret, and each secret variable's value, in text or any JSON value."""
-    values = secret_values(env)
+class Secrets:
+    """The one way to blank secrets: the values that a project was given, and whatever has the shape of one."""
 
-    def remove(document: Any, key: Any = "") -> Any:
-        if isinstance(document, dict):
-            return {remove(name): remove(item, name) for name, item in document.items()}
-        if isinstance(document, list | tuple):
-            return [remove(item, key) for item in document]
-        if not isinstance(document, str):
+    def __init__(self, env: Mapping[str, str], settings: Settings | None = None) -> None:
+        values = {value.strip() for name, value in env.items() if holds_a_secret(name, value.strip())}
+        urls = [settings.judge.openai_base_url or ""] if settings else []
+        for endpoint in _endpoints(settings) if settings else ():
+            urls.append(endpoint.url or "")
+            for header, template in endpoint.headers.items():
+                named = [env.get(name, "").strip() for name in Template(template).get_identifiers()]
+                written = named or [template.rpartition(" ")[2]]
+                values.update(value for value in written if holds_a_secret(header, value))
+                values.update(value for value in named if len(value) >= 8 and is_odd(value))
+        for text in (*env.values(), *urls):
+            values.update(text[hit.start : hit.end] for hit in find_secrets(text) if hit.end - hit.start >= 8)
+        self._values = _longest_first(spelling for value in values for spelling in _spellings(value))
+
+    def without_values(self, text: str) -> str:
+        """Return text without the project's own secrets, whole or cut short."""
+        return _without(text, self._values)
+
+    def remove(self, document: T, case: BaseModel | None = None) -> T:
+        """Return text, JSON or one of our models without its secrets. What the case holds is no secret, and stays."""
+        texts = set(_texts(document))
+        whole = "\0".join(text for _, text in texts)
+        values = [value for value in self._values if value in whole or CUT in whole]
+        shaped = {text[start:end] for key, text in texts for start, end in _spans(key, text)}
+        if not values and not shaped:
             return document
-        if document and _SECRET_KEY.search(str(key)):
-            return _REMOVED
-        for value in values:
-            document = document.replace(value, _REMOVED)
-        return spliced(document, ((hit.start, hit.end, _REMOVED) for hit in find_secrets(document)))
+        held = "\0".join(text for _, text in _texts(case))
+        # What a key or a label gave away in one place is a secret in the others too.
+        recurring = (value for value in shaped if len(value) >= 8 and is_odd(value))
+        values = _longest_first(value for value in (*values, *recurring) if value not in held)
 
-    return remove
+        def blank(key: str, text: str) -> str:
+            text = _without(text, values)
+            return spliced(text, ((*span, REMOVED) for span in _spans(key, text) if text[slice(*span)] not in held))
+
+        removed: T = _changed(document, blank)
+        return removed
+
+
+def secrets_of(project: Project) -> Secrets:
+    return Secrets(project.env, project.settings)
 
 
 def without_secrets(document: Any, env: Mapping[str, str]) -> Any:
-    return secret_remover(env)(document)
+    return Secrets(env).remove(document)
+
+
+def _endpoints(settings: Settings) -> Iterator[Endpoint]:
+    hooks = settings.environment
+    return filter(None, (settings.agent, hooks.reset, hooks.read, *settings.checks.values()))
+
+
+def _spellings(value: str) -> set[str]:
+    """As written, in JSON, in a repr, in a URL and on one line."""
+    return {value, json.dumps(value)[1:-1], repr(value)[1:-1], quote(value, ""), unquote(value), " ".join(value.split())}
+
+
+def _longest_first(values: Iterable[str]) -> list[str]:
+    return sorted(set(values), key=lambda value: (-len(value), value))
+
+
+def _without(text: str, values: list[str]) -> str:
+    for value in values:
+        text = text.replace(value, REMOVED)
+    if CUT in text:
+        # A cut leaves no part of a word, but it can fall between the words of a passphrase.
+        for value in values:
+            for gap in re.finditer(r"""[\s"]+""", value):
+                start, end = value[: gap.end()] + CUT, CUT + value[gap.start() :]
+                text = text.replace(start, REMOVED + CUT) if gap.start() > 2 else text
+                text = text.replace(end, CUT + REMOVED) if len(value) - gap.end() > 2 else text
+    return text
+
+
+def _spans(key: str, text: str) -> list[tuple[int, int]]:
+    if text and (kind := _secret_key(key)) and (kind[1] or (len(text) >= 12 and is_odd(text))):
+        return [(0, len(text))]
+    return [(hit.start, hit.end) for hit in (_found_in_short if len(text) < 200 else find_secrets)(text)]
+
+
+def _texts(document: Any) -> Iterator[tuple[str, str]]:
+    """Yield each string and key, with the key that it stands under."""
+    waiting = [("", document)]
+    while waiting:
+        key, value = waiting.pop()
+        if isinstance(value, str):
+            yield key, value
+        elif isinstance(value, dict):
+            waiting += [pair for name, item in value.items() for pair in (("", name), (str(name), item))]
+        elif isinstance(value, list | tuple):
+            waiting += [(key, item) for item in value]
+        elif isinstance(value, BaseModel):
+            waiting += [("", item) for name, item in vars(value).items() if item and name not in _OUR_OWN]
+
+
+def _changed(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
+    if isinstance(value, str):
+        return change(key, value)
+    if isinstance(value, dict):
+        return {_changed(name, change): _changed(item, change, str(name)) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_changed(item, change, key) for item in value)
+    if isinstance(value, BaseModel):
+        fields = ((name, old, _changed(old, change)) for name, old in value if name not in _OUR_OWN)
+        return value.model_copy(update={name: new for name, old, new in fields if new != old})
+    return value

@@ -21,6 +21,7 @@ from tracemine.models.case import Case, Checks, Turn
 from tracemine.models.conversation import Message
 from tracemine.models.question import Opinion, Question, Review
 from tracemine.models.verdict import ERROR, HUMAN, Outcome, Verdict
+from tracemine.privacy.secrets import secrets_of
 from tracemine.store import judgements
 
 Job = tuple[Case, Checks, Sequence[Message], Sequence[Any]]
@@ -148,7 +149,7 @@ class Judge:
     def _redacted(self, case: Case, question: Question, states: Sequence[Any]) -> Question:
         from tracemine.redact import beyond_case
 
-        redactor = beyond_case(self.project.settings.redact, case)
+        redactor = beyond_case(self.project.settings.redact, case, secrets_of(self.project))
         for state in states:
             redactor.learn(state)
         return redactor.redact_model(question)

@@ -1,18 +1,14 @@
 """Keeping each trial as it ends, together with the scores that Langfuse is owed for it."""
 
-import json
 import time
 from collections import Counter, deque
 from threading import Event, Lock
-from typing import Any
-
-from pydantic import BaseModel
 
 from tracemine import push
 from tracemine.config import Project
 from tracemine.models.case import Case
 from tracemine.models.run import Run, Trial
-from tracemine.privacy.secrets import secret_values
+from tracemine.privacy.secrets import secrets_of
 from tracemine.store import runs
 from tracemine.store.database import Database, transaction
 
@@ -32,8 +28,7 @@ class Recorder:
         self.run = run
         self.tally = Counter(runs.get_outcomes(db, run.id).values())
         self._db = db
-        self._secrets = {value: json.dumps(value, ensure_ascii=False)[1:-1] for value in secret_values(project.env)}
-        """Each with its spelling in JSON."""
+        self._secrets = secrets_of(project)
         self._lock = Lock()
         self._between_commits = Event()
         self._between_commits.set()
@@ -42,7 +37,7 @@ class Recorder:
         self._model_named, self._closed = bool(run.options.regrade), False
 
     def add(self, case: Case, trial: Trial) -> None:
-        self._waiting.append(self._without_secrets(case, trial))
+        self._waiting.append(self._secrets.remove(trial, case))
         is_instant = trial.reply and (trial.reply.seconds or 0) < _INSTANT
         earned = 0 if is_instant else _COMMITS_A_SECOND * (time.monotonic() - self._began)
         if self._commits < _COMMITS_AT_ONCE + earned:
@@ -53,7 +48,7 @@ class Recorder:
             self._between_commits.wait()
 
     def add_unjudged(self, case: Case, trial: Trial) -> None:
-        trial = self._without_secrets(case, trial)
+        trial = self._secrets.remove(trial, case)
         with self._lock:
             if not self._closed:
                 runs.save_unjudged(self._db, trial)
@@ -74,14 +69,6 @@ class Recorder:
             with self._lock:
                 self._closed = True
 
-    def _without_secrets(self, case: Case, trial: Trial) -> Trial:
-        """Blank the keys that an agent let slip. A value that the case itself holds is no secret, and is needed."""
-        record = trial.model_dump_json() if self._secrets else ""
-        for secret, spelt in self._secrets.items():
-            if spelt in record and spelt not in case.model_dump_json():
-                trial = _blanked(trial, secret)
-        return trial
-
     def _commit(self) -> None:
         if self._closed or not (trials := list(self._waiting)):
             return
@@ -92,13 +79,3 @@ class Recorder:
                 runs.name_model(self._db, self.run.id, models[0])
                 self._model_named = True
         self.tally.update(self._waiting.popleft().outcome for _ in trials)
-
-
-def _blanked(value: Any, secret: str) -> Any:
-    if isinstance(value, BaseModel):
-        return value.model_copy(update={name: _blanked(field, secret) for name, field in value})
-    if isinstance(value, dict):
-        return {_blanked(key, secret): _blanked(item, secret) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(_blanked(item, secret) for item in value)
-    return value.replace(secret, "[secret]") if isinstance(value, str) else value

@@ -9,6 +9,7 @@ from tracemine.judge.request import Request
 from tracemine.models.base import Strict
 from tracemine.models.case import Case, SimulatedUser
 from tracemine.models.conversation import Message, calls_in
+from tracemine.privacy.secrets import secrets_of
 from tracemine.redact import beyond_case
 from tracemine.workflows.judging.ladder import Judge
 
@@ -33,7 +34,7 @@ class NextMessage(Strict):
 
 def next_message(judge: Judge, case: Case, user: SimulatedUser, messages: Sequence[Message]) -> str | None:
     """Return what the user says next, or None when they are done. Raises CallError if the model fails."""
-    redactor = beyond_case(judge.project.settings.redact, case)
+    redactor = beyond_case(judge.project.settings.redact, case, secrets_of(judge.project))
     redactor.learn([call.model_dump() for call in calls_in(messages)])
     said = [Message(role=one.role, content=redactor.redact(one.content)) for one in messages if one.content]
     text = conversation_data("conversation", said) or "Nothing has been said yet."

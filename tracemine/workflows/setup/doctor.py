@@ -18,7 +18,7 @@ from tracemine.langfuse_api.client import Client, LangfuseError, require_keys
 from tracemine.langfuse_api.identity import identify
 from tracemine.langfuse_api.paging import is_legacy
 from tracemine.models.case import Case
-from tracemine.privacy.secrets import without_secrets
+from tracemine.privacy.secrets import secrets_of
 from tracemine.store import outbox
 from tracemine.store.database import open_database
 from tracemine.text import count
@@ -43,7 +43,7 @@ class Finding(NamedTuple):
 def examine(project: Project) -> Iterator[Finding]:
     """Yield each finding as it is made."""
     for finding in _findings(project):
-        yield finding._replace(detail=without_secrets(finding.detail, project.env))
+        yield finding._replace(detail=secrets_of(project).remove(finding.detail))
 
 
 def _findings(project: Project) -> Iterator[Finding]:
