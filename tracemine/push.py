@@ -12,7 +12,7 @@ from tracemine.config import Project
 from tracemine.langfuse_api import ids, links
 from tracemine.langfuse_api.scores import on_source, on_trial, score_json
 from tracemine.models.case import Case, Source
-from tracemine.privacy.secrets import without_secrets
+from tracemine.privacy.secrets import secrets_of
 from tracemine.store import outbox, runs
 from tracemine.store.database import Database, open_database
 from tracemine.store.outbox import Item, milliseconds
@@ -35,15 +35,14 @@ def queue_review(
     queue_run(db, run_id)
     if project.settings.push.trials == "none":
         return
-    case, trial = outbox.played(db, run_id, case_id, number)
+    case, trial = runs.get_trial(db, run_id, case_id, number)
     if note:
         # A trial goes to whichever project the keys name, which need not be the one that holds the conversation.
-        redactor = redactor_for(project, Case.model_validate_json(case), runs.get_trials(db, run_id, case_id))
-        note = redactor.redact(without_secrets(note, project.env))
+        note = redactor_for(project, case, runs.get_trials(db, run_id, case_id)).redact(note)
     trace_id = ids.trial_trace_id(run_id, case_id, number)
     score_id, value = f"{trace_id}-review", ids.CLEARED if passed is None else "pass" if passed else "fail"
     # An experiment leaves out scores dated over a day from their trace, so even a late review takes the trial's time.
-    at = milliseconds(datetime.fromisoformat(json.loads(trial)["started_at"]))
+    at = milliseconds(trial.started_at)
     body = score_json(score_id, "review", value, note, on_trial(trace_id))
     outbox.put(db, [Item(score_id, "score", at, run_id, None, body)])
 
@@ -54,7 +53,7 @@ def queue_label(
     """Queue a triage label, or None for one taken back."""
     if not project.settings.push.labels:
         return
-    note = without_secrets(note, project.env)
+    note = secrets_of(project).remove(note)
     if note and not trace.project_id:
         from tracemine.redact import Redactor
 

@@ -14,6 +14,7 @@ from tracemine.store import runs
 from tracemine.store.database import open_database, transaction
 from tracemine.store.locks import try_lock
 from tracemine.store.runs import Plan
+from tracemine.workflows.results.redacting import stop_message
 from tracemine.workflows.running.code import once_run
 from tracemine.workflows.running.harness import open_harness
 from tracemine.workflows.running.plan import Options, plan_run
@@ -53,7 +54,7 @@ def run(project: Project, options: Options, listener: Listener | None = None) ->
                 with closing(Recorder(project, db, planned)) as recorder:
                     Schedule(db, ready, recorder, plan, listener).work(options.concurrency)
             except UnfinishedError as error:
-                return Ran(planned, judge, str(error))
+                return Ran(planned, judge, stop_message(project, planned.id, str(error)))
             except KeyboardInterrupt:
                 if judge:
                     judge.models.stop("Interrupted.")

@@ -1,17 +1,14 @@
 """A trial as OpenTelemetry spans. Langfuse has no call that makes an experiment: it assembles one from these."""
 
 from collections.abc import Callable
-from datetime import datetime
 from typing import Any
 
 from pydantic_core import to_json
 
 from tracemine.langfuse_api import ids
-from tracemine.models.base import Tolerant
-from tracemine.models.case import Source
-from tracemine.models.conversation import Message, to_chat
-from tracemine.models.reply import Reply
-from tracemine.models.run import Run
+from tracemine.models.case import Case
+from tracemine.models.conversation import to_chat
+from tracemine.models.run import Run, Trial, final_verdict
 from tracemine.text import excerpt
 
 Texts = dict[str, str | None]
@@ -21,30 +18,12 @@ _TRACE_CHARACTERS = 800_000
 _MILLISECOND = 1_000_000
 
 
-# Reading only what is shown takes a third of the time that a whole Case and Trial do.
-class _Case(Tolerant):
-    id: str
-    history: tuple[Message, ...] = ()
-    input: str | None = None
-    reference: str | None = None
-    source: Source | None = None
-
-
-class _Trial(Tolerant):
-    number: int
-    started_at: datetime
-    outcome: str
-    reason: str
-    messages: tuple[Message, ...] = ()
-    reply: Reply | None = None
-
-
 class Experiment:
-    """A run. All text passes through `scrub` on its way out."""
+    """A run, whose model and trials come redacted. `scrub` takes the project's own keys even out of a case's text."""
 
-    def __init__(self, run: Run, scrub: Callable[[Any], Any]) -> None:
+    def __init__(self, run: Run, scrub: Callable[[str], str]) -> None:
         self._scrub = scrub
-        model = excerpt(scrub(run.agent_model or "unknown-model"))
+        model = excerpt(run.agent_model or "unknown-model", 200)
         name = f"{ids.commit_name(run)} {model} {run.started_at:%Y-%m-%d %H:%M:%S}"
         self._on_every_span = _attributes(
             {
@@ -60,9 +39,8 @@ class Experiment:
             }
         )
 
-    def spans(self, trace_id: str, case_json: str, trial_json: str) -> bytes:
+    def spans(self, trace_id: str, case: Case, trial: Trial) -> bytes:
         """Return the trial's root span and one span a tool call, as JSON with commas between."""
-        case, trial = _Case.model_validate_json(case_json), _Trial.model_validate_json(trial_json)
         reply, root_id = trial.reply, ids.root_span_id(trace_id)
         calls = reply.tool_calls if reply else ()
         room = _TRACE_CHARACTERS // (3 * len(calls) + 4)
@@ -76,8 +54,7 @@ class Experiment:
         def text(value: Any) -> str | None:
             if value is None:
                 return None
-            clean = self._scrub(value)
-            whole = clean if isinstance(clean, str) else to_json(clean).decode()
+            whole = self._scrub(value if isinstance(value, str) else to_json(value).decode())
             return whole if len(whole) <= room else f"{whole[:room]}… [cut; `tracemine trial` shows the rest]"
 
         def span(span_id: str, name: str | None, times: tuple[int, int], error: str | None, own: Texts) -> Any:
@@ -100,7 +77,9 @@ class Experiment:
             "langfuse.experiment.item.expected_output": text(case.reference),
             "langfuse.experiment.item.metadata.source_trace_id": case.source.trace_id if case.source else None,
         }
-        spans = [span(root_id, case.id, (start, end), trial.reason if trial.outcome == "error" else None, about)]
+        # From the verdicts, which a review leaves alone, so that sending again changes nothing.
+        outcome, _, reason = final_verdict(trial.verdicts) if trial.verdicts else ("error", "", trial.reason)
+        spans = [span(root_id, case.id, (start, end), reason if outcome == "error" else None, about)]
         for index, call in enumerate(calls):
             # An agent reports the order of its calls and not their times.
             moment = start + index * _MILLISECOND
@@ -120,7 +99,7 @@ def request(spans: list[bytes]) -> bytes:
     )
 
 
-def _input(case: _Case, trial: _Trial) -> Any:
+def _input(case: Case, trial: Trial) -> Any:
     """Return the conversation up to the last thing that the user said, or just those words if there was no more."""
     last = max((index for index, message in enumerate(trial.messages) if message.role == "user"), default=-1)
     said = (*case.history, *trial.messages[: last + 1])

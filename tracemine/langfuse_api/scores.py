@@ -13,7 +13,7 @@ _DATA_TYPES = {bool: "BOOLEAN", float: "NUMERIC", str: "CATEGORICAL"}
 
 
 def score_json(score_id: str, name: str, value: bool | float | str, comment: str | None, target: dict[str, Any]) -> str:
-    """Return the score's body. The caller has already taken any secret out of the comment."""
+    """Return the score's body. The caller has already redacted the comment."""
     body = {
         "id": score_id,
         "name": ids.SCORE_PREFIX + name,

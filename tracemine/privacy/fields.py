@@ -12,7 +12,8 @@ from tracemine.privacy.meaning import Keys
 
 _STRUCTURE = words("""
     id role name agent after tags source proof stand_ins no_other_calls_to must_hand_off must_not_hand_off handoffs
-    custom model prompt_version usage check kind outcome graded_by project_id environment release""")
+    custom model prompt_version usage check kind outcome graded_by project_id environment release
+    run_id case_id checkpoint judge_version judgement tool_definitions lender""")
 _FREE_IN_A_TRACE = words("name tags handoffs")
 _ANY_JSON = ("args", "result", "equals")
 

@@ -21,6 +21,7 @@ MAKERS = words("""
 """Brands that are nobody's name. The capitalised word after one is its product."""
 
 MODERN = MAKERS | words("""
+    anthropic langfuse openai tracemine
     app apps wifi esim sim apn vpn sms mms faq usb hdmi ssd cpu gpu ram login logout signup username email gmail
     bluetooth hotspot voicemail smartphone smartwatch earbuds hoodie ebook webcam chatbot checkin chargeback
     autopay prepaid postpaid copay telehealth rebook rebooking rebooked nonrefundable nonstop roundtrip onestop

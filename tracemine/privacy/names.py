@@ -72,7 +72,7 @@ def _sort(word: str) -> Sort:
         return "name"
     if vocabulary.is_proper_noun(folded):
         return "proper"
-    if _DRUG.fullmatch(folded) or re.search(r"(?<!^M)(?<!^Ma)[a-z][A-Z]|[A-Z]{2}s$", word):
+    if _DRUG.fullmatch(folded) or re.search(r"(?<!^M)(?<!^Ma)[a-z][A-Z]|[A-Z]{2}s$|.Error$", word):
         return "word"
     return "name" if _SURNAME.fullmatch(folded) else "unknown"
 

@@ -49,7 +49,8 @@ _LABEL_HINT = re.compile("pass[wpc]|pwd|secret|token|key|sig|sess|cookie| code|×
 _FORM_HINT = re.compile(r"\S{12}|://| --?u")
 _NOT_A_VALUE = re.compile(r"[$<{\[(*%]|x{4}|your|https?:|\d{1,5}$|\d+-\w+$", re.IGNORECASE)
 _SECRET_KEY = re.compile(
-    r"(?:(password|passwd|secret|(?:api|secret|private).?key|(?:access|auth).?token|authorization)|token|cookies?)$", re.I
+    r"(?:(password|passwd|secret|(?:api|secret|private).?key|(?:access|auth).?token|authorization)|token|cookies?)$",
+    re.I,
 )
 """Under the keys in the group any text is a secret; under the others, text that looks like one."""
 _secret_key = lru_cache(maxsize=4096)(_SECRET_KEY.search)
@@ -150,7 +151,14 @@ def _endpoints(settings: Settings) -> Iterator[Endpoint]:
 
 def _spellings(value: str) -> set[str]:
     """As written, in JSON, in a repr, in a URL and on one line."""
-    return {value, json.dumps(value)[1:-1], repr(value)[1:-1], quote(value, ""), unquote(value), " ".join(value.split())}
+    return {
+        value,
+        json.dumps(value)[1:-1],
+        repr(value)[1:-1],
+        quote(value, ""),
+        unquote(value),
+        " ".join(value.split()),
+    }
 
 
 def _longest_first(values: Iterable[str]) -> list[str]:

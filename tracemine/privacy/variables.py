@@ -22,10 +22,14 @@ _SWITCH = words("disabled enabled required optional undefined production develop
 def holds_a_secret(name: str, value: str) -> bool:
     """Tell DB_PASSWORD=sunshine and AUTH=k3y-9f2 from AUTH_ENV=production, SORT_KEY=created_at and KEYBOARD=us-intl."""
     parts = [word.lower() for word in _WORD.findall(name)]
-    places = [at for at, word in enumerate(parts) if word == "auth" or _PASSWORD.fullmatch(word) or _KEY.fullmatch(word)]
+    places = [
+        at for at, word in enumerate(parts) if word == "auth" or _PASSWORD.fullmatch(word) or _KEY.fullmatch(word)
+    ]
     if not places or len(value) < (6 if is_odd(value) else 8):
         return False
-    if _PLACE.fullmatch(value) and not (value.startswith("/") and _RANDOM.search(value) and places[-1] + 1 == len(parts)):
+    if _PLACE.fullmatch(value) and not (
+        value.startswith("/") and _RANDOM.search(value) and places[-1] + 1 == len(parts)
+    ):
         return False
     before, word, after = parts[: places[-1]], parts[places[-1]], parts[places[-1] + 1 :]
     if _ABOUT_A_SECRET.intersection(after) or (_NOT_A_LOCK.intersection(before) and not _PASSWORD.fullmatch(word)):
@@ -36,4 +40,6 @@ def holds_a_secret(name: str, value: str) -> bool:
 
 def is_odd(value: str) -> bool:
     """Tell whether a value is more than the words or the number that a setting would be."""
-    return not _SETTING.fullmatch(value) or bool(re.search(r"[!@#$%^&*]|\w:\w|[a-z][A-Z].*[a-z][A-Z]|[^\W_]{20}", value))
+    return not _SETTING.fullmatch(value) or bool(
+        re.search(r"[!@#$%^&*]|\w:\w|[a-z][A-Z].*[a-z][A-Z]|[^\W_]{20}", value)
+    )

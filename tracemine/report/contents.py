@@ -1,6 +1,5 @@
 """What goes into a report. Whatever a live tool or the agent added to a case is redacted here, once for all formats."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -8,7 +7,6 @@ from typing import Any, NamedTuple
 from tracemine import push
 from tracemine.cases.baseline import read_baseline
 from tracemine.config import Project
-from tracemine.errors import InputError
 from tracemine.models.case import Case
 from tracemine.models.conversation import Message
 from tracemine.models.results import CaseResult, TrialResult
@@ -19,11 +17,10 @@ from tracemine.store import results, runs
 from tracemine.store.database import open_database
 from tracemine.workflows.results.compare import Comparison, baseline_side, compare_sides, run_side, side_named
 from tracemine.workflows.results.history import History, history
-from tracemine.workflows.results.redacting import redacted_reason, redactor_for
+from tracemine.workflows.results.redacting import Door
 from tracemine.workflows.results.summary import Summary, summarise
 
 _TREND_RUNS = 30
-_WITHHELD = "withheld, being nested too deeply to redact; `tracemine trial` shows it"
 
 
 class ShownTrial(NamedTuple):
@@ -64,38 +61,20 @@ def gather(project: Project, reference: str | None, *, conversations: bool) -> C
         elif len(trend.points) > 1:
             earlier = side_named(project, db, trend.points[-2].run.id)
     comparison = compare_sides(earlier, run_side(summary.run, cases, summary.totals.cases)) if earlier else None
-    played: defaultdict[str, dict[int, Trial]] = defaultdict(dict)
-    for trial in trials:
-        played[trial.case_id][trial.number] = trial
+    door = Door(project)
+    worded = (trial for trial in trials if conversations or trial.reason)
+    redacted = (door.trial(cases[trial.case_id], trial) for trial in worded)
+    played = {(one.case_id, one.number): (one.messages, one.verdicts, one.state_after) for one in redacted}
     links, shown = push.trial_links(project, run_id), []
     for result in sorted(summary.totals.cases, key=lambda result: result.tally.rate):
-        case = cases[result.id]
-        bare = [ShownTrial(trial, links.get((case.id, trial.number))) for trial in result.trials]
-        has_text = conversations or any(trial.reason for trial in result.trials)
-        its_trials = _redacted(project, case, bare, played[case.id]) if has_text else bare
-        shown.append(ShownCase(case, CaseResult(case.id, result.terms, [one.result for one in its_trials]), its_trials))
+        keyed = (((result.id, one.number), one) for one in result.trials)
+        its_trials = [ShownTrial(one, links.get(key), *played.get(key, ())) for key, one in keyed]
+        shown.append(ShownCase(cases[result.id], result, its_trials))
     summary = replace(summary, totals=Totals([case.result for case in shown]))
-    return Contents(summary, shown, trend, comparison, _setup(summary, list(cases.values()), trials))
+    return Contents(summary, shown, trend, comparison, _setup(door, summary, list(cases.values()), trials))
 
 
-def _redacted(project: Project, case: Case, bare: list[ShownTrial], played: dict[int, Trial]) -> list[ShownTrial]:
-    def filled(result: TrialResult, link: str | None, trial: Trial) -> ShownTrial:
-        return ShownTrial(
-            result._replace(reason=redacted_reason(redactor, result.reason)),
-            link,
-            [redactor.redact_model(message) for message in trial.messages],
-            [one.model_copy(update={"reason": redacted_reason(redactor, one.reason)}) for one in trial.verdicts],
-            redactor.redact(trial.state_after),
-        )
-
-    try:
-        redactor = redactor_for(project, case, played.values())
-        return [filled(one.result, one.link, played[n]) if n in played else one for n, one in enumerate(bare, 1)]
-    except InputError:
-        return [one._replace(result=one.result._replace(reason=_WITHHELD)) for one in bare]
-
-
-def _setup(summary: Summary, cases: list[Case], trials: list[Trial]) -> dict[str, str]:
+def _setup(door: Door, summary: Summary, cases: list[Case], trials: list[Trial]) -> dict[str, str]:
     from importlib.metadata import version
 
     run, options = summary.run, summary.run.options
@@ -118,8 +97,8 @@ def _setup(summary: Summary, cases: list[Case], trials: list[Trial]) -> dict[str
         "Left out": [f"{case} ({why})" for case, why in options.excluded.items()],
         "Regrades": [options.regrade],
         "Tools": [options.tools],
-        "Agent model": [reply.model for reply in replies] + [run.agent_model],
-        "Prompt version": [reply.prompt_version for reply in replies],
+        "Agent model": [door.name(reply.model) for reply in replies] + [run.agent_model],
+        "Prompt version": [door.name(reply.prompt_version) for reply in replies],
         "Budgets": sorted(budgets),
         "Checks": [f"tracemine {version('tracemine')}"],
         "Judge": [verdict.graded_by for verdict in judged] + [f"version {verdict.judge_version}" for verdict in judged],

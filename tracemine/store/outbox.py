@@ -163,16 +163,6 @@ def graded(db: Database, run_id: str) -> list[sqlite3.Row]:
     ).fetchall()
 
 
-def played(db: Database, run_id: str, case_id: str, number: int) -> tuple[str, str]:
-    """Return the JSON of a case and of one of its trials as first graded, without loading the rest of the run."""
-    case, trial = db.execute(
-        """SELECT body, record FROM trials JOIN run_cases USING (run_id, case_id) JOIN case_versions ON hash = case_hash
-           WHERE run_id = ? AND case_id = ? AND number = ?""",
-        (run_id, case_id, number),
-    ).fetchone()
-    return case, trial
-
-
 def sources(db: Database, run_id: str) -> dict[str, Source]:
     """Return where each of a run's cases came from, without loading the cases."""
     rows = db.execute(

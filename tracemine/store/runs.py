@@ -103,10 +103,18 @@ def get_trials(db: Database, run_id: str, case_id: str | None = None) -> list[Tr
         f" {'' if case_id is None else 'AND case_id = :case'} ORDER BY case_id, number",
         {"run": run_id, "case": case_id},
     )
-    return [
-        Trial.model_validate_json(record).model_copy(update={"outcome": outcome, "graded_by": by, "reason": reason})
-        for record, outcome, by, reason in rows
-    ]
+    return [_as_it_stands(*row) for row in rows]
+
+
+def get_trial(db: Database, run_id: str, case_id: str, number: int) -> tuple[Case, Trial]:
+    """Return a case and one of its trials with its final verdict, without loading the rest of the run."""
+    body, *row = db.execute(
+        """SELECT body, record, outcome, graded_by, reason
+           FROM trials JOIN run_cases USING (run_id, case_id) JOIN case_versions ON hash = case_hash
+           WHERE run_id = ? AND case_id = ? AND number = ?""",
+        (run_id, case_id, number),
+    ).fetchone()
+    return Case.model_validate_json(body), _as_it_stands(*row)
 
 
 def find_trial(db: Database, run: str | None, case_id: str, number: int | None) -> tuple[Run, Case, Trial]:
@@ -137,6 +145,11 @@ def get_outcomes(db: Database, run_id: str) -> dict[tuple[str, int], str]:
     """Return the final outcome by case and trial number."""
     rows = db.execute("SELECT case_id, number, outcome FROM trials WHERE run_id = ?", (run_id,))
     return {(case_id, number): outcome for case_id, number, outcome in rows}
+
+
+def _as_it_stands(record: str, outcome: str, graded_by: str, reason: str) -> Trial:
+    final = {"outcome": outcome, "graded_by": graded_by, "reason": reason}
+    return Trial.model_validate_json(record).model_copy(update=final)
 
 
 def _row(trial: Trial) -> tuple[object, ...]:

@@ -17,13 +17,14 @@ from tracemine.langfuse_api.client import BACKOFF, LONGEST_WAIT, NOT_SERVED, Cli
 from tracemine.langfuse_api.identity import UNNAMED, found_here, identify
 from tracemine.langfuse_api.paging import is_legacy
 from tracemine.langfuse_api.writing import Refusal
-from tracemine.privacy.secrets import secret_remover
+from tracemine.privacy.secrets import secrets_of
 from tracemine.store import outbox, runs
 from tracemine.store.database import Database, open_database
 from tracemine.store.locks import try_lock
 from tracemine.store.outbox import Fate, Group, Item, Kind, State, Undelivered
 from tracemine.text import printable
 from tracemine.workflows.pushing.itemise import itemise
+from tracemine.workflows.results.redacting import Door
 
 BRIEF = 3.0
 """The patience of a command whose main job is something else."""
@@ -107,7 +108,7 @@ class _Courier:
     def __init__(self, project: Project, db: Database, client: Client, done: Delivery, patience: float | None) -> None:
         self._db, self._client, self._done = db, client, done
         self._backoff = BACKOFF[:1] if patience else BACKOFF
-        self._scrub = secret_remover(project.env)
+        self._door, self._secrets = Door(project), secrets_of(project)
         self._moved: set[str] = set()
         try:
             self._home = identify(client)
@@ -178,9 +179,10 @@ class _Courier:
 
     def _rendered(self, traces: list[Item]) -> Iterator[tuple[Item, bytes]]:
         for run_id, its in groupby(traces, key=lambda item: str(item.run_id)):
-            experiment = otlp.Experiment(runs.get_run(self._db, run_id), self._scrub)
+            experiment = otlp.Experiment(self._door.run(runs.get_run(self._db, run_id)), self._secrets.without_values)
             for item in its:
-                yield item, experiment.spans(item.id, *outbox.played(self._db, run_id, *json.loads(item.body)))
+                case, trial = runs.get_trial(self._db, run_id, *json.loads(item.body))
+                yield item, experiment.spans(item.id, case, self._door.trial(case, trial))
 
     def _send_route(self, batches: Iterator[Batch]) -> None:
         """One item, or the size, can fail a whole request. A batch that fails is halved, and goes after the others."""
@@ -240,7 +242,7 @@ class _Courier:
     def _fate(self, item: Item, refusal: Refusal | None) -> Fate:
         if refusal is None:
             return item, "accepted", None
-        reason = printable(self._scrub(refusal.reason))
+        reason = printable(self._secrets.remove(refusal.reason))
         if item.kind == "comment" and refusal.is_final:
             # A comment is a courtesy, so one that is refused is mentioned once and fails no push.
             self._done.notices.add(f"A promotion comment was refused: {reason}")

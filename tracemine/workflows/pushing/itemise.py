@@ -14,12 +14,13 @@ from tracemine.config import Project
 from tracemine.langfuse_api import ids
 from tracemine.langfuse_api.scores import on_run, on_source, on_trial, score_json
 from tracemine.models.results import CaseResult
+from tracemine.models.run import Trial
 from tracemine.models.verdict import HUMAN, Outcome
-from tracemine.privacy.secrets import secret_remover
 from tracemine.stats.totals import Totals
 from tracemine.store import outbox, results, runs
 from tracemine.store.database import Database, transaction
 from tracemine.store.outbox import Item, milliseconds
+from tracemine.workflows.results.redacting import Door
 
 
 def itemise(db: Database, project: Project) -> None:
@@ -32,7 +33,7 @@ def itemise(db: Database, project: Project) -> None:
 
 class _Itemiser:
     def __init__(self, db: Database, project: Project, run_id: str) -> None:
-        self._db, self._settings, self._scrub = db, project.settings.push, secret_remover(project.env)
+        self._db, self._settings, self._door = db, project.settings.push, Door(project)
         self._run, self._sources = runs.get_run(db, run_id), outbox.sources(db, run_id)
 
     def put(self) -> None:
@@ -45,6 +46,9 @@ class _Itemiser:
                 outbox.put(self._db, self._run_scores(Totals(cases), milliseconds(finished_at)))
             if self._settings.source_scores:
                 outbox.put(self._db, list(self._source_scores(cases)))
+
+    def _shown(self, case_id: str, number: int) -> Trial:
+        return self._door.stored(self._db, self._run.id, case_id, number)
 
     def _trials(self) -> Iterator[Item]:
         run_id, wanted = self._run.id, self._settings.trials
@@ -59,12 +63,15 @@ class _Itemiser:
             yield Item(trace_id, "trace", at, run_id, origin, to_json([case_id, number]).decode())
             if outcome == "error":
                 continue
+            if reason or _has_reasons(verdicts):
+                shown = self._shown(case_id, number)
+                reason, verdicts = shown.reason, to_json(shown.verdicts).decode()
             kinds = _by_kind(verdicts, outcome if is_reviewed else None) if self._settings.kind_scores else {}
             target = on_trial(trace_id)
             for name, (word, why) in {"passed": (outcome, _reason(graded_by, reason)), **kinds}.items():
                 if word != "error":
                     score_id = f"{trace_id}-{name}"
-                    body = score_json(score_id, name, word == "pass", why and self._scrub(why), target)
+                    body = score_json(score_id, name, word == "pass", why, target)
                     yield Item(score_id, "score", at, run_id, None, body)
 
     def _run_scores(self, totals: Totals, at: int) -> Iterator[Item]:
@@ -92,9 +99,10 @@ class _Itemiser:
             score_id = ids.digest("case_passes", source.trace_id, case.id)
             if (latest := outbox.get(self._db, score_id)) and json.loads(latest.body)["metadata"]["as_of"] > at:
                 continue
-            why = next((f": {_reason(one.graded_by, one.reason)}" for one in case.trials if one.outcome == "fail"), "")
+            failed = (self._shown(case.id, one.number) for one in case.trials if one.outcome == "fail")
+            why = next((f": {_reason(one.graded_by, one.reason)}" for one in failed), "")
             comment = f"{case.id} passed {case.tally} at {ids.commit_name(played)}, in run {self._run.id}{why}"
-            body = score_json(score_id, "case_passes", case.passed, self._scrub(comment), on_source(source, at))
+            body = score_json(score_id, "case_passes", case.passed, comment, on_source(source, at))
             yield Item(score_id, "score", at, self._run.id, source.project, body)
 
 
@@ -110,6 +118,11 @@ def _by_kind(verdicts: str | None, review: Outcome | None) -> dict[str, tuple[Ou
         if so_far == "pass" or (so_far, verdict["outcome"]) == ("error", "fail"):
             kinds[verdict["kind"]] = verdict["outcome"], _reason(verdict.get("graded_by"), verdict.get("reason", ""))
     return kinds
+
+
+@lru_cache(maxsize=1024)
+def _has_reasons(verdicts: str | None) -> bool:
+    return any(verdict.get("reason") for verdict in json.loads(verdicts or "[]"))
 
 
 def _reason(graded_by: str | None, reason: str) -> str:

@@ -18,6 +18,7 @@ from tracemine.stats.totals import Totals
 from tracemine.store import results, runs
 from tracemine.store.database import Database, open_database
 from tracemine.text import as_text, excerpt
+from tracemine.workflows.results.redacting import Door
 
 
 class Standing(NamedTuple):
@@ -96,12 +97,14 @@ def compare(project: Project, first: str, second: str) -> Comparison:
         if not (a.results and b.results):
             return comparison
         old, new = runs.get_trials(db, a.name), runs.get_trials(db, b.name)
+        flipped = sorted(comparison.regressed + comparison.fixed)
+        partings = dict(_partings(Door(project), db, _typical(a, old), _typical(b, new), flipped))
     before, after = _measures(a, old, comparison.pairs), _measures(b, new, comparison.pairs)
     return replace(
         comparison,
         measures={name: (before.get(name), after.get(name)) for name in before | after},
         changed_tools=_changed_tools(old, new),
-        partings=dict(_partings(_typical(a, old), _typical(b, new), sorted(comparison.regressed + comparison.fixed))),
+        partings=partings,
     )
 
 
@@ -211,13 +214,16 @@ def _typical(side: Side, trials: Sequence[Trial]) -> dict[str, Trial]:
     }
 
 
-def _partings(old: dict[str, Trial], new: dict[str, Trial], flipped: list[str]) -> Iterator[tuple[str, Parting]]:
+def _partings(
+    door: Door, db: Database, old: dict[str, Trial], new: dict[str, Trial], flipped: list[str]
+) -> Iterator[tuple[str, Parting]]:
     for case in flipped:
         if case in old and case in new:
             steps = zip_longest(_steps(old[case]), _steps(new[case]), fillvalue=("stops", None))
             for number, (ours, theirs) in enumerate(steps, 1):
                 if ours != theirs:
-                    yield case, Parting(number, _step_words(*ours), _step_words(*theirs))
+                    shown = (door.stored(db, one.run_id, case, one.number) for one in (old[case], new[case]))
+                    yield case, Parting(number, *(_step_words(trial, number) for trial in shown))
                     break
 
 
@@ -226,5 +232,6 @@ def _steps(trial: Trial) -> list[tuple[str, Any]]:
     return [*calls, ("answers", trial.reply.output if trial.reply else None)]
 
 
-def _step_words(action: str, detail: Any) -> str:
+def _step_words(trial: Trial, number: int) -> str:
+    action, detail = next(iter(_steps(trial)[number - 1 :]), ("stops", None))
     return f"{action} {as_text(detail)}" if detail else action

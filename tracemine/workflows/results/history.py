@@ -11,6 +11,7 @@ from tracemine.stats.totals import Figures, Totals, pareto_front
 from tracemine.store import results, runs
 from tracemine.store.database import Database, open_database
 from tracemine.text import count
+from tracemine.workflows.results.redacting import Door
 from tracemine.workflows.results.summary import run_json
 
 _ENOUGH_CASES = 20
@@ -38,13 +39,15 @@ class History:
 def history(project: Project, limit: int, case_id: str | None = None, until: str | None = None) -> History:
     """Return the latest runs (all of them for a limit of 0), narrowed to one case or to those up to a given run."""
     points: list[Point] = []
+    door = Door(project)
     with open_database(project.state, "history") as db:
         ids = results.run_ids(db)
         for run_id in ids[ids.index(until) if until else 0 :]:
             if case_id is None:
-                points.insert(0, Point(runs.get_run(db, run_id), *results.run_figures(db, run_id)))
+                points.insert(0, Point(door.run(runs.get_run(db, run_id)), *results.run_figures(db, run_id)))
             elif cases := results.case_results(db, run_id, case_id):
-                points.insert(0, Point(runs.get_run(db, run_id), (case_id,), Totals(cases)))
+                shown = Totals(door.results(db, run_id, cases))
+                points.insert(0, Point(door.run(runs.get_run(db, run_id)), (case_id,), shown))
             if limit and len(points) == limit:
                 break
         if case_id and ids and not points:

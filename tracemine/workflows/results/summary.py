@@ -12,6 +12,7 @@ from tracemine.stats.gate import Gate, decide
 from tracemine.stats.totals import Figures, Totals
 from tracemine.store import results, runs
 from tracemine.store.database import Database, open_database
+from tracemine.workflows.results.redacting import Door
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,10 @@ class Summary:
 
 
 def summarise(project: Project, run_id: str) -> Summary:
+    """Return a run's summary, with its model and reasons redacted."""
+    door = Door(project)
     with open_database(project.state, "history") as db:
-        run, cases = runs.get_run(db, run_id), results.case_results(db, run_id)
+        run, cases = door.run(runs.get_run(db, run_id)), door.results(db, run_id, results.case_results(db, run_id))
         has_baseline = project.settings.gate.max_regressions is not None
         failed_before = accepted_as_failing(project, db, run_id, cases) if has_baseline else set()
     gate = decide(project.settings.gate, run, cases, failed_before)

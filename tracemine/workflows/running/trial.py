@@ -7,6 +7,7 @@ from tracemine.models.case import Case
 from tracemine.models.run import Trial, final_verdict
 from tracemine.models.verdict import ERROR, Verdict
 from tracemine.workflows.running import grade
+from tracemine.workflows.running.blanks import despite_blanks, has_blanks
 from tracemine.workflows.running.custom import ask_check
 from tracemine.workflows.running.harness import Harness
 from tracemine.workflows.running.recorder import Recorder
@@ -40,12 +41,15 @@ class TrialJob:
         if fault := transcript.fault if miss is None else grade.miss_fault(calls[miss]):
             self.record([verdict for section in sections for verdict in grade.already_broken(section)], fault)
             return
-        verdicts = [v for section in sections for v in (*grade.check_section(section), *self.check_custom(section))]
+        verdicts = [v for section in sections for v in (*self.check(section), *self.check_custom(section))]
         if self.harness.judge and grade.for_the_judge(sections, verdicts):
             self.recorder.add_unjudged(self.case, self._trial(verdicts))
             if self.harness.batch:
                 return
         self.judge(sections, verdicts)
+
+    def check(self, section: Section) -> list[Verdict]:
+        return grade.check_section(section)
 
     def check_custom(self, section: Section) -> list[Verdict]:
         """Return the verdicts of the section's custom checks, calling each only once."""
@@ -104,15 +108,19 @@ class Regrading(TrialJob):
 
     def __init__(self, harness: Harness, recorder: Recorder, case: Case, number: int, then: Case, played: Trial | None):
         super().__init__(harness, recorder, case, number)
+        self._blanked = (then, played) if played and has_blanks(played) else None
         if played is None:
             self.transcript.fault = "the earlier run never finished this trial, so there is no answer to grade"
         elif _question(case) != _question(then):
             self.transcript.fault = "the case has changed what it asks since this answer was stored; run it again"
         else:
             self.transcript = Transcript.of(played)
-            # A command looked at an environment that is gone, so its verdict stands.
-            commands = harness.command_checks
-            self.custom_verdicts = [v for v in played.verdicts if v.check == "custom" and v.criterion in commands]
+            # The verdict stands of a check that saw what is gone: a command's environment, or a secret.
+            standing = harness.checks if self._blanked else harness.command_checks
+            self.custom_verdicts = [v for v in played.verdicts if v.check == "custom" and v.criterion in standing]
+
+    def check(self, section: Section) -> list[Verdict]:
+        return list(despite_blanks(section, *self._blanked)) if self._blanked else super().check(section)
 
     def ask_custom(self, name: str, section: Section) -> Verdict:
         if name in self.harness.command_checks:
