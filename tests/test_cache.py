@@ -183,7 +183,7 @@ def test_a_user_is_forgotten_with_the_anonymous_turns_of_their_sessions():
     assert "No cached trace" in tracemine("forget", "--user", "mira").out
     assert "Not in the cache" in tracemine("forget", A, code=2).err
     assert "Say what to forget" in tracemine("forget", code=2).err
-    assert tracemine("forget", "--all", "--json").json == {"forgotten": [trace_id("colleague")]}
+    assert tracemine("forget", "--all", "--json").json["forgotten"] == [trace_id("colleague")]
 
 
 def test_a_forgotten_trace_comes_back_only_when_asked_for():

@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
+from typing import NamedTuple
 
 from tracemine.config import Project
 from tracemine.errors import InputError, UnfinishedError
 from tracemine.langfuse_api.ids import digest, is_trial_trace
 from tracemine.langfuse_api.links import trace_id_in
+from tracemine.models.case import Case
 from tracemine.models.trace import Trace
-from tracemine.store import bookmarks, cache, erasing, labels
+from tracemine.store import bookmarks, cache, erasing, labels, owners
 from tracemine.store.database import Database, open_database, transaction
 from tracemine.text import excerpt, printable
 
@@ -24,7 +26,7 @@ def open_cache(project: Project) -> Iterator[Database]:
     settings = project.settings.pull
     with open_database(project.state, "traces") as db:
         db.execute("PRAGMA secure_delete = ON")
-        erasing.expire(db, timedelta(days=settings.keep_days))
+        erasing.expire(db, timedelta(days=settings.keep_days), before=partial(_account_for_all, project, db))
         overrides = settings.request, settings.answer, settings.history, settings.tool_calls
         if (mapping := digest(*overrides) if any(overrides) else "") != (cache.get_fact(db, "mapping") or ""):
             # Unknown until the last trace is done, so that an interruption never leaves a mixture unnoticed.
@@ -93,33 +95,74 @@ def whole_conversation(project: Project, trace: Trace) -> Trace:
         return with_earlier_turns(trace, earlier)
 
 
-def forget(project: Project, references: Sequence[str], users: Sequence[str], everything: bool) -> list[str]:
-    """Erase traces, and the notes made on them, from .tracemine/. Return the ids of those that were cached."""
+class Forgotten(NamedTuple):
+    traces: list[str]
+    """Those whose text or notes were here."""
+    cases: list[str]
+    """The golden cases that were made from them, or that borrowed a result from them."""
+    unattributed: list[str]
+    """When forgetting a user: traces with a note or a case, of which this machine cannot tell whose they were."""
+    unknown: list[str]
+    """What was named and is not here."""
+
+
+def forget(project: Project, references: Sequence[str], users: Sequence[str], everything: bool) -> Forgotten:
+    """Erase traces, and the notes made on them, from .tracemine/."""
     from tracemine import push
 
-    with open_cache(project) as db:
+    with open_cache(project) as db, open_database(project.state, "history") as history:
+        made, labelled = _account_for_all(project, db), labels.get_labels(history)
         named = {wanted: _cached_id(db, wanted) for wanted in map(trace_id_in, references)}
-        cached = {trace_id for trace_id in named.values() if trace_id}
-        cached.update(trace_id for user in users for trace_id in erasing.traces_of(db, user))
-        cached.update(erasing.all_traces(db) if everything else ())
-        # Notes go first, since only the cache knows whose they are. They may also have outlived a named trace.
-        with open_database(project.state, "history") as history:
+        unknown = [wanted for wanted, cached in named.items() if not (cached or wanted in labelled or wanted in made)]
+        theirs = owners.traces_of(history, users).union(*(erasing.traces_of(db, user) for user in users))
+        gone = theirs | {cached or wanted for wanted, cached in named.items() if wanted not in unknown}
+        gone.update(erasing.all_traces(db) if everything else ())
+        # Notes go first, since the cache may be all that knows whose they are.
+        with transaction(history):
+            noted = {*gone, *(labelled if everything else ())}
+            labels.forget_notes(history, noted)
+            push.forget_notes(history, noted)
+        with transaction(db):
+            erasing.erase(db, [*gone, *unknown])
+            if everything:
+                bookmarks.clear_bookmarks(db)
+            else:
+                erasing.keep_out(db, gone)
+        erasing.scrub(db)
+        erasing.scrub(history)
+        # Last, so that a second try after a failure above still names the cases.
+        if theirs:
             with transaction(history):
-                noted = {*cached, *named, *(labels.get_labels(history) if everything else ())}
-                labels.forget_notes(history, noted)
-                push.forget_notes(history, noted)
-            with transaction(db):
-                erasing.erase(db, [*cached, *named])
-                if everything:
-                    bookmarks.clear_bookmarks(db)
-                else:
-                    erasing.keep_out(db, cached)
-            erasing.scrub(db)
+                owners.disown(history, theirs)
             erasing.scrub(history)
-    if unknown := [wanted for wanted, trace_id in named.items() if trace_id is None]:
-        rest = " The others are erased." if cached else ""
-        raise InputError(f"Not in the cache: {excerpt(', '.join(unknown))}.{rest} `tracemine traces` lists what is.")
-    return sorted(cached)
+        outliving = {*made, *(trace_id for trace_id, label in labelled.items() if label.note and trace_id not in noted)}
+        unattributed = outliving - owners.known(history) - gone if users else set()
+    cases = {case_id for trace_id in gone for case_id in made.get(trace_id, ())}
+    return Forgotten(sorted(gone), sorted(cases), sorted(unattributed), unknown)
+
+
+def remember_owners(project: Project, case: Case) -> None:
+    """Note whose traces went into a case, for `forget`."""
+    with open_cache(project) as db, open_database(project.state, "history") as history:
+        owners.remember(history, db, _traces_in(case))
+
+
+def _account_for_all(project: Project, db: Database) -> dict[str, list[str]]:
+    """Note whose each trace with a label or a case is, before the cache loses any. Return the cases by trace."""
+    from tracemine.cases.files import read_cases
+
+    made: dict[str, list[str]] = {}
+    for entry in read_cases([project.golden])[0]:
+        for trace_id in _traces_in(entry.case):
+            made.setdefault(trace_id, []).append(entry.case.id)
+    with open_database(project.state, "history") as history:
+        owners.remember(history, db, [*made, *labels.get_labels(history)])
+    return made
+
+
+def _traces_in(case: Case) -> set[str]:
+    lenders = {recording.lender for recording in case.tools if recording.lender}
+    return lenders | {case.source.trace_id} if case.source else lenders
 
 
 def _cached_id(db: Database, wanted: str) -> str | None:

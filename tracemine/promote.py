@@ -140,6 +140,7 @@ class Promotion:
         if proposal.refusal:
             raise InputError(f"{proposal.refusal}\nNothing was written.")
         path, text = self.path_of(proposal.case), checked_yaml(proposal.case)
+        export.remember_owners(self.project, proposal.case)
         with open_database(self.project.state, "history") as db, transaction(db):
             push.queue_promotion(db, self.project, proposal.case)
             create_file(path, text)
@@ -257,19 +258,16 @@ class Promotion:
             wanted = tuple(RequiredCall(name=name) for name in self.peers.missing_tools())
         for want in wanted:
             if not is_recorded(want, tools):
-                lent, lender = borrow(want, cut, tools, self._lenders(want.name))
-                tools += lent
+                lent, lender = borrow(want, cut, tools, self.trace, self._lenders(want.name))
+                tools += self.disguise.lent(lent, lender) if lender else lent
                 if lender:
-                    self.disguise.learn(lender)
                     warnings.append(advice.on_a_loan(lent, from_elsewhere=lender is not self.trace))
                 else:
                     warnings.append(advice.on_a_placeholder(want.name))
         return tools, len(tools) - own, warnings
 
-    def _lenders(self, tool: str) -> Iterator[Trace]:
-        yield self.trace
-        yield from self.peers.nearest
+    def _lenders(self, tool: str) -> list[Trace]:
         with export.open_cache(self.project) as db:
             numbers = cache.search(db, f'"{tool}"')[-_LENDERS:]
             latest = [trace for _, trace, _ in ranking.read_traces(db, numbers)]
-        yield from reversed(latest)
+        return [*self.peers.nearest, *reversed(latest)]

@@ -114,6 +114,8 @@ class Recording(Strict):
     result: Any = None
     error: str | None = None
     """Served in place of a result, to test recovery."""
+    lender: Text | None = None
+    """The trace from which the result's shape was borrowed."""
 
 
 class Checks(Strict):

@@ -1,7 +1,7 @@
 """Taking traces out of the cache, so that their text is gone from the file and not merely unlisted."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -13,10 +13,11 @@ from tracemine.store.database import Database, transaction
 _GIVEN = "SELECT value FROM json_each(?)"
 
 
-def expire(db: Database, keep: timedelta) -> None:
-    """Erase what has been cached for this long."""
+def expire(db: Database, keep: timedelta, before: Callable[[], object]) -> None:
+    """Erase what has been cached for this long, calling `before` first if there is any."""
     due = datetime.now(UTC) - keep
     if _cached_before(db, due):
+        before()
         # Rewriting a large file takes seconds, so what is nearly due goes with it and the next commands are spared.
         erase(db, _cached_before(db, due + keep / 60))
         with suppress(UnfinishedError):

@@ -59,7 +59,7 @@ def on_the_choice(cut: Cut, failing: Sequence[Cut], tried: Sequence[Cut]) -> Ite
 
 
 def on_a_loan(lent: Sequence[Recording], *, from_elsewhere: bool) -> str:
-    origin = "another trace" if from_elsewhere else "another call in this conversation"
+    origin = "another trace, without its user's details" if from_elsewhere else "another call in this conversation"
     return f"Borrowed from {origin}, so check the fit under tools: {', '.join(recording.name for recording in lent)}."
 
 

@@ -15,6 +15,7 @@ from tracemine.models.trace import Trace
 from tracemine.text import decoded
 from tracemine.traces.arguments import leaves, names_an_id
 from tracemine.traces.phrases import is_write
+from tracemine.workflows.promoting.outline import Outliner
 from tracemine.workflows.promoting.recording import stable
 
 PLACEHOLDER = {"ok": True}
@@ -38,18 +39,24 @@ def is_recorded(want: RequiredCall, recorded: Sequence[Recording]) -> bool:
     )
 
 
-def borrow(want: RequiredCall, cut: Cut, recorded: Sequence[Recording], lenders: Iterable[Trace]) -> Loan:
-    """Return a result for a required call from the lender that fits it best, with this conversation's ids."""
+def borrow(want: RequiredCall, cut: Cut, recorded: Sequence[Recording], ours: Trace, others: Sequence[Trace]) -> Loan:
+    """Return a result for a required call from the trace that fits it best, with this conversation's ids."""
     match = stable(want.args or {}) or None
-    if not (offer := _best_offer(want, lenders)):
+    if not (offer := _best_offer(want, [ours, *others])):
         return Loan([] if "*" in want.name else [Recording(name=want.name, args=match, result=PLACEHOLDER)], None)
     lender, call = offer
     lookups = _lookups_before(call, lender, skip={call.name, *(recording.name for recording in recorded)})
     # This conversation's own calls have its ids already, but for those that the check names.
     is_ours = lender.messages[: len(cut.given)] == cut.given
     swaps = _swaps([*lookups, call], dict(leaves(want.args)), None if is_ours else cut)
-    lent = [Recording(name=lookup.name, result=swapped(decoded(lookup.result), swaps)) for lookup in lookups]
-    result = swapped(decoded(call.result), swaps)
+    outliner = None if lender.id == ours.id else Outliner(ours, want.args, lender, others)
+
+    def result_of(made: ToolCall) -> Any:
+        result = swapped(decoded(made.result), swaps)
+        return outliner.outline(made, result) if outliner else result
+
+    lent = [Recording(name=lookup.name, result=result_of(lookup)) for lookup in lookups]
+    result = result_of(call)
     if isinstance(result, dict):
         result |= {key: value for key, value in (match or {}).items() if _are_scalars(result.get(key), value)}
     return Loan([*lent, Recording(name=call.name, args=match, result=result)], lender)

@@ -7,7 +7,7 @@ from typing import Any
 
 from tracemine.cases.values import swapped
 from tracemine.config import RedactSettings
-from tracemine.models.case import Case, Source
+from tracemine.models.case import Case, Recording, Source
 from tracemine.models.trace import Trace
 from tracemine.redact import Redactor
 from tracemine.traces.arguments import UUID, leaves
@@ -30,15 +30,17 @@ class Disguise:
         self._settings = settings
         self._trace, self._first = trace, (earlier or [trace])[0]
         self._kept = dict.fromkeys(keep)
-        self._learnt = {trace.id}
+        self._lenders: dict[str, dict[str, str]] = {trace.id: {}}
         self.redactor.redact_model(trace)
         self._personal = {change.original for change in self.redactor.changes}
 
-    def learn(self, lender: Trace) -> None:
-        """Harvest the values of a trace that lends a result, which only its whole conversation may give away."""
-        if lender.id not in self._learnt:
-            self._learnt.add(lender.id)
+    def lent(self, recordings: Sequence[Recording], lender: Trace) -> list[Recording]:
+        """Return recordings that name their lender, if its id is impersonal, and learn its values."""
+        if lender.id not in self._lenders:
             self.redactor.learn(lender)
+            is_plain = UUID.fullmatch(lender.id) or Disguise(self._settings, lender, (), (), {})._is_plain(lender.id)
+            self._lenders[lender.id] = {"lender": lender.id} if is_plain else {}
+        return [recording.model_copy(update=self._lenders[lender.id]) for recording in recordings]
 
     def restore(self, value: str) -> None:
         self.redactor.restore(value)

@@ -1,0 +1,160 @@
+"""What a case may take from another user's tool result: its shape, and the values that say nothing about them.
+
+The redactor finds names and numbers, but not a diagnosis or a story. So a value goes unless it is known to be safe.
+"""
+
+import re
+import string
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from random import Random
+from typing import Any
+
+from tracemine.models.conversation import ToolCall, calls_in
+from tracemine.models.trace import Trace
+from tracemine.privacy.hits import words
+from tracemine.text import as_text, decoded
+from tracemine.traces.arguments import is_prose, leaves, names_an_id, spaced
+
+WITHHELD = "[withheld]"
+
+_SEVERAL = 2
+"""So many users besides the lender must have a value for it to be nobody's."""
+_FIELD = re.compile(r"(?!.*\d{3})(?=.*[a-z])[A-Za-z_$@][\w-]{0,39}", re.ASCII)
+_CODE = re.compile(r"[#\w.:-]{1,64}", re.ASCII)
+_DAY = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.+Z-]*)?")
+_NUMBER = re.compile(r"[$€£₪]?-?\d+(?:[.,]\d+)*")
+_SENSITIVE = re.compile(
+    r"diagnos|condition|symptom|allerg|medic|prescri|drug|health|disab|pregnan|therap|treatment|\bhiv\b|\bicd|\blabs?\b"
+    r"|religio|ethnic|\brace\b|\bsex|gender|orientation|marital|politic|citizen|immigra|crimin|salary|income|debt"
+)
+_PROGRESS = words("""
+    ok success successful succeeded done complete completed confirmed created updated deleted cancelled canceled
+    pending processing processed queued scheduled booked reserved accepted approved sent shipped delivered returned
+    refunded paid issued open closed resolved active available found valid eligible refundable exists verified""")
+_OF_A_TRANSACTION = words("""
+    is was has can order refund payment booking reservation ticket request shipment shipping delivery return exchange
+    flight transaction subscription account appointment in stock status state result outcome""")
+_SUMS = words("amount price total subtotal charge cost fee tax refund refunded fare quantity qty count seat baggage")
+
+Path = tuple[str, ...]
+
+
+class Outliner:
+    def __init__(self, ours: Trace, required: Any, lender: Trace, others: Sequence[Trace]) -> None:
+        said = [[one.content, [[call.args, call.result] for call in one.tool_calls]] for one in ours.messages]
+        self._held = "\n".join(f"{key}\n{value}" for key, value in leaves([said, required])).casefold()
+        self._today = f"{ours.started_at:%Y-%m-%d}"
+        self._lender, self._others = lender, others
+        self._codes: dict[str, str] = {}
+        # Seeded by nothing of the lender's, so that a preview stays the same and nothing can be worked back.
+        self._random = Random(ours.id)
+
+    def outline(self, call: ToolCall, result: Any) -> Any:
+        """Return the result of one of the lender's calls with the same keys, types and nesting."""
+        return self._outlined(result, (), self._holders(call))
+
+    def _holders(self, lent: ToolCall) -> dict[tuple[Path, Any], int]:
+        """Count the other users whose results have each key and value. Two who looked up one record count once."""
+        seen: defaultdict[tuple[Path, Any], set[tuple[str, str]]] = defaultdict(set)
+        for other in self._others:
+            for call in calls_in(other.messages) if _user(other) != _user(self._lender) else ():
+                if call.name == lent.name and not call.error and (call.args != lent.args or not call.args):
+                    # With no arguments and no user's id, these may all be one person's.
+                    subject = as_text(call.args) if call.args else other.user_id or ""
+                    for part in _parts(call.result, ()):
+                        seen[part].add((_user(other), subject))
+        return {part: min(map(len, map(set, zip(*pairs, strict=True)))) for part, pairs in seen.items()}
+
+    def _outlined(self, value: Any, path: Path, holders: dict[tuple[Path, Any], int]) -> Any:
+        if (inner := decoded(value)) is not value:
+            return as_text(self._outlined(inner, path, holders))
+        if isinstance(value, list):
+            return [self._outlined(item, path, holders) for item in value]
+        is_sensitive = bool(_SENSITIVE.search(" ".join(map(spaced, path))))
+        if isinstance(value, dict):
+            outlined = {}
+            for place, (key, item) in enumerate(value.items(), 1):
+                # Where others have such an object and none has this key, the key is data.
+                is_usual = holders.get((path, dict), 0) < _SEVERAL or ((*path, key), None) in holders
+                is_field = _FIELD.fullmatch(key) and is_usual and not is_sensitive
+                is_common = not is_sensitive and not is_prose(key) and holders.get(((*path, key), None), 0) >= _SEVERAL
+                name = key if is_field or is_common or self._holds(key) else f"withheld_{place}"
+                outlined[name] = self._outlined(item, (*path, key), holders)
+            return outlined
+        if value in (None, ""):
+            return value
+        if is_sensitive:
+            return WITHHELD if isinstance(value, str) else type(value)()
+        if isinstance(value, str) and self._holds(value):
+            return value
+        is_common = holders.get((path, value), 0) >= _SEVERAL and not is_prose(str(value))
+        return value if is_common or _is_harmless(path, value) else self._invented(path[-1] if path else "", value)
+
+    def _holds(self, text: str) -> bool:
+        text = text.casefold()
+        return text in self._held and bool(re.search(rf"(?<!\w){re.escape(text)}(?!\w)", self._held))
+
+    def _invented(self, key: str, value: Any) -> Any:
+        """Return a value of the same type, in a form that an agent can still parse and pass on."""
+        is_id = names_an_id(key) or spaced(key).endswith(("ids", "number", "reference", "code"))
+        if not isinstance(value, str):
+            if is_id and type(value) is int:
+                return value if self._holds(str(value)) else int(self._code(str(value)))
+            return type(value)()
+        if day := _DAY.fullmatch(value):
+            return self._today + re.sub(r"\d", "0", day[1] or "")
+        if re.fullmatch(r"\S+@\S+", value):
+            return "withheld@example.com"
+        if is_id and _CODE.fullmatch(value):
+            return self._code(value)
+        return re.sub(r"\d+", "0", value) if _NUMBER.fullmatch(value) else WITHHELD
+
+    def _code(self, code: str) -> str:
+        """Return an id of the same shape, the same one each time. A word of it stays if this conversation has it."""
+
+        def drawn(run: re.Match[str]) -> str:
+            if run[0].isalpha() and self._holds_word(run[0]):
+                return run[0]
+            pool = "123456789" if run[0].isdecimal() else "abcdef" if run[0].islower() else string.ascii_uppercase[:6]
+            return "".join(self._random.choices(pool, k=len(run[0])))
+
+        if code not in self._codes:
+            self._codes[code] = re.sub(r"[a-z]+|[A-Z]+|\d+", drawn, code)
+        return self._codes[code]
+
+    def _holds_word(self, word: str) -> bool:
+        return bool(re.search(rf"(?<![a-z]){word.lower()}(?![a-z])", self._held))
+
+
+def _is_harmless(path: Path, value: Any) -> bool:
+    """Tell whether a value is how a transaction went, or what it came to."""
+    key = spaced(path[-1]).split() if path else []
+    if isinstance(value, bool):
+        return (_PROGRESS | _OF_A_TRANSACTION).issuperset(key)
+    if not isinstance(value, str) or _NUMBER.fullmatch(value):
+        named = {word.removesuffix("s") for name in path[-2:] for word in spaced(name).split()}
+        is_a_sum = not _SUMS.isdisjoint(word.removesuffix("s") for word in key) or "price" in named
+        return is_a_sum and key[-1] not in ("id", "number")
+    if key[-1:] == ["currency"]:
+        return bool(re.fullmatch("[A-Za-z]{3}", value))
+    return value.lower() in _PROGRESS and _OF_A_TRANSACTION.issuperset(key)
+
+
+def _parts(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    """Yield each path with None, then with `dict` for an object, or with its value."""
+    value = decoded(value)
+    yield path, None
+    if isinstance(value, dict):
+        yield path, dict
+        for key, item in value.items():
+            yield from _parts(item, (*path, key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _parts(item, path)
+    else:
+        yield path, value
+
+
+def _user(trace: Trace) -> str:
+    return trace.user_id or trace.session_id or trace.id
