@@ -15,6 +15,7 @@ from tracemine.config import Project
 from tracemine.errors import InputError
 from tracemine.judge.cost import Spend, total
 from tracemine.judge.request import CallFailed, Completion, JudgeStopped, Request, Shape, Unreachable
+from tracemine.judge.truncation import truncation
 
 if TYPE_CHECKING:
     from tracemine.judge.claude import Claude
@@ -93,8 +94,10 @@ class Models:
         return replace(answer, cost=total(costs))
 
     def read(self, request: Request[Shape], completion: Completion, purpose: str) -> Answer[Shape]:
-        """Record what a reply cost, and accept it only if it is complete and has the shape asked for."""
+        """Record what a reply cost, and accept it only if all was read, and it is complete and in shape."""
         model, cost = completion.model or request.model, self.spend.add(purpose, request.model, completion.usage)
+        if fault := truncation(request, completion.usage):
+            return Answer(model, error=fault, cost=cost)
         if completion.cut_short:
             return Answer(model, error=f"the reply stopped with {completion.cut_short}", cost=cost)
         try:

@@ -1,13 +1,13 @@
 """Anthropic's API through its SDK. Slow to import, so it is loaded by the first call."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import anthropic
 import httpx2
 
+from tracemine.judge.deadline import OVERDUE, in_time, note_socket
 from tracemine.judge.request import (
     MAX_TOKENS,
     CallFailed,
@@ -20,6 +20,10 @@ from tracemine.judge.request import (
     tokens_in,
 )
 
+T = TypeVar("T")
+
+_BULK = 10
+"""How many timeouts it may take to send a whole batch, or to fetch one."""
 _CACHE_MINIMUM = 512
 """Tokens. No model caches a shorter prefix."""
 _CLOCK_SKEW = timedelta(minutes=10)
@@ -27,7 +31,7 @@ _CLOCK_SKEW = timedelta(minutes=10)
 
 class Claude:
     def __init__(self, base_url: str, key: str, key_name: str, timeout: float, effort: Mapping[str, str]) -> None:
-        self._key, self._key_name, self._effort = key, key_name, effort
+        self._key, self._key_name, self._timeout, self._effort = key, key_name, timeout, effort
         # Explicit arguments keep the SDK from finding credentials of its own. Models does the retrying, and spans would
         # land in the user's Langfuse project.
         self._client = anthropic.Anthropic(
@@ -37,48 +41,59 @@ class Claude:
             timeout=timeout,
             max_retries=0,
             open_telemetry=False,
+            http_client=anthropic.DefaultHttpxClient(event_hooks={"response": [note_socket]}),
         )
 
     def complete(self, request: Request[Any]) -> Completion:
-        with self._translated(request.model):
-            return _completion(self._client.messages.create(**self._params(request)), batch=False)
+        params = self._params(request)
+        return self._call(request.model, lambda: _completion(self._client.messages.create(**params), batch=False))
 
     def check(self, model: str) -> str:
-        with self._translated(model):
+        def describe() -> str:
             info = self._client.models.retrieve(model)
-        return f"{info.lifecycle}, retires {info.retires_at:%Y-%m-%d}" if info.retires_at else info.lifecycle
+            return f"{info.lifecycle}, retires {info.retires_at:%Y-%m-%d}" if info.retires_at else info.lifecycle
+
+        return self._call(model, describe)
 
     def submit(self, requests: Mapping[str, Request[Any]]) -> str:
         """Start a batch and return its id."""
-        with self._translated("the Batch API"):
-            items: list[Any] = [{"custom_id": key, "params": self._params(item)} for key, item in requests.items()]
+        items: list[Any] = [{"custom_id": key, "params": self._params(item)} for key, item in requests.items()]
+
+        def create() -> str:
             try:
                 return self._client.messages.batches.create(requests=items).id
             except anthropic.NotFoundError:
                 raise JudgeStopped("ANTHROPIC_BASE_URL has no Batch API. Start a new run without --batch.") from None
 
+        return self._call("the Batch API", create, _BULK)
+
     def batches_like(self, size: int, sent_at: datetime) -> list[str]:
         """Return the batches that may be the one that was sent then, whose id never arrived."""
-        found = []
-        with self._translated("the Batch API"):
+
+        def look() -> list[str]:
+            found = []
             for batch in self._client.messages.batches.list(limit=100):
                 if batch.created_at < sent_at - _CLOCK_SKEW:
                     break
                 if batch.created_at < sent_at + _CLOCK_SKEW and sum(dict(batch.request_counts).values()) == size:
                     found.append(batch.id)
-        return found
+            return found
+
+        return self._call("the Batch API", look)
 
     def results(self, batch_id: str) -> dict[str, Completion | CallFailed] | None:
         """Return what became of each request, or None while the batch runs. One that is gone has no results."""
-        with self._translated("the Batch API"):
+        batches = self._client.messages.batches
+
+        def download() -> dict[str, Completion | CallFailed] | None:
             try:
-                if self._client.messages.batches.retrieve(batch_id).processing_status != "ended":
+                if batches.retrieve(batch_id).processing_status != "ended":
                     return None
-                return {
-                    item.custom_id: _result(item.result) for item in self._client.messages.batches.results(batch_id)
-                }
+                return {item.custom_id: _result(item.result) for item in batches.results(batch_id)}
             except anthropic.NotFoundError:
                 return {}
+
+        return self._call("the Batch API", download, _BULK)
 
     def _params(self, request: Request[Any]) -> dict[str, Any]:
         output: dict[str, Any] = {
@@ -96,16 +111,15 @@ class Claude:
             "output_config": output,
         }
 
-    @contextmanager
-    def _translated(self, model: str) -> Iterator[None]:
+    def _call(self, model: str, call: Callable[[], T], timeouts: int = 1) -> T:
         try:
-            yield
+            return in_time(self._timeout * timeouts, call)
         except anthropic.APIStatusError as error:
             body = error.response.text.replace(self._key, "[key]")
             raise failure(error.status_code, body, error.response.headers, model, self._key_name) from None
         except (anthropic.APIConnectionError, httpx2.TransportError) as error:
             if isinstance(error.__cause__ or error, httpx2.ReadTimeout):
-                raise CallFailed("no reply within [judge] timeout") from None
+                raise CallFailed(OVERDUE) from None
             host = self._client.base_url.host
             raise Unreachable(f"Cannot reach {host}. Check the network and ANTHROPIC_BASE_URL.") from None
         except (ValueError, AttributeError, TypeError):

@@ -63,7 +63,7 @@ class Spend:
 
     def price(self, model: str, usage: Usage) -> float | None:
         """Return what the usage costs, or None for a model with no price."""
-        undated, tokens = re.sub(r"-\d{8}$", "", model), usage.input + usage.cache_read + usage.cache_write
+        undated, tokens = re.sub(r"-\d{8}$", "", model), usage.prompt
         factor = _BATCH if usage.batch else 1
         if own := self._prices.get(model) or self._prices.get(undated):
             fresh, output, read = own.input, own.output, own.cache_read
@@ -113,7 +113,7 @@ class Spend:
             bill = self._bills[purpose]
             bill.model = model
             bill.calls += 1
-            bill.input_tokens += usage.input + usage.cache_read + usage.cache_write
+            bill.input_tokens += usage.prompt
             bill.output_tokens += usage.output
             bill.cost = total([bill.cost, cost])
         return cost

@@ -5,14 +5,17 @@ from typing import Any
 
 import httpx
 
+from tracemine.judge.deadline import OVERDUE, in_time, note_socket
 from tracemine.judge.request import CallFailed, Completion, Request, Unreachable, Usage, failure, tokens_in
 
 
 class OpenAI:
     def __init__(self, base_url: str, key: str, key_name: str, timeout: float, effort: Mapping[str, str]) -> None:
-        self._key, self._key_name, self._effort = key, key_name, effort
+        self._key, self._key_name, self._timeout, self._effort = key, key_name, timeout, effort
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self._client = httpx.Client(base_url=base_url, headers=headers, timeout=timeout)
+        self._client = httpx.Client(
+            base_url=base_url, headers=headers, timeout=timeout, event_hooks={"response": [note_socket]}
+        )
 
     def complete(self, request: Request[Any]) -> Completion:
         name = request.model.removeprefix("openai:")
@@ -33,7 +36,8 @@ class OpenAI:
             text = str(choice["message"].get("content") or "")
             # Some servers report no usage, which must not make their calls free of --max-cost.
             sent, written = used.get("prompt_tokens", request.tokens), used.get("completion_tokens", tokens_in(text))
-            usage = Usage(int(sent) - cached, int(written), cached)
+            # Some gateways leave the cached tokens out of the total.
+            usage = Usage(int(sent) - cached if int(sent) >= cached else int(sent), int(written), cached)
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
             raise CallFailed("the reply is not a chat completion; check [judge] openai_base_url", 200) from None
         return Completion(str(reply.get("model") or name), text, usage, None if stop == "stop" else stop)
@@ -45,9 +49,9 @@ class OpenAI:
 
     def _send(self, method: str, path: str, model: str, body: Any = None) -> httpx.Response:
         try:
-            response = self._client.request(method, path, json=body)
+            response = in_time(self._timeout, lambda: self._client.request(method, path, json=body))
         except httpx.ReadTimeout:
-            raise CallFailed("no reply within [judge] timeout") from None
+            raise CallFailed(OVERDUE) from None
         except httpx.RequestError:
             host = self._client.base_url.host
             raise Unreachable(f"Cannot reach {host}. Check the network and [judge] openai_base_url.") from None

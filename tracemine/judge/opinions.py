@@ -40,7 +40,9 @@ class Opinions:
 
     def key(self, request: Request[Opinion]) -> str:
         effort = self.project.settings.judge.effort.get(request.model)
-        return digest(request.model, effort, request.system, request.text, request.schema)
+        # Opinions stored without this mark were not checked for a cut input, which Anthropic's own models refuse.
+        mark = ["read whole"] if request.tokens > 2048 and not request.model.startswith("claude-") else []
+        return digest(request.model, effort, request.system, request.text, request.schema, *mark)
 
     def known(self, db: Database, key: str) -> Answer[Opinion] | None:
         if key in self.batched:

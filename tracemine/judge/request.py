@@ -78,6 +78,10 @@ class Usage:
     cache_write: int = 0
     batch: bool = False
 
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
 
 @dataclass(frozen=True)
 class Completion:
