@@ -26,7 +26,6 @@ INSERT INTO traces (id, started_at, cached_at, name, project_id, environment, us
 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT (id) DO UPDATE SET started_at = ?2, name = ?4, project_id = ?5, environment = ?6, user_id = ?7,
     session_id = ?8, release = ?9, complete = ?10, trace = ?11
-RETURNING number
 """
 _SAVE_SCORE = """
 INSERT INTO scores VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
@@ -151,7 +150,8 @@ def _save_traces(db: Database, traces: Sequence[Trace]) -> list[int]:
     for trace in traces:
         labels = trace.name, trace.project_id, trace.environment, trace.user_id, trace.session_id, trace.release
         row = trace.id, stamp(trace.started_at), now, *labels, trace.complete, trace.model_dump_json(exclude_none=True)
-        numbers.append(db.execute(_SAVE_TRACE, row).fetchall()[0]["number"])
+        db.execute(_SAVE_TRACE, row)
+        numbers.append(db.execute("SELECT number FROM traces WHERE id = ?", (trace.id,)).fetchone()[0])
     # One statement, because FTS5 writes a segment to disk after each.
     db.execute(
         "REPLACE INTO search (rowid, words) SELECT CAST(key AS INTEGER), value FROM json_each(?)",
