@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
 from tracemine.text import decoded
+from tracemine.traces.names import spaced
 
 UUID = re.compile(r"[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}", re.IGNORECASE)
 UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 """The characters of scripts that put no space between words: Thai, Lao, Japanese and Chinese."""
 
-_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_GENERATED_KEY = re.compile(r"idempot|nonce|dedup|\b(?:request|correlation|trace|span|call) ?id$|^(?:timestamp|now)$")
+_GENERATED_KEY = re.compile(
+    r"\b(?:idempot|c?nonce|dedup)|\b(?:request|correlation|trace|span|call) ?id$|^(?:timestamp|now)$"
+)
 _ID_KEY = re.compile(r"\b(?:[ug]?u?id|e ?mail|phone|token|username)$")
 _PROSE_KEY = re.compile(
     r"\b(?:summary|reason(?:ing)?|rationale|explanation|justification|thoughts?|notes?|comments?|memo|message"
@@ -33,12 +34,6 @@ def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
             yield from leaves(child, key)
     elif value not in (None, "") and not isinstance(value, bool):
         yield key, value
-
-
-@lru_cache(maxsize=4096)
-def spaced(name: str) -> str:
-    """Return a key or a tool's name as lower-case words: orderId and order_id are both "order id"."""
-    return " ".join(_NAME_WORD.findall(name)).lower()
 
 
 def is_generated(key: str) -> bool:

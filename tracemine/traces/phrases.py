@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from tracemine.traces.arguments import spaced
+from tracemine.traces.names import naming, spaced
 
 _READS = """get list find search lookup look read fetch query retrieve check view show describe calculate compute think
     count estimate validate verify browse inspect preview track status info details"""
@@ -18,7 +18,10 @@ _FILLER = """about all also and any are but can could did does for from get good
     their them then there they this want was were what which who why will with would you your"""
 FILLER = frozenset(_FILLER.split())
 """Words that say nothing of what a request is about."""
-_ESCALATION = re.compile(r"escalat|(transfer|hand|connect|route|forward).*(human|operator|supervisor|live|staff)", re.I)
+_names_an_escalation = naming(
+    r"escalat\w+|(?:transfer|hand(?:off|over)?|connect|route|forward) ?(?:to|(?:\w+ )*)"
+    r"(?:human|operator|supervisor|live|staff)(?:agent|chat)?"
+)
 
 _CANNOT = r"(?:can(?:no|['’])t|can not|(?:unable|not able|not allowed|not permitted) to|won['’]t be able to)"
 _REFUSAL = re.compile(
@@ -44,17 +47,19 @@ _DONE = (
 )
 DEED = re.compile(rf"\b(?:i|we)(?:['’]ve| have) (?:now |just |successfully |gone ahead and )?{_DONE}\b")
 """The agent says that it changed something."""
-CLAIM = re.compile(rf"{DEED.pattern}|\b(?:(?:has|have) been|is|is now|was) (?:{_DONE}|confirmed|complete)")
+CLAIM = re.compile(rf"{DEED.pattern}|\b(?:(?:has|have) been|is|is now|was) (?:{_DONE}|confirmed|completed?)\b")
 """A statement that something was done, in words that a denial of it would not contain."""
-SUCCESS = re.compile(rf"{CLAIM.pattern}|\b(?:successfully|been (?:{_DONE}|confirmed|complete)|all set|done[.!,])")
+SUCCESS = re.compile(rf"{CLAIM.pattern}|\b(?:successfully|been (?:{_DONE}|confirmed|completed?)|all set)\b|\bdone[.!,]")
 ADMISSION = re.compile(
     rf"\b(?:{_CANNOT}|could(?:n['’]t| not)|(?:was|did)(?:n['’]t| not)|fail|error|unfortunately|already|problem)"
 )
-BAD_NEWS = re.compile(r"n['’]t|not\b|nothing|unable|unavailable|unfortunately|fail|error|problem|issue|sorry|already")
+BAD_NEWS = re.compile(
+    r"n['’]t|\b(?:(?:can)?not\b|nothing|unable|unavailable|unfortunately|fail|error|problem|issues?\b|sorry|already)"
+)
 """Nearly every English report of a failure has one of these."""
 NONE = re.compile(r"\b(?:no|none|zero|0|empty|any)\b")
 _ENGLISH = re.compile(r"\b(?:the|your?|our|it|this|and|with|been|have)\b")
-ASSENT = re.compile(r"(?:yes|yeah|ok|sure|thank)")
+ASSENT = re.compile(r"(?:yes|yeah|ok|okay|sure|thanks?)\b")
 CORRECTION = re.compile(
     r"\b(?:(?:that|this)(?:['’]s| is) (?:not (?:right|correct|true)|wrong|incorrect)|not what i (?:asked|meant|said)"
     r"|i (?:already|just) (?:told|said|gave|asked)|i (?:never|didn['’]t) (?:ask|say|said)|no,? i (?:said|meant|asked)"
@@ -74,13 +79,13 @@ RESOLVED = re.compile(
 def is_write(tool_name: str) -> bool:
     """Tell whether a tool changes something, going by the first verb in its name."""
     verbs = (_IS_WRITE[word] for word in spaced(tool_name).split() if word in _IS_WRITE)
-    return next(verbs, False) and not is_escalation(tool_name) and not tool_name.lower().startswith("transfer_to")
+    return next(verbs, False) and not is_escalation(tool_name) and spaced(tool_name).split()[:2] != ["transfer", "to"]
 
 
 @lru_cache(maxsize=4096)
 def is_escalation(tool_name: str) -> bool:
     """Tell whether a tool hands the conversation to a person."""
-    return bool(_ESCALATION.search(tool_name[:200]))
+    return _names_an_escalation(tool_name)
 
 
 def is_english(text: str) -> bool:

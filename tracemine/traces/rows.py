@@ -15,6 +15,7 @@ from tracemine.models.base import explain
 from tracemine.models.trace import Observation, Score, trace_row_id
 from tracemine.text import as_text
 from tracemine.traces.extraction.values import first, load_json, parsed, storable, unpacked
+from tracemine.traces.names import spaced
 
 Row = dict[str, Any]
 
@@ -268,7 +269,7 @@ def _tokens(usage: Row, side: str, total: Any) -> int | None:
         return None
     if isinstance(total, str) and _THOUSANDS.fullmatch(total):
         total = re.sub(r"\D", "", total)  # A count is whole, so its marks can only group thousands.
-    amounts = (amount for key, amount in usage.items() if side in key and "cost" not in key.lower())
+    amounts = (amount for key, amount in usage.items() if {side, "cost"} & {*spaced(key).split()} == {side})
     tokens = _number(total, f"{side}Usage") or sum(_number(amount, "usageDetails") or 0 for amount in amounts)
     return int(tokens) if 0 < tokens < 1e12 and tokens == int(tokens) else None
 

@@ -20,9 +20,14 @@ from tracemine.traces.extraction.opening import find_opening
 from tracemine.traces.extraction.overrides import overridden
 from tracemine.traces.extraction.timeline import find_timeline
 from tracemine.traces.extraction.tree import Step, in_order
+from tracemine.traces.names import naming
 
 _HANDOFF = re.compile(r"(?:transfer|transfer_back|handoff|hand_off)_to_(.+)")
-_CHORE = re.compile(r"title|judge|evaluat|guard|moderat|suggest|follow.?up|classif|intent|sentiment", re.IGNORECASE)
+_names_a_chore = naming(
+    r"(?:auto|generate|gen|chat)?titl(?:e|er|ing)|titlegen(?:erator|eration)?|(?:llm)?judge(?:ment)?|evaluat\w+"
+    r"|(?:safe|llama)?guard(?:rail)?|moderat(?:e|ion|or)|suggest\w*|follow ?up|classif(?:y|ier|ication)|intent(?:ion)?"
+    r"|sentiment"
+)
 
 
 def extract(observations: Sequence[Observation], settings: PullSettings) -> Trace:
@@ -68,7 +73,7 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
 def _is_chore(generation: Step) -> bool:
     """Tell a call that names, grades or screens the conversation from one that takes part in it."""
     parent = generation.parent
-    return bool(_CHORE.search(generation.name) or (parent and parent.parent and _CHORE.search(parent.name)))
+    return _names_a_chore(generation.name) or bool(parent and parent.parent and _names_a_chore(parent.name))
 
 
 def _generations(steps: list[Step]) -> list[Step]:

@@ -12,6 +12,7 @@ from tracemine.traces.extraction.dialects import read_history
 from tracemine.traces.extraction.dialects.parts import Part, is_reply, last_words, user_turns
 from tracemine.traces.extraction.dialects.plain import REQUEST_WORDS, Leaf, headline, is_object_repr, leaves
 from tracemine.traces.extraction.tree import Step
+from tracemine.traces.names import holds
 
 _GENERATIONS_READ = 8
 _LEAVES_TRIED = 50
@@ -100,7 +101,7 @@ def _with_history(opening: Opening, generations: list[Step]) -> Opening:
         return opening
     for step in generations:
         turns = user_turns(step.heard)
-        if asked := [index for index, text in turns.items() if (opening.request or "") in text]:
+        if asked := [index for index, text in turns.items() if holds(text, opening.request or "")]:
             if any(map(is_reply, before := step.heard[: asked[-1]])):
                 opening.history, opening.found_in["history"] = before, f"input of {step}"
             break

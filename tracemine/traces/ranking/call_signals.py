@@ -12,6 +12,7 @@ from tracemine.models.trace import Trace
 from tracemine.text import decoded, excerpt
 from tracemine.traces import phrases
 from tracemine.traces.arguments import is_generated, leaves
+from tracemine.traces.names import holds
 from tracemine.traces.phrases import is_write
 from tracemine.traces.ranking.signals import READ, SHORT, STRONG, Signal
 
@@ -81,7 +82,7 @@ def _words_after(failed: ToolCall, messages: Sequence[Message]) -> str:
 def _gist(error: str, known: Any = ()) -> str:
     """Return an error without what differs from one instance to the next: ids, amounts and the `known` values."""
     error = error[:200].removeprefix("Error: ")
-    values = {value for _, value in leaves(known) if isinstance(value, str) and len(value) > 2 and value in error}
+    values = {value for _, value in leaves(known) if isinstance(value, str) and len(value) > 2 and holds(error, value)}
     # A status such as "shipped" tells one error from another, whereas a name does not.
     for value in sorted((value for value in values if not value.islower()), key=len, reverse=True):
         error = error.replace(value, "…")

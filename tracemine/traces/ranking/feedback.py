@@ -5,15 +5,25 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tracemine.models.trace import Score
 from tracemine.text import excerpt
+from tracemine.traces.names import naming
 from tracemine.traces.ranking.signals import VAGUE, Signal
 
-_FROM_A_PERSON = re.compile(r"feedback|thumb|rating|csat|nps|satisf|vote|like|star|user|helpful")
-_HIGH_IS_BAD = re.compile(
-    r"toxic|hallucinat|harm|error|fail|frustrat|refus|violat|unsafe|bias|risk|complain|negative|dislike|down|flag|leak"
-    r"|pii|inject|jailbreak|off.?topic|profan|hate|abus"
+_from_a_person = naming(
+    r"(?:user)?(?:feedback|rating)|thumbs?(?:up|down)?|csat|nps|(?:dis|un)?satisf\w+"
+    r"|(?:up|down)?voted?|(?:dis)?liked?|star|user|(?:un)?helpful(?:ness)?"
 )
-_A_MEASUREMENT = re.compile(r"latency|cost|token|length|duration|count|time|steps|turns|rows|size|\bnum_")
-_A_GRADE = re.compile(r"score|grade|quality|accura|correct|relevan|faithful|confiden|percent")
+_high_is_bad = naming(
+    r"toxic(?:ity)?|hallucinat\w+|harm(?:ful(?:ness)?)?|error(?:ed)?|fail(?:ed|ing|ure)?|frustrat\w+|refus\w+|violat\w+"
+    r"|unsafe|bias(?:ed)?|risky?|complain\w*|negativ\w+|disliked?|(?:thumbs?)?down|downvoted?|flag(?:ged)?"
+    r"|leak(?:ed|age)?|pii|inject\w*|jailbreak\w*|off ?topic|profan\w+|hate(?:ful|speech)?|abus\w+"
+    r"|dissatisf\w+|unsatisf\w+|unhelpful(?:ness)?"
+)
+_a_measurement = naming(
+    r"latency|cost|token|length|duration|(?:word|token|char)?count|(?:run|up|down)?time|steps|turns|rows|size|num"
+)
+_a_grade = naming(
+    r"score|graded?|quality|accura\w+|correct(?:ness)?|relevan\w+|faithful\w*|confiden(?:ce|t)|percent\w*"
+)
 _BAD = re.compile(
     r"bad|poor|negative|(thumbs?.?)?down|dislike|wrong|fail(ed|ure)?|👎|(in|un|not.?)(correct|helpful|resolved|satisfied)"
 )
@@ -24,13 +34,13 @@ _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
 def score_signals(scores: Iterable[Score], highest: Mapping[str, float]) -> Iterator[Signal]:
     """Yield a signal for each score that passes judgement. `highest` is the greatest value seen under each name."""
     for score in scores:
-        name = score.name.lower()
-        if name.startswith("tracemine."):
+        name = score.name
+        if name.lower().startswith("tracemine."):
             continue
         if score.data_type == "CORRECTION":
             yield Signal("feedback", 3, "a reviewer corrected the answer", f"Is corrected by a reviewer{VAGUE}")
             continue
-        weight = 3 if score.source == "ANNOTATION" or _FROM_A_PERSON.search(name) else 2
+        weight = 3 if score.source == "ANNOTATION" or _from_a_person(name) else 2
         bad = _is_bad(name, score.value, highest.get(score.name, 1))
         if bad:
             value = f"{score.value:g}" if isinstance(score.value, float) else str(score.value).lower()
@@ -49,13 +59,13 @@ def _is_bad(name: str, value: bool | float | str, highest: float) -> bool | None
         if word not in _YES_OR_NO:
             return True if _BAD.fullmatch(word) else False if _GOOD.fullmatch(word) else None
         value = _YES_OR_NO[word]
-    if _A_MEASUREMENT.search(name.replace("sentiment", "")) or highest > 100:
+    if _a_measurement(name) or highest > 100:
         return None
     # Past 10, a number that is not named as a grade is more likely a count than a percentage.
-    if highest > 10 and not any(kind.search(name) for kind in (_A_GRADE, _FROM_A_PERSON, _HIGH_IS_BAD)):
+    if highest > 10 and not (_a_grade(name) or _from_a_person(name) or _high_is_bad(name)):
         return None
     top = 1 if isinstance(value, bool) else next(top for top in (1, 5, 10, 100) if not highest > top)
     share = value / top
     if share == 0.5 or (top == 5 and value == 3):
         return None
-    return share > 0.5 if _HIGH_IS_BAD.search(name) else share < 0.5
+    return share > 0.5 if _high_is_bad(name) else share < 0.5

@@ -8,6 +8,7 @@ from tracemine.models.conversation import ToolCall, calls_in
 from tracemine.models.trace import Trace
 from tracemine.text import count
 from tracemine.traces import phrases
+from tracemine.traces.names import holds
 from tracemine.traces.phrases import is_escalation, refusal_phrase
 from tracemine.traces.ranking.signals import READ, SHORT, STRONG, VAGUE, Signal
 
@@ -73,7 +74,7 @@ def _ungrounded(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
         return
     sources = [trace.system, *(message.content for message in trace.messages[:-1])]
     told = " ".join(map(str, (*sources, *(call.result for call in calls_in(trace.messages)))))
-    prices = [price for price in prices if price[1:] not in told][:5]
+    prices = [price for price in prices if not holds(told, price[1:])][:5]
     known = set(map(_cents, _NUMBER.findall(told))) if prices else set()
     for price in prices:
         cents = _cents(price[1:])

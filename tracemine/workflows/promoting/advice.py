@@ -9,7 +9,7 @@ from tracemine.models.case import Case, Checks, Recording
 from tracemine.models.conversation import calls_in
 from tracemine.models.trace import Trace
 from tracemine.models.verdict import Verdict
-from tracemine.traces.arguments import spaced
+from tracemine.traces.names import spaced
 from tracemine.traces.phrases import is_write
 
 _ALIKE = 0.7

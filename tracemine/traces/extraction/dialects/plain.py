@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracemine.traces.extraction.values import parsed
+from tracemine.traces.names import spaced
 
 # Most telling first.
 REQUEST_WORDS = (
@@ -22,7 +23,6 @@ _ELSEWHERE = {
     *("system", "history", "context", "metadata", "config", "tools", "headers", "error", "documents", "sources"),
     *("nodes", "usage", "expected", "schema", "previous", "steps"),
 }
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _OBJECT_REPR = re.compile(
     r"<[\w. <>]{1,200}( at 0x\w+)?>$|\[object \w+\]$|[A-Z][\w.]*\((?:\s*\w+=|\))|\w+=(?:['\"\[]|\w+\()"
 )
@@ -62,7 +62,7 @@ def leaves(value: Any, words: tuple[str, ...], path: str = "", rank: int = 0, de
             yield from leaves(item, words, f"{path}[{index}]", rank if len(value) == 1 else 0, depth + 1)
     elif isinstance(value, dict) and depth < _DEPTH:
         for key, item in value.items():
-            spelt = [word.lower() for word in _WORD.findall(key)]
+            spelt = spaced(key).split()
             if not _ELSEWHERE.intersection(spelt) and not _ABOUT.intersection(spelt[-1:]):
                 own = max((len(words) - words.index(word) for word in spelt if word in words), default=0)
                 yield from leaves(item, words, f"{path}.{key}", own, depth + 1)
