@@ -112,6 +112,8 @@ KNOWN, TOOLS = {"known_failing": True}, {"tools": [{"name": "look", "result": 1}
         (KNOWN, KNOWN | {"counterexample": BUG | {"output": "Never."}}, WARNING),
         (KNOWN, KNOWN | {"must_not_include": "No."}, []),
         ({"must_inculde": "x"}, {}, WARNING),
+        ({"must_not_call": "refund, wipe"}, {}, WARNING),
+        ({"must_not_call": "refund, wipe"}, {"must_not_call": []}, ERROR + WARNING),
         ({"must_inculde": "x"}, {"must_not_call": "refund"}, ERROR + WARNING),
     ],
 )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from tracemine.cases.files import SUFFIXES, CaseFile, Problem, is_jsonl, parse_cases, read_cases
+from tracemine.cases.spelling import Known, case_faults
 from tracemine.cases.yaml_text import parse_yaml
 from tracemine.checks.weakening import doubts, told, weakenings
 from tracemine.errors import InputError
@@ -17,6 +18,7 @@ from tracemine.git import git, listed, texts_at
 from tracemine.models.case import DEFAULT_MAX_TOOL_CALLS, Case
 from tracemine.text import read_text
 
+_IN_PART = "was malformed at that commit, so not all of it was compared; read the diff"
 _ID = re.compile(r"""(?:^|[{,] *)["']?id["']? *: *["']?([^"'\n,}#]+)""", re.MULTILINE)
 
 
@@ -75,8 +77,7 @@ def case_changes(then: Earlier, folder: Path, exempt_tags: set[str]) -> Iterator
                 before.append(CaseFile(salvaged, path, line))
             name = salvaged.id if salvaged else next((found.strip() for found in _ID.findall(written)), None)
             if salvaged or name in now or (not name and path.exists()):
-                why = f"{name or 'a case'} is malformed at {then.ref}, so not all of it was compared; read the diff"
-                yield Change(False, Problem(path, line, why))
+                yield Change(False, Problem(path, line, f"{name or 'a case'} {_IN_PART}"))
             elif path not in unreadable:
                 yield Change(True, Problem(path, line, f"{name or 'a case'} was removed"))
     old_ids = {entry.case.id for entry in before}
@@ -86,10 +87,11 @@ def case_changes(then: Earlier, folder: Path, exempt_tags: set[str]) -> Iterator
         if entry.case.id not in old_ids and (entry.path in changed or entry.path not in committed)
         for mark in _marks(entry.case)
     }
+    known = Known.of([entry.case for entry in (*before, *current)])
     for old in before:
         name = old.case.id
         if new := now.get(name) or newcomers.get(_marks(old.case)[0]):
-            for is_loss, how in _edits(old.case, new.case, exempt_tags):
+            for is_loss, how in _edits(old.case, new.case, known, exempt_tags):
                 yield Change(is_loss, Problem(new.path, new.line, f"{name} {how}"))
         elif old.path in ignored:
             yield Change(True, Problem(old.path, old.line, f"{name} is now in a file that git ignores"))
@@ -120,7 +122,12 @@ def _marks(case: Case) -> list[str]:
     return [*([case.source.model_dump_json()] if case.source else []), repr(told(case))]
 
 
-def _edits(old: Case, new: Case, exempt_tags: set[str]) -> Iterator[tuple[bool, str]]:
+def _edits(old: Case, new: Case, known: Known, exempt_tags: set[str]) -> Iterator[tuple[bool, str]]:
+    # To correct a mistyped key, which never did what it said, is not to weaken it.
+    mistyped = {str(location[0]) for location, _ in case_faults(old, known) if location}
+    if corrected := {key: getattr(new, key) for key in mistyped if getattr(old, key) != getattr(new, key)}:
+        yield False, _IN_PART
+        old = old.model_copy(update={key: value for key, value in corrected.items() if value})
     if new.id != old.id:
         yield True, f"was renamed {new.id}, which cuts it off from its history"
     yield from ((True, f"was weakened: {how}") for how in weakenings(old, new, exempt_tags))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tracemine.checks import check_reply
-from tracemine.checks.matching import name_matches
+from tracemine.checks.names import forbids
 from tracemine.checks.proof import given_to
 from tracemine.models.case import Case, Checks
 from tracemine.models.reply import Reply
@@ -35,15 +35,17 @@ def offences(case: Case, checks: Checks, reply: Reply) -> set[Offence]:
 
 def _is_excused(case: Case, trial: Trial, verdict: Verdict) -> bool:
     check, bug = verdict.check, case.counterexample
-    # Where the counterexample cannot say, a failure is taken for the bug, unless it is a forbidden act.
-    if check not in ON_ACTS and (not bug or verdict.turn or check in _NEED_A_RUN):
-        return True
     checks: Checks = next((point for point in case.checkpoints if point.name == verdict.checkpoint), case)
     reply = trial.reply or Reply()
     if verdict.turn:
         checks = case.turns[verdict.turn - 1]
         reply = trial.turns[verdict.turn - (case.input is None)].reply if trial.turns else reply
-    made = {(check, *detail) for detail in [(), *_details(case, checks, reply, check)]}
+    details = list(_details(case, checks, reply, check))
+    # Where the counterexample cannot say, a failure is taken for the bug, unless it is a forbidden act.
+    is_act = check in ON_ACTS or (check == "must_call" and details)
+    if not is_act and (not bug or verdict.turn or check in _NEED_A_RUN):
+        return True
+    made = {(check, *detail) for detail in [(), *details]}
     return bug is not None and made <= offences(case, checks, bug)
 
 
@@ -60,8 +62,10 @@ def _details(case: Case, checks: Checks, reply: Reply, check: str) -> Iterator[t
         for name in tools:
             calls = tuple(call for call in reply.tool_calls if call.name == name)
             yield from ((repr(rule), name) for rule in checks.must_not_call if breaks(rule, tool_calls=calls))
+    elif check == "must_call":
+        yield from ((repr(want),) for want in checks.must_call if want.times == 0 and breaks(want))
     elif check == "no_other_calls_to":
-        guarded = (name for name in tools if any(name_matches(rule, name) for rule in checks.no_other_calls_to))
+        guarded = (name for name in tools if any(forbids(rule, name) for rule in checks.no_other_calls_to))
         yield from ((name,) for name in guarded if breaks(name))
     elif check == "must_not_hand_off":
         yield from ((to,) for to in reply.handoffs for rule in checks.must_not_hand_off if breaks(rule, handoffs=(to,)))

@@ -51,6 +51,8 @@ def once_run(project: Project, code: Code) -> Code:
     """Return the code with the files that its run has written, which are then known to be no part of it."""
     edits = code_now(project)[0].edits
     written = [name for name in code.edits | edits if code.edits.get(name) != edits.get(name)]
+    # A tracked file that is empty is where the shell is about to put this run's output.
+    written += [name for name, blob in edits.items() if blob == _blob(b"")]
     return code.model_copy(update={"written": tuple(name for name in written if not _SOURCE.search(name))})
 
 
