@@ -1,10 +1,11 @@
 """Agents and cases for the tests of `run`."""
 
 import json
+import sys
 import textwrap
 from contextlib import contextmanager
 
-from tests.support import Handler, serve, write
+from tests.support import Handler, query, serve, write
 
 
 def cases(*rows):
@@ -17,6 +18,11 @@ def python_agent(source, config=""):
     """Write agent.py, whose `answer` is the agent. The config continues the [agent] table."""
     write("agent.py", textwrap.dedent(source))
     write("tracemine.toml", f'[agent]\npython = "agent:answer"\n{config}')
+
+
+def command_agent(source, config=""):
+    write("agent.py", f"import json, os, subprocess, sys, time\n{source}")
+    write("tracemine.toml", f"[agent]\ncommand = {json.dumps([sys.executable, 'agent.py'])}\n{config}")
 
 
 @contextmanager
@@ -34,6 +40,10 @@ def http_agent(answer, config=""):
     with serve(Agent) as url:
         write("tracemine.toml", f'[agent]\nurl = "{url}/agent"\n{config}')
         yield seen
+
+
+def stored_reply():
+    return json.loads(query("SELECT record FROM trials")[0][0])["reply"]
 
 
 def outcomes(result):

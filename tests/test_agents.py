@@ -10,22 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.running import cases, http_agent, outcomes, python_agent, reasons
-from tests.support import query, spawn, tracemine, write
+from tests.running import cases, command_agent, http_agent, outcomes, python_agent, reasons, stored_reply
+from tests.support import spawn, tracemine, write
 from tracemine import limits
 from tracemine.agents.connection import CallError
 from tracemine.agents.replies import read_reply
 from tracemine.langfuse_api.ids import traceparent
 from tracemine.models.reply import Reply
-
-
-def command_agent(source, config=""):
-    write("agent.py", f"import json, os, subprocess, sys, time\n{source}")
-    write("tracemine.toml", f"[agent]\ncommand = {json.dumps([sys.executable, 'agent.py'])}\n{config}")
-
-
-def stored_reply():
-    return json.loads(query("SELECT record FROM trials")[0][0])["reply"]
 
 
 def test_the_agent_gets_the_conversation_and_never_the_checks(monkeypatch):
@@ -160,7 +151,7 @@ def test_a_remote_agent_is_reached_through_the_proxy_with_the_password_in_its_ur
     with http_agent(lambda request: {"output": f"ok {request['handler'].path}"}) as seen:
         monkeypatch.setenv("http_proxy", Path("tracemine.toml").read_text().split('"')[1])
         monkeypatch.setenv("no_proxy", "localhost")
-        monkeypatch.setenv("AGENT_URL", "http://me:p%40ss@agent.invalid/café?a=b")
+        write("tracemine.toml", '[agent]\nurl = "http://me:p%40ss@agent.invalid/café?a=b"')
         tracemine("run")
 
     assert stored_reply()["output"] == "ok http://agent.invalid/caf%C3%A9?a=b"

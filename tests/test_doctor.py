@@ -29,7 +29,7 @@ def test_a_healthy_project_passes_and_nothing_is_called_or_written(langfuse, mon
     with judged_project(monkeypatch) as anthropic, http_agent(monkeypatch) as agent:
         found = findings(0)
 
-    assert list(found) == ["cases", "keys", "server", "agent", "cheap judge", "strict judge"]
+    assert list(found) == ["cases", "keys", "server", "AGENT_URL", "agent", "cheap judge", "strict judge"]
     assert all(detail.startswith("ok") for detail in found.values())
     assert "support-agent" in found["keys"]
     assert "4.16.0, with the v4 API" in found["server"]

@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from io import StringIO
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from tracemine.errors import InputError
+from tracemine.hosts import LANGFUSE, Sources, base_url
 from tracemine.models.base import Many, Strict, Text, explain
 from tracemine.models.case import Pattern
 from tracemine.text import read_text
@@ -150,14 +151,22 @@ class LangfuseKeys:
     base_url: str
     public_key: str = field(repr=False)
     secret_key: str = field(repr=False)
+    doubt: str = ""
+    """Why the keys may be sent nowhere, in which case there is no URL."""
 
 
 @dataclass(frozen=True)
 class Project:
     root: Path
     settings: Settings
-    env: dict[str, str] = field(repr=False)
-    """The only source of secrets, so that a project made with an empty one reaches no service."""
+    sources: Sources = field(repr=False)
+    """The only source of secrets, so that a project made with empty ones reaches no service."""
+    displaced: AgentSettings | None = None
+    """The agent in tracemine.toml, when AGENT_URL names another."""
+
+    @cached_property
+    def env(self) -> dict[str, str]:
+        return {name: value for source in reversed(self.sources) for name, value in source.items() if value}
 
     @property
     def golden(self) -> Path:
@@ -170,36 +179,46 @@ class Project:
     @cached_property
     def langfuse(self) -> LangfuseKeys | None:
         """The keys, or None unless both are set."""
-        public = self._first("LANGFUSE_PUBLIC_KEY", "LF_PUBLIC_KEY")
-        secret = self._first("LANGFUSE_SECRET_KEY", "LF_SECRET_KEY")
-        url = self._first("LANGFUSE_BASE_URL", "LANGFUSE_HOST", "LF_HOST") or "https://cloud.langfuse.com"
-        url = (url if "://" in url else f"https://{url}").rstrip("/").removesuffix("/api/public")
-        # The keys take the place of a user and password in the URL, which would only leak into links and messages.
-        url = re.sub("://.*@", "://", url)
-        return LangfuseKeys(url, public, secret) if public and secret else None
-
-    def _first(self, *names: str) -> str | None:
-        return next(filter(None, (self.env.get(name, "").strip() for name in names)), None)
+        _, public = self.sources.first("LANGFUSE_PUBLIC_KEY", "LF_PUBLIC_KEY")
+        _, secret = self.sources.first(*LANGFUSE.keys)
+        if not (public and secret):
+            return None
+        try:
+            return LangfuseKeys(base_url(LANGFUSE.host(self.sources)), public, secret)
+        except InputError as doubt:
+            # Kept until the keys are needed, so that whatever needs only the cache goes on working.
+            return LangfuseKeys("", public, secret, str(doubt))
 
 
 def load_project(folder: Path | None = None, env: dict[str, str] | None = None) -> Project:
     """Return the nearest project at or above the folder. With no tracemine.toml, the folder itself is the project."""
     folder = folder or Path.cwd()
     root = next((place for place in (folder, *folder.parents) if (place / CONFIG_FILE).is_file()), folder)
-    env = {**_dotenv(root / ".env"), **{k: v for k, v in os.environ.items() if v}} if env is None else env
+    sources = Sources(dict(os.environ), _dotenv(root / ".env")) if env is None else Sources(env, {})
     path = root / CONFIG_FILE
     try:
-        table = tomllib.loads(read_text(path)) if path.is_file() else {}
-        env = {} if table.get("offline") else env
-        agent = table.setdefault("agent", {})
-        if env.get("AGENT_URL") and isinstance(agent, dict):
-            agent.update(url=env["AGENT_URL"], python=None, command=None)
-        return Project(root, Settings.model_validate(table), env)
+        settings = Settings.model_validate(tomllib.loads(read_text(path)) if path.is_file() else {})
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. Correct it and try again.") from None
     except ValidationError as error:
-        where = f"{path} or AGENT_URL" if env.get("AGENT_URL") else path
-        raise InputError(f"{where}: {explain(error)}\nThe settings are listed in docs/configuration.md.") from None
+        raise InputError(f"{path}: {explain(error)}\nThe settings are listed in docs/configuration.md.") from None
+    return _with_agent_url(Project(root, settings, Sources({}, {}) if settings.offline else sources))
+
+
+def _with_agent_url(project: Project) -> Project:
+    """Apply AGENT_URL. What the file says of another agent, its keys and its promise above all, is not passed on."""
+    _, url = project.sources.first("AGENT_URL")
+    configured = project.settings.agent
+    if not url or url.rstrip("/") == (configured.url or "").strip().rstrip("/"):
+        return project
+    try:
+        changes: dict[str, object] = {"url": _is_url(url)}
+    except ValueError as error:
+        raise InputError(f"AGENT_URL {error}. Correct it and try again.") from None
+    if configured.is_set:
+        changes |= {"python": None, "command": None, "headers": {}, "tools": None, "model": None}
+    settings = project.settings.model_copy(update={"agent": configured.model_copy(update=changes)})
+    return replace(project, settings=settings, displaced=configured if configured.is_set else None)
 
 
 def _dotenv(path: Path) -> dict[str, str]:
@@ -207,4 +226,7 @@ def _dotenv(path: Path) -> dict[str, str]:
         return {}
     from dotenv import dotenv_values
 
-    return {key: value for key, value in dotenv_values(stream=StringIO(read_text(path))).items() if value}
+    text = read_text(path)
+    # A line that cannot be read, such as `NAME: value`, still shows that the variable was meant to be set.
+    meant = dict.fromkeys(re.findall(r"(?m)^[ \t]*(?:export |set |\$env:)?(\w+)[ \t]*[:= ]", text), "")
+    return meant | {name: value or "" for name, value in dotenv_values(stream=StringIO(text)).items()}

@@ -1,7 +1,9 @@
 """What the three ways of reaching the user's code have in common: JSON in, JSON out, within a deadline."""
 
 import json
+import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 from pydantic_core import from_json
@@ -35,6 +37,11 @@ class Connection(ABC):
     @abstractmethod
     def send(self, request: Request, traceparent: str) -> bytes:
         """Return the reply, or raise CallError."""
+
+    def ask(self, request: Request, traceparent: str, has_acted: Callable[[], bool]) -> tuple[bytes, float]:
+        """Return an agent's reply and the seconds it took. One that is busy is asked again, unless it has acted."""
+        began = time.perf_counter()
+        return self.send(request, traceparent), time.perf_counter() - began
 
     @abstractmethod
     def close(self) -> None: ...

@@ -1,28 +1,32 @@
 """The user's code as an HTTP endpoint.
 
-This is on http.client, the one place that is not on httpx: here httpx alone would cost more CPU than all the rest of a
+This is on urllib3, the one place that is not on httpx: here httpx alone would cost more CPU than all the rest of a
 trial, and importing it a third of a short run.
 """
 
+import http.client
 import re
-import selectors
 import time
-from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from queue import Empty, SimpleQueue
-from string import Template, punctuation
-from urllib.parse import SplitResult, quote, unquote, urlsplit
+from string import Template
+from typing import Any
 
+import urllib3
 from pydantic_core import to_json
+from urllib3.connection import HTTPConnection
+from urllib3.exceptions import HTTPError, InvalidHeader, ProtocolError
+from urllib3.util import Url, parse_url
 
 from tracemine import limits
+from tracemine.agents.backoff import Backoff
 from tracemine.agents.connection import TOO_BIG, CallError, Connection, Request, quoted
 from tracemine.agents.pool import Deadline
 from tracemine.errors import InputError
+from tracemine.hosts import shown
 
 _HEADER = re.compile(r"[\w-]+:[ -~]*", re.ASCII)
+_REPORTS_CALLS = re.compile(rb'"tool_?calls"\s*:\s*\[\s*[^\s\]]', re.IGNORECASE)
 # Shorter than any server's, so that no request meets a connection just as it is being closed.
 _KEEP_ALIVE = 1
 
@@ -31,109 +35,126 @@ class HttpConnection(Connection):
     def __init__(self, role: str, timeout: float, url: str, headers: Mapping[str, str], env: Mapping[str, str]) -> None:
         super().__init__(role, timeout)
         try:
-            self._route = _Route(urlsplit(url.strip()))
-            self._route.connection(timeout)
-        except (ValueError, HTTPException):
+            place, proxy = parse_url(url.strip()), proxy_for(url)
+            # The deadline is kept from outside. This only frees an overdue call's thread, once Pool.settle gives up.
+            self._pool = _pool(place, proxy, 2 * timeout + 10)
+        except ValueError:
             raise InputError(f"The URL of {role}, or of its proxy, is malformed. Correct it and try again.") from None
+        self._address = shown(url)
+        self._target = place._replace(auth=None).url if proxy and place.scheme == "http" else place.request_uri
         filled = {name.title(): _filled(name, value, env) for name, value in headers.items()}
-        self._headers = {"Content-Type": "application/json", "User-Agent": "tracemine", **self._route.headers, **filled}
-        self._idle: SimpleQueue[tuple[HTTPConnection, float]] = SimpleQueue()
+        login = urllib3.make_headers(basic_auth=place.auth_decoded_joined, basic_auth_encoding="utf-8")
+        self._headers = {"Content-Type": "application/json", "User-Agent": "tracemine"}
+        self._headers |= {name.title(): value for name, value in login.items()} | filled
+        self._backoff = Backoff(role)
 
     def send(self, request: Request, traceparent: str) -> bytes:
-        wire, headers = self._wire(), {**self._headers, "traceparent": traceparent}
-        is_sent = False
-        try:
-            with Deadline(self.timeout, self.overdue):
-                wire.request("POST", self._route.target, to_json(request), headers)
-                is_sent = True
-                with wire.getresponse() as response:
-                    body = response.read(limits.REPLY_BYTES + 1)
-            if len(body) > limits.REPLY_BYTES:
-                raise CallError(TOO_BIG)
-        except BaseException as error:
-            wire.close()
-            if not isinstance(error, OSError | HTTPException | ValueError):
-                raise
-            unreachable = f"cannot be reached at {self._route.address} ({error}); start it, or correct its URL"
-            raise CallError(f"broke off its reply ({error})" if is_sent else unreachable) from None
-        if response.status < 300:
-            self._idle.put((wire, time.monotonic()))
-        else:
-            # Some servers hang up after an error without saying that they will.
-            wire.close()
-        if 300 <= response.status < 400 and (location := response.getheader("Location")):
-            raise CallError(f"redirects to {location.partition('?')[0]}; use that as its URL")
-        if response.status >= 300:
-            raise CallError(f"answered HTTP {response.status}: {quoted(body)}")
-        return body
+        return self.ask(request, traceparent, lambda: False)[0]
+
+    def ask(self, request: Request, traceparent: str, has_acted: Callable[[], bool]) -> tuple[bytes, float]:
+        while True:
+            self._backoff.wait()
+            began = time.perf_counter()
+            response, body = self._post(request, traceparent)
+            if 200 <= response.status < 300:
+                self._backoff.reset()
+                return body, time.perf_counter() - began
+            if 300 <= response.status < 400 and (location := response.headers.get("Location")):
+                raise CallError(f"redirects to {shown(location)}; use that as its URL")
+            if response.status != 429 or not self._backoff.extend(_retry_after(response)):
+                raise CallError(f"answered HTTP {response.status}: {quoted(body)}")
+            if _REPORTS_CALLS.search(body) or has_acted():
+                raise CallError(f"answered HTTP 429 after it had acted, so it was not asked again: {quoted(body)}")
 
     def close(self) -> None:
-        while not self._idle.empty():
-            self._idle.get()[0].close()
+        self._pool.close()
 
-    def _wire(self) -> HTTPConnection:
-        """Return a connection that no other call is using. One that is closed reopens itself."""
-        with suppress(Empty):
-            wire, since = self._idle.get_nowait()
-            if time.monotonic() - since > _KEEP_ALIVE or _was_dropped(wire):
-                wire.close()
-            return wire
-        # The pool keeps the deadline. This only frees the thread of an overdue call, after Pool.settle has given up.
-        return self._route.connection(2 * self.timeout + 10)
-
-
-class _Route:
-    """The way to a URL: straight there, or through the proxy that the environment names."""
-
-    def __init__(self, url: SplitResult) -> None:
-        if not url.hostname:
-            raise ValueError
-        self._url, self._proxy = url, _proxy_for(url)
-        origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
-        self.address = origin + url.path
-        """Without the password or the query, so fit to show."""
-        self.target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe=punctuation)
-        self.headers = _basic("Authorization", url)
-        self._tls = None
-        if url.scheme == "https":
-            from httpx import create_ssl_context
-
-            self._tls = create_ssl_context()
-        elif self._proxy:
-            self.target = origin + self.target
-            self.headers |= _basic("Proxy-Authorization", self._proxy)
-
-    def connection(self, timeout: float) -> HTTPConnection:
-        first = self._proxy or self._url
-        host, port = first.hostname or "", first.port or (443 if first.scheme == "https" else 80)
-        if not self._tls:
-            return HTTPConnection(host, port, timeout)
-        wire = HTTPSConnection(host, port, timeout=timeout, context=self._tls)
-        if self._proxy:
-            wire.set_tunnel(self._url.hostname or "", self._url.port or 443, _basic("Proxy-Authorization", self._proxy))
-        return wire
+    def _post(self, request: Request, traceparent: str) -> tuple[urllib3.BaseHTTPResponse, bytes]:
+        headers = {**self._headers, "traceparent": traceparent}
+        try:
+            # An overdue call is left to end by itself, since only its reply shows that the agent has stopped acting.
+            with Deadline(self.timeout, self.overdue, cancel=lambda: None):
+                response = self._pool.urlopen(
+                    "POST",
+                    self._target,
+                    to_json(request),
+                    headers,
+                    redirect=False,
+                    assert_same_host=False,
+                    preload_content=False,
+                )
+                body = response.read(limits.REPLY_BYTES + 1)
+        except (HTTPError, OSError, ValueError) as error:
+            cause = error.__cause__ or error.args[-1]
+            unreachable = f"cannot be reached at {self._address} ({cause}); start it, or correct its URL"
+            raise CallError(
+                f"broke off its reply ({cause})" if isinstance(error, ProtocolError) else unreachable
+            ) from None
+        if len(body) > limits.REPLY_BYTES:
+            response.close()
+            raise CallError(TOO_BIG)
+        return response, body
 
 
-def _proxy_for(url: SplitResult) -> SplitResult | None:
-    if url.hostname in ("localhost", "127.0.0.1", "::1"):
+def proxy_for(url: str) -> Url | None:
+    """Return the proxy that the environment names for a URL."""
+    place = parse_url(url.strip())
+    if place.host in ("localhost", "127.0.0.1", "[::1]"):
         return None
     from urllib.request import getproxies, proxy_bypass
 
-    proxy = None if proxy_bypass(url.hostname or "") else getproxies().get(url.scheme)
-    return urlsplit(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+    proxy = None if proxy_bypass(place.netloc or "") else getproxies().get(place.scheme or "")
+    return parse_url(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
 
 
-def _basic(header: str, url: SplitResult) -> dict[str, str]:
-    credentials = unquote(f"{url.username}:{url.password or ''}")
-    return {header: f"Basic {b64encode(credentials.encode()).decode()}"} if url.username else {}
+class _FinalResponse(http.client.HTTPResponse):
+    """Reads past 102 and 103. http.client takes them for the reply, which leaves the real one for the next request."""
+
+    def begin(self) -> None:
+        super().begin()
+        while 102 <= self.status < 200:
+            self.headers = None  # type: ignore[assignment]
+            super().begin()
 
 
-def _was_dropped(wire: HTTPConnection) -> bool:
-    if wire.sock is None:
-        return False
-    with selectors.DefaultSelector() as selector:
-        selector.register(wire.sock, selectors.EVENT_READ)
-        return bool(selector.select(0))
+class _Wire(HTTPConnection):
+    """A connection that is used again only soon after a success. Some servers hang up unannounced after an error."""
+
+    response_class = _FinalResponse
+    _good_until = 0.0
+
+    def getresponse(self) -> urllib3.HTTPResponse:  # type: ignore[override]
+        response = super().getresponse()
+        self._good_until = time.monotonic() + _KEEP_ALIVE if 200 <= response.status < 300 else 0
+        return response
+
+    @property
+    def is_connected(self) -> bool:
+        return time.monotonic() < self._good_until and super().is_connected
+
+
+def _pool(place: Url, proxy: Url | None, timeout: float) -> urllib3.HTTPConnectionPool:
+    # No retries: a request that failed on the wire may have been acted on.
+    options: dict[str, Any] = {"retries": False, "timeout": timeout, "maxsize": 256}
+    tls = None
+    if "https" in (place.scheme, proxy and proxy.scheme):
+        from httpx import create_ssl_context
+
+        tls = create_ssl_context()
+    if place.scheme == "https":
+        options["ssl_context"] = tls
+    if proxy:
+        login = urllib3.make_headers(proxy_basic_auth=proxy.auth_decoded_joined, proxy_basic_auth_encoding="utf-8")
+        manager = urllib3.ProxyManager(proxy.url, proxy_headers=login, proxy_ssl_context=tls, **options)
+    pool = (manager if proxy else urllib3.PoolManager(**options)).connection_from_url(place.url)
+    pool.ConnectionCls = type("Wire", (_Wire, pool.ConnectionCls) if pool.scheme == "https" else (_Wire,), {})
+    return pool
+
+
+def _retry_after(response: urllib3.BaseHTTPResponse) -> float:
+    with suppress(InvalidHeader):
+        return urllib3.Retry().get_retry_after(response) or 0
+    return 0
 
 
 def _filled(name: str, template: str, env: Mapping[str, str]) -> str:

@@ -8,8 +8,9 @@ import ctypes
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
-from threading import Event, Lock, Thread, current_thread
+from threading import Event, Lock, Thread, current_thread, get_ident
 from typing import Protocol
 
 _TICK = 0.05
@@ -63,9 +64,20 @@ class _Worker(Thread):
             if missed.cancel:
                 missed.cancel()
             else:
-                # Python cannot kill a thread, but can have it raise at its next instruction.
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.ident or 0), ctypes.py_object(Abandoned))
+                _raise_in(self)
             return missed
+
+
+def _raise_in(thread: Thread) -> None:
+    """Python cannot kill a thread, but can have it raise at its next instruction."""
+    send, target, own = ctypes.pythonapi.PyThreadState_SetAsyncExc, thread.ident or 0, get_ident()
+    with suppress(Abandoned):
+        send(ctypes.c_ulong(target), ctypes.py_object(Abandoned))
+        # Under coverage or a debugger, Python 3.11 now spins in every thread until one has taken such an exception,
+        # and the target may be blocked for good. So this thread takes one too.
+        send(ctypes.c_ulong(own), ctypes.py_object(Abandoned))
+        while True:
+            pass
 
 
 class Pool:

@@ -39,6 +39,10 @@ class Playback:
         return call
 
     @property
+    def has_calls(self) -> bool:
+        return bool(self._calls)
+
+    @property
     def is_full(self) -> bool:
         return len(self._calls) >= limits.REPLAYED_CALLS
 

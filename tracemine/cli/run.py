@@ -1,4 +1,5 @@
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -56,7 +57,8 @@ def run(
       tracemine run --set smoke --trials 3
     """
     from tracemine import run as running
-    from tracemine.cli.process import exit_despite_threads, reserve_stdout
+    from tracemine.agents.endpoint import vet_agent_url
+    from tracemine.cli.process import exit_despite_threads, interruptible, reserve_stdout
     from tracemine.config import load_project
     from tracemine.report.progress import watching
     from tracemine.report.run import summary_lines
@@ -69,14 +71,18 @@ def run(
     if dry_run:
         _preview(project, options, as_json)
         return
+    if not regrade and (notice := vet_agent_url(project, tools)):
+        note(notice, "yellow")
     out = reserve_stdout()
     try:
-        with watching(note, quiet) as listener:
+        with interruptible(), watching(note, quiet) as listener:
             ran = running.run(project, options, listener)
         summary = summarise(project, ran.run.id)
         extra = {**_remarks(ran, quiet), **({} if no_push else _push(project, ran, quiet))}
     except KeyboardInterrupt:
-        note("Interrupted. The trials that ended are stored; `tracemine run --resume` does the rest.", "yellow")
+        # After a hang-up there is no terminal to tell.
+        with suppress(OSError):
+            note("Interrupted. The trials that ended are stored; `tracemine run --resume` does the rest.", "yellow")
         exit_despite_threads(Exit.INTERRUPTED)
     if as_json:
         print_json({**summary.as_json(), **extra}, out)

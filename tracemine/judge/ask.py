@@ -13,6 +13,7 @@ from pydantic import HttpUrl, ValidationError
 
 from tracemine.config import Project
 from tracemine.errors import InputError
+from tracemine.hosts import ANTHROPIC, OPENAI
 from tracemine.judge.cost import Spend, total
 from tracemine.judge.request import CallFailed, Completion, JudgeStopped, Request, Shape, Unreachable
 from tracemine.judge.truncation import truncation
@@ -53,7 +54,7 @@ class Models:
     """Every model that a project can reach, under one limit on concurrency and spend. Thread-safe."""
 
     def __init__(self, project: Project, max_cost: float | None = None) -> None:
-        self._env, self._settings = project.env, project.settings.judge
+        self._env, self._sources, self._settings = project.env, project.sources, project.settings.judge
         self.spend = Spend(self._settings.prices, max_cost)
         self._slots = threading.BoundedSemaphore(self._settings.concurrency)
         self._connecting = threading.Lock()
@@ -155,21 +156,19 @@ class Models:
 
     def _access(self, model: str) -> _Access:
         if is_claude(model):
-            token = "ANTHROPIC_AUTH_TOKEN" in self._env and "ANTHROPIC_API_KEY" not in self._env
-            name, url_name = "ANTHROPIC_AUTH_TOKEN" if token else "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"
-            url, keyless = self._env.get(url_name) or "https://api.anthropic.com", False
+            service, url_name, own, keyless = ANTHROPIC, "ANTHROPIC_BASE_URL", None, False
         else:
-            name, url_name = "OPENAI_API_KEY", "[judge] openai_base_url or OPENAI_BASE_URL"
-            own = self._settings.openai_base_url or self._env.get("OPENAI_BASE_URL")
+            service, url_name = OPENAI, "[judge] openai_base_url or OPENAI_BASE_URL"
+            own = self._settings.openai_base_url
             # A local server needs no key, but a project with an empty environment reaches nothing.
-            url, keyless = own or "https://api.openai.com/v1", bool(own and self._env)
-        key = self._env.get(name, "").strip()
+            keyless = bool(own and self._env) or "OPENAI_BASE_URL" in self._env
+        name, key = self._sources.first(*service.keys)
         if not key and not keyless:
             raise InputError(f"{model} needs {name}. Set it in the environment or in .env, and try again.")
         if not (key.isascii() and key.isprintable()):
             raise InputError(f"{name} holds a character that no key has. Copy it again.")
         try:
-            return _Access(str(HttpUrl(url)), key, name)
+            return _Access(str(HttpUrl(own or service.host(self._sources))), key, name)
         except ValidationError:
             raise InputError(f"The base URL for {model} is not an http or https URL. Correct {url_name}.") from None
 

@@ -41,7 +41,8 @@ class Claude:
             timeout=timeout,
             max_retries=0,
             open_telemetry=False,
-            http_client=anthropic.DefaultHttpxClient(event_hooks={"response": [note_socket]}),
+            # A redirect would take the key along to another host.
+            http_client=anthropic.DefaultHttpxClient(follow_redirects=False, event_hooks={"response": [note_socket]}),
         )
 
     def complete(self, request: Request[Any]) -> Completion:

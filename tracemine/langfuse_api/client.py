@@ -63,6 +63,8 @@ class Client:
     """One connection to a project. With `patience`, it waits and retries for no more than that many seconds in all."""
 
     def __init__(self, keys: LangfuseKeys, patience: float | None = None) -> None:
+        if keys.doubt:
+            raise InputError(keys.doubt)
         self._keys = keys
         self._patience = math.inf if patience is None else patience
         self.renew()

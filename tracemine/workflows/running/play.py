@@ -1,6 +1,5 @@
 """Playing one trial: set the environment, then hold the conversation with the agent."""
 
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -88,8 +87,9 @@ class Playing(TrialJob):
             "tools_url": self._tools_url,
             "trial_id": self.trial_id,
         }
-        began = time.perf_counter()
-        reply = read_reply(self._send(self.harness.agent, request), round(time.perf_counter() - began, 6))
+        self._calling = self.harness.agent.role
+        data, seconds = self.harness.agent.ask(request, self.traceparent, self._has_acted)
+        reply = read_reply(data, round(seconds, 6))
         if not self._playback:
             self.transcript.add_reply(reply)
             return
@@ -99,6 +99,15 @@ class Playing(TrialJob):
             raise _WentLive(f"the agent reported a call to {unserved[0].name} that replay never served")
         if served:
             self.harness.replay_proved = True
+
+    def _has_acted(self) -> bool:
+        """Tell whether the agent is seen to have done something in this turn, which asking again would do twice."""
+        if self._playback:
+            return self._playback.has_calls
+        read, blamed = self.harness.read if self.harness.sets_state(self.case) else None, self._calling
+        changed = read is not None and self._read_state(read) != self.transcript.states[-1]
+        self._calling = blamed
+        return changed
 
     def _read_state(self, read: Connection) -> dict[str, Any]:
         data = self._send(read, {"trial_id": self.trial_id})

@@ -7,9 +7,9 @@ from contextlib import redirect_stdout, suppress
 from functools import partial
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
-from tracemine.agents.endpoint import connect
+from tracemine.agents.endpoint import connect, vet_agent_url
+from tracemine.agents.http import proxy_for
 from tracemine.cases.files import golden_cases
 from tracemine.config import Endpoint, LangfuseKeys, Project
 from tracemine.errors import InputError, TracemineError
@@ -129,6 +129,8 @@ def _endpoints(project: Project, cases: Sequence[Case]) -> Iterator[Finding]:
         "read hook": settings.environment.read,
         **{f"check {name}": endpoint for name, endpoint in settings.checks.items()},
     }
+    if project.displaced:
+        yield _attempt("AGENT_URL", lambda: vet_agent_url(project, None) or "")
     for subject, endpoint in endpoints.items():
         if endpoint:
             yield _attempt(subject, partial(_reach, project, endpoint, f"the {subject}"))
@@ -145,7 +147,7 @@ def _reach(project: Project, endpoint: Endpoint, role: str) -> str:
     # Only a connection is opened, because a handler may act on a request of any method.
     url = urlsplit(endpoint.url)
     place = url.netloc.rpartition("@")[2]
-    if url.scheme in getproxies() and not proxy_bypass(place) and url.hostname not in ("localhost", "127.0.0.1", "::1"):
+    if proxy_for(endpoint.url):
         return f"{place} is behind a proxy; not tested"
     try:
         socket.create_connection((url.hostname, url.port or (443 if url.scheme == "https" else 80)), _PATIENCE).close()
