@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.promoting import ASKED, LOOKUP, REFUND, cache, call, promote, refusal, refused_refund
 from tests.running import outcomes, python_agent, reasons
-from tests.support import tracemine, write
+from tests.support import git, tracemine, write
 from tracemine.cases.files import load_cases, read_cases
 from tracemine.cases.saving import update_case
 from tracemine.checks import check_reply
@@ -60,6 +60,7 @@ def run(checks):
         ("turns:\n  - input: x\n    must_not_call: a, b", 5, "write [a, b]"),
         ("equals: ok\ntags: smoke, refunds", 4, "write [smoke, refunds]"),
         ("equals: ok\ntags: smoke refunds", 4, "write [smoke, refunds]"),
+        ("equals: ok\ntags: #smoke", 4, "cuts this value short"),
         ("equals: ok\ntags: [smok]", 4, "write smoke"),
         ("must_not_include: order #70315", 3, "cuts this value short"),
         ("must_not_call:\n  name: x\n  args:\n    id: #W123", 6, "cuts this value short"),
@@ -102,7 +103,7 @@ def test_an_input_cut_short_by_a_hash_fails_lint(text):
     "typed",
     [
         "must_include: ok   # note\ncritical: true #1 priority\ntags: [needs review, c#, 'team:a', smoke-eu] # 2 more",
-        "must_include: ok # 3 times a day\nmust_not_call: drop_table #never\ndescription: Why #TODO",
+        "must_include: ok # 3 times a day\nmust_not_call: drop_table #never\ndescription: Bug #12\nreference: Yes #TODO",
         "must_not_include: Sorry, I cannot",
         "must_not_include: ['Sorry, friend', 1, 200, --force]",
         "must_include: ok\nmust_not_call: []\nmax_cost: null\nstate: {a: [100,200], must_call: null}",
@@ -319,3 +320,12 @@ def test_a_clean_case_is_not_refused_and_passes_an_agent_that_keeps_to_it(names,
     text += "must_not_include:\n" + "".join(f"  - {phrase}\n" for phrase in phrases)
     text += f"example: {reply.model_dump_json()}\n" * is_recorded
     assert graded("a.yaml", text, reply) == {"pass"}
+
+
+@pytest.mark.parametrize(("key", "old", "new"), [("must_include", "20", "120"), ("must_not_include", "120", "20")])
+def test_another_number_is_no_stronger_check_for_holding_the_same_digits(key, old, new):
+    write("golden/a.yaml", f"{HEAD}{key}: {old}\n")
+    for command in (["init"], ["add", "."], ["commit", "-m", "Add a case"]):
+        git(*command)
+    write("golden/a.yaml", f"{HEAD}{key}: {new}\n")
+    assert f"{key} lost or loosened" in tracemine("lint", "--against", "HEAD", code=1).out

@@ -14,6 +14,7 @@ from tracemine.checks.names import Names, forbids
 from tracemine.models.base import Location
 from tracemine.models.case import CallPattern, Case, Checks, Recording, RequiredCall
 from tracemine.models.conversation import ToolCall
+from tracemine.models.tags import HOLDOUT
 from tracemine.text import excerpt
 
 Fault = tuple[Location, str]
@@ -26,7 +27,7 @@ _REGEX = re.compile(r"(?:^|(?<=[_-]))\.\*|\.\+|\\w[*+]")
 _PHRASE_REGEX = re.compile(r"^\(\?i\)|\w\.\*\w")
 _HALF_QUOTED = re.compile(r"“[^”“\"]*|‘[^’‘']*")
 _COMPARISON = re.compile(r"[<>]=? ?-?[\d.,]+")
-_SETS = Names(("smoke", "holdout"))
+_SETS = Names(("smoke", HOLDOUT))
 
 
 class Known(NamedTuple):

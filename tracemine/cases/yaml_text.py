@@ -23,7 +23,7 @@ _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 # A comment has a space after its #, or stands well apart and starts with a word.
 _LOST_TEXT = re.compile(r" #(?!TODO|FIXME|NOTE)[^\s#]|[ \t]+#[A-Za-z-]{0,4}\d")
 _NUMBERED = re.compile(r"(?i)\b(?:order|ticket|invoice|issue|case|account|booking|item|room|flight|number|is) # \d")
-_NO_PROSE = ("id", "tags", "name", "role", "after", "must_call", "must_not_call", "no_other_calls_to")
+_NO_PROSE = ("id", "description", "tags", "name", "role", "after", "must_call", "must_not_call", "no_other_calls_to")
 _PHRASES = ("must_include", "must_not_include")
 
 
@@ -172,7 +172,7 @@ class _Builder:
         return None
 
     def _note_lost_text(self, event: Any) -> None:
-        if not self._keys or (self._keys[-1] in _NO_PROSE and "args" not in self._keys):
+        if not self._keys or (event.value and self._keys[-1] in _NO_PROSE and "args" not in self._keys):
             return
         end = event.end_mark
         rest = "".join(self._lines[end.line : end.line + 1])[end.column : end.column + 100]

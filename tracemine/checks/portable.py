@@ -39,7 +39,7 @@ def portable_checks(case: Case) -> Checks:
     # Whatever another person's answer should have said, an empty one lacks it.
     if case.must_include and not kept["must_include"] and reply and not reply.output:
         kept["must_match"].append(r"\S")
-    kept["known_names"] = case.known_names
+    kept["known_names"] = sorted({*case.known_names, *case.recorded_tools, *case.recorded_agents})
     kept["must_cite"] = bool(case.must_cite)
     # Without its arguments, a forbidden call would forbid more than was meant.
     kept["must_not_call"] = [rule for rule in case.must_not_call if not any(map(is_own, (rule.args or {}).values()))]

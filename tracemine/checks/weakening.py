@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from tracemine.checks.excuses import ON_ACTS, offences
-from tracemine.checks.matching import folded, is_subset, name_matches
+from tracemine.checks.matching import is_subset, name_matches
+from tracemine.checks.phrases import Said
 from tracemine.models.case import DEFAULT_MAX_TOOL_CALLS, CallPattern, Case, Checks, RequiredCall
 from tracemine.models.tags import HOLDOUT, has_tag
 from tracemine.text import excerpt
@@ -26,8 +27,8 @@ def _demands_as_much(old: RequiredCall, new: RequiredCall) -> bool:
 
 # Whether a new item of a list does the work of an old one. For any other list, only an equal item does.
 _IMPLIES: dict[str, Callable[[Any, Any], bool]] = {
-    "must_include": lambda old, new: folded(old) in folded(new),
-    "must_not_include": lambda old, new: folded(new) in folded(old),
+    "must_include": lambda old, new: Said(new).has(old),
+    "must_not_include": lambda old, new: Said(old).betrays(new),
     "rubric": lambda old, new: old.split() == new.split(),
     "must_call": _demands_as_much,
     "must_not_call": lambda old, new: _covers(new, old),
