@@ -193,7 +193,11 @@ class _BeyondCase(Redactor):
         return super().redact(self._secrets.remove(document, self._case))
 
     def redact_model(self, model: Model) -> Model:
-        return super().redact_model(self._secrets.remove(model, self._case))
+        model = self._secrets.remove(model, self._case)
+        self._learn(documents_of(model, self._keys))
+        # Only what was found can recur, so if the case holds all of that, there is nothing to look for.
+        found = ((normal.text[hit.start : hit.end], hit.kind) for normal, hit in self.findings())
+        return model if all(self._is_held(*finding) for finding in found) else super().redact_model(model)
 
     @cached_property
     def _held(self) -> tuple[str, set[dates.Day]]:
@@ -205,13 +209,14 @@ class _BeyondCase(Redactor):
         days = {day for start, end in dates.spans(text) for day in dates.readings(text[start:end])}
         return f" {' '.join(tokens)} {''.join(tokens)}", days
 
-    def _stand_in(self, value: str, kind: Kind) -> str | None:
+    def _is_held(self, value: str, kind: Kind) -> bool:
         text, days = self._held
         flat = essence(value)[-9 if kind == "phone" else 0 :]
         is_held = f" {' '.join(TOKEN.findall(fold(value)))} " in text or (len(flat) > 6 and flat in text)
-        if is_held or (kind == "birth_date" and not days.isdisjoint(dates.readings(value))):
-            return value
-        return super()._stand_in(value, kind)
+        return is_held or (kind == "birth_date" and not days.isdisjoint(dates.readings(value)))
+
+    def _stand_in(self, value: str, kind: Kind) -> str | None:
+        return value if self._is_held(value, kind) else super()._stand_in(value, kind)
 
 
 def beyond_case(settings: RedactSettings, case: Case, secrets: Secrets | None = None) -> Redactor:

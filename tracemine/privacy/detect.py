@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from tracemine.privacy import dates, hebrew_persian, shapes, vocabulary
 from tracemine.privacy.addresses import find_addresses
@@ -22,9 +23,14 @@ class Detector:
     def __init__(self, keys: Keys, patterns: Sequence[str]) -> None:
         self._keys = keys
         self._patterns = [re.compile(pattern) for pattern in patterns]
+        # The trials of a run repeat the same keys and short values.
+        self._find_short = lru_cache(maxsize=4096)(self._find)
 
     def find(self, text: str, meaning: Meaning | None, question: str = "") -> list[Hit]:
         """Return the personal values in a normalised text, in order. `question` is what the text answers."""
+        return list((self._find_short if len(text) < 1000 else self._find)(text, meaning, question))
+
+    def _find(self, text: str, meaning: Meaning | None, question: str) -> list[Hit]:
         if _is_public_word(text, meaning):
             hits = _in_public_word(text, meaning) if len(text) > 12 else []
         elif meaning in (None, "measure") and not question and _INERT.fullmatch(text):

@@ -14,8 +14,9 @@ _STRUCTURE = words("""
     id role name agent after tags source proof stand_ins no_other_calls_to must_hand_off must_not_hand_off handoffs
     custom model prompt_version usage check kind outcome graded_by project_id environment release
     run_id case_id checkpoint judge_version judgement tool_definitions lender""")
-_FREE_IN_A_TRACE = words("name tags handoffs")
+_STRUCTURE_OF_A_TRACE = _STRUCTURE - words("name tags handoffs")
 _ANY_JSON = ("args", "result", "equals")
+_MAY_HOLD_TEXT = (str, tuple, dict, BaseModel)
 
 
 def mapped(value: Any, change: Callable[[Any, str], Any], name: str = "") -> Any:
@@ -25,9 +26,9 @@ def mapped(value: Any, change: Callable[[Any, str], Any], name: str = "") -> Any
     if not isinstance(value, BaseModel):
         return change(value, name)
     update = {}
-    for field, old in value:
-        is_structure = field in _STRUCTURE and not (field in _FREE_IN_A_TRACE and isinstance(value, Trace))
-        if old and not is_structure and (field in _ANY_JSON or isinstance(old, str | tuple | dict | BaseModel)):
+    structure = _STRUCTURE_OF_A_TRACE if type(value) is Trace else _STRUCTURE
+    for field, old in vars(value).items():
+        if old and field not in structure and (field in _ANY_JSON or isinstance(old, _MAY_HOLD_TEXT)):
             if field in ("user_id", "session_id", "system"):
                 # These say what they are by their key, and a system prompt by its role.
                 new = change({"role": field, field: old}, "")[field]
