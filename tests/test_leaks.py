@@ -2,8 +2,10 @@
 
 import json
 import re
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,7 @@ from hypothesis import strategies as st
 from tests.fake_anthropic import FakeAnthropic
 from tests.pushing import SOURCE, connected
 from tests.running import cases, http_agent, outcomes, python_agent, reasons
-from tests.support import query, spawn, tracemine, write
+from tests.support import REPOSITORY, query, spawn, tracemine, write
 from tracemine.text import excerpt
 
 TOKEN = "ghp_" + "Zk81Qw7Lm3Xv92Rt5Yb6Nc4Hd0Js8Pf1Ga3U"
@@ -267,3 +269,16 @@ def test_the_judge_is_not_shown_a_secret_that_has_no_shape(monkeypatch):
         printed("run")
     assert "ok, try [secret]" in query("SELECT body FROM questions")[0][0]
     assert "sunshine" not in repr(api.asked) + stored()
+
+
+def test_a_score_that_waited_from_before_comments_were_redacted_is_worded_again(langfuse):
+    python_agent(AGENT)
+    cases({"input": "say 0", "must_include": None, "must_call": "charge"})
+    printed("run", "--no-push"), printed("push", "--dry-run")
+    query("UPDATE outbox SET body = json_set(body, '$.comment', ?) WHERE kind = 'score'", PERSON["email"])
+    migration = REPOSITORY / "tracemine/store/migrations/history/006_owners.sql"
+    with closing(sqlite3.connect(".tracemine/history.db")) as db:
+        db.executescript(f"DROP TABLE owners; {migration.read_text()}")
+
+    tracemine("push")
+    assert found(HALVES, received(langfuse)) == [] and "was called but failed" in received(langfuse)
