@@ -30,7 +30,8 @@ def lender(**options):
         "has_disability": True,
         "since": "1987-03-02",
         "allergies": {"penicillin": "severe"},
-        "flags": {STORY: True, "E11.9": 1},
+        "flags": {STORY: True, "E11.9": 1, "bankrupt": True},
+        "community": {"Sikh": True},
         "raw": '{"memo": "bankrupt"}',
     }
     return refund("theirs", "88120", customer, **options)
@@ -77,6 +78,14 @@ def test_a_word_stays_only_if_several_other_users_have_it(users, orders, tier):
         refund(f"t{n}", f"8812{order}", {"tier": "gold", "diagnosis": "HIV", "notes": STORY}, userId=user)
     case = promote(cache("ours", (ASKED, REFUSED)), "--must-call", "create_refund")
     assert case.tools[0].result["customer"] == {"tier": tier, "diagnosis": "[withheld]", "notes": "[withheld]"}
+
+
+def test_one_persons_traces_are_not_several_users_for_want_of_a_user_id():
+    for n in range(3):
+        profile = call("get_profile", {"club": "Rainbow"}, customer_id="c-7781", fields=n)
+        cache(f"t{n}", (ASKED, profile, "Done."))
+    case = promote(cache("ours", (ASKED, REFUSED)), "--must-call", "get_profile")
+    assert case.tools[0].result == {"club": "[withheld]"}
 
 
 def on_disk():

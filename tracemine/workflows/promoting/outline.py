@@ -14,7 +14,8 @@ from tracemine.models.conversation import ToolCall, calls_in
 from tracemine.models.trace import Trace
 from tracemine.privacy.hits import words
 from tracemine.text import as_text, decoded
-from tracemine.traces.arguments import is_prose, leaves, names_an_id, spaced
+from tracemine.traces.arguments import is_prose, leaves, names_an_id
+from tracemine.traces.names import spaced
 
 WITHHELD = "[withheld]"
 
@@ -22,12 +23,14 @@ _SEVERAL = 2
 """So many users besides the lender must have a value for it to be nobody's."""
 _FIELD = re.compile(r"(?!.*\d{3})(?=.*[a-z])[A-Za-z_$@][\w-]{0,39}", re.ASCII)
 _CODE = re.compile(r"[#\w.:-]{1,64}", re.ASCII)
+_LOOKS_LIKE_AN_ID = re.compile(r"(?=.*\d{3}|.*[A-Z]\d|.*\d[A-Z])[#\w-]{5,64}", re.ASCII)
 _DAY = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.+Z-]*)?")
-_NUMBER = re.compile(r"[$€£₪]?-?\d+(?:[.,]\d+)*")
+_NUMBER = re.compile(r"[$€£₪]?-?\d+(?:[.,:]\d+)*")
 _SENSITIVE = re.compile(
     r"diagnos|condition|symptom|allerg|medic|prescri|drug|health|disab|pregnan|therap|treatment|\bhiv\b|\bicd|\blabs?\b"
     r"|religio|ethnic|\brace\b|\bsex|gender|orientation|marital|politic|citizen|immigra|crimin|salary|income|debt"
 )
+_OPEN_ENDED = re.compile(r"\b(?:tags|flags|labels|notes|comments|segments|interests|groups)$")
 _PROGRESS = words("""
     ok success successful succeeded done complete completed confirmed created updated deleted cancelled canceled
     pending processing processed queued scheduled booked reserved accepted approved sent shipped delivered returned
@@ -45,7 +48,10 @@ class Outliner:
         said = [[one.content, [[call.args, call.result] for call in one.tool_calls]] for one in ours.messages]
         self._held = "\n".join(f"{key}\n{value}" for key, value in leaves([said, required])).casefold()
         self._today = f"{ours.started_at:%Y-%m-%d}"
-        self._lender, self._others = lender, others
+        # Traces may name no user, or a new one each time. One that asks after the same id is about the same person.
+        theirs = _ids(lender)
+        strangers = ((other, _ids(other)) for other in others if _user(other) != _user(lender))
+        self._others = [(other, min(ids, default=None)) for other, ids in strangers if theirs.isdisjoint(ids)]
         self._codes: dict[str, str] = {}
         # Seeded by nothing of the lender's, so that a preview stays the same and nothing can be worked back.
         self._random = Random(ours.id)
@@ -57,11 +63,11 @@ class Outliner:
     def _holders(self, lent: ToolCall) -> dict[tuple[Path, Any], int]:
         """Count the other users whose results have each key and value. Two who looked up one record count once."""
         seen: defaultdict[tuple[Path, Any], set[tuple[str, str]]] = defaultdict(set)
-        for other in self._others:
-            for call in calls_in(other.messages) if _user(other) != _user(self._lender) else ():
+        for other, about in self._others:
+            for call in calls_in(other.messages):
                 if call.name == lent.name and not call.error and (call.args != lent.args or not call.args):
                     # With no arguments and no user's id, these may all be one person's.
-                    subject = as_text(call.args) if call.args else other.user_id or ""
+                    subject = about or (as_text(call.args) if call.args else other.user_id or "")
                     for part in _parts(call.result, ()):
                         seen[part].add((_user(other), subject))
         return {part: min(map(len, map(set, zip(*pairs, strict=True)))) for part, pairs in seen.items()}
@@ -77,10 +83,12 @@ class Outliner:
             for place, (key, item) in enumerate(value.items(), 1):
                 # Where others have such an object and none has this key, the key is data.
                 is_usual = holders.get((path, dict), 0) < _SEVERAL or ((*path, key), None) in holders
-                is_field = _FIELD.fullmatch(key) and is_usual and not is_sensitive
+                is_field = _is_field(path, key) and is_usual and not is_sensitive
                 is_common = not is_sensitive and not is_prose(key) and holders.get(((*path, key), None), 0) >= _SEVERAL
-                name = key if is_field or is_common or self._holds(key) else f"withheld_{place}"
-                outlined[name] = self._outlined(item, (*path, key), holders)
+                name = key
+                if not (is_field or is_common or self._holds(key)):
+                    name = self._code(key) if _LOOKS_LIKE_AN_ID.fullmatch(key) else f"withheld_{place}"
+                outlined[name] = self._outlined(item, (*path, _step(key)), holders)
             return outlined
         if value in (None, ""):
             return value
@@ -103,12 +111,14 @@ class Outliner:
                 return value if self._holds(str(value)) else int(self._code(str(value)))
             return type(value)()
         if day := _DAY.fullmatch(value):
-            return self._today + re.sub(r"\d", "0", day[1] or "")
+            # The redactor replaces a birth date wherever it recurs, so it must not be today's.
+            date = "1970-01-01" if re.search("birth|born|dob", key.lower()) else self._today
+            return date + re.sub(r"\d", "0", day[1] or "")
         if re.fullmatch(r"\S+@\S+", value):
             return "withheld@example.com"
-        if is_id and _CODE.fullmatch(value):
+        if (_CODE if is_id else _LOOKS_LIKE_AN_ID).fullmatch(value):
             return self._code(value)
-        return re.sub(r"\d+", "0", value) if _NUMBER.fullmatch(value) else WITHHELD
+        return re.sub(r"\d", "0", value) if _NUMBER.fullmatch(value) else WITHHELD
 
     def _code(self, code: str) -> str:
         """Return an id of the same shape, the same one each time. A word of it stays if this conversation has it."""
@@ -125,6 +135,13 @@ class Outliner:
 
     def _holds_word(self, word: str) -> bool:
         return bool(re.search(rf"(?<![a-z]){word.lower()}(?![a-z])", self._held))
+
+
+def _is_field(path: Path, key: str) -> bool:
+    """Tell whether a key was written by a programmer. A tag was not, nor a capitalised word in a lower-case schema."""
+    above = path[-1] if path else key
+    is_out_of_style = key[:1].isupper() and above[:1].islower()
+    return bool(_FIELD.fullmatch(key)) and not is_out_of_style and not (path and _OPEN_ENDED.search(spaced(above)))
 
 
 def _is_harmless(path: Path, value: Any) -> bool:
@@ -148,12 +165,21 @@ def _parts(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
     if isinstance(value, dict):
         yield path, dict
         for key, item in value.items():
-            yield from _parts(item, (*path, key))
+            yield from _parts(item, (*path, _step(key)))
     elif isinstance(value, list):
         for item in value:
             yield from _parts(item, path)
     else:
         yield path, value
+
+
+def _step(key: str) -> str:
+    """Records that are filed under their ids are all in one place."""
+    return "*" if _LOOKS_LIKE_AN_ID.fullmatch(key) else key
+
+
+def _ids(trace: Trace) -> set[str]:
+    return {str(value) for key, value in leaves([call.args for call in calls_in(trace.messages)]) if names_an_id(key)}
 
 
 def _user(trace: Trace) -> str:
