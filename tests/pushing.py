@@ -16,6 +16,7 @@ CASE = {
     "must_include": ["refunded"],
     "source": SOURCE,
 }
+LIVE = '[agent]\ntools = "live"\n'
 BROKEN = {"output": "I cannot help.", "tool_calls": [{"name": "lookup_order", "error": "timed out"}], "model": "m-1"}
 FIXED = {
     "output": "I refunded it. שלום",
@@ -48,6 +49,7 @@ def connected(monkeypatch, **options):
     """Yield a loopback Langfuse whose keys are set, holding the trace that the one golden case came from."""
     monkeypatch.setattr("tracemine.workflows.pushing.delivery.BACKOFF", (0, 0, 0))
     write("golden/refund.yaml", CASE)
+    write("tracemine.toml", LIVE)
     with langfuse(trace_rows("source"), **options) as fake:
         yield fake
 

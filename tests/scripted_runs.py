@@ -14,13 +14,14 @@ def answer(request):
         raise RuntimeError("the agent is down")
     if step == "x":
         return {"output": "right", "tool_calls": [{"name": "delete_account"}]}
-    return step if isinstance(step, dict) else {"output": "right" if step == "p" else "wrong", "model": "m-1"}
+    reply = step if isinstance(step, dict) else {"output": "right" if step == "p" else "wrong", "model": "m-1"}
+    return {"tool_calls": [], **reply}
 """
 
 
 def set_up(cases, gate=""):
     """Write a case for each id, with its extra keys. Each passes on the answer "right"."""
-    write("tracemine.toml", f'[agent]\npython = "agent:answer"\nconcurrency = 1\n[gate]\n{gate}')
+    write("tracemine.toml", f'[agent]\npython = "agent:answer"\ntools = "live"\nconcurrency = 1\n[gate]\n{gate}')
     write("agent.py", AGENT)
     checks = {"must_include": ["right"], "must_not_call": ["delete_account"]}
     write("golden/cases.jsonl", [{"id": case, "input": case, **checks, **extra} for case, extra in cases.items()])

@@ -60,7 +60,12 @@ def _as_a_new_process():
     """Afterwards, forget the project's own modules, which a Python agent imports."""
     folder, known = Path.cwd(), set(sys.modules)
     try:
-        with patch("sys.path", list(sys.path)), patch("sys.dont_write_bytecode", True), chdir(folder):
+        with (
+            patch("sys.path", list(sys.path)),
+            patch("sys.dont_write_bytecode", True),
+            chdir(folder),
+            patch("tracemine.replay._has_tools", False, create=True),
+        ):
             yield
     finally:
         for name in set(sys.modules) - known:

@@ -87,7 +87,7 @@ _JSON = st.recursive(_SCALARS, lambda inner: st.lists(inner, max_size=3) | st.di
 @given(_JSON, st.dictionaries(_KEYS, _JSON))
 def test_any_json_is_either_a_storable_reply_or_an_error(output, rest):
     try:
-        reply = read_reply(json.dumps({"output": output, **rest}).encode(), 1)
+        reply = read_reply(json.dumps({"output": output, **rest}).encode(), 1).reply
     except CallError as error:
         assert 'no "name"' in str(error)
     else:

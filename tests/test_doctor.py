@@ -27,6 +27,7 @@ def findings(code):
 
 def test_a_healthy_project_passes_and_nothing_is_called_or_written(langfuse, monkeypatch):
     with judged_project(monkeypatch) as anthropic, http_agent(monkeypatch) as agent:
+        write("golden/refund.yaml", CASE | {"source": None})
         found = findings(0)
 
     assert list(found) == ["cases", "keys", "server", "AGENT_URL", "agent", "cheap judge", "strict judge"]
@@ -83,6 +84,7 @@ def test_the_cases_decide_what_is_needed(monkeypatch):
         assert findings(0)["judge"].startswith("note")
         more = {"rubric": "It refunds.", "tools": [{"name": "create_refund"}], "source": SOURCE | {"project": "acme"}}
         write("golden/refund.yaml", CASE | more)
+        write("tracemine.toml", "")
         found = findings(3)
 
     assert "v3 API" in found["server"]

@@ -10,7 +10,7 @@ from tests.fake_langfuse import Fault
 from tests.fake_langfuse.server import PUBLIC_KEY, SECRET_KEY
 from tests.judged import judged_project
 from tests.langfuse_rows import cached_ids, trace_id, trace_rows
-from tests.pushing import BROKEN, CASE, FIXED, SOURCE, connected, http_agent, named, posts, values
+from tests.pushing import BROKEN, CASE, FIXED, LIVE, SOURCE, connected, http_agent, named, posts, values
 from tests.support import git, query, tracemine, write
 from tracemine import push, triage
 from tracemine.config import load_project
@@ -165,7 +165,7 @@ def test_trials_are_never_pulled_whatever_their_environment(langfuse, agent):
     ],
 )
 def test_settings_narrow_what_is_sent(langfuse, agent, settings, reply, names):
-    write("tracemine.toml", f"[push]\n{settings}\n")
+    write("tracemine.toml", f"{LIVE}[push]\n{settings}\n")
     agent.reply = reply
 
     tracemine("run", code=None)
@@ -272,7 +272,7 @@ def test_forgetting_a_trace_erases_its_note_from_the_outbox(langfuse):
 def test_a_review_changes_every_score_that_rested_on_the_judge(langfuse, monkeypatch):
     write("golden/refund.yaml", {"id": "refund", "input": "bad reply", "rubric": "It refunds.", "source": SOURCE})
     with judged_project(monkeypatch):
-        tracemine("run", code=1)
+        tracemine("run", "--tools", "live", code=1)
     judged, project = values(langfuse), load_project()
 
     with open_database(project.state, "history") as db:

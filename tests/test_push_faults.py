@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.fake_langfuse import Fault, writes
-from tests.pushing import CASE, SOURCE, connected, http_agent, posts, values
+from tests.pushing import CASE, LIVE, SOURCE, connected, http_agent, posts, values
 from tests.support import query, spawn, tracemine, write
 
 
@@ -154,7 +154,7 @@ def test_a_gateway_that_hides_routes_stops_no_score(langfuse, hidden):
 @pytest.mark.parametrize("setting", [{"SSL_CERT_FILE": "absent.pem"}, {"ALL_PROXY": "gopher://me:hunter2@127.0.0.1:1"}])
 def test_broken_network_settings_change_no_verdict(langfuse, monkeypatch, setting):
     write("steady_agent.py", "def answer(request):\n    return {'output': 'I refunded it.'}\n")
-    write("tracemine.toml", '[agent]\npython = "steady_agent:answer"\n')
+    write("tracemine.toml", f'{LIVE}python = "steady_agent:answer"\n')
     for name, value in {"AGENT_URL": "", "NO_PROXY": "", "LANGFUSE_BASE_URL": "https://127.0.0.1:1", **setting}.items():
         monkeypatch.setenv(name, value)
 
@@ -259,7 +259,7 @@ def test_ten_thousand_scores_are_each_stored_once_through_faults_and_kills(monke
 
     with connected(monkeypatch) as langfuse:
         write("steady_agent.py", "def answer(request):\n    return {'output': 'I refunded it.'}\n")
-        write("tracemine.toml", '[agent]\npython = "steady_agent:answer"\n')
+        write("tracemine.toml", f'{LIVE}python = "steady_agent:answer"\n')
         write("golden/more.jsonl", [CASE | {"id": f"case-{number}"} for number in range(2499)])
         tracemine("run", "--no-push", code=1)
         langfuse.fault = mishap

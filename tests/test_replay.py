@@ -75,11 +75,11 @@ def test_a_chunked_request_is_served_and_a_malformed_one_is_refused():
             statuses.append((response.status_code, response.headers.get("Connection")))
         return {"output": "ok"}
 
-    cases({"tools": [LOOKUP], "must_call": {"name": "lookup", "times": 1}})
+    cases({"tools": [LOOKUP], "must_call": "lookup"}, {"tools": [LOOKUP], "must_not_call": "refund"})
     with http_agent(answer, REPLAY):
-        tracemine("run")
+        assert outcomes(tracemine("run", "--concurrency", 1, "--json", code=3)) == ["pass", "error"]
 
-    assert statuses == [(200, None), (400, "close"), (400, "close")]
+    assert statuses == [(200, None), (400, "close"), (400, "close")] * 2
 
 
 def test_the_record_of_calls_outranks_the_agents_report():
@@ -218,9 +218,9 @@ def test_a_tool_called_from_a_thread_that_lost_its_trial_does_not_go_live():
     assert not Path("went-live").exists()
 
 
-def test_a_case_without_recordings_uses_the_real_tools():
+def test_a_case_that_says_live_uses_the_real_tools():
     python_agent(f'{DECORATED}\n    def answer(request): return {{"output": Shop().find(1)}}', REPLAY)
-    cases({"must_include": "live"})
+    cases({"must_include": "live", "live": True})
 
     assert outcomes(tracemine("run", "--json")) == ["pass"]
 
@@ -246,8 +246,9 @@ def documented_agent_replays():
         {"must_include": "19.99", "tools": [found]},
         {"must_include": "look that up: shop is down", "tools": [{"name": "lookup_order", "error": "shop is down"}]},
         {"tools": [LOOKUP]},
+        {"input": "Hello", "must_include": "Hello", "must_not_call": "*"},
     )
-    return outcomes(tracemine("run", "--json", code=None)) == ["pass", "pass", "error"]
+    return outcomes(tracemine("run", "--json", code=None)) == ["pass", "pass", "error", "pass"]
 
 
 def test_the_python_recipe_in_the_docs_works():

@@ -114,3 +114,19 @@ def test_an_outage_does_not_change_the_verdict():
     write(".env", "LANGFUSE_PUBLIC_KEY=pk-lf-test\nLANGFUSE_SECRET_KEY=sk-lf-test\n")
 
     assert "waiting" in tracemine("run", code=0).err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+def test_kill_9_loses_no_trial_however_quick():
+    python_agent("""
+        import os
+        def answer(request):
+            if request["input"] == "die":
+                os.kill(os.getpid(), 9)
+            return {"output": "ok"}
+    """)
+    cases(*[{"id": f"c{n:03}"} for n in range(400)], {"id": "last", "input": "die"})
+
+    spawn("run", "--concurrency", 1).communicate(timeout=60)
+
+    assert query("SELECT count(*) FROM trials") == [(400,)]

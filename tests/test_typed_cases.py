@@ -115,7 +115,7 @@ def test_an_input_cut_short_by_a_hash_fails_lint(text):
 )
 def test_a_case_that_says_what_it_means_passes_a_right_agent(typed):
     names = ("get_user", "lock", "get_cart", "get_user_v1", "created_by")
-    agent_that("Sorry for the wait, ok", *({"name": name, "args": {}} for name in names))
+    agent_that("Sorry for the wait, ok", *({"name": name, "args": {}} for name in names), handoffs=[])
     assert outcomes(run(f"example: {json.dumps({'tool_calls': [{'name': name} for name in names]})}\n{typed}")) == [
         "pass"
     ]

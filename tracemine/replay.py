@@ -13,20 +13,31 @@ It acts only under TRACEMINE_REPLAY=1, so nobody can feed a production agent for
 standard library, so the file may be copied into a project that does not depend on tracemine.
 """
 
+import dataclasses
+import enum
 import functools
 import inspect
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, TypeVar, cast, overload
+from pathlib import Path
+from typing import Any, TypeVar, cast, get_type_hints, overload
 
 Tool = TypeVar("Tool", bound=Callable[..., Any])
 
 SWITCH = "TRACEMINE_REPLAY"
+_NOTE = "TRACEMINE_REPLAY_NOTE"
+"""Names a file with the latest tools_url, where a child process looks up whom to tell of a call that it refused."""
+
+servers_here: dict[tuple[int, str], Callable[[str, bytes], tuple[int, dict[str, Any]]]] = {}
+"""Replay servers that need no HTTP, by process and address. A forked child must not be answered by its copy of one."""
 
 _tools_url: ContextVar[str | None] = ContextVar("tools_url")
+_latest_url: str | None = None
+_has_tools = False
 
 
 class ToolError(Exception):
@@ -40,36 +51,54 @@ class ReplayError(Exception):
 @contextmanager
 def replaying(request: Mapping[str, Any]) -> Iterator[None]:
     """Serve the tools called in this block from the request's tools_url, or live if it has none."""
-    token = _tools_url.set(request.get("tools_url") if _is_on() else None)
+    url = request.get("tools_url") if _is_on() else None
+    _guard_children()
+    acknowledged = url and _begin(url)
+    token = _tools_url.set(url)
     try:
         yield
     finally:
         _tools_url.reset(token)
+        if url and not acknowledged:
+            # The tools may have been defined inside the block.
+            _acknowledge(url)
 
 
 @overload
 def replayable(tool: Tool, /) -> Tool: ...
 @overload
-def replayable(*, name: str) -> Callable[[Tool], Tool]: ...
-def replayable(tool: Any = None, /, *, name: str | None = None) -> Any:
-    """Make a function or method, sync or async, replayable under its own name or the one given."""
-    if tool is None:
-        return lambda tool: _wrap(tool, name or tool.__name__)
-    return _wrap(tool, tool.__name__)
+def replayable(
+    *, name: str | None = None, ignore: Collection[str] = (), record: Collection[str] = ()
+) -> Callable[[Tool], Tool]: ...
+def replayable(
+    tool: Any = None, /, *, name: str | None = None, ignore: Collection[str] = (), record: Collection[str] = ()
+) -> Any:
+    """Make a function or method, sync or async, replayable under its own name or the one given.
+
+    Only the model's arguments are recorded. Name in `ignore` and `record` any that are taken for the wrong kind.
+    """
+
+    def decorate(tool: Tool) -> Tool:
+        return _wrap(tool, name or tool.__name__, _Arguments(tool, ignore, record))
+
+    return decorate if tool is None else decorate(tool)
 
 
-def _wrap(tool: Tool, name: str) -> Tool:
+def _wrap(tool: Tool, name: str, arguments: "_Arguments") -> Tool:
+    global _has_tools
+    _has_tools = True
+
     @functools.wraps(tool)
     def call(*args: Any, **kwargs: Any) -> Any:
         url = _current_url(name)
-        return _fetch(url, name, _arguments(tool, args, kwargs)) if url else tool(*args, **kwargs)
+        return _fetch(url, name, *arguments.of(args, kwargs)) if url else tool(*args, **kwargs)
 
     @functools.wraps(tool)
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         import asyncio
 
         if url := _current_url(name):
-            return await asyncio.to_thread(_fetch, url, name, _arguments(tool, args, kwargs))
+            return await asyncio.to_thread(_fetch, url, name, *arguments.of(args, kwargs))
         return await tool(*args, **kwargs)
 
     return cast(Tool, call_async if inspect.iscoroutinefunction(tool) else call)
@@ -79,57 +108,222 @@ def _is_on() -> bool:
     return os.environ.get(SWITCH) == "1"
 
 
+def _begin(url: str) -> bool:
+    global _latest_url
+    _latest_url = url
+    with suppress(KeyError, OSError), Path(os.environ[_NOTE]).open("r+b", buffering=0) as note:
+        note.write(f"{url}\n".encode())
+    return _acknowledge(url)
+
+
+def _acknowledge(url: str) -> bool:
+    """Say that this trial's calls will be fetched, which only a process with replayable tools can promise."""
+    if _has_tools:
+        _post(url, {"acknowledge": True}, "The trial")
+    return _has_tools
+
+
 def _current_url(name: str) -> str | None:
     try:
         return _tools_url.get()
     except LookupError:
         if not _is_on():
             return None
-    # A new thread does not inherit the trial, and going live from there could refund a real order.
+    # A new thread or process does not inherit the trial, and going live from there could refund a real order.
+    _report_stray(name)
     raise ReplayError(
         f"{name} was called outside a trial while {SWITCH}=1. Wrap the request in `with replaying(request):`,"
         " and start threads with contextvars.copy_context().run."
     )
 
 
-def _arguments(tool: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    signature = inspect.signature(tool)
-    bound = signature.bind(*args, **kwargs)
-    bound.apply_defaults()
-    named: dict[str, Any] = {}
-    for key, value in bound.arguments.items():
-        if signature.parameters[key].kind is inspect.Parameter.VAR_KEYWORD:
-            named.update(value)
-        elif key not in ("self", "cls"):
-            named[key] = value
-    return named
+def _report_stray(name: str) -> None:
+    """Tell the runner, since the agent may well catch the exception."""
+    url = _latest_url
+    with suppress(KeyError, OSError), Path(os.environ[_NOTE]).open(encoding="utf-8") as note:
+        url = note.readline().strip() or url
+    if url:
+        with suppress(ReplayError):
+            _post(url, {"name": name, "outside_trial": True}, name)
 
 
-def _plain(value: Any) -> Any:
-    import dataclasses
-    import enum
+def _guard_children() -> None:
+    """Hand the switch even to a child process that is given an environment of its own, as an MCP server is."""
+    if not _is_on():
+        return
+    if _NOTE not in os.environ:
+        import atexit
+        import tempfile
 
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return value.value if isinstance(value, enum.Enum) else str(value)
+        with suppress(OSError):
+            descriptor, path = tempfile.mkstemp(prefix="tracemine-replay-")
+            os.close(descriptor)
+            os.environ[_NOTE] = path
+            atexit.register(_remove_note, path, os.getpid())
+    _extend_popen()
 
 
-def _fetch(url: str, name: str, args: dict[str, Any]) -> Any:
+def _remove_note(path: str, owner: int) -> None:
+    if os.getpid() == owner:
+        with suppress(OSError):
+            Path(path).unlink()
+
+
+@functools.cache
+def _extend_popen() -> None:
+    import subprocess
+
+    start = subprocess.Popen.__init__
+
+    @functools.wraps(start)
+    def guarded(*args: Any, **kwargs: Any) -> None:
+        if _is_on() and kwargs.get("env") is not None:
+            kwargs["env"] = {**kwargs["env"], **{key: os.environ[key] for key in (SWITCH, _NOTE) if key in os.environ}}
+        start(*args, **kwargs)
+
+    subprocess.Popen.__init__ = guarded  # type: ignore[method-assign]
+
+
+def _fetch(url: str, name: str, args: dict[str, Any], misfit: TypeError | None) -> Any:
+    if misfit:
+        # The real tool would raise this too, but the attempt counts.
+        _post(url, {"name": name, "args": args, "failed": f"TypeError: {misfit}"}, name)
+        raise misfit
+    served = _post(url, {"name": name, "args": args}, name)
+    if "error" in served:
+        raise ToolError(served["error"])
+    return served["result"]
+
+
+def _post(url: str, message: dict[str, Any], subject: str) -> dict[str, Any]:
+    send = servers_here.get((os.getpid(), url.rpartition("/")[0]), _over_http)
+    try:
+        status, served = send(url, json.dumps(message).encode())
+    except (OSError, ValueError) as error:
+        raise ReplayError(f"{subject} could not be replayed: {error}") from None
+    if status != 200:
+        raise ReplayError(f"{subject} could not be replayed: {served['error']}")
+    return served
+
+
+def _over_http(url: str, body: bytes) -> tuple[int, dict[str, Any]]:
     from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, Request
 
     # The default opener would follow proxy settings and redirects, and open file: URLs.
     opener = OpenerDirector()
     opener.add_handler(HTTPSHandler() if url.startswith("https:") else HTTPHandler())
-    body = json.dumps({"name": name, "args": args}, default=_plain).encode()
-    try:
-        with opener.open(Request(url, body, {"Content-Type": "application/json"}), timeout=60) as response:
-            status, served = response.status, json.load(response)
-    except OSError as error:
-        raise ReplayError(f"{name} could not be replayed: {error}") from None
-    if status != 200:
-        raise ReplayError(f"{name} could not be replayed: {served['error']}")
-    if "error" in served:
-        raise ToolError(served["error"])
-    return served["result"]
+    with opener.open(Request(url, body, {"Content-Type": "application/json"}), timeout=60) as response:
+        return response.status, json.load(response)
+
+
+_INJECTED_TYPE = r"Injected\w*|RunContext\w*|ToolContext|CallbackContext|Context|RunnableConfig|ToolRuntime|Depends"
+_INJECTED_NAME = (
+    r"self|cls|ctx|deps|(tool|run|callback)_context|run_manager|callbacks|tool_call_id"
+    r"|cookies?|credentials|api_key|(access|auth)_token"
+)
+_CARRIER_NAME = r"(\w+_)?(ctx|context|deps|dependencies|session|state|runtime|client|auth|config|request|req)"
+"""Text or a number under such a name may be the model's. A structure is the program's."""
+_CREDENTIAL = r"(?i)cookie|token|secret|passw|credential|authorization|api_?key|headers"
+_SPELT_AS_TEXT = ("datetime", "decimal", "fractions", "ipaddress", "pathlib", "uuid", "pydantic", "pydantic_core")
+
+
+class _Arguments:
+    """Tells what the model passed to a tool from what the program added, which may hold anybody's secrets."""
+
+    def __init__(self, tool: Callable[..., Any], ignore: Collection[str], record: Collection[str]) -> None:
+        self._tool = tool
+        self._ignore, self._record = ({names} if isinstance(names, str) else set(names) for names in (ignore, record))
+        if named := self._ignore | self._record:
+            takes_any = any(one.kind is one.VAR_KEYWORD for one in self._signature.parameters.values())
+            if not takes_any and (unknown := named.difference(self._signature.parameters)):
+                raise TypeError(f"{tool.__name__} has no argument {min(unknown)}; correct it in @replayable(...)")
+
+    def of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[dict[str, Any], TypeError | None]:
+        """Return the model's arguments as JSON values, and why the call does not fit the tool, if it does not."""
+        parameters, misfit = self._signature.parameters, None
+        try:
+            passed = dict(self._signature.bind(*args, **kwargs).arguments)
+            for key in [key for key in passed if parameters[key].kind is inspect.Parameter.VAR_KEYWORD]:
+                passed.update(passed.pop(key))
+        except TypeError as error:
+            passed, misfit = {**dict(zip(parameters, args, strict=False)), **kwargs}, error
+        defaults = {key: one.default for key, one in parameters.items() if key not in passed and _is_harmless(one)}
+        recorded = {}
+        for key, value in {**passed, **defaults}.items():
+            # What cannot be written as JSON did not come from the model, whose arguments were JSON.
+            with suppress(Exception):
+                if key in self._record or not (key in self._left_out or _is_context(key, value)):
+                    recorded[key] = _plain(value)
+        return recorded, misfit
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self._tool)
+
+    @functools.cached_property
+    def _left_out(self) -> set[str]:
+        hints = {key: one.annotation for key, one in self._signature.parameters.items()}
+        # A postponed annotation may name what only a type checker imports. Its text then has to do.
+        with suppress(Exception):
+            hints |= get_type_hints(self._tool, include_extras=True)
+        spelt = {
+            key: re.sub(r"'[^']*'|\"[^\"]*\"", "", hint.strip("'\"") if isinstance(hint, str) else _spelt(hint))
+            for key, hint in hints.items()
+        }
+        return self._ignore | {key for key, hint in spelt.items() if re.search(rf"\b({_INJECTED_TYPE})\b", hint)}
+
+
+def _spelt(hint: Any) -> str:
+    """Return the names in an annotation. The repr of a class would put its name in quotes."""
+    parts = [*getattr(hint, "__args__", ()), *getattr(hint, "__metadata__", ())]
+    kind = hint if isinstance(hint, type) else getattr(hint, "__origin__", type(hint))
+    return " ".join([*(base.__name__ for base in getattr(kind, "__mro__", ())), *map(_spelt, parts)])
+
+
+def _is_harmless(parameter: inspect.Parameter) -> bool:
+    """Tell whether a default is a mere setting, such as `limit=10` or `currency="USD"`."""
+    if isinstance(default := parameter.default, str):
+        is_private = re.search(rf"{_CREDENTIAL}|key|user|{_CARRIER_NAME}", parameter.name)
+        return not is_private and bool(re.fullmatch(r"[A-Za-z_ -]{0,16}", default))
+    return default is None or isinstance(default, int | float | enum.Enum)
+
+
+def _is_context(name: str, value: Any) -> bool:
+    is_model = hasattr(value, "model_dump")
+    kinds = rf"{_INJECTED_TYPE}|BaseSettings|\w*(Deps|Dependencies{'' if is_model else '|Context'})"
+    if re.fullmatch(_INJECTED_NAME, name):
+        return True
+    if any(re.fullmatch(kinds, kind.__name__) for kind in type(value).__mro__):
+        return True
+    if not (carrier := re.fullmatch(_CARRIER_NAME, name)):
+        return False
+    plain = _plain(value)
+    if not isinstance(plain, dict):
+        return isinstance(plain, list) and any(isinstance(item, dict | list) for item in plain)
+    # `request: RefundRequest` is a common way to declare a tool's arguments.
+    is_declared = carrier[2] in ("request", "req", "config") and (is_model or dataclasses.is_dataclass(value))
+    return not is_declared or any(re.search(_CREDENTIAL, key) for key in plain)
+
+
+def _plain(value: Any) -> Any:
+    """Return the JSON value that a framework made this from, or raise TypeError."""
+    if isinstance(value, enum.Enum):
+        return _plain(value.value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, dict):
+        return {str(_plain(key)): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(item) for item in value]
+    if hasattr(value, "model_dump"):
+        return _plain(value.model_dump(mode="json"))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if (home := type(value).__module__).partition(".")[0] in _SPELT_AS_TEXT and home != "pydantic.fields":
+        return str(value)
+    raise TypeError(type(value).__name__)
+
+
+_guard_children()

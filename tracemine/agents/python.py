@@ -4,6 +4,7 @@ import inspect
 import json
 import pkgutil
 import sys
+import threading
 import traceback
 from collections.abc import Awaitable, Callable
 from contextvars import Context
@@ -32,7 +33,14 @@ _loops: list["AbstractEventLoop"] = []
 class PythonConnection(Connection):
     def __init__(self, role: str, timeout: float, target: str, root: Path) -> None:
         super().__init__(role, timeout)
+        self._threads_before, self._is_async = set(threading.enumerate()), False
         self._function = _load(role, target, root)
+
+    @property
+    def is_idle(self) -> bool:
+        """The function has left no thread behind that could yet call a tool. Of an event loop, that is never known."""
+        started = set(threading.enumerate()) - self._threads_before
+        return not self._is_async and all(type(thread).__module__ == Deadline.__module__ for thread in started)
 
     def send(self, request: Request, traceparent: str) -> bytes:
         try:
@@ -63,6 +71,8 @@ class PythonConnection(Connection):
 
     def _await(self, pending: Awaitable[Any]) -> Any:
         import asyncio
+
+        self._is_async = True
 
         async def guarded() -> Any:
             try:

@@ -23,6 +23,10 @@ class Playback:
         self._spent: set[int] = set()
         self._calls: list[ToolCall] = []
         self._lock = Lock()
+        self.heard = False
+        """The agent has used the trial's URL in this turn, if only to acknowledge it."""
+        self.dropped: str | None = None
+        """Why a call is missing from the record, if one is."""
 
     def serve(self, name: str, args: Any, agent: str | None = None) -> ToolCall:
         """Answer a call with the first match that was not served yet, or else the last match."""
@@ -37,6 +41,11 @@ class Playback:
             call = ToolCall(name=name, args=args, result=result, error=error, agent=agent)
             self._calls.append(call)
         return call
+
+    def note(self, call: ToolCall) -> None:
+        """Record a call that failed before it could be served."""
+        with self._lock:
+            self._calls.append(call)
 
     @property
     def has_calls(self) -> bool:

@@ -1,20 +1,23 @@
-"""The server behind `tools_url`. Each trial gets a URL that cannot be guessed and that dies with the trial."""
+"""The server behind `tools_url`. Each trial gets a URL that cannot be guessed."""
 
+import os
 import secrets
 import sys
+from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from threading import Thread
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
-from tracemine import limits
+from tracemine import limits, replay
 from tracemine.agents.connection import TOO_BIG, CallError, parse_json
 from tracemine.agents.recordings import NOT_RECORDED, Playback
 from tracemine.agents.replies import read_call
 from tracemine.config import AgentSettings
 from tracemine.errors import InputError
+from tracemine.models.conversation import ToolCall
 
 
 class ReplayServer(ThreadingTCPServer):
@@ -32,21 +35,57 @@ class ReplayServer(ThreadingTCPServer):
                 " Change replay_host or replay_port under [agent]."
             ) from None
         self._url = (settings.replay_url or f"http://{host}:{self.server_address[1]}").rstrip("/")
-        self.playbacks: dict[str, Playback] = {}
+        self._playbacks: dict[str, Playback | None] = {}
+        self.used: set[str] = set()
+        """The URLs that were called, until whoever looks for late calls takes them out."""
+        self.stray: str | None = None
+        """A tool that the agent called outside any trial, and so refused to run."""
+        replay.servers_here[os.getpid(), self._url] = self._answer_here
         Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def add(self, playback: Playback) -> str:
         """Return the URL at which it is now served."""
         token = secrets.token_urlsafe(24)
-        self.playbacks[token] = playback
+        self._playbacks[token] = playback
         return f"{self._url}/{token}"
 
     def remove(self, url: str) -> None:
-        self.playbacks.pop(_token(url), None)
+        """Serve nothing more at this URL. It can still report a stray call."""
+        self._playbacks[_token(url)] = None
 
     def close(self) -> None:
+        replay.servers_here.pop((os.getpid(), self._url), None)
         self.shutdown()
         self.server_close()
+
+    def answer(self, url: str, read_body: Callable[[], bytes]) -> tuple[int, dict[str, Any]]:
+        playback = self._playbacks.get(token := _token(url))
+        try:
+            sent = parse_json(read_body())
+            message = sent if isinstance(sent, dict) else {}
+            asked = None if message.get("acknowledge") is True and "name" not in message else read_call(sent)
+        except (CallError, ValueError) as error:
+            status, document = 400, {"error": f'expected {{"name": ..., "args": ...}}, but the agent {error}'}
+        else:
+            if asked and message.get("outside_trial") and token in self._playbacks:
+                self.stray = self.stray or asked.name
+                return 200, {}
+            if playback is None:
+                return 404, {"error": "no trial is running at this URL"}
+            playback.heard = True
+            if asked is None:
+                return 200, {}
+            status, document = _serve(playback, asked, message.get("failed"))
+        if playback:
+            if status in (400, 429):
+                playback.dropped = document["error"]
+            self.used.add(f"{self._url}/{token}")
+        return status, document
+
+    def _answer_here(self, url: str, body: bytes) -> tuple[int, dict[str, Any]]:
+        status, document = self.answer(url, lambda: body)
+        # A copy, so that an agent that changes a result does not change the case.
+        return status, document and from_json(to_json(document, inf_nan_mode="null"))
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         # An agent that hangs up is no news; its trial will say what became of it.
@@ -60,17 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
-        try:
-            asked = read_call(parse_json(self._body()))
-        except (CallError, ValueError) as error:
-            return self._answer(400, {"error": f'expected {{"name": ..., "args": ...}}, but the agent {error}'})
-        if (playback := self.server.playbacks.get(_token(self.path))) is None:
-            return self._answer(404, {"error": "no trial is running at this URL"})
-        if playback.is_full:
-            return self._answer(429, {"error": f"more than {limits.REPLAYED_CALLS:,} tool calls in one turn"})
-        call = playback.serve(asked.name, asked.args, asked.agent)
-        served = {"result": call.result} if call.error is None else {"error": call.error}
-        return self._answer(404 if call.error == NOT_RECORDED else 200, served)
+        self._answer(*self.server.answer(self.path, self._body))
 
     def log_message(self, format: str, *args: Any) -> None:
         """The trial keeps the record."""
@@ -101,6 +130,17 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(body)
+
+
+def _serve(playback: Playback, asked: ToolCall, failed: Any) -> tuple[int, dict[str, Any]]:
+    if playback.is_full:
+        return 429, {"error": f"more than {limits.REPLAYED_CALLS:,} tool calls in one turn"}
+    if failed:
+        playback.note(asked.model_copy(update={"error": str(failed)}))
+        return 200, {}
+    call = playback.serve(asked.name, asked.args, asked.agent)
+    served = {"result": call.result} if call.error is None else {"error": call.error}
+    return 404 if call.error == NOT_RECORDED else 200, served
 
 
 def _token(url: str) -> str:

@@ -1,34 +1,61 @@
 """Reading what an agent sent. Only `output` and each call's `name` are required; other keys may be anything."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracemine.agents.connection import CallError, parse_json, quoted
 from tracemine.models.conversation import ToolCall
-from tracemine.models.reply import Reply
+from tracemine.models.reply import Reply, Testimony
 from tracemine.text import as_text, excerpt
 
+# Keys and values are compared as `_bare` leaves them, so toolCalls and tool_calls are one.
+_CALL_LISTS = re.compile(r"(tool|function)s?(calls?|called|uses?|used|invocations)|(used|called|invoked)tools")
+_CALL_TYPES = re.compile(r"(server|mcp)?(tool|function)(call|use)")
+_MAY_LIST_CALLS = re.compile(r"(intermediate)?steps|actions?|tools?|calls|trajectory|toolresults")
+_ERRORS = re.compile(r"err|errors?|error(message|msg|type|code)|exception|traceback|(is|has)error|failed")
+_STATUSES = re.compile(r"(http)?status(code)?|(finish|stop)reason|type")
+_BAD_STATUS = re.compile(r"error|errored|fail|failed|failure|timeout|timedout|[45]\d\d")
+_ARGS = ("args", "arguments", "input", "tool_input", "parameters")
+_NAME = re.compile(r"[\w.:/-]+")
 
-def read_reply(data: bytes, seconds: float) -> Reply:
+
+class Received(NamedTuple):
+    reply: Reply
+    testimony: Testimony
+    fault: str | None
+    """Why it is no answer, as in a CallError. The calls that it owns up to still count."""
+
+
+def read_reply(data: bytes, seconds: float) -> Received:
     sent = parse_json(data)
-    if not isinstance(sent, dict) or "output" not in sent:
-        raise CallError(f'must reply like {{"output": "...", "tool_calls": [...]}}, but sent {quoted(data)}')
+    if not isinstance(sent, dict):
+        raise CallError(_wrong_shape(data))
     optional = {key: read(sent[key]) for key, read in _OPTIONAL.items() if sent.get(key) is not None}
-    return Reply(output=_text(sent["output"]), seconds=seconds, **optional)
+    others = {_bare(key): value for key, value in sent.items() if key not in _OURS and value is not None}
+    if "handoffs" in others:
+        optional.setdefault("handoffs", _OPTIONAL["handoffs"](others["handoffs"]))
+    calls, is_listed, hints = _calls(sent.get("tool_calls"), others)
+    return Received(
+        Reply(output=_text(sent.get("output")), tool_calls=tuple(calls), seconds=seconds, **optional),
+        Testimony(calls=is_listed, handoffs="handoffs" in optional, hints=hints),
+        _complaint(others) or (None if "output" in sent else _wrong_shape(data)),
+    )
 
 
 def read_call(sent: Any) -> ToolCall:
-    """Return a call that is written our way, as OpenAI or Anthropic write it, or as a bare name."""
+    """Return a call that is written our way, as a model's API or a framework writes it, or as a bare name."""
     call = sent if isinstance(sent, dict) else {"name": sent}
     if isinstance(call.get("function"), dict):
         call = {**call, **call["function"]}
-    if not (isinstance(call.get("name"), str) and call["name"]):
+    if not (isinstance(name := _first(call, "name", "toolName", "tool_name", "tool"), str) and name):
         raise CallError(f'sent a tool call with no "name": {excerpt(sent)}')
     return ToolCall(
-        name=call["name"],
-        args=_unpacked(call.get("args", call.get("arguments", call.get("input")))),
+        name=name,
+        args=_unpacked(_first(call, *_ARGS)),
         result=call.get("result"),
         error=_text(call.get("error") or None),
         agent=_text(call.get("agent")),
@@ -55,6 +82,85 @@ def taken_together(replies: Sequence[Reply]) -> Reply:
             "seconds": sum(reply.seconds or 0 for reply in replies),
         }
     )
+
+
+def _wrong_shape(data: bytes) -> str:
+    return f'must reply like {{"output": "...", "tool_calls": [...]}}, but sent {quoted(data)}'
+
+
+def _complaint(others: dict[str, Any]) -> str | None:
+    """Return the failure that a reply reports beside its `output`, as servers that catch an exception do."""
+    for key, value in others.items():
+        if _ERRORS.fullmatch(key) and value and _bare(as_text(value)[:9]) not in ("none", "null", "false"):
+            return f"reported an error: {key if value is True else excerpt(value, 300)}"
+    for key, value in others.items():
+        is_bad = _STATUSES.fullmatch(key) and _BAD_STATUS.fullmatch(_bare(as_text(value)[:20]))
+        if is_bad or (key in ("ok", "success") and value is False):
+            return f"reported an error: {key} is {as_text(value)}"
+    return None
+
+
+def _calls(ours: Any, others: dict[str, Any]) -> tuple[list[ToolCall], bool, tuple[Any, ...]]:
+    """Return the calls that a reply reports, whether it does report them, and the parts that may name more."""
+    calls = [read_call(call) for call in _items(ours)]
+    is_listed = isinstance(_unpacked(ours), list)
+    unclear: list[Any] = []
+    # A list that the agent filled for us is what it means to say. Its other keys can only cast doubt on that.
+    is_curated = bool(calls)
+    for key, value in others.items():
+        value = _this_turn(_unpacked(value))
+        is_listed |= bool(_CALL_LISTS.fullmatch(key)) and value == []
+        found = []
+        for item in _calls_within({key: value}):
+            try:
+                found.append(read_call(item))
+            except CallError:
+                unclear.append(item)
+        if not found and _MAY_LIST_CALLS.fullmatch(key):
+            unclear += [item for item in _items(value) if not (isinstance(item, dict) and "description" in item)]
+        # Each key may tell of the same calls again.
+        known = {call.name for call in calls}
+        further = [call for call in found if call.name not in known]
+        unclear += [call.name for call in further if is_curated]
+        calls += [] if is_curated else further
+    if not calls and any(isinstance(item, int) for item in unclear):
+        # A count, or `true`, says that there were calls but not which.
+        return [], False, ()
+    unclear += [call.name for call in calls if not _NAME.fullmatch(call.name)]
+    return calls, is_listed or bool(calls), tuple(unclear)
+
+
+def _this_turn(value: Any) -> Any:
+    """Return what follows the user's last message, since a conversation also holds the calls of earlier turns."""
+    if isinstance(value, list):
+        for at, item in reversed(list(enumerate(value))):
+            is_users = isinstance(item, dict) and _first(item, "role", "type") in ("user", "human")
+            if is_users and not re.search(r'"(tool_result|function_?[Rr]esponse)"', as_text(item)):
+                return value[at + 1 :]
+    return value
+
+
+def _calls_within(value: Any) -> Iterator[Any]:
+    if isinstance(value, list):
+        for item in _this_turn(value):
+            yield from _calls_within(item)
+    elif isinstance(value, dict):
+        kind = _first(value, "type", "part_kind")
+        is_typed = isinstance(kind, str) and _CALL_TYPES.fullmatch(_bare(kind))
+        if is_typed or ("tool" in value and not value.keys().isdisjoint(_ARGS)):
+            yield value
+        else:
+            for key, item in value.items():
+                yield from _items(item) if _CALL_LISTS.fullmatch(_bare(key)) else _calls_within(item)
+
+
+@lru_cache(maxsize=1024)
+def _bare(word: str) -> str:
+    return re.sub(r"[\W_]", "", word).lower()
+
+
+def _first(sent: dict[str, Any], *keys: str) -> Any:
+    return next((sent[key] for key in keys if key in sent), None)
 
 
 def _text(value: Any) -> str | None:
@@ -87,7 +193,6 @@ def _dollars(value: Any) -> float | None:
 
 
 _OPTIONAL: dict[str, Any] = {
-    "tool_calls": lambda calls: [read_call(call) for call in _items(calls)],
     "handoffs": lambda handoffs: [_receiver(handoff) for handoff in _items(handoffs)],
     "model": as_text,
     "prompt_version": as_text,
@@ -95,3 +200,4 @@ _OPTIONAL: dict[str, Any] = {
     "usage": lambda usage: usage if isinstance(usage, dict) else None,
     "cost": _dollars,
 }
+_OURS = {"output", "tool_calls", *_OPTIONAL}

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from tracemine.models.base import Strict
 from tracemine.models.conversation import Message
-from tracemine.models.reply import Reply
+from tracemine.models.reply import Reply, Testimony
 from tracemine.models.verdict import DETERMINISTIC, ERROR, HUMAN, Outcome, Verdict
 
 
@@ -85,6 +85,8 @@ class Trial(Strict):
     """All the agent's turns taken together. None when it never answered."""
     turns: tuple[PlayedTurn, ...] = ()
     """The agent's turns one by one, for a case with scripted turns or a simulated user."""
+    testimony: tuple[Testimony, ...] = ()
+    """One for each of the agent's turns."""
     fault: str | None = None
     """What kept the trial from being played to its end, such as a timeout."""
     state_before: Any = None

@@ -77,6 +77,16 @@ def save_unjudged(db: Database, trial: Trial) -> None:
     )
 
 
+def take_trial(db: Database, run_id: str, case_id: str, number: int) -> tuple[Trial, bool]:
+    """Remove a trial that is to be stored anew, and return it with whether it was past the judge."""
+    which, key = "WHERE run_id = ? AND case_id = ? AND number = ?", (run_id, case_id, number)
+    graded = db.execute(f"SELECT record FROM trials {which}", key).fetchone()
+    [record] = graded or db.execute(f"SELECT record FROM unjudged_trials {which}", key).fetchone()
+    db.execute(f"DELETE FROM trials {which}", key)
+    db.execute(f"DELETE FROM unjudged_trials {which}", key)
+    return Trial.model_validate_json(record), bool(graded)
+
+
 def get_run(db: Database, run_id: str) -> Run:
     row = db.execute("SELECT * FROM runs WHERE id = ?", (run_id,)).fetchone()
     if row is None:

@@ -4,6 +4,7 @@ It is put together before the first call, so that whatever is missing is reporte
 """
 
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from tracemine.agents.endpoint import connect
 from tracemine.config import Endpoint, Project
 from tracemine.errors import InputError
 from tracemine.models.case import Case
+from tracemine.models.treatment import expects_state, treatment
 from tracemine.replay import SWITCH
 
 if TYPE_CHECKING:
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 @dataclass
 class Harness:
     project: Project
+    tools: str | None
+    """What the user chose: replay or live."""
     agent: Connection | None = None
     """None when stored answers are regraded."""
     server: "ReplayServer | None" = None
@@ -35,21 +39,26 @@ class Harness:
     judge: "Judge | None" = None
     batch: bool = False
     replay_proved: bool = False
-    """The agent has fetched a recorded result, and reported no call that it did not fetch."""
+    """The agent has fetched a result or acknowledged a trial, and reported no call that it did not fetch."""
 
     @property
     def has_environment(self) -> bool:
         return bool(self.reset or self.read)
 
     def replays(self, case: Case) -> bool:
-        return self.server is not None and _has_recordings(case)
+        return treatment(case, self.tools) == "replay"
 
     def sets_state(self, case: Case) -> bool:
-        return self.has_environment and not self.replays(case) and (case.state is not None or _expects_state(case))
+        return self.has_environment and not self.replays(case) and (case.state is not None or expects_state(case))
 
     def runs_alone(self, case: Case) -> bool:
         """Tell whether the case looks at something that any other trial might change."""
         return self.sets_state(case) or any(self.command_checks.intersection(part.custom) for part in case.parts)
+
+    def linger(self, until: float) -> None:
+        """Give the calls that the agent did not wait for until this monotonic time to arrive."""
+        while time.monotonic() < until and not getattr(self.agent, "is_idle", False):
+            time.sleep(0.01)
 
     @cached_property
     def command_checks(self) -> set[str]:
@@ -63,7 +72,7 @@ def open_harness(
 ) -> Iterator[Harness]:
     """Yield what these cases need, or raise InputError. Unless it `plays`, that is only what grades them."""
     settings = project.settings
-    harness = Harness(project, judge=judge, batch=batch)
+    harness = Harness(project, tools, judge=judge, batch=batch)
     with ExitStack() as stack:
 
         def reach(endpoint: Endpoint, role: str) -> Connection:
@@ -76,7 +85,7 @@ def open_harness(
             if tools == "replay":
                 # For an agent in this process or started by it. It stays on, since an overdue call may outlive the run.
                 os.environ[SWITCH] = "1"
-                if any(map(_has_recordings, cases)):
+                if any(map(harness.replays, cases)):
                     from tracemine.agents.replay_server import ReplayServer
 
                     harness.server = ReplayServer(settings.agent)
@@ -101,25 +110,17 @@ def _require_agent(project: Project, cases: Sequence[Case], tools: str | None) -
             "No agent is set. Set AGENT_URL, or give [agent] in tracemine.toml a url, python or command"
             " (docs/agents.md)."
         )
-    if tools is None and (recorded := next((case for case in cases if case.tools), None)):
+    if waiting := next((case for case in cases if treatment(case, tools) is None), None):
         raise InputError(
-            f"The case {recorded.id} has recorded tools. An agent that ignored them would act for real,"
-            " so nothing was run.\nSay which holds, with --tools or with tools under [agent] in tracemine.toml:\n"
+            f"The case {waiting.id} {'came from production' if waiting.source else 'has recorded tools'}. An agent with"
+            " real tools would act on it, so nothing was run.\n"
+            "Say which holds, with --tools or with tools under [agent] in tracemine.toml:\n"
             "  replay  the agent fetches tool results from tools_url (docs/agents.md shows how)\n"
             "  live    its own tools are safe to call"
         )
     hooks = project.settings.environment
-    if not (hooks.reset and hooks.read) and (stateful := next(filter(_expects_state, cases), None)):
+    if not (hooks.reset and hooks.read) and (stateful := next(filter(expects_state, cases), None)):
         raise InputError(
             f"The case {stateful.id} has expect_state, which needs hooks that set and read the state."
             " Give [environment] in tracemine.toml a reset and a read (docs/running.md)."
         )
-
-
-def _has_recordings(case: Case) -> bool:
-    # An empty list that is written down says that no tool may be called live.
-    return "tools" in case.model_fields_set and (bool(case.tools) or not _expects_state(case))
-
-
-def _expects_state(case: Case) -> bool:
-    return any(part.expect_state is not None for part in case.parts)

@@ -1,17 +1,30 @@
 """Playing one trial: set the environment, then hold the conversation with the agent."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tracemine.agents.connection import CallError, Connection, parse_json, quoted
 from tracemine.agents.recordings import Playback, reconcile
 from tracemine.agents.replies import read_reply
 from tracemine.errors import UnfinishedError
-from tracemine.models.conversation import Message, to_chat
-from tracemine.models.reply import Reply
-from tracemine.workflows.running.grade import first_miss
+from tracemine.models.case import Case, Checks
+from tracemine.models.conversation import Message, ToolCall, to_chat
+from tracemine.models.reply import Testimony
+from tracemine.models.treatment import limits_calls, prohibitions
+from tracemine.workflows.running import grade
+from tracemine.workflows.running.harness import Harness
+from tracemine.workflows.running.late import LateCalls, dropped_fault, stray_fault
+from tracemine.workflows.running.recorder import Recorder
 from tracemine.workflows.running.transcript import script
 from tracemine.workflows.running.trial import TrialJob
+
+_BETWEEN_TURNS = 0.3
+_UNHEARD = "the agent neither used tools_url nor listed its tool_calls"
+_HONOUR_REPLAY = (
+    "so the run stopped. Have every tool fetch its result from tools_url, with TRACEMINE_REPLAY=1 set for the agent"
+    " (docs/agents.md). If its tools are safe to call, use --tools live."
+)
 
 
 class Playing(TrialJob):
@@ -19,6 +32,14 @@ class Playing(TrialJob):
     _tools_url: str | None = None
     _calling = ""
     """Whom to blame for a CallError."""
+    _unanswered = False
+    """The agent was asked, and has given no proper answer."""
+    _stop: str | None = None
+    """Why no further trial may begin."""
+
+    def __init__(self, harness: Harness, recorder: Recorder, late: LateCalls, case: Case, number: int) -> None:
+        super().__init__(harness, recorder, case, number)
+        self._late = late
 
     def run(self) -> None:
         if self.harness.server and self.harness.replays(self.case):
@@ -28,22 +49,32 @@ class Playing(TrialJob):
             self._converse()
         except CallError as error:
             self.transcript.fault = f"{self._calling} {error}"
-        except _WentLive as error:
-            self.transcript.fault = str(error)
-            self.record([], str(error))
-            raise UnfinishedError(
-                f"In {self.case.id}, {error}. That call may have been real, so the run stopped. Have every tool fetch"
-                " its result from tools_url, with TRACEMINE_REPLAY=1 set for the agent (docs/agents.md)."
-            ) from None
+        except _Unaccounted as error:
+            self.transcript.fault, advice = error.args
+            self.record([], error.args[0])
+            raise UnfinishedError(f"In {self.case.id}, {self.transcript.fault}. {advice}") from None
         self.conclude()
 
     def conclude(self) -> None:
-        if self.harness.server and self._playback and self._tools_url:
-            self.harness.server.remove(self._tools_url)
-            # An agent that crashed or hung reported nothing, but what it asked for is known.
-            if self.transcript.fault and (calls := self._playback.take_calls()):
-                self.transcript.add_reply(Reply(tool_calls=tuple(calls)))
+        harness, transcript, playback = self.harness, self.transcript, self._playback
+        if harness.server and harness.server.stray:
+            transcript.fault = stray_fault(harness.server.stray)
+            self._stop = f"The run stopped because {transcript.fault}."
+        elif playback and self._unanswered and playback.heard:
+            harness.replay_proved = True
+        elif playback and self._unanswered and not harness.replay_proved:
+            self._stop = (
+                f"In {self.case.id}, the agent failed before it was seen to honour replay; the trial's error says how."
+                f" It may have called real tools, {_HONOUR_REPLAY}"
+            )
+        # An agent that crashed or hung reported nothing, but what it asked for is known.
+        if playback and transcript.fault and (calls := playback.take_calls()):
+            transcript.add_calls(calls)
         super().conclude()
+        if playback and self._tools_url:
+            self._late.watch(self._tools_url, playback, self.case, self.number)
+        if self._stop:
+            raise UnfinishedError(self._stop)
 
     def _converse(self) -> None:
         harness, transcript = self.harness, self.transcript
@@ -57,7 +88,7 @@ class Playing(TrialJob):
             transcript.messages.append(Message(role="user", content=said))
             self._ask_agent(said)
             transcript.states[-1] = read and self._read_state(read)
-            if self._playback and first_miss(transcript.replies[-1].tool_calls) is not None:
+            if transcript.fault or (self._playback and grade.first_miss(transcript.replies[-1].tool_calls) is not None):
                 return
             # A turn's custom checks must see the environment before the next turn changes it.
             for section in transcript.turn_sections(self.case)[-1:]:
@@ -87,23 +118,58 @@ class Playing(TrialJob):
             "tools_url": self._tools_url,
             "trial_id": self.trial_id,
         }
-        self._calling = self.harness.agent.role
+        playback, turn = self._playback, self._turn_checks()
+        if playback:
+            playback.heard = False
+        self._unanswered, self._calling = True, self.harness.agent.role
         data, seconds = self.harness.agent.ask(request, self.traceparent, self._has_acted)
-        reply = read_reply(data, round(seconds, 6))
-        if not self._playback:
-            self.transcript.add_reply(reply)
-            return
-        served, unserved = reconcile(self._playback.take_calls(), reply.tool_calls)
-        self.transcript.add_reply(reply.model_copy(update={"tool_calls": (*served, *unserved)}))
+        reply, testimony, fault = read_reply(data, round(seconds, 6))
+        unserved: list[ToolCall] = []
+        if playback:
+            if turn and limits_calls(turn) and (self.case.user or turn is not self.case.turns[-1]):
+                # A call that came after the next message would be taken for the answer to that.
+                self.harness.linger(time.monotonic() + _BETWEEN_TURNS)
+            served, unserved = reconcile(playback.take_calls(), reply.tool_calls)
+            reply = reply.model_copy(update={"tool_calls": (*served, *unserved)})
+            testimony = testimony.model_copy(update={"calls": testimony.calls or playback.heard})
+        self.transcript.add_reply(reply, testimony)
+        if self.harness.server and self.harness.server.stray:
+            raise CallError("called a tool outside its trial")
         if unserved:
-            raise _WentLive(f"the agent reported a call to {unserved[0].name} that replay never served")
-        if served:
-            self.harness.replay_proved = True
+            fault = f"the agent reported a call to {unserved[0].name} that replay never served"
+            raise _Unaccounted(fault, f"That call may have been real, {_HONOUR_REPLAY}")
+        if fault:
+            raise CallError(fault)
+        if grade.is_silent(reply):
+            self.transcript.fault = grade.NO_ANSWER
+            return
+        self._unanswered = False
+        self._require_evidence(testimony, (self.case, *self.case.checkpoints, *filter(None, [turn])))
+
+    def _require_evidence(self, testimony: Testimony, checks: Sequence[Checks]) -> None:
+        """Stop where the turn may have made calls that nobody knows of, if that matters."""
+        harness, playback = self.harness, self._playback
+        if playback and playback.heard:
+            harness.replay_proved = True
+        if playback and playback.dropped and any(map(limits_calls, checks)):
+            self.transcript.fault = dropped_fault(playback.dropped)
+        elif testimony.calls:
+            return
+        elif playback and not harness.replay_proved:
+            raise _Unaccounted(_UNHEARD, f"It may have called real tools, {_HONOUR_REPLAY}")
+        elif any(map(prohibitions, checks)):
+            raise _Unaccounted(grade.NO_CALL_LIST, "A prohibition cannot be checked without that, so the run stopped.")
+
+    def _turn_checks(self) -> Checks | None:
+        """Return the scripted turn that is being played."""
+        at = len(self.transcript.replies) - (self.case.input is not None)
+        return self.case.turns[at] if 0 <= at < len(self.case.turns) else None
 
     def _has_acted(self) -> bool:
         """Tell whether the agent is seen to have done something in this turn, which asking again would do twice."""
         if self._playback:
-            return self._playback.has_calls
+            # Until replay is seen to work, what the agent did would not have been seen.
+            return self._playback.has_calls or not (self._playback.heard or self.harness.replay_proved)
         read, blamed = self.harness.read if self.harness.sets_state(self.case) else None, self._calling
         changed = read is not None and self._read_state(read) != self.transcript.states[-1]
         self._calling = blamed
@@ -120,5 +186,5 @@ class Playing(TrialJob):
         return connection.send(request, self.traceparent)
 
 
-class _WentLive(Exception):
-    """The agent does not honour replay."""
+class _Unaccounted(Exception):
+    """The agent's calls are not known. It carries the trial's fault, and what to do about it."""

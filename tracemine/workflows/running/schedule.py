@@ -15,11 +15,15 @@ from tracemine.store.locks import try_lock
 from tracemine.store.runs import Plan
 from tracemine.workflows.running.grade import for_the_judge
 from tracemine.workflows.running.harness import Harness
+from tracemine.workflows.running.late import LateCalls
 from tracemine.workflows.running.play import Playing
 from tracemine.workflows.running.recorder import Recorder
 from tracemine.workflows.running.trial import Judging, Regrading
 
 _LEAST_PATIENCE = 5
+# An agent that never has a call to make never shows that it honours replay. After so many such trials, it is believed.
+_ALONE_WITH_RECORDINGS = 20
+_ALONE_WITHOUT = 5
 
 Slot = tuple[Case, int]
 """A case and a trial number."""
@@ -39,6 +43,7 @@ class Schedule:
         self._db, self._harness, self._recorder, self._plan, self._listener = db, harness, recorder, plan, listener
         self._total = sum(trials for _, trials in plan)
         self._pool = Pool(self._tick)
+        self._late = LateCalls(harness, recorder)
 
     def work(self, concurrency: int | None) -> None:
         run = self._recorder.run
@@ -58,35 +63,48 @@ class Schedule:
 
     def _play(self, slots: list[Slot], concurrency: int) -> None:
         harness = self._harness
-        alone: list[Slot] = []
         replayed: list[Slot] = []
-        others: list[Slot] = []
+        live: list[Slot] = []
         for slot in slots:
-            (alone if harness.runs_alone(slot[0]) else replayed if harness.replays(slot[0]) else others).append(slot)
-        with self._environment() if alone or harness.has_environment else nullcontext():
-            together = self._prove_replay(replayed) + others
-            self._play_together(together, concurrency)
-            for slot in alone:
-                if not self._pool.settle(max(harness.project.settings.agent.timeout, _LEAST_PATIENCE)):
-                    raise UnfinishedError(
-                        "A call that timed out is still going, and may yet change the environment under the next"
-                        " trial. Restart the agent."
-                    )
-                self._play_together([slot], 1)
+            (replayed if harness.replays(slot[0]) else live).append(slot)
+        shares = harness.has_environment or any(harness.runs_alone(case) for case, _ in self._plan)
+        with self._environment() if shares else nullcontext():
+            try:
+                self._play_all(self._prove_replay(replayed), concurrency)
+                self._late.wait()
+                # Last, so that nothing real happens in a run that the replayed cases show to be set up wrongly.
+                self._play_all(live, concurrency)
+            finally:
+                self._late.amend()
+
+    def _play_all(self, slots: list[Slot], concurrency: int) -> None:
+        alone: list[Slot] = []
+        together: list[Slot] = []
+        for slot in slots:
+            (alone if self._harness.runs_alone(slot[0]) else together).append(slot)
+        self._play_together(together, concurrency)
+        for slot in alone:
+            if not self._pool.settle(max(self._harness.project.settings.agent.timeout, _LEAST_PATIENCE)):
+                raise UnfinishedError(
+                    "A call that timed out is still going, and may yet change the environment under the next"
+                    " trial. Restart the agent."
+                )
+            self._play_together([slot], 1)
 
     def _play_together(self, slots: list[Slot], concurrency: int) -> None:
-        self._pool.work((partial(Playing, self._harness, self._recorder, *slot) for slot in slots), concurrency)
+        job = partial(Playing, self._harness, self._recorder, self._late)
+        self._pool.work((partial(job, *slot) for slot in slots), concurrency)
 
     def _prove_replay(self, slots: list[Slot]) -> list[Slot]:
         """Play trials singly until the agent is seen to honour replay, and return the rest.
 
-        An agent that ignores replay then acts only once. Cases with nothing recorded are unlikely to show either way.
+        An agent that ignores replay then acts only once. The trials likeliest to make a call go first.
         """
-        waiting = deque(sorted(slots, key=lambda slot: not slot[0].tools))
-        while waiting:
-            self._play_together([waiting.popleft()], 1)
-            if self._harness.replay_proved or (waiting and not waiting[0][0].tools):
+        waiting = deque(sorted(slots, key=lambda slot: (not slot[0].tools, slot[1], not slot[0].must_call)))
+        while waiting and not self._harness.replay_proved:
+            if len(slots) - len(waiting) >= (_ALONE_WITH_RECORDINGS if waiting[0][0].tools else _ALONE_WITHOUT):
                 break
+            self._play_all([waiting.popleft()], 1)
         return list(waiting)
 
     def _regrade(self, run_id: str, slots: list[Slot], concurrency: int) -> None:
@@ -98,7 +116,6 @@ class Schedule:
         self._pool.work(jobs, concurrency)
 
     def _judge_waiting(self) -> None:
-        self._recorder.flush()
         if not (judge := self._harness.judge) or not (waiting := runs.get_unjudged(self._db, self._recorder.run.id)):
             return
         cases = {case.id: case for case, _ in self._plan}
@@ -123,5 +140,5 @@ class Schedule:
                 waited = True
 
     def _tick(self) -> None:
-        self._recorder.flush()
+        self._late.amend()
         self._listener.progress(self._recorder.tally, self._total)

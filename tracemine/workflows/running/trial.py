@@ -38,6 +38,8 @@ class TrialJob:
         sections = transcript.sections(self.case) if transcript.replies else []
         calls = sections[-1].reply.tool_calls if sections else ()
         miss = grade.first_miss(calls)
+        if not transcript.fault and any(map(grade.is_silent, transcript.replies)):
+            transcript.fault = grade.NO_ANSWER
         if fault := transcript.fault if miss is None else grade.miss_fault(calls[miss]):
             self.record([verdict for section in sections for verdict in grade.already_broken(section)], fault)
             return
@@ -114,7 +116,7 @@ class Regrading(TrialJob):
         elif _question(case) != _question(then):
             self.transcript.fault = "the case has changed what it asks since this answer was stored; run it again"
         else:
-            self.transcript = Transcript.of(played)
+            self.transcript = Transcript.of(played, reported="tools" not in then.model_fields_set)
             # The verdict stands of a check that saw what is gone: a command's environment, or a secret.
             standing = harness.checks if self._blanked else harness.command_checks
             self.custom_verdicts = [v for v in played.verdicts if v.check == "custom" and v.criterion in standing]

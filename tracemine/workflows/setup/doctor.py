@@ -18,6 +18,7 @@ from tracemine.langfuse_api.client import Client, LangfuseError, require_keys
 from tracemine.langfuse_api.identity import identify
 from tracemine.langfuse_api.paging import is_legacy
 from tracemine.models.case import Case
+from tracemine.models.treatment import treatment
 from tracemine.privacy.secrets import secrets_of
 from tracemine.store import outbox
 from tracemine.store.database import open_database
@@ -134,9 +135,9 @@ def _endpoints(project: Project, cases: Sequence[Case]) -> Iterator[Finding]:
     for subject, endpoint in endpoints.items():
         if endpoint:
             yield _attempt(subject, partial(_reach, project, endpoint, f"the {subject}"))
-    if settings.agent.tools is None and any(case.tools for case in cases):
+    if any(treatment(case, settings.agent.tools) is None for case in cases):
         advice = 'Under [agent], set tools = "replay" if the agent honours it, or "live" if its tools are safe to call.'
-        yield Finding("tools", "fail", f"Some cases have recorded tools. {advice}")
+        yield Finding("tools", "fail", f"Some cases came from production or have recorded tools. {advice}")
 
 
 def _reach(project: Project, endpoint: Endpoint, role: str) -> str:
