@@ -181,6 +181,8 @@ def test_an_agent_that_is_down_is_named_without_its_password(monkeypatch):
     out = tracemine("run", code=3).out
 
     assert "cannot be reached at http://127.0.0.1:1/agent" in out
+    assert "Connection refused); start it" in out
+    assert "Wire" not in out
     assert "hunter2" not in out
 
 

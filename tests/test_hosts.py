@@ -10,6 +10,8 @@ from tests.conftest import CLOSED_PORT
 from tests.running import cases, http_agent, python_agent
 from tests.support import Handler, serve, tracemine, write
 from tracemine.config import load_project
+from tracemine.errors import InputError
+from tracemine.judge.ask import Models
 
 KEYS = {"LANGFUSE_PUBLIC_KEY": "pk-lf-mine", "LANGFUSE_SECRET_KEY": "sk-lf-mine"}
 OTHER_KEYS = {"LF_PUBLIC_KEY": "pk-lf-other", "LF_SECRET_KEY": "sk-lf-other"}
@@ -129,6 +131,9 @@ def test_a_variable_that_ci_left_empty_never_means_the_cloud(variables):
 )
 def test_a_judge_whose_host_is_in_doubt_stops_the_run_before_it_begins(variables, environment, dotenv):
     variables(environment, {"ANTHROPIC_API_KEY": "sk-ant-mine", **dotenv})
+    with pytest.raises(InputError, match="ANTHROPIC_"):
+        Models(load_project()).require("claude-haiku-5-5")
+
     cases({"rubric": "It greets."})
     with http_agent(lambda request: {"output": "ok"}) as seen:
         assert "sent nowhere" in tracemine("run", code=2).err

@@ -69,7 +69,7 @@ LANGFUSE = Service(
     "https://cloud.langfuse.com",
 )
 ANTHROPIC = Service(
-    r"ANTH?ROPH?IC|^CLAUDE_(API|BASE)",
+    r"ANTH?ROPH?IC(?!_(AWS|BEDROCK|FOUNDRY|VERTEX))|^CLAUDE_(API|BASE)",
     ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
     ("ANTHROPIC_BASE_URL",),
     "https://api.anthropic.com",

@@ -85,7 +85,7 @@ class HttpConnection(Connection):
                 )
                 body = response.read(limits.REPLY_BYTES + 1)
         except (HTTPError, OSError, ValueError) as error:
-            cause = error.__cause__ or error.args[-1]
+            cause = _root(error)
             unreachable = f"cannot be reached at {self._address} ({cause}); start it, or correct its URL"
             raise CallError(
                 f"broke off its reply ({cause})" if isinstance(error, ProtocolError) else unreachable
@@ -149,6 +149,12 @@ def _pool(place: Url, proxy: Url | None, timeout: float) -> urllib3.HTTPConnecti
     pool = (manager if proxy else urllib3.PoolManager(**options)).connection_from_url(place.url)
     pool.ConnectionCls = type("Wire", (_Wire, pool.ConnectionCls) if pool.scheme == "https" else (_Wire,), {})
     return pool
+
+
+def _root(error: BaseException) -> BaseException:
+    """Return the system's own error, which urllib3 wraps once or twice in words about its classes."""
+    inner = error.__cause__ or next((arg for arg in error.args if isinstance(arg, BaseException)), None)
+    return _root(inner) if inner else error
 
 
 def _retry_after(response: urllib3.BaseHTTPResponse) -> float:

@@ -227,7 +227,7 @@ class TriageScreen(Screen[None]):
         (self.pager if self.has_class("zoomed") else self.queue).focus()
 
     def action_open(self) -> None:
-        if not (keys := self.sitting.triage.project.langfuse) or not self.trace:
+        if not (keys := self.sitting.triage.project.langfuse) or keys.doubt or not self.trace:
             self.notify("Set LANGFUSE_BASE_URL and the two keys in .env, so that tracemine knows where Langfuse is.")
             return
         url = trace_url(keys.base_url, self.trace.id, self.trace.project_id)
