@@ -82,7 +82,9 @@ def run(
     except KeyboardInterrupt:
         # After a hang-up there is no terminal to tell.
         with suppress(OSError):
-            note("Interrupted. The trials that ended are stored; `tracemine run --resume` does the rest.", "yellow")
+            note(
+                "Interrupted. The trials that ended are stored; the same command with --resume does the rest.", "yellow"
+            )
         exit_despite_threads(Exit.INTERRUPTED)
     if as_json:
         print_json({**summary.as_json(), **extra}, out)
@@ -90,7 +92,7 @@ def run(
         for line, color in summary_lines(summary, quiet=quiet):
             say(line, color, out)
     if ran.stopped:
-        note(f"Error: {ran.stopped}\nThen `tracemine run --resume` does the rest.", "red")
+        note(f"Error: {ran.stopped}\nThen the same command with --resume does the rest.", "red")
     exit_despite_threads(Exit.UNFINISHED if ran.stopped else summary.exit_code)
 
 

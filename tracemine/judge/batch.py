@@ -96,7 +96,7 @@ class _Fetch:
             for batch_id in [batch.batch_id] if batch.batch_id else self._models.patiently(lost):
                 self._progress(
                     f"Waiting for batch {batch_id} ({count(len(batch.requests), 'request')}, {self._rung} model). "
-                    "It can take hours; after Ctrl-C, `tracemine run --resume` goes on."
+                    "It can take hours; after Ctrl-C, the same command with --resume goes on."
                 )
                 results |= self._wait(batch_id)
             ours = self._missing.keys() & batch.requests
