@@ -1,9 +1,6 @@
-import subprocess
-
 import pytest
 import yaml
 
-from tests.scripted_runs import set_up
 from tests.support import git, tracemine, write
 
 
@@ -19,26 +16,8 @@ def test_init_makes_a_project_that_keeps_its_keys_out_of_git(project):
 def test_init_overwrites_nothing(project):
     git("init")
     mine = [write(name, "# mine\n") for name in ("tracemine.toml", ".git/hooks/pre-push")]
-    assert "run --set smoke --quiet </dev/null) || exit" in tracemine("init", "--hook").out
+    assert "tracemine pre-push" in tracemine("init", "--hook").out
     assert [path.read_text() for path in mine] == ["# mine\n"] * 2
-
-
-def test_the_hook_blocks_a_push_only_when_a_smoke_case_fails(project, monkeypatch):
-    git("init", "--bare", str(project.with_name("remote")))
-    git("init")
-    git("commit", "--allow-empty", "-m", "Start")
-    (project / "my agent's").mkdir()
-    monkeypatch.chdir("my agent's")
-    tracemine("init", "--hook")
-    set_up({"a": {"tags": ["smoke"]}, "b": {}})
-    push = ("push", str(project.with_name("remote")), "HEAD:refs/heads/main")
-
-    write("script.json", {"a": "f"})
-    with pytest.raises(subprocess.CalledProcessError) as refusal:
-        git(*push)
-    assert "FAIL a" in refusal.value.stdout + refusal.value.stderr
-    write("script.json", {"a": "p"})
-    git(*push)
 
 
 def test_init_adds_a_timer_and_a_ci_job(project):

@@ -21,7 +21,7 @@ STAGES = {
     "1. Get traces": ("pull", "import", "forget"),
     "2. Find the bugs": ("triage", "traces", "show", "label", "scan"),
     "3. Make them cases": ("promote", "lint", "redact"),
-    "4. Run the cases": ("run", "trial", "review", "judge"),
+    "4. Run the cases": ("run", "trial", "review", "judge", "pre-push"),
     "5. Follow the results": ("history", "compare", "report", "accept", "push", "dataset"),
 }
 
@@ -35,7 +35,7 @@ class _Commands(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in self.list_commands(ctx):
             return None
-        module = import_module(f"tracemine.cli.{'import_' if cmd_name == 'import' else cmd_name}")
+        module = import_module(f"tracemine.cli.{'import_' if cmd_name == 'import' else cmd_name.replace('-', '_')}")
         module.app.rich_markup_mode = None
         command = typer.main.get_command(module.app)
         command.name = cmd_name
@@ -92,4 +92,12 @@ def main(args: Sequence[str] | None = None) -> None:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         note(f"Error: {place}{error.strerror or error}. Check the path, its permissions and the free space.", "red")
+        sys.exit(Exit.UNFINISHED)
+    except Exception:
+        from tracemine.config import load_project
+        from tracemine.store.damage import damage_in
+
+        if not (damage := damage_in(load_project().state)):
+            raise
+        note(f"Error: {damage}", "red")
         sys.exit(Exit.UNFINISHED)

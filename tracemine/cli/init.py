@@ -10,7 +10,9 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def init(
-    hook: Annotated[bool, typer.Option("--hook", help="Add a pre-push hook that runs the smoke set.")] = False,
+    hook: Annotated[
+        bool, typer.Option("--hook", help="Add a pre-push hook that runs the smoke set on what is pushed.")
+    ] = False,
     systemd: Annotated[
         bool, typer.Option("--systemd", help="Add a systemd service and timer for nightly runs.")
     ] = False,

@@ -18,6 +18,10 @@ Name = Literal["history", "traces"]
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _PATIENCE = 60
+IF_DAMAGED = {
+    "traces": "It is only a cache: delete it and pull again.",
+    "history": "Restore a backup, try `sqlite3 FILE .recover`, or move it aside to start anew.",
+}
 
 
 @contextmanager
@@ -48,6 +52,14 @@ def transaction(db: Database) -> Iterator[None]:
         yield
 
 
+def migrations(name: Name) -> list[Path]:
+    return sorted((_MIGRATIONS / name).glob("*.sql"))
+
+
+def is_corrupt(error: sqlite3.DatabaseError) -> bool:
+    return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
 def _make_private(path: Path) -> None:
     path.parent.mkdir(mode=0o700, exist_ok=True)
     if not (ignore := path.with_name(".gitignore")).exists():
@@ -57,7 +69,7 @@ def _make_private(path: Path) -> None:
 
 
 def _migrate(db: Database, path: Path, name: Name) -> None:
-    steps = sorted((_MIGRATIONS / name).glob("*.sql"))
+    steps = migrations(name)
     if (version := _version(db)) > len(steps):
         raise UnfinishedError(f"{path} was written by a newer tracemine. Upgrade tracemine; the file is untouched.")
     if version == len(steps):
@@ -93,14 +105,16 @@ def _version(db: Database) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
+def _code(error: sqlite3.DatabaseError) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
 def _advice(error: sqlite3.DatabaseError, name: Name) -> str | None:
-    match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+    if is_corrupt(error):
+        return IF_DAMAGED[name]
+    match _code(error):
         case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
             return "Free some disk space and try again; what was saved before is intact."
-        case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB if name == "traces":
-            return "It is only a cache: delete it and pull again."
-        case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
-            return "Nothing was changed. Restore a backup, try `sqlite3 FILE .recover`, or move it aside to start anew."
         case sqlite3.SQLITE_BUSY:
             return "Another program is writing to it. Close that program and try again."
         case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
