@@ -7,7 +7,8 @@ import pytest
 from tests.fake_langfuse import Fault
 from tests.fake_langfuse.server import SECRET_KEY
 from tests.pushing import CASE, SOURCE, connected, posts
-from tests.support import tracemine, write
+from tests.support import git, tracemine, write
+from tracemine.langfuse_api.ids import digest
 
 
 @pytest.fixture
@@ -87,3 +88,78 @@ def test_a_refusal_is_put_into_words(langfuse):
     langfuse.fail(None, Fault(403, body={"message": "Plan limit reached"}))
 
     assert "Plan limit reached" in tracemine("dataset", code=3).err
+
+
+def inputs(langfuse):
+    return sorted(item["input"]["input"] for item in active(langfuse))
+
+
+def commit(**cases):
+    """Commit each case with this input, or its deletion."""
+    git("init", "-b", "main")
+    for name, text in cases.items():
+        path = write(f"golden/{name}.yaml", f"id: {name}\ninput: {text}\nmust_include: ok\n")
+        if text is None:
+            path.unlink()
+    git("add", "-A")
+    git("commit", "-m", "Cases")
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+def test_a_second_repository_leaves_the_firsts_items_alone(langfuse, project, monkeypatch, in_git):
+    for team in ("first", "second"):
+        monkeypatch.chdir(write(project.parent / team / "tracemine.toml", "").parent)
+        for name in ("greeting", team):
+            write(f"golden/{name}.yaml", {"id": name, "input": f"{team} {name}", "must_include": "ok"})
+        if in_git:
+            commit()
+        tracemine("dataset")
+    assert inputs(langfuse) == ["first first", "first greeting", "second greeting", "second second"]
+
+    Path("golden/greeting.yaml").unlink()
+    tracemine("dataset")
+    assert inputs(langfuse) == ["first first", "first greeting", "second second"]
+
+
+def test_only_a_checkout_that_had_a_case_archives_it(langfuse, project, monkeypatch):
+    commit(refund="old")
+    git("branch", "older")
+    commit(newer="new")
+    tracemine("dataset")
+    git("checkout", "older")
+    assert tracemine("dataset", "--json").json["archived"] == []
+    assert inputs(langfuse) == ["new", "old"]
+
+    git("clone", "-b", "main", ".", "../clone")
+    monkeypatch.chdir("../clone")
+    commit(refund="edited", newer=None)
+    tracemine("dataset")
+    assert inputs(langfuse) == ["edited"]
+
+
+def test_a_shallow_clone_knows_its_repositorys_items(langfuse, project, monkeypatch):
+    commit(refund="old")
+    commit(newer="new")
+    git("remote", "add", "origin", "git@git.example:shop/agent.git")
+    tracemine("dataset")
+    git("clone", "--depth=1", project.as_uri(), "../clone")
+    monkeypatch.chdir("../clone")
+    git("remote", "set-url", "origin", "https://ci:token@git.example/shop/agent")
+
+    assert tracemine("dataset", "--json").json["unchanged"] == ["newer", "refund"]
+    assert inputs(langfuse) == ["new", "old"]
+
+
+def test_items_that_name_no_repository_are_claimed_only_on_evidence(langfuse):
+    commit(refund="mine", gone="deleted", greeting="another team's")
+    write("golden/theirs.yaml", CASE | {"id": "theirs", "input": "never here"})
+    tracemine("dataset")
+    items = langfuse.store["dataset items"]
+    for item in [items.pop(key) for key in list(items)]:
+        item["metadata"] = {key: item["metadata"][key] for key in ("case_id", "digest")}
+        item["id"] = digest("item", "tracemine-golden", item["metadata"]["case_id"])
+        items[item["id"]] = item
+    commit(gone=None, theirs=None, greeting="my greeting")
+
+    assert tracemine("dataset", "--json").json["unchanged"] == ["refund"]
+    assert inputs(langfuse) == ["another team's", "mine", "my greeting", "never here"]

@@ -30,6 +30,8 @@ def dataset(
     done = mirror(load_project(), name)
     if done.unlinked:
         note(f"Not linked to a source trace, which is in another project: {', '.join(done.unlinked)}", "yellow")
+    if done.left:
+        note(f"Left as they are, since this checkout's history does not have them: {', '.join(done.left)}")
     if as_json:
         print_json(asdict(done))
     else:

@@ -1,6 +1,7 @@
 """Mirroring golden/ to a Langfuse dataset. Git stays the truth: nothing is ever read back into a case."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
@@ -17,6 +18,7 @@ from tracemine.langfuse_api.identity import found_here, identify
 from tracemine.langfuse_api.sdk import typed_client
 from tracemine.models.case import Case, Checks
 from tracemine.privacy.secrets import without_secrets
+from tracemine.workflows.pushing.ownership import Checkout
 
 _DESCRIPTION = "A mirror of golden/, written by `tracemine dataset`. Edit the cases in git, not here."
 _GIVEN = ("history", "input", "turns", "user", "state")
@@ -33,21 +35,27 @@ class Mirror:
     written: list[str] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
     archived: list[str] = field(default_factory=list)
+    left: list[str] = field(default_factory=list)
+    """Those that this checkout never had, such as a newer commit's."""
     unlinked: list[str] = field(default_factory=list)
     """Those whose source trace is in another project."""
 
 
 def mirror(project: Project, name: str) -> Mirror:
-    """Write each new or changed case, and archive those that are gone. Items that others added are left alone."""
+    """Write each new or changed case, and archive those that were deleted. Others' items are left alone."""
     keys = require_keys(project)
     cases = [file.case for file in golden_cases(project.golden)]
     if not cases:
         raise UnfinishedError(f"There are no cases in {project.golden}. Make one with `tracemine promote`.")
+    here = Checkout(project)
     with Client(keys) as client, typed_client(keys, client) as api:
         home = identify(client)
         dataset = api.datasets.create(name=name, description=_DESCRIPTION)
         done = Mirror(name, links.dataset_url(client.url, dataset.project_id, dataset.id))
-        there = {item.id: item.metadata for item in _items(api, name) if _is_ours(item, name)}
+        there: dict[str, list[DatasetItem]] = defaultdict(list)
+        for stored in _items(api, name):
+            if _is_mirrored(stored, name) and (not _marks(stored) or here.is_same(_marks(stored))):
+                there[stored.metadata["case_id"]].append(stored)
         foreign = {case.source.trace_id for case in cases if case.source and not home.holds(case.source.project)}
         elsewhere = foreign and foreign - found_here(client, foreign)
         for case in cases:
@@ -56,16 +64,20 @@ def mirror(project: Project, name: str) -> Mirror:
                 item["source_trace_id"] = case.source.trace_id
             elif case.source:
                 done.unlinked.append(case.id)
-            item_id, digest = _item_id(name, case.id), ids.digest(json.dumps(item, sort_keys=True))
-            if there.pop(item_id, {}).get("digest") == digest:
-                done.unchanged.append(case.id)
-                continue
-            item["metadata"] |= {"case_id": case.id, "digest": digest}
-            api.dataset_items.create(dataset_name=name, id=item_id, status=DatasetStatus.ACTIVE, **item)
-            done.written.append(case.id)
-        for item_id, metadata in there.items():
-            api.dataset_items.create(dataset_name=name, id=item_id, status=DatasetStatus.ARCHIVED)
-            done.archived.append(metadata["case_id"])
+            digest = ids.digest(json.dumps(item, sort_keys=True))
+            old = next((stored for stored in there.pop(case.id, ()) if _marks(stored) or _is_like(stored, item)), None)
+            is_current = old is not None and old.metadata.get("digest") == digest
+            (done.unchanged if is_current else done.written).append(case.id)
+            marks = list(dict.fromkeys([*(_marks(old) if old else ()), *here.marks]))
+            if not (old and is_current and marks == _marks(old)):
+                item["metadata"] |= {"case_id": case.id, "digest": digest, "repository": marks, "folder": here.place}
+                item_id = old.id if old else _item_id(name, case.id, marks[0])
+                api.dataset_items.create(dataset_name=name, id=item_id, status=DatasetStatus.ACTIVE, **item)
+        for case_id, items in there.items():
+            for stored in items:
+                if is_deleted := here.has_deleted(case_id, stored.metadata.get("folder")):
+                    api.dataset_items.create(dataset_name=name, id=stored.id, status=DatasetStatus.ARCHIVED)
+                (done.archived if is_deleted else done.left).append(case_id)
     return done
 
 
@@ -76,14 +88,27 @@ def _item(project: Project, case: Case) -> dict[str, Any]:
     return {part: {key: fields[key] for key in keys if key in fields} for part, keys in parts.items()}
 
 
-def _item_id(name: str, case_id: str) -> str:
+def _item_id(name: str, case_id: str, *mark: str) -> str:
     # An item's id is unique across all the project's datasets.
-    return ids.digest("item", name, case_id)
+    return ids.digest("item", name, case_id, *mark)
 
 
-def _is_ours(item: DatasetItem, name: str) -> bool:
-    ours = isinstance(item.metadata, dict) and item.id == _item_id(name, item.metadata.get("case_id", ""))
-    return ours and item.status == DatasetStatus.ACTIVE
+def _marks(item: DatasetItem) -> list[str]:
+    """Return what names the item's repository, which the first release did not record."""
+    marks = item.metadata.get("repository")
+    return list(map(str, marks)) if isinstance(marks, list) else []
+
+
+def _is_mirrored(item: DatasetItem, name: str) -> bool:
+    if not isinstance(item.metadata, dict) or item.status != DatasetStatus.ACTIVE:
+        return False
+    case_id = str(item.metadata.get("case_id"))
+    return item.id in (_item_id(name, case_id), _item_id(name, case_id, *_marks(item)[:1]))
+
+
+def _is_like(stored: DatasetItem, item: dict[str, Any]) -> bool:
+    """Tell whether an item of no known repository is this case, and not another's with the same id."""
+    return bool(stored.input == item["input"] or stored.source_trace_id == item.get("source_trace_id", ""))
 
 
 def _items(api: LangfuseAPI, name: str) -> Iterator[DatasetItem]:
