@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import tracemine
 from tests.traffic import call, load, ranked, score, talk
 from tests.trees import generation, read, span, user
 from tracemine.traces.phrases import is_escalation, is_write
@@ -68,3 +69,8 @@ def test_a_sign_of_failure_is_not_excused_by_part_of_a_word(steps, reason):
     load(talk("bad", *steps))
 
     assert reason in " ".join(ranked()["bad"]["reasons"])
+
+
+def test_looking_is_not_booking():
+    assert "KQZWTR" in tracemine("redact", stdin="I am looking at this. It shows KQZWTR today.").out
+    assert "KQZWTR" not in tracemine("redact", stdin="I am rebooking all this. It shows KQZWTR today.").out

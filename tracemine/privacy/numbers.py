@@ -9,6 +9,7 @@ from tracemine.privacy.labels import Label, asked_for, label_of
 from tracemine.privacy.meaning import PUBLIC, label_words, meaning_of
 from tracemine.privacy.shapes import is_phone, national_schemes
 
+_BOOKING = re.compile(r"(?:(?<![A-Za-z])(?:[Rr]e|[Pp]re|[Oo]ver)?booking|(?<![A-Za-z])reservation|Booking|Reservation)")
 _CANDIDATE = re.compile(
     r"""(?=[A-Za-z\d(+])(?<![A-Za-z\d_])(?:
         (?P<number> (?:\(?\+\ ?|\()? \d++ (?:(?:[ .-]|\)[ .-]?|\ ?\()\d++){0,7} (?:\ ?(?:x|ext\.?\ ?)\d{1,6})? )
@@ -124,7 +125,7 @@ def _by_question(value: str, question: str, is_brief: bool) -> Kind | None:
 def find_numbers(text: str, question: str) -> Iterator[Hit]:
     """Yield the personal numbers and codes. `question` is what the text answers, if anything."""
     label, done = Label(), 0
-    is_booking = "eservation" in text or "ooking" in text
+    is_booking = _BOOKING.search(text) is not None
     for match in _CANDIDATE.finditer(text):
         start, end = match.start() + (match[0][0] == "(" and ")" not in match[0]), match.end()
         value = text[start:end]
