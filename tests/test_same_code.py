@@ -178,6 +178,19 @@ def test_an_agent_at_a_url_may_have_been_fixed_out_of_sight(before, stays_open):
     assert is_open() == stays_open
 
 
+def test_a_flaky_bug_at_a_url_needs_more_trials_after_each_failed_try():
+    cases(KNOWN)
+    said = iter(["no", "ok", "ok", "no"])
+    with http_agent(lambda request: {"output": next(said, "ok")}):
+        for _ in range(3):
+            tracemine("run", "--trials", 2)
+        tracemine("accept")
+        assert is_open()
+        tracemine("run", "--trials", 4)
+    tracemine("accept")
+    assert not is_open()
+
+
 def test_accept_refuses_another_branchs_run_and_a_regrade_of_it():
     cases(KNOWN)
     commit()
