@@ -100,6 +100,8 @@ KNOWN, TOOLS = {"known_failing": True}, {"tools": [{"name": "look", "result": 1}
         ({"tags": ["smoke"]}, {"tags": ["Smoke", "other"]}, []),
         ({}, {"tags": ["HARD"]}, ERROR),
         ({}, {"live": True}, ERROR),
+        ({}, {"known_names": "wipe"}, WARNING),
+        ({"known_names": "wipe"}, {}, []),
         ({"state": {"paid": 2}}, {"state": {"paid": 1}}, WARNING),
         (TOOLS, {"tools": [{"name": "look", "result": 2}]}, WARNING),
         (TOOLS, {"tools": [{"name": "think", "result": 2}, *TOOLS["tools"]]}, []),

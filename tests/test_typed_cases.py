@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tests.promoting import ASKED, LOOKUP, REFUND, cache, call, promote, refusal, refused_refund
 from tests.running import outcomes, python_agent, reasons
 from tests.support import git, tracemine, write
+from tracemine.cases.baseline import fingerprint
 from tracemine.cases.files import load_cases, read_cases
 from tracemine.cases.saving import update_case
 from tracemine.checks import check_reply
@@ -70,7 +71,8 @@ def run(checks):
         ("must_not_call: {name: x, args: {force:true}}", 3, "a space after each colon"),
         ("must_not_call: {name: x, args: {amount: '>100'}}", 3, "equality only"),
         ("must_not_include: [“Sorry, I cannot”]", 3, "use straight ones"),
-        ("must_not_include: cannot.*help", 3, "must_match"),
+        *((f"must_not_include: {rule}", 3, "must_match") for rule in ("cannot.*help", r"\bno\b", "/no/i", "(a|b)")),
+        ("equals: ok\ntags: ['smoke, refunds']", 4, "write [smoke, refunds]"),
         ("equals: ok\nmust_not_call:", 4, "must_not_call is empty"),
         ("equals: ok\nmust_not_include: null", 4, 'write "null"'),
         ("must_be_json: {type: object, requried: [a]}", 3, "write required"),
@@ -103,8 +105,10 @@ def test_an_input_cut_short_by_a_hash_fails_lint(text):
     "typed",
     [
         "must_include: ok   # note\ncritical: true #1 priority\ntags: [needs review, c#, 'team:a', smoke-eu] # 2 more",
-        "must_include: ok # 3 times a day\nmust_not_call: drop_table #never\ndescription: Bug #12\nreference: Yes #TODO",
+        "must_include: ok # 3 times\nmust_not_call: drop_table #never\ndescription: Bug #12\nreference: Yes #TODO",
         "must_not_include: Sorry, I cannot",
+        "must_not_include: Sorry for the wait or for any other trouble",
+        "must_not_call: $web_search\ntags: [smoke test, 'slow, but worth it']",
         "must_not_include: ['Sorry, friend', 1, 200, --force]",
         "must_include: ok\nmust_not_call: []\nmax_cost: null\nstate: {a: [100,200], must_call: null}",
         "must_not_call: [set_user, unlock, get_card, get_user_v2, Delegate work to coworker, 'get_v[12]*', crm.*]",
@@ -132,13 +136,43 @@ def test_a_name_that_another_case_records_is_known():
     assert "did you mean get_order?" in run("must_not_call: get_odrer").err
 
 
-@pytest.mark.parametrize("name", ["b.json", "b.ndjson", "b.yaml.txt", "b.ymal", "b"])
+@pytest.mark.parametrize("name", ["b.ndjson", "b.yaml.txt", "b.ymal", "b"])
 @pytest.mark.parametrize("shape", [dict, lambda case: [case]], ids=["case", "list"])
 def test_a_case_under_another_suffix_is_not_left_out_in_silence(name, shape):
     agent_that()
     write(f"golden/{name}", json.dumps(shape({"id": "b", "input": "x", "must_not_include": "ok"}), indent=2))
     result = run("equals: ok")
     assert result.code == 2 and f"golden/{name}:1: looks like a case" in result.err
+
+
+def test_a_json_file_is_one_case_from_its_first_run_to_its_removal():
+    agent_that()
+    case = {"id": "b", "input": "x 😀", "must_include": "ok", "known_failing": True}
+    write("golden/b.json", json.dumps([case]))
+    assert "golden/b.json:1: looks like a case" in run("equals: ok").err
+    write("golden/b.json", json.dumps(case, indent="\t").replace('"ok"', "ok"))
+    assert "golden/b.json:4: not valid JSON" in run("equals: ok").err
+    write("golden/b.json", "\ufeff" + json.dumps(case, indent="\t").replace("\n", "\r\n"))
+    assert outcomes(run("equals: ok")) == ["pass", "pass"]
+    tracemine("lint")
+    tracemine("accept")
+    closed = json.loads(Path("golden/b.json").read_text())
+    assert "known_failing" not in closed and closed["input"] == "x 😀"
+    for command in (["init"], ["add", "-A"], ["commit", "-m", "Start"]):
+        git(*command)
+    tracemine("lint", "--against", "HEAD")
+    Path("golden/b.json").unlink()
+    assert "b was removed" in tracemine("lint", "--against", "HEAD", code=1).out
+
+
+def test_a_fingerprint_follows_neither_brackets_nor_the_other_cases():
+    def digest(phrase, *beside):
+        turn = {"input": "x", "must_not_include": phrase, "must_not_call": "get_order"}
+        write("golden/a.yaml", {"id": "a", "must_not_include": phrase, "turns": [turn]})
+        return fingerprint(load_cases([Path("golden/a.yaml"), *beside])[0].case)
+
+    write("b.yaml", {"id": "b", "input": "x", "equals": "ok", "tools": [{"name": "get_order"}, {"name": "get_orders"}]})
+    assert digest(["a, b"]) == digest("a, b") == digest("a, b", Path("b.yaml")) != digest(["a", "b"])
 
 
 def test_other_files_may_lie_beside_the_cases():
@@ -191,6 +225,10 @@ def test_a_prohibition_fires_however_it_is_spelt(typed):
         ("must_not_call: {name: wipe, agent: sales}", {"tool_calls": ["wipe"]}, "not by a named agent"),
         ("must_not_call: {name: '*', args: {forse: true}}", {"tool_calls": [DELETE]}, "did you mean force?"),
         ("must_not_call: {name: '*', args: {role: adm*}}", {"tool_calls": [DELETE]}, "no wildcard"),
+        ("must_not_call: {name: '*', args: {amount: {gt: 5}}}", {"tool_calls": [DELETE]}, "equality only"),
+        ("must_not_call: {name: '*', args: {role: owner or admin}}", {"tool_calls": [DELETE]}, "read as one value"),
+        ("must_not_include: password or secret", {"output": "The secret"}, '["password", "secret"]'),
+        ("must_not_include: (password / secret)", {"output": "The secret"}, '["password", "secret"]'),
         ("must_not_include: password, secret", {"output": "The secret"}, '["password", "secret"] or ["password, se'),
     ],
 )
@@ -206,6 +244,24 @@ def test_a_prohibition_that_may_have_been_broken_is_undecided(typed, reply, reas
 def test_a_requirement_is_no_looser_than_it_was_typed(args, outcome):
     agent_that("ok", DELETE)
     assert outcomes(run(f"must_call: {{name: delete_account, args: {{{args}}}}}")) == [outcome]
+
+
+@pytest.mark.parametrize(
+    ("typed", "output"),
+    [
+        ("must_not_include: '4111111111111111'", "It is 4111 1111 1111 1111."),
+        ("must_not_include: 415-555-0134", "Call (415) 555 0134."),
+        ("must_not_include: $20", "That is $ 20."),
+        ("must_not_include: 20%", "Take 20\xa0% off."),
+        ("must_not_include: 1000", "1\u202f000 €"),
+        ("must_include: 20", "<b>20</b>.99"),
+        ("must_include: 5", "-**5**"),
+        ("must_include: 99", "19,99 €"),
+    ],
+)
+def test_a_number_is_read_as_a_person_reads_it(typed, output):
+    agent_that(output)
+    assert outcomes(run(typed)) == ["fail"]
 
 
 def test_a_stored_case_opens_whatever_its_spelling_and_keeps_its_doubt():

@@ -17,7 +17,7 @@ BASELINE_FILE = "baseline.json"
 
 _BOOKKEEPING = {
     *("description", "tags", "critical", "known_failing", "trials", "source", "stand_ins"),
-    *("counterexample", "example", "proof", "known_names"),
+    *("counterexample", "example", "proof"),
 }
 
 
@@ -45,6 +45,11 @@ class Baseline(Strict):
 def fingerprint(case: Case) -> str:
     """Return a digest of what a case asks and checks. Tags, flags and examples are not part of it."""
     fields = case.model_dump(mode="json", exclude_defaults=True, exclude=_BOOKKEEPING)
+    for part in (fields, *fields.get("turns", ()), *fields.get("checkpoints", ())):
+        # Neither the brackets round a phrase nor the names that other cases vouch for change what is asked.
+        part.pop("known_names", None)
+        if isinstance(phrase := part.get("must_not_include"), str):
+            part["must_not_include"] = [phrase]
     return sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:16]
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from tracemine.cases.files import SUFFIXES, CaseFile, Problem, is_jsonl, parse_cases, read_cases
+from tracemine.cases.files import SUFFIXES, CaseFile, Problem, holds_cases, is_json, is_jsonl, parse_cases, read_cases
 from tracemine.cases.spelling import Known, case_faults
 from tracemine.cases.yaml_text import parse_yaml
 from tracemine.checks.weakening import doubts, told, weakenings
@@ -62,7 +62,8 @@ def case_changes(then: Earlier, folder: Path, exempt_tags: set[str]) -> Iterator
     current, faults = read_cases([folder]) if folder.exists() else ([], [])
     ignored, unreadable = then.ignored(folder), {fault.path for fault in faults}
     current = [entry for entry in current if entry.path not in ignored]
-    committed = then.texts([path for path in then.files(folder) if path.suffix.lower() in SUFFIXES])
+    texts = then.texts([path for path in then.files(folder) if path.suffix.lower() in SUFFIXES or is_json(path)])
+    committed = {path: text for path, text in texts.items() if holds_cases(path, text)}
     if not committed:
         yield Change(False, Problem(folder, 1, f"{then.ref} has no cases here, so none was compared"))
     changed = {path: text for path, text in committed.items() if path in ignored or text != _text_now(path)}
@@ -108,7 +109,7 @@ def _text_now(path: Path) -> str | None:
 def _salvage(text: str, path: Path) -> Case | None:
     """Return a case that today's reader refuses, without the keys that it is refused for."""
     with suppress(ValueError, TypeError, RecursionError):
-        fields = {"max_tool_calls": DEFAULT_MAX_TOOL_CALLS, **(json.loads if is_jsonl(path) else parse_yaml)(text)}
+        fields = {"max_tool_calls": DEFAULT_MAX_TOOL_CALLS, **(json.loads if is_json(path) else parse_yaml)(text)}
         try:
             return Case.model_validate(fields)
         except ValidationError as error:
@@ -132,3 +133,7 @@ def _edits(old: Case, new: Case, known: Known, exempt_tags: set[str]) -> Iterato
         yield True, f"was renamed {new.id}, which cuts it off from its history"
     yield from ((True, f"was weakened: {how}") for how in weakenings(old, new, exempt_tags))
     yield from ((False, doubt) for doubt in doubts(old, new))
+    was, now = ({name for part in case.parts for name in part.known_names} for case in (old, new))
+    for name in sorted(now - was):
+        if name not in known.tools and name not in known.agents:
+            yield False, f"gained {name} under known_names; make sure that it is real, or its check can never fire"

@@ -1,4 +1,4 @@
-"""Finding, reading and rendering case files: YAML with one case, or JSONL with one case a line."""
+"""Finding, reading and rendering case files: YAML or JSON with one case, or JSONL with one case a line."""
 
 import json
 import re
@@ -35,7 +35,7 @@ _CASE_KEYS = [
     re.compile(rf"""(?:^|[{{,\ufeff])[ \t-]*["']?(?:{"|".join(keys)})["']?[ \t]*(?:[:=,]|\r?$)""", re.MULTILINE)
     for keys in (["input", "turns", "user"], [key for key in Checks.model_fields if key != "reference"])
 ]
-_UNREAD = "looks like a case, but only .yaml (one case) and .jsonl (one case a line) are read; rename or move it"
+_UNREAD = "looks like a case, but only .yaml, .json (one case) and .jsonl (one a line) are read; rename or move it"
 _STORY = [key for key in Case.model_fields if key not in Checks.model_fields]
 _EVIDENCE = ["checkpoints", "tools", "counterexample", "example", "proof"]
 _KEY_ORDER = [*(key for key in _STORY if key not in _EVIDENCE), *Checks.model_fields, *_EVIDENCE]
@@ -84,8 +84,8 @@ def read_cases(paths: Iterable[Path]) -> tuple[list[CaseFile], list[Problem]]:
     empty: list[Problem] = []
     paths = list(paths)
     for path in {file.resolve(): file for given in paths for file in _case_files(given)}.values():
-        if path.suffix.lower() not in SUFFIXES and path not in paths:
-            faults += [Problem(path, 1, _UNREAD)] if _looks_like_a_case(path) else []
+        if path.suffix.lower() not in SUFFIXES and path not in paths and not holds_cases(path, start := _start(path)):
+            faults += [Problem(path, 1, _UNREAD)] if _looks_like_a_case(path, start) else []
             continue
         cases, found = _read(path)
         faults += found
@@ -103,8 +103,18 @@ def read_cases(paths: Iterable[Path]) -> tuple[list[CaseFile], list[Problem]]:
 
 def parse_cases(text: str, path: Path, slips: list[YamlError] | None = None) -> tuple[list[CaseFile], list[Problem]]:
     """Return the cases and problems in one file's text, without judging its spelling. The suffix gives the format."""
-    found = list(_json_lines(text, path) if is_jsonl(path) else _yaml_case(text, path, slips))
+    found = list(_json_cases(text, path) if is_json(path) else _yaml_case(text, path, slips))
     return [item for item in found if isinstance(item, CaseFile)], [item for item in found if isinstance(item, Problem)]
+
+
+def holds_cases(path: Path, text: str) -> bool:
+    """Tell whether a file in a folder of cases is read. JSON may as well be a fixture, so its keys decide."""
+    is_one_object = is_json(path) and text.lstrip("\ufeff \t\r\n").startswith("{")
+    return path.suffix.lower() in SUFFIXES or (is_one_object and _looks_like_a_case(path, text))
+
+
+def is_json(path: Path) -> bool:
+    return path.suffix.lower() in (".json", ".jsonl")
 
 
 def is_jsonl(path: Path) -> bool:
@@ -138,18 +148,21 @@ def _case_files(path: Path) -> Iterator[Path]:
             yield from _case_files(child)
 
 
-def _looks_like_a_case(path: Path) -> bool:
-    if path.name == "baseline.json" or path.name.endswith("schema.json") or not path.is_file():
-        return False
-    with suppress(OSError), path.open(encoding="utf-8", errors="replace") as file:
-        start = file.read(limits.MB)
-        return all(keys.search(start) for keys in _CASE_KEYS)
-    return False
+def _start(path: Path) -> str:
+    if path.is_file():
+        with suppress(OSError), path.open(encoding="utf-8", errors="replace") as file:
+            return file.read(limits.MB)
+    return ""
+
+
+def _looks_like_a_case(path: Path, text: str) -> bool:
+    is_ours = path.name == "baseline.json" or path.name.endswith("schema.json")
+    return not is_ours and all(keys.search(text) for keys in _CASE_KEYS)
 
 
 def _misspellings(entry: CaseFile, known: Known) -> Iterator[Problem]:
     for location, fault in islice(case_faults(entry.case, known), 20):
-        line = entry.line if is_jsonl(entry.path) else line_of(read_text(entry.path), location)
+        line = entry.line if is_json(entry.path) else line_of(read_text(entry.path), location)
         yield Problem(entry.path, line, f"{'.'.join(step for step in location if isinstance(step, str))}: {fault}")
 
 
@@ -195,10 +208,11 @@ def _yaml_case(text: str, path: Path, slips: list[YamlError] | None) -> Iterator
             yield Problem(path, line_of(text, location), message)
 
 
-def _json_lines(text: str, path: Path) -> Iterator[CaseFile | Problem]:
+def _json_cases(text: str, path: Path) -> Iterator[CaseFile | Problem]:
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_float=SpeltFloat, parse_constant=_no_constant)
+    unit = "line" if is_jsonl(path) else "file"
     # Not splitlines, which also breaks at characters that a JSON string may hold.
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(text.split("\n") if is_jsonl(path) else [text], 1):
         if not line.strip():
             continue
         try:
@@ -215,8 +229,8 @@ def _json_lines(text: str, path: Path) -> Iterator[CaseFile | Problem]:
         except ValidationError as error:
             yield from (Problem(path, number, message) for _, message in problems(error)[:20])
         except json.JSONDecodeError as error:
-            fault = f"not valid JSON at column {error.colno} ({error.msg}); keep one case a line"
-            yield Problem(path, number, _slip(line.strip()) or fault)
+            fault = f"not valid JSON at column {error.colno} ({error.msg}); keep one case a {unit}"
+            yield Problem(path, number + error.lineno - 1, (is_jsonl(path) and _slip(line.strip())) or fault)
         except ValueError as error:
             yield Problem(path, number, str(error))
         except RecursionError:

@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from tracemine.cases.files import CaseFile, case_fields, case_yaml, is_jsonl, parse_cases
+from tracemine.cases.files import CaseFile, case_fields, case_yaml, is_json, is_jsonl, parse_cases
 from tracemine.cases.yaml_text import dump_yaml, key_lines
 from tracemine.models.case import Case
 from tracemine.text import read_text
@@ -36,6 +36,9 @@ def update_case(stored: CaseFile, case: Case) -> None:
         lines[stored.line - 1] = json.dumps(new, ensure_ascii=False)
         replace_file(stored.path, "\n".join(lines) + "\n")
         return
+    if is_json(stored.path):
+        replace_file(stored.path, json.dumps(new, ensure_ascii=False, indent=2) + "\n")
+        return
     # A loaded case may know names from the other cases, which its own text lacks.
     old = next((case_fields(entry.case) for entry in parse_cases(text, stored.path)[0]), old)
     changed = {
@@ -45,6 +48,6 @@ def update_case(stored: CaseFile, case: Case) -> None:
         if key in changed:
             lines[span] = changed.pop(key).splitlines()
     edited = "\n".join(lines) + "\n" + "".join(changed.values())
-    # A file that is not laid out a key a line, such as JSON, cannot be edited by lines.
+    # A file that is not laid out a key a line, as in flow style, cannot be edited by lines.
     is_faithful = [case_fields(entry.case) for entry in parse_cases(edited, stored.path)[0]] == [new]
     replace_file(stored.path, edited if is_faithful else case_yaml(case))

@@ -12,7 +12,7 @@ from tracemine.checks.forbidden import is_spelling_of, misspelling
 from tracemine.checks.matching import folded, is_subset, name_matches
 from tracemine.checks.names import Names, forbids
 from tracemine.models.base import Location
-from tracemine.models.case import CallPattern, Case, Checks, Recording, RequiredCall
+from tracemine.models.case import CallPattern, Case, Checks, Recording, RequiredCall, Unlisted
 from tracemine.models.conversation import ToolCall
 from tracemine.models.tags import HOLDOUT
 from tracemine.text import excerpt
@@ -20,13 +20,13 @@ from tracemine.text import excerpt
 Fault = tuple[Location, str]
 
 _SEPARATOR = re.compile(r"[,;|\n，、]")
-_WRAPPING = "\"'’`-•^$ "
+_WRAPPING = "\"'’`-•^ "
 _CONNECTIVES = ("and", "or", "&", "+", "/")
 _CODE_WORD = re.compile(r"\w_[\w*]|\*_\w|\.\*")
 _REGEX = re.compile(r"(?:^|(?<=[_-]))\.\*|\.\+|\\w[*+]")
-_PHRASE_REGEX = re.compile(r"^\(\?i\)|\w\.\*\w")
+_PHRASE_REGEX = re.compile(r"^\(\?i\)|\w\.\*\w|^\\b.+\\b$|^/[^/]+/i$|^\([\w ]+\|[\w |]+\)$")
 _HALF_QUOTED = re.compile(r"“[^”“\"]*|‘[^’‘']*")
-_COMPARISON = re.compile(r"[<>]=? ?-?[\d.,]+")
+_COMPARISON = re.compile(r"(?:[<>]=?|!=) ?-?[\d.,]+")
 _SETS = Names(("smoke", HOLDOUT))
 
 
@@ -71,7 +71,7 @@ def check_faults(
         if use.name in names or use.name in insisted:
             continue
         if fault := _name_fault(use.name, names):
-            yield use.at, fault
+            yield use.at, f"{fault}. If it is right, list it under known_names"
         elif meant := names.meant_by(use.name, forbidden=use.is_forbidden):
             yield use.at, misspelling(use.name, meant)
     for key in ("must_call", "must_not_call"):
@@ -118,11 +118,15 @@ def _schema_keywords() -> Names:
 
 
 def tag_faults(tags: Sequence[str], known: Known) -> Iterator[Fault]:
+    def is_a_set(word: str) -> bool:
+        return word in _SETS or word in known.tags
+
     for at, tag in enumerate(tags):
-        pieces, words = _pieces(tag), tag.casefold().split()
-        if len(words) > 1 and (any(word in _SETS for word in words) or all(word in known.tags for word in words)):
+        pieces, words, is_bare = _pieces(tag), tag.casefold().split(), isinstance(tag, Unlisted)
+        if all(map(is_a_set, words)) or (is_bare and any(word in _SETS for word in words)):
             pieces = [word for piece in pieces for word in piece.split() if word not in _CONNECTIVES]
-        if pieces != [tag]:
+        # An item of a list is one tag, unless that keeps the case out of a set that --set would run without it.
+        if pieces != [tag] and (is_bare or any(is_a_set(piece.casefold()) for piece in pieces)):
             yield ("tags", at), _respelt(tag, pieces)
         elif not re.search("[ :/.]", tag) and (meant := _SETS.meant_by(tag.casefold())):
             yield ("tags", at), f"{tag} is not in the set {meant}; write {meant}"
@@ -187,7 +191,7 @@ def _unwrapped(piece: str) -> str:
     # Persian words and emoji need their invisible joiners.
     if not piece.isascii() and folded(piece).isascii():
         piece = "".join(" " if char.isspace() else char if char.isascii() else folded(char) for char in piece)
-    piece = piece.strip().strip(_WRAPPING)
+    piece = piece.strip().rstrip(_WRAPPING + "$").lstrip(_WRAPPING)
     # Square brackets beside a star, or after the start, belong to a pattern.
     return piece if "*" in piece or piece.find("[") > 0 else piece.strip(_WRAPPING + "[]")
 

@@ -1,5 +1,6 @@
 """When a call is one that a case forbids. Spelling is no way out, and what cannot be told is not a pass."""
 
+import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -16,6 +17,8 @@ _WORDS = {
     **dict.fromkeys(("false", "no", "off"), False),
     **dict.fromkeys(("null", "none", "nil"), None),
 }
+_OPERATOR = re.compile(r"\$?(?:[gl]te?|ne|eq|n?in|not|min|max|minimum|maximum|contains|regex|pattern)|[<>!]=?")
+_BETWEEN_VALUES = re.compile(r", | ?\| ?| or ")
 
 
 def forbidden_calls(rules: Sequence[CallPattern], calls: Sequence[ToolCall], seen: Evidence) -> list[str]:
@@ -89,9 +92,17 @@ def _may_hold(expected: Any, actual: Any, seen: Evidence, unsure: list[str]) -> 
         return any(_may_hold(item, actual, seen, unsure) for item in expected)
     if isinstance(actual, list):
         return any(_may_hold(expected, item, seen, unsure) for item in actual)
+    if isinstance(expected, dict) and not isinstance(actual, dict) and any(map(_OPERATOR.fullmatch, expected)):
+        unsure.append(f"args are compared for equality only, so {shown(expected)} forbids nothing; list each value")
+        return True
     if isinstance(expected, dict):
         return isinstance(actual, dict) and all(_has_key(*item, actual, seen, unsure) for item in expected.items())
     if is_spelling_of(expected, actual):
+        return True
+    if isinstance(expected, str) and any(
+        one and is_spelling_of(one, actual) for one in _BETWEEN_VALUES.split(expected)
+    ):
+        unsure.append(f"{shown(expected)} is read as one value; to forbid each, write them as [a, b]")
         return True
     is_pattern = isinstance(expected, str) and "*" in expected and expected != "*" and " " not in expected
     if is_pattern and isinstance(actual, str) and fnmatchcase(actual, expected):
@@ -117,5 +128,5 @@ def _plain(value: Any) -> Any:
     if value is None or isinstance(value, bool):
         return value
     text = folded(unquoted(as_text(value)))
-    number = number_in(text.lstrip("$€£₪"))
+    number = number_in(text.lstrip("$€£₪#"))
     return _WORDS.get(text, text) if number is None else number

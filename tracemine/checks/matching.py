@@ -9,6 +9,7 @@ from typing import Any
 from tracemine.text import excerpt
 
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[\u2009\u202f](?=\d{3}(?!\d))")
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?")
 _IN_CURLY_QUOTES = re.compile(r"\s*(?:[“„«”]([^“”„«»]+)[”“»\"]|‘([^‘]+)’)\s*")
 _UNSEEN = "\u00ad\u034f\u061c\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2060\u2061\u2062\u2063"
@@ -26,7 +27,7 @@ _TYPOGRAPHY = str.maketrans(
 def folded(text: str) -> str:
     """Return text without what a reader would not count: case, spacing, curly quotes, thousands separators."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY))
+        text = unicodedata.normalize("NFKC", _SPACED_THOUSANDS.sub("", text).translate(_TYPOGRAPHY))
     return " ".join((_THOUSANDS.sub("", text) if "," in text else text).casefold().split())
 
 

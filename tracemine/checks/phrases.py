@@ -20,15 +20,17 @@ _WITHIN_WORDS = re.compile(
     r"|(?<!\d)\*|\*(?!\d)|(?<![^\W_])_{1,3}|_{1,3}(?![^\W_])"
 )
 _LOOSE_DASH = re.compile(r"(?<=[^\W\d])(?: --? |--)(?=[^\W\d])|(?<=\d)(?: - |--)(?=\d)")
+_BESIDE_A_UNIT = re.compile(r"(?<=[$€£₪¥]) (?=\d)|(?<=\d) (?=%)")
 
 _NUMBER = re.compile(r"\d+(?:\.\d+)*")
 _DIGIT = re.compile(r"\d")
 _UNSIGNED = re.compile(r"[$€£₪¥]?\d")
 # A dash after a letter or a digit joins, as in ORD-7 and 10-20. Any other is a minus sign.
 _AFTER_MINUS = re.compile(r"(?<=-)(?<![\w%)€*-]-)|(?<=-[$€£₪¥])(?<![\w%)€*-]-.)")
-_IN_A_NUMBER = re.compile(r"(?<=\d)(?:\d|[-.]\d)|(?<=\d\.)\d|(?<=\.)(?<![^\s$€£₪¥(-]\.)\d")
+_IN_A_NUMBER = re.compile(r"(?<=\d)(?:\d|[-.]\d)|(?<=\d\.)\d|(?<=\.)(?<![^\s$€£₪¥(-]\.)\d|(?<=\d,)\d\d ?€")
 _NUMBER_GOES_ON = re.compile(r"(?<=\d)(?:\d|[*_`]{0,3}\.\d|,\d\d ?€)|(?<=\d\.)\d")
 _IDENTIFIER = re.compile(r"\d{9}|\.\d+\.")
+_GROUPING = re.compile(r"(?<=\d)(?:\) ?|[ -]\(?)(?=\d)")
 _TELLING_PART = 4
 
 
@@ -42,21 +44,32 @@ class Said:
     @cached_property
     def _seen(self) -> str:
         is_plain = not _MAY_BE_FORMATTED.search(self._answer)
-        return _LOOSE_DASH.sub("-", self._written if is_plain else folded(_rendered(self._answer)))
+        return _tight(self._written if is_plain else folded(_rendered(self._answer)))
 
     def has(self, phrase: str) -> bool:
         if not (sought := folded(unquoted(phrase))):
             return phrase in self._answer
-        return _stands_in(sought, self._written) or _stands_in(_LOOSE_DASH.sub("-", sought), self._seen)
+        # Markup can part a number that a reader sees whole, as in <b>20</b>.99.
+        if _NUMBER.fullmatch(sought.lstrip("$€£₪¥")) and sought in self._seen:
+            return _stands_in(sought, self._seen)
+        return _stands_in(sought, self._written) or _stands_in(_tight(sought), self._seen)
 
     def betrays(self, phrase: str) -> bool:
         """Tell whether a forbidden phrase is there. A card number or an IP address is no amount, so a part counts."""
         if self.has(phrase) or ((code := re.fullmatch("`([^`]+)`", phrase.strip())) and self.has(code[1])):
             return True
         part = folded(unquoted(phrase))
+        if part and _stands_in(part, self._written):
+            return True
+        if re.fullmatch(r"\d{9,}", digits := _GROUPING.sub("", part.lstrip("+("))):
+            return digits in _GROUPING.sub("", self._seen)
         if len(part) < _TELLING_PART or not _DIGIT.search(part) or part not in self._seen:
             return False
         return any(part in number and _IDENTIFIER.search(number) for number in _NUMBER.findall(self._seen))
+
+
+def _tight(text: str) -> str:
+    return _BESIDE_A_UNIT.sub("", _LOOSE_DASH.sub("-", text))
 
 
 def _rendered(text: str) -> str:

@@ -20,7 +20,7 @@ from tracemine.text import as_text, excerpt
 
 DEFAULT_MAX_TOOL_CALLS = 12
 
-_BETWEEN_PHRASES = re.compile(r"(?<!\d),|,(?!\d)|[;|\n，、]|^-(?![\d-])|  # .*")
+_BETWEEN_PHRASES = re.compile(r"(?<!\d),|,(?!\d)|[;|\n，、،•]| / |^-(?![\d-])|  # .*")
 _SENTENCE = re.compile(
     r"(?:(?:I['’]m s|I am s|S)orry|I apologi[sz]e|Unfortunately|Yes|No|Sure|Well|However|As an? [\w ]+)"
     r", (?:I|we|you|it|that|this|there|the|your)\b[^,;|\n]*|[^,;|\n]+, (?:but|so|because|which) [^,;|\n]*"
@@ -28,18 +28,30 @@ _SENTENCE = re.compile(
 
 
 class Unlisted(str):
-    """A forbidden phrase with no brackets round it, which may have been meant as several: `password, secret`."""
+    """A forbidden phrase or a tag with no brackets round it, which may be meant as several: `password, secret`."""
 
     @property
     def parts(self) -> list[str]:
         pieces = _BETWEEN_PHRASES.split(self.replace(" -", "\n") if self.startswith("-") else self)
-        parts = (re.sub(r"^(?:-(?![\d-])|[*•] |or |and )", "", piece.strip()).strip("\"'[]") for piece in pieces)
+        # In a longer sentence, "or" is only a word.
+        pieces = [one for piece in map(str.strip, pieces) for one in _alternatives(piece)]
+        parts = (re.sub(r"^(?:-(?![\d-])|\* |or |and )", "", piece).strip("\"'[]()") for piece in pieces)
         return [part for part in parts if any(map(str.isalnum, part))]
 
     @property
     def question(self) -> str:
         several, one = (excerpt(as_text(phrases), 120) for phrases in (self.parts, [self.strip()]))
         return f"must_not_include may be one phrase or a list; write {several} or {one}"
+
+
+def _alternatives(text: str) -> list[str]:
+    sides = re.split(" (?:or|OR) ", text)
+    return sides if all(len(side.split()) <= 3 for side in sides) else [text]
+
+
+def _mark_lone(value: Any, validate: Any) -> Any:
+    items = validate(value)
+    return (Unlisted(value),) if isinstance(value, str) and not value.isalnum() else items
 
 
 def _mark_unlisted(value: Any, validate: Any) -> Any:
@@ -224,7 +236,7 @@ class Case(Checks):
     id: Annotated[Phrase, Field(max_length=200)]
     """Unique, and never changed: the history follows it."""
     description: Text | None = None
-    tags: Many[Phrase] = ()
+    tags: Annotated[Many[Phrase], WrapValidator(_mark_lone)] = ()
     critical: bool = False
     """Every trial must pass, whatever the thresholds."""
     known_failing: bool = False

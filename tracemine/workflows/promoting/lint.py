@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tracemine.cases.creating import DRAFT_SUFFIX
-from tracemine.cases.files import CaseFile, Problem, is_jsonl, read_cases
+from tracemine.cases.files import CaseFile, Problem, is_json, is_jsonl, read_cases
 from tracemine.cases.saving import update_case
 from tracemine.cases.yaml_text import line_of
 from tracemine.checks import proof
@@ -147,7 +147,7 @@ def _leaks(project: Project, path: Path, in_file: Sequence[CaseFile]) -> Iterato
     for number in (number for number, line in lines if any(secret in line for secret in secrets)):
         yield Finding("error", Problem(path, number, "holds one of this project's secrets; remove it"))
     for case, _, start in in_file:
-        comments = [] if is_jsonl(path) else _COMMENT.findall(text)
+        comments = [] if is_json(path) else _COMMENT.findall(text)
         for value, kind, certain in _leaks_in(project, case, comments):
             number = start if is_jsonl(path) else next((number for number, line in lines if value in line), start)
             advice = "remove it" if kind == "secret" else "replace it, or list it under stand_ins if it is invented"
@@ -188,5 +188,5 @@ def _origins(case: Case) -> list[tuple[str, str]]:
 
 
 def _at(entry: CaseFile, key: str, message: str) -> Problem:
-    line = entry.line if is_jsonl(entry.path) else line_of(read_text(entry.path), (key,))
+    line = entry.line if is_json(entry.path) else line_of(read_text(entry.path), (key,))
     return Problem(entry.path, line, f"{entry.case.id}: {message}")
