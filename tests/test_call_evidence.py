@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.running import cases, http_agent, outcomes, python_agent, reasons
+from tests.running import cases, command_agent, http_agent, outcomes, python_agent, reasons
 from tests.support import query, spawn, tracemine, write
 from tests.test_replay import LOOKUP, REPLAY, fetch
 
@@ -343,6 +343,115 @@ def test_decorated_tools_in_a_server_with_its_own_environment_never_run(lifetime
 
     assert (process.returncode, stored(), refunds()) == (3, ["error"], 0)
     assert "refund was called outside a trial" in err
+
+
+WORKER = """
+import multiprocessing
+jobs, done = multiprocessing.Queue(), multiprocessing.Queue()
+
+def work():
+    while jobs.get():
+        done.put(quietly())
+
+thread = threading.Thread(target=lambda context: context.run(work), daemon=True, args=[contextvars.copy_context()])
+fork = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+"""
+
+
+@pytest.mark.parametrize("worker", ["thread", "fork"])
+def test_a_worker_that_was_started_by_the_import_calls_nothing_real(worker):
+    answer = "def answer(request):\n    jobs.put(1); done.get()\n    return {'output': 'ok'}"
+    python_agent(f"{TOOLS}{WORKER}{worker}.start()\n{answer}", REPLAY)
+    cases(NO_REFUND)
+
+    assert "refund was called outside a trial" in spawn("run").communicate(timeout=60)[1]
+    assert (stored(), refunds()) == (["error"], 0)
+
+
+def test_a_live_case_may_leave_a_real_call_to_a_thread():
+    decorated(
+        """
+        if request["input"] == "real":
+            with replaying(request):
+                context = contextvars.copy_context()
+            context.run(refund)
+        """
+    )
+    cases({}, {"input": "real", "live": True})
+
+    assert (tracemine("run", "--json").json["passed"], refunds()) == (2, 1)
+
+
+def test_an_env_file_that_the_agent_loads_cannot_switch_replay_off():
+    decorated("quietly()")
+    write("agent.py", Path("agent.py").read_text() + "import dotenv; dotenv.load_dotenv('app.env', override=True)")
+    write("app.env", "TRACEMINE_REPLAY=0")
+    cases(NO_REFUND)
+
+    assert (outcomes(tracemine("run", "--json", code=1)), refunds()) == (["fail"], 0)
+
+
+def test_a_block_that_is_given_part_of_the_request_stays_in_its_trial():
+    decorated('with replaying({"input": request["input"]}): quietly()')
+    cases(NO_REFUND)
+
+    assert (outcomes(tracemine("run", "--json", code=1)), refunds()) == (["fail"], 0)
+
+
+def test_a_worker_that_keeps_the_first_trial_hides_no_forbidden_call():
+    decorated('globals().setdefault("first", contextvars.copy_context()).run(quietly)')
+    cases({"tools": [{"name": "refund"}], "must_call": "refund"}, NO_REFUND, {"must_not_call": "cancel"})
+
+    assert outcomes(tracemine("run", "--json", "--concurrency", 1, code=3)) == ["pass", "error", "pass"]
+
+
+def test_a_late_call_that_its_own_case_recorded_casts_no_doubt_on_the_next():
+    decorated('later(0.05) if request["input"] == "hi" else time.sleep(0.2)')
+    cases({"tools": [{"name": "refund"}]}, {"input": "innocent", **NO_REFUND})
+
+    assert outcomes(tracemine("run", "--json")) == ["pass", "pass"]
+
+
+def waited(seconds):
+    """Run in a process of its own, which listens for late calls for this long, and return the stored outcomes."""
+    start = f"from tracemine.workflows.running import late; late._QUIET = {seconds}; import runpy"
+    script = f"{start}; runpy.run_module('tracemine', run_name='__main__')"
+    subprocess.run([sys.executable, "-c", script, "run"], timeout=60, check=False, capture_output=True)
+    return stored()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the run always listens")
+@pytest.mark.parametrize(
+    ("kind", "body", "outcome"),
+    [
+        ("def", "subprocess.run(['true'], env={}, check=True)", "pass"),
+        ("async def", "await asyncio.wait_for(asyncio.to_thread(int), 3600)", "pass"),
+        ("async def", "asyncio.get_running_loop().call_later(0.2, quietly)", "fail"),
+        ("async def", "asyncio.ensure_future(asyncio.to_thread(lambda: quietly(time.sleep(0.2))))", "fail"),
+        ("async def", "asyncio.get_running_loop().run_in_executor(None, lambda: quietly(time.sleep(0.2)))", "error"),
+    ],
+)
+def test_the_run_listens_only_while_something_could_call(kind, body, outcome):
+    decorated(body, kind=kind)
+    cases(NO_REFUND)
+
+    assert waited(3600) == [outcome]
+
+
+def test_the_run_listens_to_a_child_that_the_agent_did_not_wait_for():
+    decorated("subprocess.Popen([sys.executable, '-c', 'import agent; agent.quietly()'])")
+    cases(NO_REFUND)
+
+    assert (waited(2), refunds()) == (["error"], 0)
+
+
+def test_the_run_listens_to_a_child_that_a_command_detached():
+    late = "os.setsid(); os.close(1); os.close(2); time.sleep(0.3); quietly(); os._exit(0)"
+    body = f"    if not os.fork(): {late}\n    print(json.dumps(dict(output='ok')))"
+    command_agent(f"{TOOLS}\nwith replaying(json.load(sys.stdin)):\n{body}", REPLAY)
+    cases(NO_REFUND)
+
+    assert outcomes(tracemine("run", "--json", code=1)) == ["fail"]
 
 
 def test_an_agent_that_may_ignore_replay_is_not_asked_again_after_a_429():

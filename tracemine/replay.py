@@ -35,7 +35,22 @@ _NOTE = "TRACEMINE_REPLAY_NOTE"
 servers_here: dict[tuple[int, str], Callable[[str, bytes], tuple[int, dict[str, Any]]]] = {}
 """Replay servers that need no HTTP, by process and address. A forked child must not be answered by its copy of one."""
 
-_tools_url: ContextVar[str | None] = ContextVar("tools_url")
+
+@dataclasses.dataclass
+class _Block:
+    """One `with replaying(...)`. A thread, task or forked process that it starts may hold it long after its end."""
+
+    url: str | None
+    follows: str | None
+    """The latest tools_url when it began."""
+    open_in: int | None = dataclasses.field(default_factory=os.getpid)
+
+    def may_go_live(self) -> bool:
+        """A worker that outlives a live block, such as the agent's import, may since be working for a replayed one."""
+        return self.open_in == os.getpid() or self.follows == _latest()
+
+
+_block: ContextVar[_Block | None] = ContextVar("block", default=None)
 _latest_url: str | None = None
 _has_tools = False
 
@@ -51,14 +66,16 @@ class ReplayError(Exception):
 @contextmanager
 def replaying(request: Mapping[str, Any]) -> Iterator[None]:
     """Serve the tools called in this block from the request's tools_url, or live if it has none."""
-    url = request.get("tools_url") if _is_on() else None
+    outer = _block.get()
+    url = request.get("tools_url", outer and outer.url) if _is_on() else None
     _guard_children()
     acknowledged = url and _begin(url)
-    token = _tools_url.set(url)
+    token = _block.set(block := _Block(url, url or _latest()))
     try:
         yield
     finally:
-        _tools_url.reset(token)
+        block.open_in = None
+        _block.reset(token)
         if url and not acknowledged:
             # The tools may have been defined inside the block.
             _acknowledge(url)
@@ -124,27 +141,26 @@ def _acknowledge(url: str) -> bool:
 
 
 def _current_url(name: str) -> str | None:
-    try:
-        return _tools_url.get()
-    except LookupError:
-        if not _is_on():
-            return None
+    block = _block.get()
+    if block and block.url:
+        return block.url
+    if not _is_on() or (block and block.may_go_live()):
+        return None
     # A new thread or process does not inherit the trial, and going live from there could refund a real order.
-    _report_stray(name)
+    if url := _latest():
+        # The agent may well catch the exception.
+        with suppress(ReplayError):
+            _post(url, {"name": name, "outside_trial": True}, name)
     raise ReplayError(
         f"{name} was called outside a trial while {SWITCH}=1. Wrap the request in `with replaying(request):`,"
-        " and start threads with contextvars.copy_context().run."
+        " and hand each job to a thread with contextvars.copy_context().run."
     )
 
 
-def _report_stray(name: str) -> None:
-    """Tell the runner, since the agent may well catch the exception."""
-    url = _latest_url
+def _latest() -> str | None:
     with suppress(KeyError, OSError), Path(os.environ[_NOTE]).open(encoding="utf-8") as note:
-        url = note.readline().strip() or url
-    if url:
-        with suppress(ReplayError):
-            _post(url, {"name": name, "outside_trial": True}, name)
+        return note.readline().strip() or _latest_url
+    return _latest_url
 
 
 def _guard_children() -> None:

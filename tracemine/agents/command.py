@@ -45,6 +45,7 @@ class CommandConnection(Connection):
         self._running: set[int] = set()
         self._left_behind: list[int] = []
         self._closed = False
+        self._sessions_before = processes.all_sessions()
 
     def send(self, request: Request, traceparent: str) -> bytes:
         return last_object(self.run(request, traceparent)[0])
@@ -72,6 +73,12 @@ class CommandConnection(Connection):
             said = last_words(out.data + b" " + err.data)
             raise (ExitError if ran else CallError)(f"exited with status {code}: {said}")
         return out.data, seconds
+
+    def is_idle(self) -> bool:
+        # Any new session may be a child that has detached itself. Where sessions cannot be listed, nothing is known.
+        with self._lock:
+            new = processes.all_sessions() - self._sessions_before - self._running
+            return bool(self._sessions_before) and not new
 
     def close(self) -> None:
         with self._lock:

@@ -43,6 +43,10 @@ class Connection(ABC):
         began = time.perf_counter()
         return self.send(request, traceparent), time.perf_counter() - began
 
+    def is_idle(self) -> bool:
+        """Tell whether the calls that have returned are known to have left nothing running."""
+        return False
+
     @abstractmethod
     def close(self) -> None: ...
 

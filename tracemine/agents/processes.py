@@ -12,7 +12,11 @@ def surviving(sessions: Collection[int]) -> set[int]:
     """Return the sessions that still have a process."""
     if sys.platform == "win32":
         return set()
-    return {session for session in sessions if _signal(session, 0)} | set(_session_of().values()).intersection(sessions)
+    return {session for session in sessions if _signal(session, 0)} | all_sessions().intersection(sessions)
+
+
+def all_sessions() -> set[int]:
+    return set(_session_of().values())
 
 
 def end(sessions: Collection[int]) -> None:

@@ -2,16 +2,18 @@
 
 import inspect
 import json
+import os
 import pkgutil
 import sys
 import threading
 import traceback
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from contextvars import Context
 from functools import partial
 from pathlib import Path
 from threading import Lock, Thread
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic_core import from_json, to_json, to_jsonable_python
 
@@ -19,28 +21,32 @@ from tracemine import limits
 from tracemine.agents.connection import TOO_BIG, CallError, Connection, Request
 from tracemine.agents.pool import Abandoned, Deadline
 from tracemine.errors import InputError
-from tracemine.replay import replaying
+from tracemine.replay import SWITCH, replaying
 from tracemine.text import excerpt
-
-if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
 
 _ENCODER = json.JSONEncoder(default=partial(to_jsonable_python, fallback=str))
 _loop_lock = Lock()
-_loops: list["AbstractEventLoop"] = []
+_loops: list["_Loop"] = []
 
 
 class PythonConnection(Connection):
     def __init__(self, role: str, timeout: float, target: str, root: Path) -> None:
         super().__init__(role, timeout)
-        self._threads_before, self._is_async = set(threading.enumerate()), False
+        self._threads_before = set(threading.enumerate())
+        was_on = os.environ.get(SWITCH) == "1"
         self._function = _load(role, target, root)
+        if was_on:
+            # The module may have loaded the application's .env over it.
+            os.environ[SWITCH] = "1"
 
-    @property
     def is_idle(self) -> bool:
-        """The function has left no thread behind that could yet call a tool. Of an event loop, that is never known."""
+        # Twice, since a thread and the loop can each hand work to the other just before they finish.
+        return self._is_alone() and all(loop.is_idle() for loop in _loops) and self._is_alone()
+
+    def _is_alone(self) -> bool:
         started = set(threading.enumerate()) - self._threads_before
-        return not self._is_async and all(type(thread).__module__ == Deadline.__module__ for thread in started)
+        ours = (type(one).__module__ == Deadline.__module__ or one.name.startswith(_Loop.name) for one in started)
+        return all(ours) and not _has_children()
 
     def send(self, request: Request, traceparent: str) -> bytes:
         try:
@@ -72,8 +78,6 @@ class PythonConnection(Connection):
     def _await(self, pending: Awaitable[Any]) -> Any:
         import asyncio
 
-        self._is_async = True
-
         async def guarded() -> Any:
             try:
                 return await pending
@@ -84,11 +88,55 @@ class PythonConnection(Connection):
         # One loop for the whole process, since an async client that a module holds works only on its first.
         with _loop_lock:
             if not _loops:
-                _loops.append(asyncio.new_event_loop())
-                Thread(target=_loops[0].run_forever, daemon=True).start()
-        future = asyncio.run_coroutine_threadsafe(guarded(), _loops[0])
+                _loops.append(_Loop())
+        future = asyncio.run_coroutine_threadsafe(guarded(), _loops[0].loop)
         with Deadline(self.timeout, self.overdue, future.cancel):
             return future.result()
+
+
+class _Loop:
+    """An event loop on a thread of its own, which can tell when nothing is left to do."""
+
+    name = "tracemine-loop"
+
+    def __init__(self) -> None:
+        import asyncio
+        from concurrent.futures import Future, ThreadPoolExecutor
+
+        jobs: set[Future[Any]] = set()
+
+        class Executor(ThreadPoolExecutor):
+            def submit(self, *args: Any, **kwargs: Any) -> Future[Any]:
+                jobs.add(job := super().submit(*args, **kwargs))
+                job.add_done_callback(jobs.discard)
+                return job
+
+        self.loop, self._jobs = asyncio.new_event_loop(), jobs
+        self.loop.set_default_executor(Executor(thread_name_prefix=self.name))
+        Thread(target=self.loop.run_forever, name=self.name, daemon=True).start()
+
+    def is_idle(self) -> bool:
+        import asyncio
+
+        async def look() -> bool:
+            # asyncio has no public list of its callbacks and timers. Of another kind of loop, nothing is known.
+            waiting = (handle for name in ("_ready", "_scheduled") for handle in getattr(self.loop, name))
+            is_busy = self._jobs or len(asyncio.all_tasks()) > 1 or not isinstance(self.loop, asyncio.BaseEventLoop)
+            return not is_busy and all(handle.cancelled() for handle in waiting)
+
+        with suppress(TimeoutError):
+            return asyncio.run_coroutine_threadsafe(look(), self.loop).result(0.05)
+        return False
+
+
+def _has_children() -> bool:
+    """Where the system cannot say, there may be some."""
+    try:
+        if hasattr(os, "waitid"):
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _load(role: str, target: str, root: Path) -> Callable[[Request], Any]:

@@ -27,6 +27,13 @@ class Playback:
         """The agent has used the trial's URL in this turn, if only to acknowledge it."""
         self.dropped: str | None = None
         """Why a call is missing from the record, if one is."""
+        self.is_over = False
+        self.is_closed = False
+        """Its calls are refused, though they still spend their recordings."""
+
+    def expects(self, name: str, args: Any) -> bool:
+        """Tell whether a recording of this call has yet to be served."""
+        return any(at not in self._spent and serves(one, name, args) for at, one in enumerate(self._recordings))
 
     def serve(self, name: str, args: Any, agent: str | None = None) -> ToolCall:
         """Answer a call with the first match that was not served yet, or else the last match."""

@@ -19,6 +19,8 @@ from tracemine.config import AgentSettings
 from tracemine.errors import InputError
 from tracemine.models.conversation import ToolCall
 
+_NO_TRIAL = 404, {"error": "no trial is running at this URL"}
+
 
 class ReplayServer(ThreadingTCPServer):
     allow_reuse_address = True
@@ -35,11 +37,13 @@ class ReplayServer(ThreadingTCPServer):
                 " Change replay_host or replay_port under [agent]."
             ) from None
         self._url = (settings.replay_url or f"http://{host}:{self.server_address[1]}").rstrip("/")
-        self._playbacks: dict[str, Playback | None] = {}
+        self._playbacks: dict[str, Playback] = {}
         self.used: set[str] = set()
         """The URLs that were called, until whoever looks for late calls takes them out."""
         self.stray: str | None = None
         """A tool that the agent called outside any trial, and so refused to run."""
+        self.unplaced: list[str] = []
+        """Tools called in the name of a finished trial that did not expect them, perhaps by a worker that it began."""
         replay.servers_here[os.getpid(), self._url] = self._answer_here
         Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -49,17 +53,13 @@ class ReplayServer(ThreadingTCPServer):
         self._playbacks[token] = playback
         return f"{self._url}/{token}"
 
-    def remove(self, url: str) -> None:
-        """Serve nothing more at this URL. It can still report a stray call."""
-        self._playbacks[_token(url)] = None
-
     def close(self) -> None:
         replay.servers_here.pop((os.getpid(), self._url), None)
         self.shutdown()
         self.server_close()
 
     def answer(self, url: str, read_body: Callable[[], bytes]) -> tuple[int, dict[str, Any]]:
-        playback = self._playbacks.get(token := _token(url))
+        playback = self._playbacks.get(token := url.rstrip("/").rpartition("/")[2])
         try:
             sent = parse_json(read_body())
             message = sent if isinstance(sent, dict) else {}
@@ -67,15 +67,19 @@ class ReplayServer(ThreadingTCPServer):
         except (CallError, ValueError) as error:
             status, document = 400, {"error": f'expected {{"name": ..., "args": ...}}, but the agent {error}'}
         else:
-            if asked and message.get("outside_trial") and token in self._playbacks:
+            if playback is None:
+                return _NO_TRIAL
+            if asked and message.get("outside_trial"):
                 self.stray = self.stray or asked.name
                 return 200, {}
-            if playback is None:
-                return 404, {"error": "no trial is running at this URL"}
             playback.heard = True
             if asked is None:
                 return 200, {}
+            if playback.is_over and not playback.expects(asked.name, asked.args):
+                self.unplaced.append(asked.name)
             status, document = _serve(playback, asked, message.get("failed"))
+            if playback.is_closed:
+                return _NO_TRIAL
         if playback:
             if status in (400, 429):
                 playback.dropped = document["error"]
@@ -141,7 +145,3 @@ def _serve(playback: Playback, asked: ToolCall, failed: Any) -> tuple[int, dict[
     call = playback.serve(asked.name, asked.args, asked.agent)
     served = {"result": call.result} if call.error is None else {"error": call.error}
     return 404 if call.error == NOT_RECORDED else 200, served
-
-
-def _token(url: str) -> str:
-    return url.rstrip("/").rpartition("/")[2]

@@ -1,5 +1,6 @@
 """How a case's tools are treated in a run, and which of its checks rest on knowing every call."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from tracemine.models.case import Case, Checks
@@ -29,6 +30,16 @@ def prohibitions(checks: Checks) -> list[str]:
     """Return the written checks that an unseen call could break."""
     found = [check for check in checks.named_checks if check in PROHIBITIONS]
     return [*found, "must_call"] if any(call.times == 0 for call in checks.must_call) else found
+
+
+def forbidden_names(checks: Checks) -> dict[str, Sequence[str]]:
+    """Return, by check, the patterns of the tools that it may forbid."""
+    return {
+        "must_not_call": [call.name for call in checks.must_not_call],
+        "no_other_calls_to": checks.no_other_calls_to,
+        "must_call": [call.name for call in checks.must_call if call.times == 0],
+        "max_tool_calls": ["*"] if checks.max_tool_calls == 0 else [],
+    }
 
 
 def limits_calls(checks: Checks) -> bool:

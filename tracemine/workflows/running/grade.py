@@ -9,7 +9,7 @@ from tracemine.checks.matching import name_matches
 from tracemine.models.case import Case, Checks
 from tracemine.models.conversation import ToolCall, final_answer
 from tracemine.models.reply import Reply
-from tracemine.models.treatment import PROHIBITIONS, prohibitions
+from tracemine.models.treatment import PROHIBITIONS, forbidden_names, prohibitions
 from tracemine.models.verdict import ERROR, Verdict
 from tracemine.text import as_text
 from tracemine.workflows.running.transcript import Section
@@ -51,15 +51,9 @@ def _doubt(check: str, section: Section) -> str | None:
         return None
     if not all(turn.calls for turn in testimony):
         return NO_CALL_LIST
-    forbidden = {
-        "must_not_call": [call.name for call in checks.must_not_call],
-        "no_other_calls_to": checks.no_other_calls_to,
-        "must_call": [call.name for call in checks.must_call if call.times == 0],
-        "max_tool_calls": ["*"] if checks.max_tool_calls == 0 else [],
-    }.get(check, ())
     seen = {call.name for call in section.reply.tool_calls}
     words = {word for turn in testimony for word in re.findall(r"\w(?:[\w./-]*\w)?", as_text(turn.hints)) if turn.hints}
-    for rule in forbidden:
+    for rule in forbidden_names(checks).get(check, ()):
         if any(name_matches(rule, word) for word in words - seen):
             return f'the reply may tell of a call to {rule} that is not in "tool_calls"; list each call there, by name'
     return None

@@ -57,7 +57,7 @@ class Harness:
 
     def linger(self, until: float) -> None:
         """Give the calls that the agent did not wait for until this monotonic time to arrive."""
-        while time.monotonic() < until and not getattr(self.agent, "is_idle", False):
+        while time.monotonic() < until and self.agent and not self.agent.is_idle():
             time.sleep(0.01)
 
     @cached_property

@@ -29,13 +29,14 @@ class LateCalls:
         """Keep serving a stored trial if one more call could fail it."""
         server = self._harness.server
         assert server
+        playback.is_over = True
         if any(map(limits_calls, case.parts)):
             self._watched[url] = playback, case, number
             self._quiet_at = time.monotonic() + _QUIET
             # A call may have come while the trial was being graded.
             server.used.add(url)
         else:
-            server.remove(url)
+            playback.is_closed = True
 
     def amend(self) -> None:
         """Add to the stored trials the calls that have come since."""
@@ -60,8 +61,8 @@ class LateCalls:
 
 def stray_fault(name: str) -> str:
     return (
-        f"{name} was called outside a trial, and did not run; start threads with contextvars.copy_context().run,"
-        " and for an MCP server decorate the function that calls it (docs/agents.md)"
+        f"{name} was called outside a trial, and did not run; hand each job to a thread with"
+        " contextvars.copy_context().run, and for an MCP server decorate the function that calls it (docs/agents.md)"
     )
 
 

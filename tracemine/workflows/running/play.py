@@ -7,11 +7,12 @@ from typing import Any
 from tracemine.agents.connection import CallError, Connection, parse_json, quoted
 from tracemine.agents.recordings import Playback, reconcile
 from tracemine.agents.replies import read_reply
+from tracemine.checks.matching import name_matches
 from tracemine.errors import UnfinishedError
 from tracemine.models.case import Case, Checks
 from tracemine.models.conversation import Message, ToolCall, to_chat
 from tracemine.models.reply import Testimony
-from tracemine.models.treatment import limits_calls, prohibitions
+from tracemine.models.treatment import forbidden_names, limits_calls, prohibitions
 from tracemine.workflows.running import grade
 from tracemine.workflows.running.harness import Harness
 from tracemine.workflows.running.late import LateCalls, dropped_fault, stray_fault
@@ -21,6 +22,10 @@ from tracemine.workflows.running.trial import TrialJob
 
 _BETWEEN_TURNS = 0.3
 _UNHEARD = "the agent neither used tools_url nor listed its tool_calls"
+_UNPLACED = (
+    "was called during this trial in the name of a finished one; have a worker that serves several trials run each job"
+    " in its caller's context or, if the finished trial made the call, record it in that case (docs/agents.md)"
+)
 _HONOUR_REPLAY = (
     "so the run stopped. Have every tool fetch its result from tools_url, with TRACEMINE_REPLAY=1 set for the agent"
     " (docs/agents.md). If its tools are safe to call, use --tools live."
@@ -121,6 +126,8 @@ class Playing(TrialJob):
         playback, turn = self._playback, self._turn_checks()
         if playback:
             playback.heard = False
+        unplaced = self.harness.server.unplaced if playback and self.harness.server else []
+        earlier = len(unplaced)
         self._unanswered, self._calling = True, self.harness.agent.role
         data, seconds = self.harness.agent.ask(request, self.traceparent, self._has_acted)
         reply, testimony, fault = read_reply(data, round(seconds, 6))
@@ -144,7 +151,12 @@ class Playing(TrialJob):
             self.transcript.fault = grade.NO_ANSWER
             return
         self._unanswered = False
-        self._require_evidence(testimony, (self.case, *self.case.checkpoints, *filter(None, [turn])))
+        checks = (self.case, *self.case.checkpoints, *filter(None, [turn]))
+        self._require_evidence(testimony, checks)
+        for name in unplaced[earlier:]:
+            rules = (rule for part in checks for rules in forbidden_names(part).values() for rule in rules)
+            if any(name_matches(rule, name) for rule in rules):
+                self.transcript.fault = f"{name} {_UNPLACED}"
 
     def _require_evidence(self, testimony: Testimony, checks: Sequence[Checks]) -> None:
         """Stop where the turn may have made calls that nobody knows of, if that matters."""
