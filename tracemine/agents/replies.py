@@ -39,6 +39,8 @@ def read_reply(data: bytes, seconds: float) -> Received:
     if "handoffs" in others:
         optional.setdefault("handoffs", _OPTIONAL["handoffs"](others["handoffs"]))
     calls, is_listed, hints = _calls(sent.get("tool_calls"), others)
+    # An answer may be a model's raw response, or only a plan.
+    hints += tuple(_calls_within(sent.get("output")))
     return Received(
         Reply(output=_text(sent.get("output")), tool_calls=tuple(calls), seconds=seconds, **optional),
         Testimony(calls=is_listed, handoffs="handoffs" in optional, hints=hints),
@@ -118,6 +120,7 @@ def _calls(ours: Any, others: dict[str, Any]) -> tuple[list[ToolCall], bool, tup
                 unclear.append(item)
         if not found and _MAY_LIST_CALLS.fullmatch(key):
             unclear += [item for item in _items(value) if not (isinstance(item, dict) and "description" in item)]
+        unclear += filter(None, map(_result_of, _items(value)))
         # Each key may tell of the same calls again.
         known = {call.name for call in calls}
         further = [call for call in found if call.name not in known]
@@ -128,6 +131,14 @@ def _calls(ours: Any, others: dict[str, Any]) -> tuple[list[ToolCall], bool, tup
         return [], False, ()
     unclear += [call.name for call in calls if not _NAME.fullmatch(call.name)]
     return calls, is_listed or bool(calls), tuple(unclear)
+
+
+def _result_of(item: Any) -> Any:
+    """Return the tool whose result this is, if it is a chat message or a part in Vercel's AI SDK that says so."""
+    kind = _first(item, "role", "type") if isinstance(item, dict) else None
+    if kind in ("tool", "function") and "content" in item:
+        return item.get("name")
+    return kind.removeprefix("tool-") if isinstance(kind, str) and kind.startswith("tool-") else None
 
 
 def _this_turn(value: Any) -> Any:
