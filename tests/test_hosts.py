@@ -193,3 +193,22 @@ def test_settings_that_name_no_other_agent_apply_to_agent_url(names_it_too):
         assert "AGENT_URL" not in tracemine("run").err
 
     assert [headers["X-Key"] for headers in agent.heard] == ["staging-key"]
+
+
+@pytest.mark.parametrize(
+    ("more", "url"),
+    [
+        ({"LANGFUSE_BASE_URL": A, "LANGFUSE_HOST": "http://localhost:1"}, A),
+        ({"LANGFUSE_BASE_URL": "https://lf.test", "LANGFUSE_HOST": "https://lf.test:443"}, "https://lf.test"),
+        ({"LANGFUSE_HOST": f"{A}/@team/langfuse"}, f"{A}/@team/langfuse"),
+        ({"LANGFUSE_HOST": "https://me:a/b@c@lf.test"}, "https://lf.test"),
+        ({"LANGFUSE_MCP_URL": "https://cloud.langfuse.com/api/public/mcp"}, "https://cloud.langfuse.com"),
+        ({"LANGFUSE_S3_EVENT_UPLOAD_REGION": "auto", "LF_DATABASE": "x"}, "https://cloud.langfuse.com"),
+        ({"OTEL_EXPORTER_OTLP_ENDPOINT": "https://cloud.langfuse.com/api/public/otel"}, "https://cloud.langfuse.com"),
+        ({"OTEL_EXPORTER_OTLP_ENDPOINT": f"{A}/api/public/otel"}, ""),
+    ],
+)
+def test_a_host_is_known_by_where_it_is_and_not_by_its_spelling(variables, more, url):
+    variables(KEYS | more, {})
+
+    assert load_project().langfuse.base_url == url

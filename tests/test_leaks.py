@@ -196,6 +196,9 @@ SETTINGS = {
     "TOKEN_LIMIT": "100000000",
     "MAX_TOKENS": "12800000",
     "SORT_KEY": "created_at",
+    "OUTPUT_KEY": "response",
+    "PASS_CRITERIA": "majority",
+    "PWD": "/home/shop (old)/agent",
     "KEY_VAULT_NAME": "shop-vault-2",
     "PASSWORD_POLICY": "moderate",
     "TOKENIZER": "cl100k_base",
@@ -282,3 +285,55 @@ def test_a_score_that_waited_from_before_comments_were_redacted_is_worded_again(
 
     tracemine("push")
     assert found(HALVES, received(langfuse)) == [] and "was called but failed" in received(langfuse)
+
+
+@pytest.mark.parametrize(
+    ("result", "secret"),
+    [
+        ({"passphrase": "blue whale sings"}, "whale"),
+        ({"secret_access_key": "wJalrXUtnFEMI7K7MDENG"}, "wJalrX"),
+        ({"password": 48151623}, "48151623"),
+        ({"credentials": {"key": "Qx7Lm2Zp9Rt4Vb6N"}}, "Qx7Lm2"),
+        ({"headers": [["X-Api-Key", "Hh3Jj4Kk5Ll6Mm7Nn8"]]}, "Hh3Jj4"),
+        ("[(b'x-api-key', b'Hh3Jj4Kk5Ll6Mm7Nn8')]", "Hh3Jj4"),
+        ('{"password": "two lemon trees"}', "lemon"),
+        ("https://7be1c0a94f3d4e2b8c5a6d7e8f901234@errors.test/12", "7be1c0"),
+    ],
+)
+def test_a_secret_is_not_stored_however_a_tool_holds_it(result, secret):
+    plain = {"authorization": "approved", "has_password": "yes", "required": ["password", "email"], "says": "So...no"}
+    cases({})
+    with http_agent(lambda _: {"output": "ok", "tool_calls": [{"name": "a", "args": plain, "result": result}]}):
+        tracemine("run")
+    assert secret not in stored()
+    assert tracemine("trial", "c0", "--json").json["reply"]["tool_calls"][0]["args"] == plain
+
+
+def test_halves_that_another_program_cut_are_not_shown(langfuse, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "Kq81Zz77Yy66Xx55Vv44Uu33")
+    source = f"""
+    import os, reprlib, pydantic
+    class Order(pydantic.BaseModel):
+        total: int
+    def answer(request):
+        if request["input"] == "pydantic":
+            Order(email={PERSON["email"]!r}, more="x" * 50, token={TOKEN!r})
+        short = reprlib.repr({PERSON["email"] + " has " + TOKEN!r})
+        raise ValueError(f"{{short}} with {{os.environ['SHOP_API_KEY'][:12]}}... was refused")
+    """
+    python_agent(source)
+    cases({"input": "pydantic"}, {})
+    text = printed("run")
+    assert found([*HALVES, *TOKEN_HALVES, "Kq81"], text, received(langfuse), stored()) == []
+    assert "Field required" in text and "refused" in text
+
+
+def test_trials_that_first_redact_at_the_same_moment_do_not_deadlock():
+    source = """
+from concurrent.futures import ThreadPoolExecutor
+import sys
+from tracemine.privacy import vocabulary
+sys.setswitchinterval(1e-5)
+list(ThreadPoolExecutor(4).map(vocabulary._provider, ["person.en_US", "address.en_US", "person.he_IL", "address"]))
+"""
+    subprocess.run([sys.executable, "-c", source], check=True)

@@ -136,3 +136,16 @@ def test_a_note_that_outlived_its_trace_before_users_were_kept_is_pointed_out():
     tracemine("forget", theirs)
     assert b"chemotherapy" not in on_disk()
     assert tracemine("forget", "--user", "mira").err == ""
+
+
+def test_a_measure_of_the_lender_is_no_sum_on_a_bill():
+    refund("theirs", "88120", {"total_cholesterol": 291, "arrest_count": 3, "order_total": 17, "total_baggages": 2})
+    case = promote(cache("ours", (ASKED, REFUSED)), "--must-call", "create_refund")
+    assert list(case.tools[0].result["customer"].values()) == [0, 0, 17, 2]
+
+
+def test_a_common_answer_to_a_sensitive_lookup_is_withheld():
+    for n in range(3):
+        cache(f"t{n}", (ASKED, call("get_diagnosis", {"finding": "HIV"}, patient_id=f"p-{n}"), "Done."), userId=f"u{n}")
+    case = promote(cache("ours", (ASKED, REFUSED)), "--must-call", "get_diagnosis")
+    assert case.tools[0].result == {"finding": "[withheld]"}

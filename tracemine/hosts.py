@@ -8,7 +8,10 @@ from tracemine.errors import InputError
 
 Variables = Mapping[str, str]
 
-_ADDRESS_WORD = re.compile(r"(UR[LI]|HOST|HOSTNAME|ENDPOINT|BASE|BASEPATH|SERVER|DOMAIN|ADDR|ADDRESS|REGION)$")
+# A password may hold a slash, but an @ in the path does not end one.
+_USER = re.compile(r"://(?:[^/:@\[]*:(?!\d+[/?#]).*|[^/?#]*)@")
+_ANOTHER_SERVICE = re.compile(r"^OPENAI_PROXY$|_(AWS_REGION|S3_|DATABASE_|REDIS_|CLICKHOUSE_)")
+_ADDRESS_WORD = re.compile(r"(UR[LI]|HOST|HOSTNAME|ENDPOINT|(?<!DATA)BASE|BASEPATH|SERVER|DOMAIN|ADDR|ADDRESS|REGION)$")
 
 
 class Sources(NamedTuple):
@@ -28,6 +31,8 @@ class Service(NamedTuple):
     keys: tuple[str, ...]
     hosts: tuple[str, ...]
     default: str
+    path: str = ""
+    """What gives away one of its URLs in a variable of any name."""
 
     def host(self, sources: Sources) -> str:
         """Return the URL that the key is for, or raise InputError."""
@@ -42,7 +47,7 @@ class Service(NamedTuple):
                 "Set the key and its host in the same place.",
             )
         named = in_environment | {f"{name} in .env": url for name, url in in_dotenv.items()}
-        if len({base_url(url).lower() for url in named.values()}) > 1:
+        if len({_place(url) for url in named.values()}) > 1:
             listed = " but ".join(f"{name} is {shown(url)}" for name, url in named.items())
             raise self._doubt(listed, "Keep only the one that the key belongs to.")
         if named:
@@ -54,8 +59,10 @@ class Service(NamedTuple):
         return self.default
 
     def _may_name_a_host(self, name: str, value: str) -> bool:
-        if not re.search(self.family, name.upper()) or base_url(value) == self.default:
+        if _server(value) == _server(self.default) or _ANOTHER_SERVICE.search(name.upper()):
             return False
+        if not re.search(self.family, name.upper()):
+            return bool(self.path) and self.path in value
         return "://" in value or bool(_ADDRESS_WORD.search(re.sub("[^A-Z]", "", name.upper())))
 
     def _doubt(self, finding: str, advice: str) -> InputError:
@@ -67,6 +74,7 @@ LANGFUSE = Service(
     ("LANGFUSE_SECRET_KEY", "LF_SECRET_KEY"),
     ("LANGFUSE_BASE_URL", "LANGFUSE_HOST", "LANGFUSE_BASEURL", "LF_HOST"),
     "https://cloud.langfuse.com",
+    "/api/public/otel",
 )
 ANTHROPIC = Service(
     r"ANTH?ROPH?IC(?!_(AWS|BEDROCK|FOUNDRY|VERTEX))|^CLAUDE_(API|BASE)",
@@ -85,7 +93,18 @@ def shown(url: str) -> str:
 def base_url(url: str) -> str:
     """Return the root of a service, however its address was typed."""
     # The keys take the place of a user and password in the URL, which would only leak into links and messages.
-    return re.sub("://.*@", "://", url if "://" in url else f"https://{url}").rstrip("/").removesuffix("/api/public")
+    bare = _USER.sub("://", url if "://" in url else f"https://{url}", count=1)
+    return bare.rstrip("/").removesuffix("/api/public")
+
+
+def _place(url: str) -> str:
+    """Return one spelling for the ways to write one address."""
+    place = base_url(url).lower().replace("://localhost", "://127.0.0.1")
+    return re.sub(r"^(https://[^/]*):443\b|^(http://[^/]*):80\b", r"\1\2", place)
+
+
+def _server(url: str) -> list[str]:
+    return _place(url).split("/")[:3]
 
 
 def _given(source: Variables, names: tuple[str, ...]) -> dict[str, str]:

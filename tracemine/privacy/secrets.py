@@ -30,6 +30,7 @@ _TOKEN = re.compile(
 _PEM = re.compile(r"PRIVATE KEY(?: BLOCK)?-----\s*((?:[\w-]+: [^\n]*\s+){0,3}[A-Za-z0-9+/=\s]{16,})")
 _CARRIED = re.compile(
     r"""://[^\s:/@]{0,100}:([^\s/]{1,200})@(?=[\w\[])
+    | ://(\w{20,200})@(?=\w)                                             # a key in a user's place
     | (?:Bearer|bearer|Basic|Token)\ ([\w.~+/-]{12,}=*)
     | (?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]{20,})
     | \ (?:-u|--user)\ ["']?[\w.@-]{1,60}:([^\s"']{4,200})                # curl
@@ -49,11 +50,23 @@ _LABEL_HINT = re.compile("pass[wpc]|pwd|secret|token|key|sig|sess|cookie| code|×
 _FORM_HINT = re.compile(r"\S{12}|://| --?u")
 _NOT_A_VALUE = re.compile(r"[$<{\[(*%]|x{4}|your|https?:|\d{1,5}$|\d+-\w+$", re.IGNORECASE)
 _SECRET_KEY = re.compile(
-    r"(?:(password|passwd|secret|(?:api|secret|private).?key|(?:access|auth).?token|authorization)|token|cookies?)$",
-    re.I,
+    r"""^(?!(?:has|is|needs|requires)[_-]).*?
+    (?: (pass(?:word|wd|phrase|code)|secret|(?:api|secret|private|access|signing).?key|(?:access|auth).?token
+        |(?<![a-z])(?:pwd|otp|cv[vc]))
+    | token|cookies?|authorization|credentials?|secrets )$""",
+    re.IGNORECASE | re.VERBOSE,
 )
 """Under the keys in the group any text is a secret; under the others, text that looks like one."""
 _secret_key = lru_cache(maxsize=4096)(_SECRET_KEY.search)
+_QUOTED_PAIR = re.compile(r"""(["'])([\w-]{3,40})\1(?:: ?|(, ?))b?(["'])((?:(?!\4)[^\\\n]|\\.){1,4000})(?=\4)""")
+"""A key and its value in JSON or a repr that is held as text."""
+_ELIDED = re.compile(
+    r"""(?<=input_value=).{20,30}\.\.\..{20,30}(?=,\ input_type)
+    | (?<=(?<!\w)')[^'\n]{5,200}[^\s'.]\.\.\.[^\s'.][^'\n]{5,200}(?='(?!\w))""",
+    re.VERBOSE,
+)
+"""A value whose middle pydantic, pytest or reprlib left out. Its halves cannot be recognised, so they go unread."""
+_AT_A_CUT = re.compile(rf"(?<![\w+/-])[\w+/-]{{8,}}(?=\.\.\.|{CUT})|(?:(?<=\.\.\.)|(?<={CUT}))[\w+/-]{{8,}}")
 _OUR_OWN = words("run_id case_id started_at role outcome kind check graded_by checkpoint judge_version judgement")
 """The fields of our models that no agent writes, and that a password such as "assistant" must not break."""
 REMOVED = "[secret]"
@@ -119,7 +132,7 @@ class Secrets:
         """Return text, JSON or one of our models without its secrets. What the case holds is no secret, and stays."""
         texts = set(_texts(document))
         whole = "\0".join(text for _, text in texts)
-        values = [value for value in self._values if value in whole or CUT in whole]
+        values = [value for value in self._values if value in whole or _is_cut(whole)]
         shaped = {text[start:end] for key, text in texts for start, end in _spans(key, text)}
         if not values and not shaped:
             return document
@@ -165,11 +178,18 @@ def _longest_first(values: Iterable[str]) -> list[str]:
     return sorted(set(values), key=lambda value: (-len(value), value))
 
 
+def _is_cut(text: str) -> bool:
+    return CUT in text or "..." in text
+
+
 def _without(text: str, values: list[str]) -> str:
     for value in values:
         text = text.replace(value, REMOVED)
-    if CUT in text:
-        # A cut leaves no part of a word, but it can fall between the words of a passphrase.
+    if _is_cut(text):
+        # Other programs cut a key wherever they like.
+        odd = "\0".join(filter(is_odd, values))
+        text = _AT_A_CUT.sub(lambda part: REMOVED if part[0] in odd and is_odd(part[0]) else part[0], text)
+        # Our cut leaves no part of a word, but it can fall between the words of a passphrase.
         for value in values:
             for gap in re.finditer(r"""[\s"]+""", value):
                 start, end = value[: gap.end()] + CUT, CUT + value[gap.start() :]
@@ -178,10 +198,38 @@ def _without(text: str, values: list[str]) -> str:
     return text
 
 
+def _is_keyed(key: str, text: str) -> bool:
+    kind = _secret_key(key)
+    return bool(text and kind and (kind[1] or (len(text) >= 12 and is_odd(text))))
+
+
 def _spans(key: str, text: str) -> list[tuple[int, int]]:
-    if text and (kind := _secret_key(key)) and (kind[1] or (len(text) >= 12 and is_odd(text))):
+    if _is_keyed(key, text):
         return [(0, len(text))]
-    return [(hit.start, hit.end) for hit in (_found_in_short if len(text) < 200 else find_secrets)(text)]
+    hits = (_found_in_short if len(text) < 200 else find_secrets)(text)
+    more = [cut.span() for cut in _ELIDED.finditer(text)] if "..." in text else []
+    for pair in _QUOTED_PAIR.finditer(text) if '"' in text or "'" in text else ():
+        if _is_keyed(_beside(pair[2]) if pair[3] else pair[2], pair[5]):
+            more.append(pair.span(5))
+    return [(hit.start, hit.end) for hit in (apart([*hits, *(Hit(*at, "secret") for at in more)]) if more else hits)]
+
+
+def _beside(name: object) -> str:
+    """Return the key for what follows or lies within a secret's name, where only an odd text is a secret."""
+    return "token" if isinstance(name, str) and len(name) <= 40 and _secret_key(name) else ""
+
+
+def _items(key: str, value: list[Any] | tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
+    """Yield each item with its key. Headers often come as pairs."""
+    return ((key if at != 1 or len(value) != 2 else _beside(value[0]) or key, item) for at, item in enumerate(value))
+
+
+def _key_within(key: str, name: object) -> str:
+    return (_beside(key) if name in ("key", "value") else "") or str(name)
+
+
+def _is_a_code(key: str, value: Any) -> bool:
+    return type(value) is int and value > 99 and _is_keyed(key, str(value))
 
 
 def _texts(document: Any) -> Iterator[tuple[str, str]]:
@@ -189,12 +237,12 @@ def _texts(document: Any) -> Iterator[tuple[str, str]]:
     waiting = [("", document)]
     while waiting:
         key, value = waiting.pop()
-        if isinstance(value, str):
-            yield key, value
+        if isinstance(value, str) or _is_a_code(key, value):
+            yield key, str(value)
         elif isinstance(value, dict):
-            waiting += [pair for name, item in value.items() for pair in (("", name), (str(name), item))]
+            waiting += [pair for name, item in value.items() for pair in (("", name), (_key_within(key, name), item))]
         elif isinstance(value, list | tuple):
-            waiting += [(key, item) for item in value]
+            waiting += _items(key, value)
         elif isinstance(value, BaseModel):
             waiting += [("", item) for name, item in vars(value).items() if item and name not in _OUR_OWN]
 
@@ -202,10 +250,12 @@ def _texts(document: Any) -> Iterator[tuple[str, str]]:
 def _changed(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
     if isinstance(value, str):
         return change(key, value)
+    if _is_a_code(key, value):
+        return REMOVED if change(key, str(value)) == REMOVED else value
     if isinstance(value, dict):
-        return {_changed(name, change): _changed(item, change, str(name)) for name, item in value.items()}
+        return {_changed(name, change): _changed(item, change, _key_within(key, name)) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)(_changed(item, change, key) for item in value)
+        return type(value)(_changed(item, change, under) for under, item in _items(key, value))
     if isinstance(value, BaseModel):
         fields = ((name, old, _changed(old, change)) for name, old in value if name not in _OUR_OWN)
         return value.model_copy(update={name: new for name, old, new in fields if new != old})

@@ -11,8 +11,11 @@ _GRANTS = words("api access secret private")
 _ABOUT_A_SECRET = words("""
     env environment mode type method provider strategy scheme backend algorithm alg policy format name user username
     url uri host domain endpoint issuer audience realm scope region file path dir header prefix field column
-    limit budget length size count ttl timeout expiry lifetime enabled disabled required version model store""")
-_NOT_A_LOCK = words("sort partition primary foreign cache routing project eos bos pad stop max min use enable require")
+    limit budget length size count ttl timeout expiry lifetime enabled disabled required version model store
+    threshold criteria rate score source profile""")
+_NOT_A_LOCK = words("""
+    sort partition primary foreign cache routing project eos bos pad stop max min use enable require
+    input output memory state history message messages object idempotency""")
 _SETTING = re.compile(r"[\W_]*[^\W\d_]+\d?(?:[\W_]+[^\W\d_]+\d?)*[\W_]*|[\d.]+[a-z]{0,2}")
 _PLACE = re.compile(r"(?:~|\.{0,2})/[\w.-]+(?:/[\w. -]+)*/?|[A-Z]:\\.*|https?://[^@]*")
 _RANDOM = re.compile(r"(?=[A-Za-z]*\d+[A-Za-z]+\d)[A-Za-z\d]{16}")
@@ -25,7 +28,7 @@ def holds_a_secret(name: str, value: str) -> bool:
     places = [
         at for at, word in enumerate(parts) if word == "auth" or _PASSWORD.fullmatch(word) or _KEY.fullmatch(word)
     ]
-    if not places or len(value) < (6 if is_odd(value) else 8):
+    if not places or name == "PWD" or len(value) < (6 if is_odd(value) else 8):
         return False
     if _PLACE.fullmatch(value) and not (
         value.startswith("/") and _RANDOM.search(value) and places[-1] + 1 == len(parts)

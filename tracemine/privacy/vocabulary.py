@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from tracemine.privacy import lexicon
@@ -27,9 +28,14 @@ def _script_of(word: str) -> str:
     return script if script in _LOCALES else "LATIN"
 
 
+_IMPORTING = Lock()
+"""Faker's modules import one another, so two trials that load them at once can deadlock."""
+
+
 def _provider(name: str) -> Any:
     # Building a Faker() would load every provider of a locale, and only the lists are wanted.
-    return import_module(f"faker.providers.{name}").Provider
+    with _IMPORTING:
+        return import_module(f"faker.providers.{name}").Provider
 
 
 def _folded(names: Iterable[str]) -> set[str]:

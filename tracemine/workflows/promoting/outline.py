@@ -16,6 +16,7 @@ from tracemine.privacy.hits import words
 from tracemine.text import as_text, decoded
 from tracemine.traces.arguments import is_prose, leaves, names_an_id
 from tracemine.traces.names import spaced
+from tracemine.traces.phrases import is_write
 
 WITHHELD = "[withheld]"
 
@@ -39,6 +40,7 @@ _OF_A_TRANSACTION = words("""
     is was has can order refund payment booking reservation ticket request shipment shipping delivery return exchange
     flight transaction subscription account appointment in stock status state result outcome""")
 _SUMS = words("amount price total subtotal charge cost fee tax refund refunded fare quantity qty count seat baggage")
+_OF_A_SUM = _SUMS | _OF_A_TRANSACTION | words("unit item line grand net gross due paid cent usd eur gbp base nonfree")
 
 Path = tuple[str, ...]
 
@@ -58,7 +60,9 @@ class Outliner:
 
     def outline(self, call: ToolCall, result: Any) -> Any:
         """Return the result of one of the lender's calls with the same keys, types and nesting."""
-        return self._outlined(result, (), self._holders(call))
+        # What get_diagnosis returns is sensitive under any key, however many others share it.
+        is_telling = _SENSITIVE.search(spaced(call.name)) and not is_write(call.name)
+        return self._outlined(result, (), {} if is_telling else self._holders(call))
 
     def _holders(self, lent: ToolCall) -> dict[tuple[Path, Any], int]:
         """Count the other users whose results have each key and value. Two who looked up one record count once."""
@@ -151,7 +155,9 @@ def _is_harmless(path: Path, value: Any) -> bool:
         return (_PROGRESS | _OF_A_TRANSACTION).issuperset(key)
     if not isinstance(value, str) or _NUMBER.fullmatch(value):
         named = {word.removesuffix("s") for name in path[-2:] for word in spaced(name).split()}
-        is_a_sum = not _SUMS.isdisjoint(word.removesuffix("s") for word in key) or "price" in named
+        # Every word must be a bill's, since "total" and "count" also measure cholesterol and arrests.
+        said = {word.removesuffix("s") for word in key}
+        is_a_sum = (not _SUMS.isdisjoint(said) and said <= _OF_A_SUM) or "price" in named
         return is_a_sum and key[-1] not in ("id", "number")
     if key[-1:] == ["currency"]:
         return bool(re.fullmatch("[A-Za-z]{3}", value))
