@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from tests.fake_anthropic import FakeAnthropic
 from tests.pushing import SOURCE, connected
-from tests.running import cases, http_agent, outcomes, python_agent, reasons
+from tests.running import cases, command_agent, http_agent, outcomes, python_agent, reasons
 from tests.support import REPOSITORY, query, spawn, tracemine, write
 from tracemine.text import excerpt
 
@@ -337,3 +337,24 @@ sys.setswitchinterval(1e-5)
 list(ThreadPoolExecutor(4).map(vocabulary._provider, ["person.en_US", "address.en_US", "person.he_IL", "address"]))
 """
     subprocess.run([sys.executable, "-c", source], check=True)
+
+
+def test_what_an_agent_calls_its_tools_and_agents_reaches_neither_the_judge_nor_git(monkeypatch):
+    write("golden/a.yaml", {"id": "a", "input": "hi", "rubric": "It is polite.", "known_failing": True})
+    calls = [{"name": f"GET /users/{PERSON['email']}", "agent": f"for {PERSON['email']}"}]
+    with http_agent(lambda _: {"output": "ok", "tool_calls": calls, "handoffs": [PERSON["email"]]}):
+        with FakeAnthropic() as api:
+            for name, value in api.env.items():
+                monkeypatch.setenv(name, value)
+            tracemine("run")
+        tracemine("accept")
+    texts = repr(api.asked), Path("golden/a.yaml").read_text()
+    assert found(HALVES, *texts) == [] and all("GET /users/" in text for text in texts)
+
+
+def test_the_end_of_stderr_keeps_the_exit_status_and_no_value_whose_start_was_cut():
+    said = json.dumps({"last_name": "Quillfeather", "card": PERSON["card"]})
+    command_agent(f"sys.exit({said!r} + ' x' * int(json.load(sys.stdin)['input']))")
+    cases(*({"input": str(words)} for words in range(120, 148)))
+    shown = reasons(tracemine("run", "--json", code=3))
+    assert found([*HALVES, "6467"], *shown) == [] and all("status 1:" in reason for reason in shown)

@@ -17,7 +17,7 @@ from tracemine.privacy import dates
 from tracemine.privacy.choices import Choices, parts_of
 from tracemine.privacy.detect import Detector
 from tracemine.privacy.documents import Document, Leaf
-from tracemine.privacy.fields import documents_of, mapped
+from tracemine.privacy.fields import documents_of, mapped, renamed
 from tracemine.privacy.hits import TOKEN, Hit, Kind, apart, essence, fold, spliced
 from tracemine.privacy.known import Known
 from tracemine.privacy.leaks import Leak, leak_in
@@ -197,7 +197,10 @@ class _BeyondCase(Redactor):
         self._learn(documents_of(model, self._keys))
         # Only what was found can recur, so if the case holds all of that, there is nothing to look for.
         found = ((normal.text[hit.start : hit.end], hit.kind) for normal, hit in self.findings())
-        return model if all(self._is_held(*finding) for finding in found) else super().redact_model(model)
+        if not all(self._is_held(*finding) for finding in found):
+            model = super().redact_model(model)
+        shown: Model = renamed(model, self.redact)
+        return shown
 
     @cached_property
     def _held(self) -> tuple[str, set[dates.Day]]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 CUT = "…"
 # What keys, addresses and names are written in: printable ASCII but for space and ", and the scripts that use spaces.
 _UNBROKEN = "!" + "".join(map(chr, [*range(0x23, 0x7F), *range(0xC0, 0x700)]))
+_LABEL = re.compile(r"(?!.*(?:\d{9}|\d{3}\W\d\d\W\d{4}|(?:\d{3}\W.*){2}\d{4}))[A-Za-z][\w.:/+-]*(?:@\d+)?", re.ASCII)
+"""How programs name a model, a tool or an agent: one word, and no number as long as a card's or a phone's."""
 
 
 def printable(untrusted: str) -> str:
@@ -44,6 +47,11 @@ def ending(text: str, width: int) -> str:
         return line
     kept = line[1 - width :]
     return CUT + (kept if line[-width] in ' "' else kept.lstrip(_UNBROKEN))
+
+
+@lru_cache(maxsize=1024)
+def is_label(name: str) -> bool:
+    return len(name) <= 200 and bool(_LABEL.fullmatch(name))
 
 
 def count(number: int, noun: str) -> str:

@@ -7,10 +7,7 @@ only when there is text to show, which a green run has none of.
 import re
 from collections.abc import Iterable, Sequence
 from copy import copy
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
-
-from pydantic import BaseModel
 
 from tracemine.config import Project
 from tracemine.errors import InputError
@@ -20,7 +17,7 @@ from tracemine.models.run import Run, Trial
 from tracemine.privacy.secrets import secrets_of
 from tracemine.store import runs
 from tracemine.store.database import Database, open_database
-from tracemine.text import CUT
+from tracemine.text import CUT, is_label
 
 if TYPE_CHECKING:
     from tracemine.redact import Redactor
@@ -28,9 +25,9 @@ if TYPE_CHECKING:
 _WITHHELD = "withheld, being nested too deeply to redact; `tracemine trial` shows it"
 # The numbers and capitalised words beside a cut, and any word that it fell in.
 _MARKED = r'(?=[^\s"]*[\dA-Z])[^\s"]+'
-_BESIDE_A_CUT = re.compile(rf'(?<![^\s"])(?:{_MARKED} ){{0,8}}[^\s"]*{CUT}|(?<=: {CUT})(?: {_MARKED}){{1,8}}')
-_LABEL = re.compile(r"(?!.*(?:\d{9}|\d{3}\W\d\d\W\d{4}|(?:\d{3}\W.*){2}\d{4}))[A-Za-z][\w.:/+-]*(?:@\d+)?", re.ASCII)
-"""How programs name a model, a tool or an agent: one word, and no number as long as a card's or a phone's."""
+_BESIDE_A_CUT = re.compile(
+    rf'(?<![^\s"])(?:{_MARKED} ){{0,8}}[^\s"]*(?<!: ){CUT}|(?<=: {CUT})(?:[": ]*{_MARKED}){{1,8}}'
+)
 
 
 class Door:
@@ -57,8 +54,6 @@ class Door:
             )
         try:
             shown = redactor.redact_model(trial.model_copy(update=whole))
-            if odd := {name for name in _names_in(shown) if not _is_label(name)}:
-                shown = _renamed(shown, {name: redactor.redact(name) for name in sorted(odd)})
             return shown.model_copy(update={"reason": redactor.redact(said)}) if said else shown
         except InputError:
             bare = trial.model_dump(include={"run_id", "case_id", "number", "started_at", "outcome", "graded_by"})
@@ -89,7 +84,7 @@ class Door:
     def name(self, name: str | None) -> str | None:
         """Return what an agent calls its model or its prompt, fit to show."""
         name = self._secrets.remove(name)
-        return self.redactor(Case.model_construct(id="")).redact(name) if name and not _is_label(name) else name
+        return self.redactor(Case.model_construct(id="")).redact(name) if name and not is_label(name) else name
 
 
 def stop_message(project: Project, run_id: str, message: str) -> str:
@@ -117,23 +112,3 @@ def redactor_for(project: Project, case: Case, trials: Iterable[Trial]) -> "Reda
 def _without_halves(reason: str) -> str:
     """A reason quotes values cut short, and half a name or a card number is not recognised, so it is dropped."""
     return _BESIDE_A_CUT.sub(lambda cut: CUT * cut[0].endswith(CUT), reason) if CUT in reason else reason
-
-
-@lru_cache(maxsize=1024)
-def _is_label(name: str) -> bool:
-    return len(name) <= 200 and bool(_LABEL.fullmatch(name))
-
-
-def _names_in(trial: Trial) -> Iterable[str]:
-    """Return what the agent calls its model, prompt, tools and agents, which the redactor takes for structure."""
-    for reply in filter(None, (trial.reply, *(turn.reply for turn in trial.turns))):
-        called = (name for call in reply.tool_calls for name in (call.name, call.agent))
-        yield from filter(None, (reply.model, reply.prompt_version, *reply.handoffs, *called))
-
-
-def _renamed(value: Any, names: dict[str, str]) -> Any:
-    if isinstance(value, BaseModel):
-        return value.model_copy(update={field: _renamed(old, names) for field, old in value})
-    if isinstance(value, tuple):
-        return tuple(_renamed(item, names) for item in value)
-    return names.get(value, value) if isinstance(value, str) else value
