@@ -105,7 +105,8 @@ def test_an_input_cut_short_by_a_hash_fails_lint(text):
     "typed",
     [
         "must_include: ok   # note\ncritical: true #1 priority\ntags: [needs review, c#, 'team:a', smoke-eu] # 2 more",
-        "must_include: ok # 3 times\nmust_not_call: drop_table #never\ndescription: Bug #12\nreference: Yes #TODO",
+        "must_include: ok # 3 times\nmust_not_call: drop_table #never\n"
+        "description: Bug #12\nreference: Yes #TODO",
         "must_not_include: Sorry, I cannot",
         "must_not_include: Sorry for the wait or for any other trouble",
         "must_not_call: $web_search\ntags: [smoke test, 'slow, but worth it']",
