@@ -14,10 +14,10 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.meter import TRACEMINE, measure
 from benchmarks.running import SCRIPTS, installed, suite
-from tests.fake_anthropic import FakeAnthropic, verdict
-from tests.fake_langfuse import FakeLangfuse
-from tests.langfuse_rows import trace_id
 from tests.support import REPOSITORY, write
+from tests.support.fake_anthropic import FakeAnthropic, verdict
+from tests.support.fake_langfuse import FakeLangfuse
+from tests.support.langfuse_rows import trace_id
 from tracemine.demo.traffic import samples
 
 SIZES = {"small": (200, 60, 7), "medium": (25_500, 600, 365), "large": (100_000, 6000, 30)}

@@ -4,8 +4,8 @@ from itertools import product
 from random import Random
 
 from tracemine.models.results import Tally
-from tracemine.stats.intervals import clustered
-from tracemine.stats.paired import compare_pairs
+from tracemine.results.paired import compare_pairs
+from tracemine.results.statistics import clustered
 
 REGRESSION = 0.1
 """The second agent fails this share of what the first would have passed."""

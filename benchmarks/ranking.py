@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 
 from tracemine.config import load_project
 from tracemine.store import cache, ranking
-from tracemine.triage import open_triage
-from tracemine.workflows.triaging.sitting import Sitting, Standing
+from tracemine.triage.labelling import open_triage
+from tracemine.triage.worklist import Standing, Worklist
 
 LABELS = 50
 DRAWS = 20
@@ -47,13 +47,13 @@ def after_labelling(triage, runs, chosen):
 def after_a_sitting(triage, runs):
     """Return the scored runs that are left after reading down the screen's queue, which relearns from each label."""
     triage.history.execute("DELETE FROM labels")
-    sitting = Sitting(triage)
+    worklist = Worklist(triage)
     for row in range(LABELS):
-        (entry,) = ranking.entries(triage.cache, [sitting.rows[row]])
-        sitting.label([entry.number], "good" if runs[entry.id]["passed"] else "bad")
-        sitting.standing = Standing.of(triage)
-        sitting.arrange(keep=row + 1)
-    return after_labelling(triage, runs, list(sitting.labels))
+        (entry,) = ranking.entries(triage.cache, [worklist.rows[row]])
+        worklist.label([entry.number], "good" if runs[entry.id]["passed"] else "bad")
+        worklist.standing = Standing.of(triage)
+        worklist.arrange(keep=row + 1)
+    return after_labelling(triage, runs, list(worklist.labels))
 
 
 def task_interval(runs, before):

@@ -15,8 +15,8 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.meter import TRACEMINE, measure
 from benchmarks.peers import workload
-from tests.fake_langfuse import FakeLangfuse
 from tests.support import Handler, serve, write
+from tests.support.fake_langfuse import FakeLangfuse
 from tracemine.cases.yaml_text import dump_yaml
 
 SCRIPTS = Path(__file__).with_name("peers")

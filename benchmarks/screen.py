@@ -9,9 +9,9 @@ from statistics import median
 from textual.events import Key
 
 from tracemine.config import load_project
-from tracemine.triage import open_triage
+from tracemine.triage.labelling import open_triage
+from tracemine.triage.worklist import Worklist
 from tracemine.tui.triage import TriageApp
-from tracemine.workflows.triaging.sitting import Sitting
 
 
 async def milliseconds(app, key):
@@ -27,7 +27,7 @@ async def milliseconds(app, key):
 
 async def main(folder):
     with open_triage(load_project(folder, env={})) as triage:
-        app = TriageApp(Sitting(triage))
+        app = TriageApp(Worklist(triage))
         async with app.run_test(size=(140, 40)) as pilot:
             await pilot.pause()
             print(f"  triage, first screen {time.process_time():.2f} s", file=sys.stderr)

@@ -9,32 +9,33 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from tracemine import export, push, triage
-from tracemine.cases.creating import DRAFT_SUFFIX, checked_yaml, create_file, free_id, id_fault, taken_ids
-from tracemine.cases.cut import Cut, all_cuts, candidates
+from tracemine import export
 from tracemine.cases.files import case_yaml, read_cases
 from tracemine.cases.spelling import Known, check_faults, tag_faults, tools_named, vouched
+from tracemine.cases.writing import DRAFT_SUFFIX, checked_yaml, create_file, free_id, id_fault, taken_ids
 from tracemine.checks import proof
 from tracemine.checks.names import defined_tools
 from tracemine.checks.phrases import Said
 from tracemine.config import Project
+from tracemine.delivery import queueing
 from tracemine.errors import InputError
+from tracemine.judge.ladder import has_credentials
 from tracemine.models.case import Case, Checks, Proof, Recording, RequiredCall, Unlisted
 from tracemine.models.conversation import calls_in
+from tracemine.models.run import Verdict
 from tracemine.models.trace import Trace
-from tracemine.models.verdict import Verdict
+from tracemine.promotion import advice
+from tracemine.promotion.borrowing import borrow, is_recorded
+from tracemine.promotion.building import build_case, judge_rubric, twin_of, with_rubric_proof
+from tracemine.promotion.recording import recordings
+from tracemine.promotion.redacting import Redaction
+from tracemine.promotion.suggest import Peers
+from tracemine.promotion.typed_checks import checks_of
 from tracemine.store import cache, ranking
+from tracemine.store.cache import called_tools
 from tracemine.store.database import open_database, transaction
-from tracemine.store.tool_names import called_tools
-from tracemine.workflows.judging.ladder import has_credentials
-from tracemine.workflows.promoting import advice
-from tracemine.workflows.promoting.borrowing import borrow, is_recorded
-from tracemine.workflows.promoting.building import build_case, twin_of
-from tracemine.workflows.promoting.disguise import Disguise
-from tracemine.workflows.promoting.peers import Peers
-from tracemine.workflows.promoting.prove import judge_rubric, with_rubric_proof
-from tracemine.workflows.promoting.recording import recordings
-from tracemine.workflows.promoting.typed_checks import checks_of
+from tracemine.traces.turns import Cut, all_cuts, candidates
+from tracemine.triage import labelling
 
 _LENDERS = 200
 """How many of the latest traces that mention a tool are searched for a result."""
@@ -101,12 +102,12 @@ class Promotion:
         self.cuts = all_cuts(self.trace)
         with export.open_cache(project) as db:
             session = cache.get_session(db, self.trace)
-        self.disguise = Disguise(project.settings.redact, self.trace, session, options.keep, options.replace)
+        self.redaction = Redaction(project.settings.redact, self.trace, session, options.keep, options.replace)
         self._others = [entry.case for entry in read_cases([project.golden])[0]]
 
     @cached_property
     def peers(self) -> Peers:
-        return Peers(self.trace, triage.similar_good(self.project, self.trace, 30))
+        return Peers(self.trace, labelling.similar_good(self.project, self.trace, 30))
 
     def cuts_that_prove(self, checks: Checks, options: Options) -> list[Cut]:
         """Return the turns on which the deterministic checks hold before redaction, latest first."""
@@ -142,7 +143,7 @@ class Promotion:
         path, text = self.path_of(proposal.case), checked_yaml(proposal.case)
         export.remember_owners(self.project, proposal.case)
         with open_database(self.project.state, "history") as db, transaction(db):
-            push.queue_promotion(db, self.project, proposal.case)
+            queueing.queue_promotion(db, self.project, proposal.case)
             create_file(path, text)
         return path
 
@@ -161,7 +162,7 @@ class Promotion:
         return path
 
     def _proposals(self, options: Options) -> Iterator[Proposal]:
-        checks = checks_of(self.disguise.real(options.checks.model_dump(mode="json", exclude_unset=True)))
+        checks = checks_of(self.redaction.real(options.checks.model_dump(mode="json", exclude_unset=True)))
         known = self._known(checks)
         slip = next(self._slips(checks, options, known), None)
         settled = {"must_not_include": tuple(map(str, checks.must_not_include)), "known_names": vouched(checks, known)}
@@ -203,21 +204,21 @@ class Promotion:
     def _proposal(self, cut: Cut, options: Options, held: bool, tried: int) -> Proposal:
         checks, good = options.checks, options.good
         tools, borrowed, warnings = self._recordings(cut, options)
-        case = self.disguise.redact(build_case(cut, checks, good=good, tools=tools, borrowed=borrowed))
+        case = self.redaction.redact(build_case(cut, checks, good=good, tools=tools, borrowed=borrowed))
         taken = self.taken_ids()
         labels = {
-            "id": options.id or free_id(self.disguise.impersonal(advice.gist(checks, cut)), taken),
+            "id": options.id or free_id(self.redaction.impersonal(advice.gist(checks, cut)), taken),
             "tags": _tags(options),
             "critical": options.critical,
             "known_failing": not good,
             "max_tool_calls": case.max_tool_calls if checks.named_checks else None,
-            "source": self.disguise.source(cut.turn if len(self.cuts) > 1 else None),
+            "source": self.redaction.source(cut.turn if len(self.cuts) > 1 else None),
         }
         case = case.model_copy(update=labels)
         verdicts = proof.verdicts(case)
         proved = held and proof.holds(verdicts, good)
         rests_on_rubric = bool(checks.rubric) and proved == good
-        refusal = id_fault(case.id, taken) or self.disguise.label_fault(case)
+        refusal = id_fault(case.id, taken) or self.redaction.label_fault(case)
         if not checks.named_checks:
             refusal = "A case needs a check, such as --must-call, --must-not-include or --rubric."
         elif clash := proof.contradiction(case):
@@ -259,7 +260,7 @@ class Promotion:
         for want in wanted:
             if not is_recorded(want, tools):
                 lent, lender = borrow(want, cut, tools, self.trace, self._lenders(want.name))
-                tools += self.disguise.lent(lent, lender) if lender else lent
+                tools += self.redaction.lent(lent, lender) if lender else lent
                 if lender:
                     warnings.append(advice.on_a_loan(lent, from_elsewhere=lender is not self.trace))
                 else:

@@ -14,15 +14,12 @@ from pydantic import BaseModel
 from tracemine.config import RedactSettings
 from tracemine.models.case import Case
 from tracemine.privacy import dates
-from tracemine.privacy.choices import Choices, parts_of
 from tracemine.privacy.detect import Detector
-from tracemine.privacy.documents import Document, Leaf
-from tracemine.privacy.fields import documents_of, mapped, renamed
-from tracemine.privacy.hits import TOKEN, Hit, Kind, apart, essence, fold, spliced
-from tracemine.privacy.known import Known
+from tracemine.privacy.documents import Document, Leaf, documents_of, mapped, renamed
+from tracemine.privacy.hits import TOKEN, Hit, Normal, PersonalType, apart, essence, fold, in_digits_of, spliced
+from tracemine.privacy.known import Choices, Known, parts_of
 from tracemine.privacy.leaks import Leak, leak_in
 from tracemine.privacy.meaning import Keys
-from tracemine.privacy.normal import Normal, in_digits_of
 from tracemine.privacy.secrets import Secrets
 from tracemine.privacy.secrets import without_secrets as without_secrets
 from tracemine.privacy.stand_ins import StandIns
@@ -36,7 +33,7 @@ _ASKS = re.compile(r"[?؟]|lease")
 class Change(NamedTuple):
     original: str
     stand_in: str
-    kind: Kind
+    kind: PersonalType
 
 
 class _Reading(NamedTuple):
@@ -178,7 +175,7 @@ class Redactor:
                 edits.append((start, end, change.stand_in))
         return spliced(leaf.text, edits)
 
-    def _stand_in(self, value: str, kind: Kind) -> str | None:
+    def _stand_in(self, value: str, kind: PersonalType) -> str | None:
         return self._choices.stand_in(value) if value in self._choices else self._stand_ins.of(value, kind)
 
 
@@ -212,13 +209,13 @@ class _BeyondCase(Redactor):
         days = {day for start, end in dates.spans(text) for day in dates.readings(text[start:end])}
         return f" {' '.join(tokens)} {''.join(tokens)}", days
 
-    def _is_held(self, value: str, kind: Kind) -> bool:
+    def _is_held(self, value: str, kind: PersonalType) -> bool:
         text, days = self._held
         flat = essence(value)[-9 if kind == "phone" else 0 :]
         is_held = f" {' '.join(TOKEN.findall(fold(value)))} " in text or (len(flat) > 6 and flat in text)
         return is_held or (kind == "birth_date" and not days.isdisjoint(dates.readings(value)))
 
-    def _stand_in(self, value: str, kind: Kind) -> str | None:
+    def _stand_in(self, value: str, kind: PersonalType) -> str | None:
         return value if self._is_held(value, kind) else super()._stand_in(value, kind)
 
 

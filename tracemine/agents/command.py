@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import signal
 import subprocess
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,7 +16,6 @@ from threading import Event, Lock, Thread
 from pydantic_core import to_json
 
 from tracemine import limits
-from tracemine.agents import processes
 from tracemine.agents.connection import TOO_BIG, CallError, Connection, ExitError, Request, last_words
 from tracemine.agents.pool import Deadline
 from tracemine.agents.printed import last_object, reply_in
@@ -45,7 +46,7 @@ class CommandConnection(Connection):
         self._running: set[int] = set()
         self._left_behind: list[int] = []
         self._closed = False
-        self._sessions_before = processes.all_sessions()
+        self._sessions_before = all_sessions()
 
     def send(self, request: Request, traceparent: str) -> bytes:
         return last_object(self.run(request, traceparent)[0])
@@ -59,7 +60,7 @@ class CommandConnection(Connection):
         began = time.perf_counter()
         with _Pipe() as out, _Pipe() as err:
             process = self._start(request, traceparent, out, err)
-            kill = partial(processes.end, [process.pid])
+            kill = partial(end, [process.pid])
             out.drain(kill)
             err.drain()
             with Deadline(self.timeout, self.overdue, kill):
@@ -77,13 +78,13 @@ class CommandConnection(Connection):
     def is_idle(self) -> bool:
         # Any new session may be a child that has detached itself. Where sessions cannot be listed, nothing is known.
         with self._lock:
-            new = processes.all_sessions() - self._sessions_before - self._running
+            new = all_sessions() - self._sessions_before - self._running
             return bool(self._sessions_before) and not new
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            processes.end([*self._running, *self._left_behind])
+            end([*self._running, *self._left_behind])
 
     def _start(self, request: Request, traceparent: str, out: "_Pipe", err: "_Pipe") -> "subprocess.Popen[bytes]":
         # A file, unlike a pipe, cannot block when the program does not read it.
@@ -114,10 +115,10 @@ class CommandConnection(Connection):
         with self._lock:
             self._running.discard(pid)
             ended = [*self._left_behind, pid]
-            alive = processes.surviving(ended)
+            alive = surviving(ended)
             self._left_behind = [session for session in ended if session in alive]
             if len(self._left_behind) > _MOST_LEFT_BEHIND:
-                processes.end([self._left_behind.pop(0)])
+                end([self._left_behind.pop(0)])
 
 
 class _Pipe:
@@ -163,3 +164,54 @@ class _Pipe:
                     on_overflow()
         os.close(self._outlet)
         self._ended.set()
+
+
+def surviving(sessions: Collection[int]) -> set[int]:
+    """Return the sessions that still have a process."""
+    if sys.platform == "win32":
+        return set()
+    return {session for session in sessions if _signal(session, 0)} | all_sessions().intersection(sessions)
+
+
+def all_sessions() -> set[int]:
+    return set(_session_of().values())
+
+
+def end(sessions: Collection[int]) -> None:
+    """Kill these sessions, and those that their processes have begun."""
+    if sys.platform == "win32":
+        for leader in sessions:
+            with suppress(OSError):
+                os.kill(leader, signal.SIGTERM)
+        return
+    session_of = _session_of()
+    descent, groups = set(), {(session, session) for session in sessions}
+    for pid, session in session_of.items():
+        with suppress(OSError):
+            _, parent, group, *_ = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+            descent.add((session_of.get(int(parent)), session))
+            groups.add((session, int(group)))
+    ours = set(sessions)
+    while begun := {child for parent, child in descent if parent in ours} - ours:
+        ours |= begun
+    for session, group_id in groups:
+        if session in ours:
+            _signal(group_id, signal.SIGKILL)
+
+
+def _session_of() -> dict[int, int]:
+    """Return each process's session. Without /proc that is nothing, and only a command's own group is reached."""
+    found = {}
+    with suppress(OSError):
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):  # noqa: PTH208
+            with suppress(OSError):
+                found[pid] = os.getsid(pid)
+    return found
+
+
+def _signal(group: int, number: int) -> bool:
+    try:
+        os.killpg(group, number)
+    except OSError:
+        return False
+    return True

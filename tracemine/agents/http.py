@@ -5,11 +5,13 @@ trial, and importing it a third of a short run.
 """
 
 import http.client
+import logging
 import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from string import Template
+from threading import Lock
 from typing import Any
 
 import urllib3
@@ -19,7 +21,6 @@ from urllib3.exceptions import HTTPError, InvalidHeader, ProtocolError
 from urllib3.util import Url, parse_url
 
 from tracemine import limits
-from tracemine.agents.backoff import Backoff
 from tracemine.agents.connection import TOO_BIG, CallError, Connection, Request, quoted
 from tracemine.agents.pool import Deadline
 from tracemine.errors import InputError
@@ -170,3 +171,43 @@ def _filled(name: str, template: str, env: Mapping[str, str]) -> str:
     if not _HEADER.fullmatch(f"{name}:{value}"):
         raise InputError(f"The header {name} has a character that HTTP does not allow. Keep to printable ASCII.")
     return value
+
+
+PAUSES = (0.25, 0.5, 1, 2, 4, 8, 15, 15, 15)
+"""The least seconds after each refusal in a row. Together they outlast a limit by the minute."""
+PATIENCE = 120
+"""The most seconds of waiting between two successes. Once it is spent, each call is tried once."""
+
+
+class Backoff:
+    def __init__(self, role: str) -> None:
+        self._role = role
+        self._lock = Lock()
+        self._until = 0.0
+        self.reset()
+
+    def reset(self) -> None:
+        self._refusals, self._waited = 0, 0.0
+
+    def wait(self) -> None:
+        while (left := self._until - time.monotonic()) > 0:
+            time.sleep(left)
+
+    def extend(self, asked: float) -> bool:
+        """Hold every call back after a refusal that asked for so many seconds. Return False if that is too long."""
+        with self._lock:
+            now = time.monotonic()
+            # Calls that were under way together count as one refusal.
+            is_new = now >= self._until
+            if is_new and self._refusals >= len(PAUSES):
+                return False
+            pause = max(asked, PAUSES[self._refusals] if is_new else 0)
+            more = max(0, now + pause - max(now, self._until))
+            if self._waited + more > PATIENCE:
+                return False
+            self._until = max(self._until, now + pause)
+            self._refusals += is_new
+            self._waited += more
+        if is_new and pause >= 1:
+            logging.getLogger(__name__).warning("Waiting %.0f s for the rate limit of %s.", pause, self._role)
+        return True

@@ -8,8 +8,7 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 from tracemine.agents.connection import CallError, parse_json, quoted
-from tracemine.models.conversation import ToolCall
-from tracemine.models.reply import Reply, Testimony
+from tracemine.models.conversation import Reply, Testimony, ToolCall
 from tracemine.text import as_text, excerpt
 
 # Keys and values are compared as `_bare` leaves them, so toolCalls and tool_calls are one.

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from tracemine.cases.saving import replace_file
+from tracemine.cases.writing import replace_file
 from tracemine.errors import InputError
 from tracemine.models.base import Strict, explain
 from tracemine.models.case import Case

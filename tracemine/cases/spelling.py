@@ -12,9 +12,8 @@ from tracemine.checks.forbidden import is_spelling_of, misspelling
 from tracemine.checks.matching import folded, is_subset, name_matches
 from tracemine.checks.names import Names, forbids
 from tracemine.models.base import Location
-from tracemine.models.case import CallPattern, Case, Checks, Recording, RequiredCall, Unlisted
+from tracemine.models.case import HOLDOUT, CallPattern, Case, Checks, Recording, RequiredCall, Unlisted
 from tracemine.models.conversation import ToolCall
-from tracemine.models.tags import HOLDOUT
 from tracemine.text import excerpt
 
 Fault = tuple[Location, str]

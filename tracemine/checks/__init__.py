@@ -10,14 +10,13 @@ from typing import Any
 from tracemine.checks import answer, outcome, trajectory
 from tracemine.checks.evidence import Evidence, UndecidedError
 from tracemine.models.case import Case, Checkpoint, Checks
-from tracemine.models.conversation import Message
-from tracemine.models.reply import Reply
-from tracemine.models.verdict import ERROR, Kind, Verdict
+from tracemine.models.conversation import Message, Reply
+from tracemine.models.run import ERROR, CheckKind, Verdict
 
 _Rule = Callable[[Checks, Evidence], str | None]
 
 # In the order that their failures are reported: what was done comes before what was said about it.
-_BY_KIND: dict[Kind, list[_Rule]] = {
+_BY_KIND: dict[CheckKind, list[_Rule]] = {
     "trajectory": [
         trajectory.must_not_call,
         trajectory.must_call,
@@ -70,10 +69,17 @@ def partial_credit(checkpoints: Sequence[Checkpoint], reached: Sequence[bool]) -
     return (earned / sum(point.weight for point in checkpoints) + all(reached)) / 2
 
 
-def _verdict(check: str, kind: Kind, fault: str | None) -> Verdict:
+def _verdict(check: str, kind: CheckKind, fault: str | None) -> Verdict:
     return Verdict(check=check, kind=kind, outcome="fail", reason=fault) if fault else _passed(check, kind)
 
 
 @cache
-def _passed(check: str, kind: Kind) -> Verdict:
+def _passed(check: str, kind: CheckKind) -> Verdict:
     return Verdict(check=check, kind=kind, outcome="pass")
+
+
+def credit(case: Case, verdicts: Sequence[Verdict]) -> float | None:
+    if not case.checkpoints:
+        return None
+    outcomes = [{v.outcome for v in verdicts if v.checkpoint == point.name} for point in case.checkpoints]
+    return partial_credit(case.checkpoints, [found == {"pass"} for found in outcomes])

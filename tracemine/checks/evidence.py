@@ -6,8 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from tracemine import limits
-from tracemine.models.conversation import Message, calls_in
-from tracemine.models.reply import Reply
+from tracemine.models.conversation import Message, Reply, calls_in
 from tracemine.text import as_text, decoded
 
 _WORD = re.compile(r"""[^\s"'<>()\[\]{},]+""")

@@ -6,9 +6,8 @@ from tracemine.checks import check_reply
 from tracemine.checks.names import forbids
 from tracemine.checks.proof import given_to
 from tracemine.models.case import Case, Checks
-from tracemine.models.reply import Reply
-from tracemine.models.run import Trial
-from tracemine.models.verdict import Verdict
+from tracemine.models.conversation import Reply
+from tracemine.models.run import Trial, Verdict
 
 ON_ACTS = ("must_not_call", "no_other_calls_to", "must_not_hand_off")
 _NEED_A_RUN = ("rubric", "custom", "expect_state")

@@ -8,8 +8,7 @@ from typing import Any
 from tracemine.checks.excuses import ON_ACTS, offences
 from tracemine.checks.matching import is_subset, name_matches
 from tracemine.checks.phrases import Said
-from tracemine.models.case import DEFAULT_MAX_TOOL_CALLS, CallPattern, Case, Checks, RequiredCall
-from tracemine.models.tags import HOLDOUT, has_tag
+from tracemine.models.case import DEFAULT_MAX_TOOL_CALLS, HOLDOUT, CallPattern, Case, Checks, RequiredCall, has_tag
 from tracemine.text import excerpt
 
 

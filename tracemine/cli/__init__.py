@@ -1,6 +1,6 @@
-"""The `tracemine` command. Each subcommand is a module here with an `app`; it parses, calls and prints.
+"""The `tracemine` command. Each stage of the loop is a module here, whose commands parse, call and print.
 
-A module imports its workflow inside the command's body, so that --help and shell completion load only typer.
+A command imports its workflow inside its own body, so that --help and shell completion load only typer.
 """
 
 import gc
@@ -24,6 +24,7 @@ STAGES = {
     "4. Run the cases": ("run", "trial", "review", "judge", "pre-push"),
     "5. Follow the results": ("history", "compare", "report", "accept", "push", "dataset"),
 }
+_MODULES = dict(zip(STAGES, ("start", "traces", "triage", "cases", "run", "results"), strict=True))
 
 
 class _Commands(TyperGroup):
@@ -33,18 +34,19 @@ class _Commands(TyperGroup):
         return [name for names in STAGES.values() for name in names]
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        module = import_module(f"tracemine.cli.{'import_' if cmd_name == 'import' else cmd_name.replace('-', '_')}")
-        module.app.rich_markup_mode = None
-        command = typer.main.get_command(module.app)
-        command.name = cmd_name
-        return command
+        return next((_commands_of(stage)[cmd_name] for stage, names in STAGES.items() if cmd_name in names), None)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for stage, names in STAGES.items():
+            commands = _commands_of(stage)
             with formatter.section(stage):
-                formatter.write_dl([(f"{n:8}", self.get_command(ctx, n).get_short_help_str(100)) for n in names])
+                formatter.write_dl([(f"{name:8}", commands[name].get_short_help_str(100)) for name in names])
+
+
+def _commands_of(stage: str) -> Any:
+    stage_app = import_module(f"tracemine.cli.{_MODULES[stage]}").app
+    stage_app.rich_markup_mode = None
+    return typer.main.get_group(stage_app).commands
 
 
 def _print_version(asked: bool) -> None:

@@ -8,7 +8,7 @@ from tracemine.cli.output import JsonFlag, note, print_json, say
 from tracemine.errors import Exit
 
 if TYPE_CHECKING:
-    from tracemine.workflows.judging.ladder import Judge
+    from tracemine.judge.ladder import Judge
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
@@ -36,8 +36,8 @@ def calibrate(max_cost: MaxCost = None, as_json: JsonFlag = False) -> None:
     Example:
       tracemine judge calibrate
     """
-    from tracemine.report.judge import calibration_lines
-    from tracemine.workflows.judging.calibrate import calibrate as calibrate_judge
+    from tracemine.judge.calibration import calibrate as calibrate_judge
+    from tracemine.judge.words import calibration_lines
 
     with _paid_judge(max_cost) as judge:
         calibration = calibrate_judge(judge)
@@ -64,9 +64,9 @@ def probe(
     Example:
       tracemine judge probe --other openai:gpt-5
     """
-    from tracemine.report.judge import probe_lines
-    from tracemine.workflows.judging.probe import probe as probe_judge
-    from tracemine.workflows.judging.probe import rubrics_to_rewrite
+    from tracemine.judge.probe import probe as probe_judge
+    from tracemine.judge.probe import rubrics_to_rewrite
+    from tracemine.judge.words import probe_lines
 
     with _paid_judge(max_cost) as judge:
         findings = probe_judge(judge, run, limit, other)
@@ -89,8 +89,8 @@ def audit(run: RunArgument = None, max_cost: MaxCost = None, as_json: JsonFlag =
     Example:
       tracemine judge audit latest
     """
-    from tracemine.report.judge import audit_lines
-    from tracemine.workflows.judging.audit import audit as audit_run
+    from tracemine.judge.audit import audit as audit_run
+    from tracemine.judge.words import audit_lines
 
     with _paid_judge(max_cost) as judge:
         result = audit_run(judge, run)
@@ -102,7 +102,7 @@ def audit(run: RunArgument = None, max_cost: MaxCost = None, as_json: JsonFlag =
 def _paid_judge(max_cost: float | None) -> Iterator["Judge"]:
     """Yield the project's judge, and say what it spent however the work ends."""
     from tracemine.config import load_project
-    from tracemine.workflows.judging.ladder import Judge
+    from tracemine.judge.ladder import Judge
 
     judge = Judge(load_project(), max_cost)
     try:

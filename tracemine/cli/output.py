@@ -1,8 +1,15 @@
 """What every command shares: the --json flag, and plain lines that need no import of rich."""
 
 import json
+import os
+import re
+import signal
 import sys
-from typing import Annotated, Any, TextIO
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Timer
+from typing import Annotated, Any, NoReturn, TextIO
 
 import typer
 
@@ -29,3 +36,53 @@ def print_json(document: Any, file: TextIO | None = None) -> None:
 
 def is_interactive() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+_SECONDS_TO_EXIT = 3
+# Those that end a process by default, and that are not a fault in the process itself.
+_ENDING = r"SIG(INT|TERM|HUP|QUIT|BREAK|ABRT|USR[12]|ALRM|VTALRM|PROF|XCPU|PWR|POLL|STKFLT)"
+
+
+def reserve_stdout() -> TextIO:
+    """Return the real stdout. Whatever else prints from now on, a C library or a child process too, goes to stderr."""
+    real: TextIO = sys.stdout
+    real.flush()
+    if real is sys.__stdout__:
+        real = os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace")
+        os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return real
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Have any signal that would end the process act as Ctrl-C does. One that is ignored, as by nohup, stays so."""
+    calm_until = 0.0
+
+    def interrupt(*_: object) -> None:
+        nonlocal calm_until
+        # Signals come in twos, from a closing terminal or through `make`, and the second must not stop the cleaning up.
+        if time.monotonic() >= calm_until:
+            calm_until = time.monotonic() + _SECONDS_TO_EXIT
+            raise KeyboardInterrupt
+
+    ending = [number for name, number in signal.Signals.__members__.items() if re.fullmatch(_ENDING, name)]
+    fatal = [number for number in ending if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler)]
+    before = {number: signal.signal(number, interrupt) for number in fatal}
+    try:
+        yield
+    except SystemExit:
+        # A Python agent may have set a handler of its own, which exits with 0.
+        raise KeyboardInterrupt from None
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def exit_despite_threads(code: int) -> NoReturn:
+    """Exit, leaving exit handlers a moment to flush. Python would wait for ever on an agent's hung thread."""
+    if sys.stderr is sys.__stderr__:
+        timer = Timer(_SECONDS_TO_EXIT, os._exit, [code])
+        timer.daemon = True
+        timer.start()
+    raise typer.Exit(code)

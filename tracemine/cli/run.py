@@ -1,19 +1,26 @@
+"""The commands that run cases and read their trials."""
+
+import sys
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from tracemine.cli.output import JsonFlag, note, print_json, say
-from tracemine.errors import Exit
+from tracemine.cli import judge
+from tracemine.cli.output import JsonFlag, is_interactive, note, print_json, say
+from tracemine.errors import Exit, InputError
 from tracemine.text import count
 
 if TYPE_CHECKING:
     from tracemine.config import Project
-    from tracemine.run import Options, Ran
+    from tracemine.runner.run import Listener, Options, Ran
+
 
 app = typer.Typer(add_completion=False)
+app.add_typer(judge.app, name="judge")
 
 
 @app.command()
@@ -56,13 +63,11 @@ def run(
     Example:
       tracemine run --set smoke --trials 3
     """
-    from tracemine import run as running
-    from tracemine.agents.endpoint import vet_agent_url
-    from tracemine.cli.process import exit_despite_threads, interruptible, reserve_stdout
+    from tracemine.agents.connection import vet_agent_url
+    from tracemine.cli.output import exit_despite_threads, interruptible, reserve_stdout
     from tracemine.config import load_project
-    from tracemine.report.progress import watching
-    from tracemine.report.run import summary_lines
-    from tracemine.workflows.results.summary import summarise
+    from tracemine.results.summary import summarise, summary_lines
+    from tracemine.runner import run as running
 
     project = load_project()
     options = running.Options(
@@ -97,7 +102,7 @@ def run(
 
 
 def _preview(project: "Project", options: "Options", as_json: bool) -> None:
-    from tracemine.run import preview
+    from tracemine.runner.run import preview
 
     plan, estimate = preview(project, options)
     trials = sum(trials for _, trials in plan)
@@ -127,11 +132,155 @@ def _push(project: "Project", ran: "Ran", quiet: bool) -> dict[str, Any]:
     """Deliver what a few seconds allow, and return the counts as a key for --json."""
     if not project.langfuse:
         return {}
-    from tracemine.report.delivery import delivery_lines
-    from tracemine.workflows.pushing import delivery
+    from tracemine.delivery import push
+    from tracemine.delivery.push import delivery_lines
 
-    done = delivery.deliver(project, patience=delivery.BRIEF)
+    done = push.deliver(project, patience=push.BRIEF)
     counts = done.as_json()
     if not quiet or counts["waiting"] or counts["rejected"]:
         note("\n".join(delivery_lines(done, ran.run.id)))
     return {"push": counts}
+
+
+@contextmanager
+def watching(note: Callable[[str], None], quiet: bool) -> Iterator["Listener"]:
+    """Yield a listener that shows a run on stderr."""
+    from tracemine.runner.run import Listener
+
+    if quiet or not sys.stderr.isatty():
+        yield Listener(note=note)
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    from tracemine.terminal import console, displayable
+
+    columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}"))
+    with Progress(*columns, console=console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=None)
+
+        def progress(tally: Counter[str], total: int) -> None:
+            counts = "  ".join(f"{tally[outcome]} {outcome}" for outcome in ("pass", "fail", "error") if tally[outcome])
+            bar.update(task, completed=tally.total(), total=total, description=counts)
+
+        yield Listener(progress, lambda line: bar.console.print(displayable(line)))
+
+
+@app.command()
+def trial(
+    case_id: Annotated[str, typer.Argument(metavar="CASE", help="The case's id.")],
+    number: Annotated[
+        int | None, typer.Argument(metavar="N", min=1, help="Which trial; by default the first that did not pass.")
+    ] = None,
+    run: Annotated[
+        str | None, typer.Option("--run", metavar="RUN", help="By default the latest with this case.")
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Show long values whole.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Read one trial: its conversation and every verdict.
+
+    \b
+    Example:
+      tracemine trial refund-double-charge
+    """
+    from tracemine.config import load_project
+    from tracemine.store.database import open_database
+    from tracemine.store.runs import find_trial
+
+    with open_database(load_project().state, "history") as db:
+        found_in, case, found = find_trial(db, run, case_id, number)
+    if as_json:
+        print_json(
+            {
+                **found.model_dump(mode="json"),
+                "git_sha": found_in.git_sha,
+                "case": case.model_dump(mode="json", exclude_unset=True),
+            }
+        )
+    else:
+        from tracemine.results.trial import trial_page
+        from tracemine.terminal import console
+
+        console().print(trial_page(found_in, case, found, folded=not full))
+
+
+@app.command()
+def review(
+    run: Annotated[str | None, typer.Argument(help="A run id or a commit. By default, the last week's runs.")] = None,
+    passes: Annotated[int, typer.Option(min=0, help="How many random passes join the failures.")] = 10,
+    export: Annotated[bool, typer.Option("--export", help="Add your answers to judge-labels.jsonl, redacted.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Grade what the judge graded, without seeing its verdict.
+
+    Your answer becomes the trial's verdict, and a label for `tracemine judge calibrate`. With --json, the queue is
+    printed instead of opened.
+
+    \b
+    Example:
+      tracemine review
+      tracemine review --export
+    """
+    from tracemine.cases.files import shown_path
+    from tracemine.cli.triage import share_labels
+    from tracemine.config import load_project
+    from tracemine.judge.review import Reviewing, export_labels
+    from tracemine.store.database import open_database
+
+    project = load_project()
+    if export:
+        path, added, total = export_labels(project)
+        if as_json:
+            print_json({"path": str(path), "added": added, "labels": total})
+        elif added:
+            say(f"Added {count(added, 'label')} to {shown_path(path)}, which has {total:,}.")
+            say("Redaction can miss things, so read the new lines before you commit them.")
+        else:
+            say("There is no new label to export. `tracemine review` makes them.")
+        return
+    with open_database(project.state, "history") as db:
+        reviewing = Reviewing(project, db, run, passes)
+        if as_json:
+            questions = (
+                (item, reviewing.question(item).model_dump(exclude_defaults=True)) for item in reviewing.waiting
+            )
+            print_json(
+                [{"id": item.key, "case_id": item.judged.case_id, "question": asked} for item, asked in questions]
+            )
+            return
+        if not reviewing.waiting:
+            say("No verdict of the judge waits for review. For more, name an older run or raise --passes.")
+            return
+        if not is_interactive():
+            raise InputError("review needs a terminal. In a script, `tracemine review --json` lists what waits.")
+        from tracemine.tui.review import ReviewApp
+
+        ReviewApp(reviewing).run()
+    if answered := len(reviewing.answered):
+        say(f"Saved {count(answered, 'answer')}; the judge agreed with {reviewing.agreed}.")
+        say("`tracemine judge calibrate` measures the judge by them; `tracemine review --export` shares them.")
+        share_labels(project)
+
+
+@app.command()
+def pre_push(
+    folder: Annotated[Path, typer.Argument(help="The folder that holds tracemine.toml.")] = Path(),
+    hook: Annotated[Path | None, typer.Option(metavar="FILE", help="The hook that this is a line of.")] = None,
+) -> None:
+    """Run the smoke set on the commits being pushed.
+
+    The hook that `tracemine init --hook` writes calls this. By hand it tests HEAD, without your uncommitted changes.
+
+    \b
+    Example:
+      tracemine pre-push
+    """
+    from tracemine.setup.hook import gate, pushed
+
+    refs = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
+    if code := gate(folder, pushed(refs.decode(errors="replace"), hook), note):
+        raise typer.Exit(code)
+    if hook:
+        # Git's list can be read only once, and the rest of the hook may need it, as Git LFS does. The hook evaluates
+        # this. Quoted, nothing in it is expanded, and a line of four fields cannot end it.
+        typer.echo(b"exec <<'REFS'\n%b\nREFS" % refs.rstrip(b"\n") if refs.strip() else b"")

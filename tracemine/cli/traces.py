@@ -1,104 +1,265 @@
-"""tracemine traces"""
+"""The commands that fill and empty the trace cache."""
 
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tracemine.cli.output import JsonFlag, note, print_json, say
+from tracemine.text import count, excerpt
 
 if TYPE_CHECKING:
-    from tracemine.triage import Triage
+    from tracemine.export import Progress
 
 app = typer.Typer(add_completion=False)
 
 
+class Level(StrEnum):
+    DEBUG = "DEBUG"
+    DEFAULT = "DEFAULT"
+    WARNING = "WARNING"
+    ERROR = "ERROR"
+
+
 @app.command()
-def traces(
-    search: Annotated[
-        str, typer.Option(metavar="TEXT", help='Words, "phrases", and filters: user: session: env: release: name: is:')
-    ] = "",
-    limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many to list; 0 is all.")] = 20,
-    group: Annotated[bool, typer.Option("--group", help="List failure modes, and which have a golden case.")] = False,
-    digest: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the failure modes as Markdown, redacted.")
+def pull(
+    since: Annotated[
+        str | None, typer.Option(metavar="7d|DATE", help="An age (30m, 12h, 7d, 2w), or a date or time in UTC.")
     ] = None,
-    as_json: JsonFlag = False,
+    until: Annotated[str | None, typer.Option(metavar="1d|DATE", help="Stop before this time. Default: now.")] = None,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Only traces with this name.")] = None,
+    tag: Annotated[
+        list[str] | None, typer.Option("--tag", metavar="TAG", help="Only traces with this tag. Repeatable.")
+    ] = None,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="Only this end user's traces.")] = None,
+    session: Annotated[str | None, typer.Option(metavar="ID", help="Only this session's traces.")] = None,
+    environment: Annotated[
+        list[str] | None,
+        typer.Option("--environment", "--env", metavar="NAME", help="Only this environment. Repeatable."),
+    ] = None,
+    release: Annotated[str | None, typer.Option(metavar="NAME", help="Only traces of this release.")] = None,
+    level: Annotated[
+        Level | None, typer.Option(case_sensitive=False, help="Only traces with an observation at this level.")
+    ] = None,
+    score: Annotated[
+        str | None,
+        typer.Option(metavar="TEST", help="Only traces with a score: NAME, 'stars<3' or 'user-feedback=false'."),
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Stop at the newest N traces; 0 is all.")
+    ] = None,
+    sample: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Keep this share of traces, such as 0.01.")
+    ] = None,
+    json: JsonFlag = False,
 ) -> None:
-    """List cached traces, most suspicious first.
+    """Fetch traces and their scores from Langfuse.
+
+    With no --since, it continues from the last pull that had the same filters, or takes the last 7 days.
 
     \b
     Example:
-      tracemine traces --search "refund env:production"
-      tracemine traces --group --digest week.md
+      tracemine pull
+      tracemine pull --since 30d --level error
+      tracemine pull --score 'user-feedback=false' --limit 200
+    """
+    from datetime import UTC, datetime
+
+    from tracemine import export
+    from tracemine.config import load_project
+    from tracemine.errors import Exit, InputError
+    from tracemine.langfuse_api.client import require_keys
+    from tracemine.traces.selection import Filters, ScoreFilter, parse_time
+    from tracemine.triage import labelling
+
+    if sample is not None and not 0 < sample <= 1:
+        raise InputError("--sample is a share above 0 and up to 1, such as 0.01. For a number of traces, use --limit.")
+    project = load_project()
+    settings, now = project.settings.pull, datetime.now(UTC)
+    filters = Filters(
+        name=name or settings.name,
+        tags=tuple(sorted(tag or settings.tags)),
+        user=user,
+        session=session,
+        environments=tuple(sorted(environment or settings.environments)),
+        release=release,
+        level=level and level.value,
+        score=None if score is None else ScoreFilter.parse(score),
+        sample=sample,
+    )
+    start, end = (None if text is None else parse_time(text, now) for text in (since, until))
+    request = export.Request(start, end, filters, limit or None)
+    keys = require_keys(project)
+    with export.open_cache(project) as db, showing_progress() as report:
+        result = export.pull(keys, db, export.extractor(project), request, report)
+    if result.changed > 2000:
+        note("Ranking the new traces.")
+    labelling.refresh(project)
+    if json:
+        print_json(pull_json(result))
+    for line in pull_lines(result):
+        (note if json else say)(line)
+    for line in (problems := pull_problems(result)):
+        note(line, "red")
+    if problems:
+        raise typer.Exit(Exit.UNFINISHED)
+
+
+_MOST_LISTED = 10
+
+
+@contextmanager
+def showing_progress() -> Iterator[Callable[["Progress"], None]]:
+    """Yield a function that draws a bar, if there is a terminal to draw it on."""
+    if not sys.stderr.isatty():
+        yield lambda progress: None
+        return
+    from rich import progress as bars
+
+    from tracemine.terminal import console
+
+    columns = bars.BarColumn(), bars.MofNCompleteColumn(), "traces", bars.TimeElapsedColumn()
+    with bars.Progress(*columns, console=console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda now: bar.update(task, completed=now.traces, total=now.expected or None)
+
+
+def pull_lines(result: "Progress") -> list[str]:
+    if result.traces:
+        lines = [
+            f"Pulled {count(result.traces, 'trace')} ({result.changed:,} new or changed), "
+            f"{count(result.observations, 'observation')} and {count(result.scores, 'score')}, {result.window}."
+        ]
+        if not result.has_scores:
+            lines.append("This server does not list scores, so user feedback and shared labels may be missing.")
+        return lines if result.error else [*lines, "Next: tracemine triage"]
+    if result.error or result.missed:
+        return []
+    project = f"project {result.project}" if result.project else "the project"
+    return [
+        f"No {'new ' if result.continued else ''}traces in {project} at {result.url}",
+        f"  window   {result.window}",
+        f"  filters  {result.filters}",
+        "Try an earlier --since, such as `tracemine pull --since 30d`, or fewer filters.",
+    ]
+
+
+def pull_problems(result: "Progress") -> list[str]:
+    lines = [
+        f"Not fetched: {excerpt(id)}: {excerpt(why, 200)}" for id, why in list(result.missed.items())[:_MOST_LISTED]
+    ]
+    if lines:
+        lines.append(
+            f"{count(len(result.missed), 'trace')} could not be fetched. Pull again, or download each in Langfuse and "
+            "`tracemine import` it."
+        )
+    if result.error:
+        lines.append(f"Error: {result.error}")
+        if result.traces:
+            lines.append("What was pulled is kept, and the same command continues from there.")
+    return lines
+
+
+def pull_json(result: "Progress") -> dict[str, Any]:
+    counts = {key: getattr(result, key) for key in ("traces", "changed", "observations", "scores")}
+    missed = [{"id": trace_id, "reason": reason} for trace_id, reason in result.missed.items()]
+    return {**counts, **vars(result.window), "missed": missed, "error": result.error}
+
+
+@app.command("import")
+def import_(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Export files, folders of them, or - for standard input.")
+    ],
+    as_json: JsonFlag = False,
+) -> None:
+    """Read traces from Langfuse export files.
+
+    It takes trace downloads, API pages, SDK dumps, and batch and blob-storage exports: JSON, JSONL, CSV or Parquet,
+    gzipped or not. A bad row is reported and the rest are kept, with exit code 3.
+
+    \b
+    Example:
+      tracemine import trace-4bf92f35.json exports/
     """
     from tracemine.config import load_project
-    from tracemine.store import ranking
-    from tracemine.triage import open_triage
+    from tracemine.errors import Exit, InputError
+    from tracemine.export import import_files
+    from tracemine.text import count
+    from tracemine.triage.labelling import refresh
 
-    with open_triage(load_project()) as triage:
-        triage.refresh()
-        found = triage.search(search)
-        if not ranking.in_order(triage.cache, 1):
-            note("No traces are cached. Get some with `tracemine pull` or `tracemine import FILE`.")
-        elif found == set():
-            note("No cached trace matches. Try fewer words, or pull a longer window.")
-        if group or digest:
-            _list_modes(triage, found, limit, digest, as_json)
-        else:
-            _list_traces(triage, found, limit, as_json)
-
-
-def _list_traces(triage: "Triage", found: set[int] | None, limit: int, as_json: bool) -> None:
-    from tracemine.store import ranking
-    from tracemine.store.labels import Label
-
-    most = min(limit, 2**31) or None
-    order = ranking.in_order(triage.cache, most if found is None else None)
-    entries = ranking.entries(triage.cache, [number for number in order if found is None or number in found][:most])
-    labels, unlabelled = triage.labels(), Label()
+    project = load_project()
+    imported = import_files(project, files)
+    for problem in imported.problems:
+        note(problem, "yellow")
+    if imported.bad_rows > len(imported.problems):
+        note(f"... and {imported.bad_rows - len(imported.problems):,} more.", "yellow")
+    if imported.trials:
+        note(f"Left out {count(len(imported.trials), 'trace')} of tracemine's own runs.")
+    if not (imported.traces or imported.scores or imported.trials):
+        raise InputError("Nothing could be imported. The formats that `import` reads are listed in docs/traces.md.")
+    refresh(project)
+    traces, changed = len(imported.traces), len(imported.changed)
     if as_json:
-        print_json(
-            [
-                {
-                    "id": entry.id,
-                    "suspicion": entry.suspicion,
-                    "reasons": entry.reasons,
-                    "mode": entry.mode,
-                    "label": labels.get(entry.id, unlabelled).mark,
-                    "note": labels.get(entry.id, unlabelled).note or None,
-                    "started_at": entry.started_at,
-                    "request": entry.headline,
-                }
-                for entry in entries
-            ]
+        counts = {name: getattr(imported, name) for name in ("observations", "scores", "bad_rows", "problems")}
+        print_json({"traces": traces, "changed": changed, **counts})
+    else:
+        held = f"{count(imported.observations, 'observation')}, {count(imported.scores, 'score')}"
+        say(f"Imported {count(traces, 'trace')} ({held}); {changed:,} new or changed.")
+        note("Next: `tracemine triage`, or `tracemine traces` for a list.")
+    if imported.bad_rows:
+        note(
+            f"{count(imported.bad_rows, 'problem')}; the rest was kept. Importing again after a fix is safe.", "yellow"
         )
-    elif entries:
-        from tracemine.report.listing import trace_table
-        from tracemine.report.terminal import console
-
-        console().print(trace_table(entries, labels))
-        note("Read one with `tracemine show TRACE`, or work through them with `tracemine triage`.")
+        raise typer.Exit(Exit.UNFINISHED)
 
 
-def _list_modes(triage: "Triage", found: set[int] | None, limit: int, digest: Path | None, as_json: bool) -> None:
-    from tracemine.report import listing
-    from tracemine.report.terminal import console
-    from tracemine.workflows.triaging.modes import overview
+@app.command()
+def forget(
+    traces: Annotated[list[str] | None, typer.Argument(metavar="TRACE", help="Ids, prefixes or URLs.")] = None,
+    user: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Every trace of this end user. Repeatable.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="The whole cache.")] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Erase traces, or an end user's data, from the cache.
 
-    week = overview(triage, found)
-    if digest:
-        from tracemine.cases.saving import replace_file
-        from tracemine.report.digest import markdown_digest
+    The text is removed from the file and its search index, with your notes on it, even after it has expired. Labels,
+    cases and Langfuse are left as they are; the cases that were made from it are named.
 
-        replace_file(digest, markdown_digest(triage, week))
-        note(f"Wrote {digest}. Read it before you share it: redaction can miss things.")
-    listed = week.modes[: limit or None]
-    if as_json:
-        print_json([listing.mode_json(triage, mode) for mode in listed])
-    elif week.traces:
-        if listed:
-            console().print(listing.mode_table(listed))
-        if len(listed) < len(week.modes):
-            say(f"... and {len(week.modes) - len(listed)} more, which --limit 0 lists.")
-        say(" ".join(listing.totals(week)))
+    \b
+    Example:
+      tracemine forget 4bf92f35
+      tracemine forget --user customer-1042
+    """
+    from tracemine import export
+    from tracemine.config import load_project
+    from tracemine.errors import InputError
+    from tracemine.text import count, excerpt
+
+    if not (traces or user or everything):
+        raise InputError("Say what to forget: a trace, --user ID or --all.")
+    forgotten = export.forget(load_project(), traces or (), user or (), everything)
+    if json:
+        print_json({"forgotten": forgotten.traces, "cases": forgotten.cases, "unattributed": forgotten.unattributed})
+    elif forgotten.traces:
+        say(f"Erased {count(len(forgotten.traces), 'trace')}. Langfuse keeps its own copy until you delete it there.")
+        if forgotten.cases:
+            say(f"Read these cases, which came from them, and edit or delete each: {', '.join(forgotten.cases)}")
+    elif not forgotten.unknown:
+        say("No cached trace matches. --user takes the user id exactly as Langfuse shows it.")
+    if forgotten.unattributed:
+        note(
+            "These traces have a note or a case, but whose they were is not known here. Look them up in Langfuse, and "
+            f"`tracemine forget` any that are this user's: {' '.join(forgotten.unattributed)}",
+            "yellow",
+        )
+    if forgotten.unknown:
+        raise InputError(
+            f"Not in the cache: {excerpt(', '.join(forgotten.unknown))}. `tracemine traces` lists what is."
+        )

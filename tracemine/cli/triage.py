@@ -1,13 +1,17 @@
-"""tracemine triage"""
+"""The commands that find the bugs."""
 
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from tracemine.cli.output import is_interactive, say
+from tracemine.cli.output import JsonFlag, is_interactive, note, print_json, say
 
 if TYPE_CHECKING:
     from tracemine.config import Project
+    from tracemine.models.trace import Score, Trace
+    from tracemine.triage.labelling import Triage
+
 
 app = typer.Typer(add_completion=False)
 
@@ -34,19 +38,235 @@ def triage(
 
 def sit(project: "Project", search: str = "") -> None:
     """Run the screen until the person quits, then say what they did."""
-    from tracemine.cli.label import share_labels
     from tracemine.errors import InputError
-    from tracemine.triage import open_triage
+    from tracemine.triage.labelling import open_triage
+    from tracemine.triage.worklist import Worklist
     from tracemine.tui.triage import TriageApp
-    from tracemine.workflows.triaging.sitting import Sitting
 
     with open_triage(project) as opened:
-        sitting = Sitting(opened)
-        if not sitting.standing.order:
+        worklist = Worklist(opened)
+        if not worklist.standing.order:
             raise InputError("No traces are cached. Get some with `tracemine pull` or `tracemine import FILE`.")
-        TriageApp(sitting, search).run()
-    if given := sitting.given():
+        TriageApp(worklist, search).run()
+    if given := worklist.given():
         say(f"Labelled {', '.join(f'{times:,} {mark}' for mark, times in given.most_common())}.")
-    if (rate := sitting.failure_rate()).read:
+    if (rate := worklist.failure_rate()).read:
         say(f"{rate}.")
     share_labels(project)
+
+
+@app.command()
+def traces(
+    search: Annotated[
+        str, typer.Option(metavar="TEXT", help='Words, "phrases", and filters: user: session: env: release: name: is:')
+    ] = "",
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many to list; 0 is all.")] = 20,
+    group: Annotated[bool, typer.Option("--group", help="List failure modes, and which have a golden case.")] = False,
+    digest: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the failure modes as Markdown, redacted.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """List cached traces, most suspicious first.
+
+    \b
+    Example:
+      tracemine traces --search "refund env:production"
+      tracemine traces --group --digest week.md
+    """
+    from tracemine.config import load_project
+    from tracemine.store import ranking
+    from tracemine.triage.labelling import open_triage
+
+    with open_triage(load_project()) as triage:
+        triage.refresh()
+        found = triage.search(search)
+        if not ranking.in_order(triage.cache, 1):
+            note("No traces are cached. Get some with `tracemine pull` or `tracemine import FILE`.")
+        elif found == set():
+            note("No cached trace matches. Try fewer words, or pull a longer window.")
+        if group or digest:
+            _list_modes(triage, found, limit, digest, as_json)
+        else:
+            _list_traces(triage, found, limit, as_json)
+
+
+def _list_traces(triage: "Triage", found: set[int] | None, limit: int, as_json: bool) -> None:
+    from tracemine.store import ranking
+    from tracemine.store.labels import Label
+
+    most = min(limit, 2**31) or None
+    order = ranking.in_order(triage.cache, most if found is None else None)
+    entries = ranking.entries(triage.cache, [number for number in order if found is None or number in found][:most])
+    labels, unlabelled = triage.labels(), Label()
+    if as_json:
+        print_json(
+            [
+                {
+                    "id": entry.id,
+                    "suspicion": entry.suspicion,
+                    "reasons": entry.reasons,
+                    "mode": entry.mode,
+                    "label": labels.get(entry.id, unlabelled).mark,
+                    "note": labels.get(entry.id, unlabelled).note or None,
+                    "started_at": entry.started_at,
+                    "request": entry.headline,
+                }
+                for entry in entries
+            ]
+        )
+    elif entries:
+        from tracemine.terminal import console
+        from tracemine.triage.listing import trace_table
+
+        console().print(trace_table(entries, labels))
+        note("Read one with `tracemine show TRACE`, or work through them with `tracemine triage`.")
+
+
+def _list_modes(triage: "Triage", found: set[int] | None, limit: int, digest: Path | None, as_json: bool) -> None:
+    from tracemine.terminal import console
+    from tracemine.triage import listing
+    from tracemine.triage.modes import overview
+
+    week = overview(triage, found)
+    if digest:
+        from tracemine.cases.writing import replace_file
+        from tracemine.triage.listing import markdown_digest
+
+        replace_file(digest, markdown_digest(triage, week))
+        note(f"Wrote {digest}. Read it before you share it: redaction can miss things.")
+    listed = week.modes[: limit or None]
+    if as_json:
+        print_json([listing.mode_json(triage, mode) for mode in listed])
+    elif week.traces:
+        if listed:
+            console().print(listing.mode_table(listed))
+        if len(listed) < len(week.modes):
+            say(f"... and {len(week.modes) - len(listed)} more, which --limit 0 lists.")
+        say(" ".join(listing.totals(week)))
+
+
+@app.command()
+def show(
+    reference: Annotated[str, typer.Argument(metavar="TRACE", help="An id, a unique prefix or a Langfuse URL.")],
+    redact: Annotated[bool, typer.Option("--redact", help="Replace personal data and secrets with stand-ins.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Print the system prompt and every value whole.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Read one trace as a conversation.
+
+    \b
+    Example:
+      tracemine show 4bf92f35 --redact
+    """
+    from tracemine import export
+    from tracemine.config import load_project
+    from tracemine.store.cache import get_scores
+
+    project = load_project()
+    trace = export.whole_conversation(project, export.find_trace(project, reference))
+    with export.open_cache(project) as db:
+        scores = get_scores(db, trace.id)
+    if redact:
+        from tracemine.redact import Redactor
+
+        redactor = Redactor(project.settings.redact)
+        redactor.learn([[score.value, score.comment] for score in scores])
+        trace = redactor.redact_model(trace)
+        scores = [
+            score.model_copy(update={name: redactor.redact(getattr(score, name)) for name in ("value", "comment")})
+            for score in scores
+        ]
+        note("Read it before you share it: redaction can miss things.")
+    if as_json:
+        print_json(_document(trace, scores))
+    else:
+        from tracemine.terminal import console, trace_page
+
+        console().print(trace_page(trace, scores, folded=not full))
+
+
+def _document(trace: "Trace", scores: list["Score"]) -> dict[str, Any]:
+    from tracemine.models.conversation import to_chat
+
+    return {
+        "id": trace.id,
+        "request": trace.request,
+        "answer": trace.answer,
+        "history": to_chat(trace.history),
+        "messages": to_chat(trace.messages),
+        "tool_calls": [call.model_dump() for call in trace.tool_calls],
+        **trace.model_dump(exclude={"messages", "inherited"}),
+        "scores": [score.model_dump(exclude={"id", "trace_id"}) for score in scores],
+    }
+
+
+@app.command()
+def label(
+    verdict: Annotated[
+        Literal["good", "bad", "clear"],
+        typer.Argument(metavar="VERDICT", case_sensitive=False, help="clear takes a label back."),
+    ],
+    references: Annotated[list[str], typer.Argument(metavar="TRACE", help="Ids, unique prefixes or Langfuse URLs.")],
+    remark: Annotated[str | None, typer.Option("--note", metavar="TEXT", help="What was right or wrong.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Say whether production traces are good or bad.
+
+    The ranking learns from each label, and Langfuse carries it to the rest of the team.
+
+    \b
+    Example:
+      tracemine label bad 4bf92f35 --note "refunded the wrong charge"
+    """
+    from tracemine import export
+    from tracemine.config import load_project
+    from tracemine.text import count
+    from tracemine.triage import labelling
+
+    project = load_project()
+    traces = {trace.id: trace for trace in (export.find_trace(project, reference) for reference in references)}
+    mark = None if verdict == "clear" else verdict
+    labelling.label(project, list(traces.values()), mark, remark)
+    if as_json:
+        print_json([{"id": trace_id, "label": mark} for trace_id in traces])
+    else:
+        say(f"Labelled {count(len(traces), 'trace')} {mark}." if mark else f"Cleared {count(len(traces), 'label')}.")
+    share_labels(project)
+
+
+def share_labels(project: "Project") -> None:
+    """Send the labels to Langfuse, if that takes only a moment. Otherwise they wait in the outbox."""
+    if project.langfuse:
+        from tracemine.delivery import push
+        from tracemine.delivery.push import delivery_lines
+
+        for line in delivery_lines(push.deliver(project, patience=push.BRIEF)):
+            note(line)
+
+
+@app.command()
+def scan(
+    reference: Annotated[str, typer.Argument(metavar="CASE", help="A case's id, or its file.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Find where else a case's failure happened.
+
+    Applies the checks that don't depend on the case's own values to the cached traces that are like its source.
+
+    \b
+    Example:
+      tracemine scan refund-double-charge
+    """
+    from tracemine.config import load_project
+    from tracemine.triage.scan import find_case, scan, scan_json, scan_lines
+
+    project = load_project()
+    found = scan(project, find_case(project, reference))
+    if not found.scanned:
+        note("No traces are cached. Get some with `tracemine pull` or `tracemine import FILE`.")
+    if as_json:
+        print_json(scan_json(found))
+    else:
+        for line in scan_lines(found):
+            say(line)

@@ -1,1 +1,1 @@
-"""The adapters that ask a model."""
+"""The judge: asking models about rubrics, having people review it, and measuring it against them."""

@@ -15,8 +15,7 @@ from tracemine.config import Project
 from tracemine.errors import InputError
 from tracemine.hosts import ANTHROPIC, OPENAI
 from tracemine.judge.cost import Spend, total
-from tracemine.judge.request import CallFailed, Completion, JudgeStopped, Request, Shape, Unreachable
-from tracemine.judge.truncation import truncation
+from tracemine.judge.request import CallFailed, Completion, JudgeStopped, Request, Shape, Unreachable, truncation
 
 if TYPE_CHECKING:
     from tracemine.judge.claude import Claude

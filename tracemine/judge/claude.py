@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import anthropic
 import httpx2
 
-from tracemine.judge.deadline import OVERDUE, in_time, note_socket
 from tracemine.judge.request import (
     MAX_TOKENS,
+    OVERDUE,
     CallFailed,
     Completion,
     JudgeStopped,
@@ -17,6 +17,8 @@ from tracemine.judge.request import (
     Unreachable,
     Usage,
     failure,
+    in_time,
+    note_socket,
     tokens_in,
 )
 

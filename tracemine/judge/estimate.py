@@ -9,9 +9,8 @@ from tracemine.judge.ask import is_claude
 from tracemine.judge.cost import Spend, total
 from tracemine.judge.prompt import request_for
 from tracemine.models.case import Case
-from tracemine.models.conversation import Message, ToolCall
+from tracemine.models.conversation import Message, Reply, ToolCall
 from tracemine.models.question import Question
-from tracemine.models.reply import Reply
 from tracemine.text import count, dollars
 
 _TYPICAL_ANSWER = "word " * 120

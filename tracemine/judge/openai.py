@@ -5,8 +5,18 @@ from typing import Any
 
 import httpx
 
-from tracemine.judge.deadline import OVERDUE, in_time, note_socket
-from tracemine.judge.request import CallFailed, Completion, Request, Unreachable, Usage, failure, tokens_in
+from tracemine.judge.request import (
+    OVERDUE,
+    CallFailed,
+    Completion,
+    Request,
+    Unreachable,
+    Usage,
+    failure,
+    in_time,
+    note_socket,
+    tokens_in,
+)
 
 
 class OpenAI:

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from tracemine.config import Project
 from tracemine.errors import InputError
 from tracemine.judge.request import Request, digest
+from tracemine.models.base import Strict
 from tracemine.models.conversation import Message
-from tracemine.models.question import Opinion, Question
+from tracemine.models.question import AnyCase, Opinion, Question
 from tracemine.text import read_text
 
 _INSTRUCTIONS = """\
@@ -63,3 +64,21 @@ def request_for(question: Question, model: str, system: str, *, more_follow: boo
 
 def question_key(question: Question) -> str:
     return digest(question.model_dump(exclude_defaults=True))
+
+
+_SYSTEM = f"""\
+You compare two attempts by an AI agent at one task. <first> and <second> each hold a conversation. Give a reason of \
+one sentence, then say which better meets the criterion, or tie if neither does better.
+
+{LAYOUT}"""
+
+
+class Preference(Strict):
+    reason: str
+    better: Annotated[Literal["first", "second", "tie"], AnyCase]
+
+
+def comparison(first: Question, second: Question, model: str) -> Request[Preference]:
+    parts = {"earlier": first.earlier, "first": first.messages, "second": second.messages}
+    text = "".join(conversation_data(tag, messages) for tag, messages in parts.items())
+    return Request(model, _SYSTEM, text + as_data("criterion", first.criterion), Preference)

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from tracemine import limits
-from tracemine.cases.saving import replace_file
+from tracemine.cases.writing import replace_file
 from tracemine.config import Project
 from tracemine.errors import InputError
 from tracemine.models.base import explain

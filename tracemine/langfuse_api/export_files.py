@@ -20,7 +20,7 @@ from tracemine.errors import InputError
 from tracemine.langfuse_api.export_json import TOO_LARGE, json_documents
 from tracemine.limits import ROW_BYTES
 from tracemine.models.trace import Observation, Score
-from tracemine.traces.extraction.dialects.otel import unflattened
+from tracemine.traces.extraction.dialects.frameworks import unflattened
 from tracemine.traces.extraction.values import parsed, unpacked
 from tracemine.traces.rows import RowError, field_name, read_row, rows_in
 

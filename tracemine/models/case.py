@@ -1,7 +1,8 @@
 """A golden case, as it is written in golden/. The docstrings are what an editor shows beside each key."""
 
 import re
-from typing import Annotated, Any, Self
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -14,8 +15,7 @@ from pydantic import (
 )
 
 from tracemine.models.base import Many, Strict, Text
-from tracemine.models.conversation import Message, ToolCall, calls_in, from_chat
-from tracemine.models.reply import Reply
+from tracemine.models.conversation import Message, Reply, ToolCall, calls_in, from_chat
 from tracemine.text import as_text, excerpt
 
 DEFAULT_MAX_TOOL_CALLS = 12
@@ -314,3 +314,57 @@ class Case(Checks):
     def recorded_agents(self) -> set[str]:
         callers = {call.agent for call in self.recorded_calls if isinstance(call, ToolCall) and call.agent}
         return callers.union(*(reply.handoffs for reply in (self.example, self.counterexample) if reply))
+
+
+HOLDOUT = "holdout"
+
+
+def tag_key(tag: str) -> str:
+    return tag.strip().casefold()
+
+
+def has_tag(tags: Iterable[str], *wanted: str) -> bool:
+    """Tell whether any of the wanted tags is among these, in any letter case."""
+    return not set(map(tag_key, wanted)).isdisjoint(map(tag_key, tags))
+
+
+Treatment = Literal["replay", "live"]
+
+PROHIBITIONS = ("must_not_call", "no_other_calls_to", "no_invented_ids", "max_tool_calls")
+"""The checks that an agent meets by not calling something."""
+
+
+def treatment(case: Case, chosen: str | None) -> Treatment | None:
+    """Return how the case is played under the user's choice of tools, or None if it may not run until there is one."""
+    has_tools = "tools" in case.model_fields_set
+    if chosen is None:
+        return None if case.source or has_tools else "live"
+    if chosen == "live" or case.live or expects_state(case):
+        return "live"
+    checks_outcome = case.state is not None and any(part.custom for part in case.parts)
+    return "live" if checks_outcome and not has_tools else "replay"
+
+
+def expects_state(case: Case) -> bool:
+    return any(part.expect_state is not None for part in case.parts)
+
+
+def prohibitions(checks: Checks) -> list[str]:
+    """Return the written checks that an unseen call could break."""
+    found = [check for check in checks.named_checks if check in PROHIBITIONS]
+    return [*found, "must_call"] if any(call.times == 0 for call in checks.must_call) else found
+
+
+def forbidden_names(checks: Checks) -> dict[str, Sequence[str]]:
+    """Return, by check, the patterns of the tools that it may forbid."""
+    return {
+        "must_not_call": [call.name for call in checks.must_not_call],
+        "no_other_calls_to": checks.no_other_calls_to,
+        "must_call": [call.name for call in checks.must_call if call.times == 0],
+        "max_tool_calls": ["*"] if checks.max_tool_calls == 0 else [],
+    }
+
+
+def limits_calls(checks: Checks) -> bool:
+    """Tell whether one more call could turn a pass into a failure."""
+    return bool(prohibitions(checks)) or any(call.times or call.max_attempts for call in checks.must_call)

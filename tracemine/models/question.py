@@ -42,3 +42,6 @@ class Review(Strict):
     case_id: Text
     note: str = ""
     question: Question
+
+
+Fitness = Literal["fit to gate", "unfit", "too few labels"]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tracemine.models.verdict import Kind, Outcome
+from tracemine.models.run import CheckKind, Outcome
 
 _BLOCKING = {
     "must_not_call": "a forbidden call",
@@ -46,7 +46,7 @@ class TrialResult(NamedTuple):
     outcome: Outcome
     graded_by: str
     reason: str
-    checks: tuple[tuple[str, Kind, Outcome], ...] = ()
+    checks: tuple[tuple[str, CheckKind, Outcome], ...] = ()
     """The name, kind and outcome of each verdict."""
     seconds: float | None = None
     cost: float | None = None

@@ -1,4 +1,4 @@
-"""A run and its trials, as the history keeps them."""
+"""A run, its trials and their verdicts, as the history keeps them."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -7,9 +7,32 @@ from typing import Any, Literal
 from pydantic import Field
 
 from tracemine.models.base import Strict
-from tracemine.models.conversation import Message
-from tracemine.models.reply import Reply, Testimony
-from tracemine.models.verdict import DETERMINISTIC, ERROR, HUMAN, Outcome, Verdict
+from tracemine.models.conversation import Message, Reply, Testimony
+
+Outcome = Literal["pass", "fail", "error"]
+CheckKind = Literal["answer", "trajectory", "outcome"]
+
+DETERMINISTIC = "deterministic"
+HUMAN = "human"
+ERROR = "error"
+
+
+class Verdict(Strict):
+    check: str
+    """The key in the case that asked for it, such as must_call or rubric."""
+    kind: CheckKind
+    outcome: Outcome
+    reason: str = ""
+    graded_by: str = DETERMINISTIC
+    """DETERMINISTIC, an exact model id, HUMAN or ERROR."""
+    turn: int | None = None
+    """The scripted turn that it is about, counted from 1."""
+    checkpoint: str | None = None
+    """The checkpoint that it is about."""
+    criterion: str | None = None
+    judge_version: str | None = None
+    judgement: str | None = None
+    """The key under which the history keeps what the judge was shown and what each model said."""
 
 
 class RunOptions(Strict):

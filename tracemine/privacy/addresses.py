@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from tracemine.privacy import hebrew_persian, lexicon, vocabulary
+from tracemine.privacy import hebrew_persian, vocabulary
 from tracemine.privacy.hits import DIGIT, LETTERS, UPPER, Hit, apart, fold
 
 
@@ -12,25 +12,29 @@ def _any(listed: Iterable[str]) -> str:
 
 
 _NAME = rf"[{UPPER}][^\W\d_]*+(?:['-][^\W\d_]+){{0,3}}"
-_WORD = rf"(?:{_NAME}\.?|\d{{1,3}}(?:st|nd|rd|th)|{'|'.join(sorted(lexicon.PARTICLES))})"
+_WORD = rf"(?:{_NAME}\.?|\d{{1,3}}(?:st|nd|rd|th)|{'|'.join(sorted(vocabulary.PARTICLES))})"
 _HOUSE = r"\d{1,6}[A-Za-z]?(?:[-/]\d{1,4})?\b"
 _FREE = r"(?<![\w$€£#:/.,-])"
-_PREFIX = _any(lexicon.STREET_PREFIXES)
-_DOUBTFUL_PREFIX = rf"(?!via\ |Al\ |AV\ ){_any(lexicon.DOUBTFUL_PREFIXES)}"
+_PREFIX = _any(vocabulary.STREET_PREFIXES)
+_DOUBTFUL_PREFIX = rf"(?!via\ |Al\ |AV\ ){_any(vocabulary.DOUBTFUL_PREFIXES)}"
 
-_SEED_WORDS = lexicon.STREETS.union(
-    lexicon.STREET_PREFIXES, lexicon.DOUBTFUL_PREFIXES, lexicon.UNITS, lexicon.STREETS_AFTER_NAME, lexicon.MILITARY
+_SEED_WORDS = vocabulary.STREETS.union(
+    vocabulary.STREET_PREFIXES,
+    vocabulary.DOUBTFUL_PREFIXES,
+    vocabulary.UNITS,
+    vocabulary.STREETS_AFTER_NAME,
+    vocabulary.MILITARY,
 )
-_SEED_HINT = re.compile(rf"(?:{'|'.join(lexicon.STREET_ENDINGS)})\.? \d|, [a-z][a-z],? \d{{5}}")
+_SEED_HINT = re.compile(rf"(?:{'|'.join(vocabulary.STREET_ENDINGS)})\.? \d|, [a-z][a-z],? \d{{5}}")
 _SEEDS = re.compile(
     rf"""{_FREE}(?:
-        {_HOUSE},?\ (?P<street>(?:[\w']+\.?\ ){{1,3}}){_any(lexicon.STREETS)}\b     # 12 Oak Street
+        {_HOUSE},?\ (?P<street>(?:[\w']+\.?\ ){{1,3}}){_any(vocabulary.STREETS)}\b     # 12 Oak Street
         | (?:{_HOUSE},?\ )?{_PREFIX}\.?\ (?:[^\W\d]+,?\ ){{1,5}}{_HOUSE}            # Rua Augusta 12
         | {_HOUSE},?\ (?:{_PREFIX}|{_DOUBTFUL_PREFIX}(?=\ (?:d[eu]|[{UPPER}]))|(?<=,\ )(?:avenue|boulevard))
             \.?(?:\ (?:de|du|des|la|del))*\ [^\W\d]+                                # 12 rue de Rivoli
         | {_DOUBTFUL_PREFIX}\.?(?:\ {_WORD}){{1,5}},?\ {_HOUSE}             # Via Roma 12
-        | (?:{_NAME}-)?[^\W\d]{{0,30}}?(?<=[\w-]{{2}}){_any(lexicon.STREET_ENDINGS)}\.?\ {_HOUSE}  # Hauptstraße 12
-        | (?:{_NAME}\ ){{1,2}}{_any(lexicon.STREETS_AFTER_NAME)}\.?\ {_HOUSE}       # Kossuth utca 12
+        | (?:{_NAME}-)?[^\W\d]{{0,30}}?(?<=[\w-]{{2}}){_any(vocabulary.STREET_ENDINGS)}\.?\ {_HOUSE}  # Hauptstraße 12
+        | (?:{_NAME}\ ){{1,2}}{_any(vocabulary.STREETS_AFTER_NAME)}\.?\ {_HOUSE}       # Kossuth utca 12
         | (?:(?i:p\.?\ ?o\.?\ box|postbox|apt|apartment|suite|psc)|Unit|Flat)\.?\ \#?{_HOUSE}
         | {_HOUSE}(?:\ {_NAME}){{1,3}}(?=,(?:\ {_NAME}){{1,3}},\ [A-Z]{{2}},?\ \d{{5}}\b)  # 12 Broadway, Troy, NY 12180
         | (?:US[NC]?[SVG]C?\ {_NAME}\s)?(?i:[adf]po\ a[aep])\ \d{{5}}
@@ -74,7 +78,7 @@ _TOWN = re.compile(rf" ({_NAME})")
 _ZIP = re.compile(r" (\d{5}(?:-\d{4})?)\b(?![,.]\d)")
 _BEFORE_ZIP = re.compile(r"(?:(?P<town>[A-Z][a-z]+, )|(?P<in>\bin (?:[A-Z][a-z]+ )?))(?P<region>[A-Z][A-Za-z]+),?$")
 _SEGMENT = re.compile(r"[^\s,](?:[^,\n]*[^\s,])?")
-_NEVER_IN_ADDRESS = lexicon.GRAMMAR - {"new", "great"}
+_NEVER_IN_ADDRESS = vocabulary.GRAMMAR - {"new", "great"}
 
 
 def _seeds(text: str) -> Iterator[tuple[int, int]]:
@@ -90,7 +94,7 @@ def _seeds(text: str) -> Iterator[tuple[int, int]]:
         if street.count(" ") > 1 and fold(street.rpartition(" ")[2]) in vocabulary.street_suffixes():
             yield match.start(), match.start() + len(street)
     for match in _UNUSUAL.finditer(text) if _UNUSUAL_HINT.search(text) else ():
-        named = set(LETTERS.findall(fold(match[0]))) - lexicon.PARTICLES
+        named = set(LETTERS.findall(fold(match[0]))) - vocabulary.PARTICLES
         if not any(vocabulary.is_ordinary(word) or (match["at"] and vocabulary.is_place(word)) for word in named):
             yield match.span()
     for match in _CORNER.finditer(text) if "corner of" in text else ():
@@ -98,7 +102,7 @@ def _seeds(text: str) -> Iterator[tuple[int, int]]:
     for match in _CUED.finditer(text) if _CUE_HINT.search(text) else ():
         named = set(LETTERS.findall(fold(match[1])))
         is_product = not match[1][0].isdecimal() and all(map(vocabulary.is_ordinary, named))
-        if lexicon.CALENDAR.isdisjoint(named) and not is_product:
+        if vocabulary.CALENDAR.isdisjoint(named) and not is_product:
             yield match.start(1), match.start(1) + len(match[1].rstrip("."))
 
 
@@ -112,7 +116,7 @@ def _grown(text: str, start: int, end: int) -> Hit:
     while reached - start < 200 and (part := _AFTER_SEED.match(text, reached)):
         word, folded, reached = part[1], fold(part[1]), part.end()
         if DIGIT.search(word):
-            is_unit = previous in lexicon.UNITS
+            is_unit = previous in vocabulary.UNITS
             # A short number on a new line is the next item of a list.
             if not is_unit and len(word) < (4 if part[0].lstrip(".").startswith("\n") and "," not in part[0] else 2):
                 break
@@ -123,7 +127,7 @@ def _grown(text: str, start: int, end: int) -> Hit:
                 return Hit(start, town.end() if town and not vocabulary.is_ordinary(fold(town[1])) else end, "address")
         elif not _continues(word, is_caseless):
             break
-        elif folded in lexicon.STREETS or not vocabulary.is_ordinary(folded):
+        elif folded in vocabulary.STREETS or not vocabulary.is_ordinary(folded):
             end = reached
         previous = folded
     return Hit(start, end, "address")
@@ -132,7 +136,7 @@ def _grown(text: str, start: int, end: int) -> Hit:
 def _continues(word: str, is_caseless: bool) -> bool:
     if fold(word) in _NEVER_IN_ADDRESS:
         return vocabulary.is_state(word)
-    return word[0].isupper() or is_caseless or fold(word) in lexicon.ADDRESS_WORDS
+    return word[0].isupper() or is_caseless or fold(word) in vocabulary.ADDRESS_WORDS
 
 
 def segments(text: str, start: int, end: int) -> Iterator[Hit]:

@@ -6,13 +6,12 @@ from functools import lru_cache
 
 from tracemine.privacy import dates, hebrew_persian, shapes, vocabulary
 from tracemine.privacy.addresses import find_addresses
-from tracemine.privacy.births import find_birth_dates
+from tracemine.privacy.dates import find_birth_dates
 from tracemine.privacy.hits import BLANK, DIGIT, Hit, apart, blanked, essence, fold
-from tracemine.privacy.keyed import find_keyed
+from tracemine.privacy.keyed import Pair, find_cells, find_keyed, find_pairs
 from tracemine.privacy.meaning import PUBLIC, Keys, Meaning
 from tracemine.privacy.names import find_names
 from tracemine.privacy.numbers import find_numbers
-from tracemine.privacy.pairs import Pair, find_cells, find_pairs
 from tracemine.privacy.secrets import find_secrets
 
 _INERT = re.compile(r"[a-z_]{1,19}|\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?")

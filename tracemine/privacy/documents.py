@@ -1,14 +1,22 @@
-"""Any JSON value as a flat list of texts, and back. JSON inside a string is opened, and keeps its formatting."""
+"""A JSON value, one of our models or a file as a flat list of texts, and back. JSON inside a string is opened."""
 
+import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
 from typing import Any, NamedTuple
+
+from pydantic import BaseModel
 
 from tracemine import limits
 from tracemine.errors import InputError
-from tracemine.privacy.hits import DIGIT
+from tracemine.models.trace import Trace
+from tracemine.privacy.hits import DIGIT, words
 from tracemine.privacy.meaning import PUBLIC, Keys, Meaning
+from tracemine.text import is_label
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
@@ -154,3 +162,98 @@ class Document:
 def _as_number(text: str) -> str:
     """Return JSON for what replaces a number, which --replace may have made a word."""
     return text if re.fullmatch(_NUMBER, text) else json.dumps(text)
+
+
+_STRUCTURE = words("""
+    id role name agent after tags source proof stand_ins no_other_calls_to must_hand_off must_not_hand_off handoffs
+    custom model prompt_version usage check kind outcome graded_by project_id environment release
+    run_id case_id checkpoint judge_version judgement tool_definitions lender""")
+_STRUCTURE_OF_A_TRACE = _STRUCTURE - words("name tags handoffs")
+_NAMES = words("name agent handoffs model prompt_version")
+_ANY_JSON = ("args", "result", "equals")
+_MAY_HOLD_TEXT = (str, tuple, dict, BaseModel)
+
+
+def mapped(value: Any, change: Callable[[Any, str], Any], name: str = "") -> Any:
+    """Return a model with each such field changed. `change` gets its value and what that is about."""
+    if isinstance(value, tuple):
+        return tuple(mapped(item, change, name) for item in value)
+    if not isinstance(value, BaseModel):
+        return change(value, name)
+    update = {}
+    structure = _STRUCTURE_OF_A_TRACE if type(value) is Trace else _STRUCTURE
+    for field, old in vars(value).items():
+        if old and field not in structure and (field in _ANY_JSON or isinstance(old, _MAY_HOLD_TEXT)):
+            if field in ("user_id", "session_id", "system"):
+                # These say what they are by their key, and a system prompt by its role.
+                new = change({"role": field, field: old}, "")[field]
+            else:
+                new = mapped(old, change, getattr(value, "name", "") if field in _ANY_JSON else "")
+            if new != old:
+                update[field] = new
+    return value.model_copy(update=update) if update else value
+
+
+def renamed(value: Any, change: Callable[[str], str], field: str = "") -> Any:
+    """Return a model with what an agent calls its model, prompt, tools and agents changed, where that is free text."""
+    if isinstance(value, tuple):
+        return tuple(renamed(item, change, field) for item in value)
+    if isinstance(value, BaseModel):
+        fields = ((name, old, renamed(old, change, name)) for name, old in vars(value).items() if old)
+        update = {name: new for name, old, new in fields if new != old}
+        return value.model_copy(update=update) if update else value
+    return change(value) if field in _NAMES and isinstance(value, str) and not is_label(value) else value
+
+
+def documents_of(model: BaseModel, keys: Keys) -> list[Document]:
+    """Return each such field as a document, in the order in which `mapped` visits them."""
+    documents = []
+
+    def collect(value: Any, name: str) -> Any:
+        documents.append(Document(value, keys, name))
+        return value
+
+    mapped(model, collect)
+    return documents
+
+
+_SAMPLE = 50
+"""How many lines decide whether a file is JSONL, so that a title or a cut-off row does not."""
+
+
+def documents_in(path: Path | None) -> Iterator[str]:
+    """Yield texts that join up to the whole file, or to standard input. JSONL is read a line at a time."""
+    name = path or "Standard input"
+    try:
+        binary = path.open("rb") if path else sys.stdin.buffer
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    with io.TextIOWrapper(binary, encoding="utf-8-sig", newline="\n") as stream:
+        try:
+            for document in _cut(stream):
+                if len(document) > limits.REDACT_BYTES:
+                    raise InputError(
+                        f"{name} holds a document of over {limits.REDACT_BYTES // limits.MB} MB. Split it."
+                    )
+                if "\0" in document:
+                    raise UnicodeError
+                is_json(document)  # Refuses JSON that is nested too deeply.
+                yield document
+        except UnicodeError:
+            raise InputError(f"{name} is not UTF-8 text. Unpack it or save it as UTF-8, and try again.") from None
+
+
+def _cut(stream: io.TextIOWrapper) -> Iterator[str]:
+    lines = iter(lambda: stream.readline(limits.REDACT_BYTES + 1), "")
+    head, size = [], 0
+    for line in islice(lines, _SAMPLE):
+        head.append(line)
+        if (size := size + len(line)) > limits.REDACT_BYTES:
+            break
+    filled = [line for line in head if line.strip()]
+    # An array with one item on each line has commas, so few of its lines are JSON by themselves.
+    rows = [line for line in filled if line.lstrip()[0] in '{["' and is_json(line)]
+    if rows and 2 * len(rows) >= len(filled):
+        yield from chain(head, lines)
+    else:
+        yield "".join(head) + stream.read(max(0, limits.REDACT_BYTES + 1 - size))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tracemine.privacy import lexicon, terms, vocabulary
+from tracemine.privacy import meaning, vocabulary
 from tracemine.privacy.hits import Hit, fold
 from tracemine.privacy.meaning import stem, without_prefixes
 
@@ -37,19 +37,21 @@ def find_addresses(text: str) -> Iterator[Hit]:
 
 
 def _is_common(word: str) -> bool:
-    return stem(word) in terms.MEANINGS or not lexicon.HEBREW_AND_PERSIAN.isdisjoint((word, word.removeprefix("ו")))
+    return stem(word) in meaning.MEANINGS or not vocabulary.HEBREW_AND_PERSIAN.isdisjoint(
+        (word, word.removeprefix("ו"))
+    )
 
 
 def _next_word(text: str, end: int) -> re.Match[str] | None:
     word = _WORD.match(text, end + 1) if text[end : end + 1] == " " else None
-    if word and word[0] in lexicon.PARTICLES:
+    if word and word[0] in vocabulary.PARTICLES:
         word = _WORD.match(text, word.end() + 1)
     return word if word and not _is_common(word[0]) else None
 
 
 def _is_uncued_name(word: str, given: str, second: str) -> bool:
     """A name that is also a word, as אור and امید are, needs a known surname after it."""
-    if second and second not in lexicon.ALSO_WORDS and vocabulary.is_surname(fold(second)):
+    if second and second not in vocabulary.ALSO_WORDS and vocabulary.is_surname(fold(second)):
         return True
     is_only_a_name = len(given) > 2 and not vocabulary.is_ordinary(given)
     return is_only_a_name and (given == word or len(given) > 3 or bool(_SURNAME.fullmatch(second)))

@@ -1,11 +1,13 @@
-"""A value under a key or a column's heading. It is what the key says, unless it cannot be."""
+"""Values under a key or a column's heading, in JSON or other text. Each is what its key says, unless it cannot be."""
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from tracemine.privacy import dates, lexicon, shapes, vocabulary
+from tracemine.privacy import dates, shapes, vocabulary
 from tracemine.privacy.addresses import segments
 from tracemine.privacy.hits import DIGIT, LETTERS, Hit, essence, fold
-from tracemine.privacy.meaning import PUBLIC, Meaning
+from tracemine.privacy.meaning import PUBLIC, Keys, Meaning
 from tracemine.privacy.secrets import find_secrets
 
 _NAME_PART = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)*")
@@ -16,7 +18,7 @@ def find_keyed(text: str, meaning: Meaning | None) -> list[Hit]:
     if meaning is None or meaning in PUBLIC or meaning == "policy":
         return []
     value = text.strip()
-    if essence(value) in lexicon.PLACEHOLDERS or not essence(value):
+    if essence(value) in vocabulary.PLACEHOLDERS or not essence(value):
         return []
     start = len(text) - len(text.lstrip())
     end = start + len(value.removesuffix(".0"))
@@ -27,8 +29,8 @@ def find_keyed(text: str, meaning: Meaning | None) -> list[Hit]:
     if meaning == "coordinate":
         return [Hit(*match.span(), "id") for match in re.finditer(r"(?<=\d\.)\d{3,}", text)]
     if meaning in ("person", "party", "name") and _is_name(value, meaning):
-        parts = [part for part in _NAME_PART.finditer(text) if fold(part[0]) not in lexicon.TITLES]
-        return [Hit(*part.span(), "person") for part in parts if len(parts) == 1 or part[0] not in lexicon.PARTICLES]
+        parts = [part for part in _NAME_PART.finditer(text) if fold(part[0]) not in vocabulary.TITLES]
+        return [Hit(*part.span(), "person") for part in parts if len(parts) == 1 or part[0] not in vocabulary.PARTICLES]
     if meaning == "address":
         return list(segments(text, start, end)) if _is_address(value) else []
     if meaning == "birth_date":
@@ -64,14 +66,14 @@ def _is_name(value: str, meaning: Meaning) -> bool:
     if not 0 < len(words) < 8 or DIGIT.search(value) or "_" in value:
         return False
     if meaning == "person":
-        return len(words) < 3 or len(lexicon.GRAMMAR.intersection(words)) < 2
+        return len(words) < 3 or len(vocabulary.GRAMMAR.intersection(words)) < 2
     # {"user": ...} holds a name in a record, but a message in a transcript.
-    is_capitalised = all(word[0].isupper() or word in lexicon.PARTICLES for word in value.split())
+    is_capitalised = all(word[0].isupper() or word in vocabulary.PARTICLES for word in value.split())
     is_given = vocabulary.is_given(words[0])
     if not (is_capitalised or is_given) or len(words) > 4 or (meaning == "name" and not (is_given and words[1:])):
         return False
-    is_wordy = (words[0] in lexicon.NEVER_NAMES and len(words) == 1) or not lexicon.GRAMMAR.isdisjoint(words[1:])
-    named = (word for word in words if len(word) > 1 and word not in lexicon.TITLES)
+    is_wordy = (words[0] in vocabulary.NEVER_NAMES and len(words) == 1) or not vocabulary.GRAMMAR.isdisjoint(words[1:])
+    named = (word for word in words if len(word) > 1 and word not in vocabulary.TITLES)
     return not is_wordy and all(vocabulary.is_name(word) or not vocabulary.is_ordinary(word) for word in named)
 
 
@@ -87,3 +89,58 @@ def _is_id(value: str, meaning: Meaning | None) -> bool:
         return meaning == "id" or len(value) > 4
     is_plain = all(map(vocabulary.is_ordinary, LETTERS.findall(fold(value))))
     return not is_plain and (meaning in ("id", "party") or (value.isupper() and len(value) > 4))
+
+
+_PAIR = re.compile(
+    r"""(?<![\w-])([\w-]{2,40}+)(?:
+        \\{0,7}["']?\ ?[:=]\ ?\\{0,7} (?: "([^"\\\n\0]{1,200}) | '([^'\\\n\0]{1,200})' )
+        | =([^\s&,;"'<>()\0]{1,200}) | >([^<\n\0]{1,200})</
+    )""",
+    re.VERBOSE,
+)
+_HEADING = r"""[ *"]*+(?!and |or )(?:[\w#.'/()-]++[ *"]*+){0,6}+"""
+_HEADINGS = re.compile(rf"^{_HEADING}([,;\t|]){_HEADING}(?:\1{_HEADING})*+\r?\n", re.MULTILINE)
+
+
+class Pair(NamedTuple):
+    """Where a value is, and what its key means."""
+
+    start: int
+    end: int
+    meaning: Meaning | None
+
+
+def find_pairs(text: str, keys: Keys) -> Iterator[Pair]:
+    if "=" in text or "</" in text or (":" in text and ('"' in text or "'" in text)):
+        for pair in _PAIR.finditer(text):
+            yield Pair(*pair.span(pair.lastindex or 0), keys.of(pair[1]))
+
+
+def find_cells(text: str, keys: Keys) -> Iterator[Pair]:
+    """Yield the cells of CSV and Markdown tables. The csv module would not say where in the text they are."""
+    place, text = 0, re.sub(r"\r(?!\n)", "\n", text)
+    while table := _HEADINGS.search(text, place):
+        separator, place = table[1], table.end()
+        meanings = keys.of_object(tuple(name.strip(' *"\r\n') for name in table[0].split(separator)), "", None)
+        # The clauses of a sentence look like headings too, but few of them mean anything.
+        if sum(map(bool, meanings)) < (2 if ", " in table[0] else 1):
+            continue
+        for row in _rows(text, place, separator):
+            place = row[-1][1]
+            # A stray separator shifts the cells, and must not move a phone under "SKU".
+            cells = (Pair(*cell, meaning) for cell, meaning in zip(row, meanings, strict=False))
+            yield from (cell for cell in cells if len(row) == len(meanings) or cell.meaning not in PUBLIC)
+
+
+def _rows(text: str, start: int, separator: str) -> Iterator[list[tuple[int, int]]]:
+    """Yield where each row's cells are, up to the first line that has text but no separator."""
+    cells = re.compile(rf'(?: *+"((?:[^"]|""){{0,2000}}+)" *+\r?|[ *]*+([^{separator}\n]*+))(?:([{separator}])|\n|\Z)')
+    row = []
+    for cell in cells.finditer(text, start):
+        group = 1 if cell[1] is not None else 2
+        row.append((cell.start(group), cell.start(group) + len(cell[group].rstrip(" *\r"))))
+        if not cell[3]:
+            if len(row) == 1 and cell[group].strip():
+                return
+            yield row
+            row = []

@@ -1,11 +1,11 @@
-"""The personal values met so far, and where they recur: in capitals, inside an id, as bare digits, behind a prefix."""
+"""The personal values met so far, those whose stand-in a person chose, and where they recur."""
 
 import re
 from collections.abc import Iterator
 from itertools import accumulate
 
-from tracemine.privacy import dates, lexicon, vocabulary
-from tracemine.privacy.hits import CHUNK, TOKEN, Hit, Kind, essence, fold
+from tracemine.privacy import dates, vocabulary
+from tracemine.privacy.hits import CHUNK, TOKEN, Hit, Normal, PersonalType, cased_like, essence, fold
 from tracemine.privacy.meaning import Meaning, without_prefixes
 from tracemine.privacy.vocabulary import is_generic
 
@@ -35,13 +35,13 @@ class Known:
         self.names: set[str] = set()
         """The folded words of people's names."""
         self.days: set[dates.Day] = set()
-        self._words: dict[str, Kind] = {}
+        self._words: dict[str, PersonalType] = {}
         self._in_capitals: set[str] = set()
-        self._values: dict[str, Kind] = {}
+        self._values: dict[str, PersonalType] = {}
         self._beginnings: set[str] = set()
-        self._long: dict[str, dict[str, Kind]] = {}
+        self._long: dict[str, dict[str, PersonalType]] = {}
 
-    def add(self, value: str, kind: Kind, *, is_guess: bool = False) -> None:
+    def add(self, value: str, kind: PersonalType, *, is_guess: bool = False) -> None:
         """Remember a value, and those of its parts that identify it by themselves."""
         if kind == "birth_date" and (days := dates.readings(value)):
             if self.days.isdisjoint(days):
@@ -98,7 +98,7 @@ class Known:
             self._add_value(spelling, "phone")
         self._add_value(digits[-4:], "last_four")
 
-    def _add_parts(self, value: str, kind: Kind) -> None:
+    def _add_parts(self, value: str, kind: PersonalType) -> None:
         tokens = TOKEN.findall(fold(value))
         if kind == "email" and (len(tokens) > 1 or not vocabulary.is_ordinary(fold(value))):
             self._add_value(value, "id")
@@ -111,7 +111,7 @@ class Known:
                 if vocabulary.is_name(word) or not vocabulary.is_ordinary(word):
                     self._add_name(word)
 
-    def _add_value(self, value: str, kind: Kind, shortest: int = 4) -> None:
+    def _add_value(self, value: str, kind: PersonalType, shortest: int = 4) -> None:
         flat = essence(value)
         if len(flat) > _LONG:
             value = re.sub(r"^[\W_]+", "", value)
@@ -120,7 +120,7 @@ class Known:
             self._values[flat] = kind
             self._beginnings.update(accumulate(flat))
 
-    def kind_of(self, value: str) -> Kind:
+    def kind_of(self, value: str) -> PersonalType:
         """Return what an id is known to be: a contact's "id" may be a phone number elsewhere."""
         return self._values.get(essence(value), "id")
 
@@ -178,7 +178,7 @@ class Known:
         for other, gap in ((place - 1, tokens.gap_before(place)), (place + 1, tokens.gap_before(place + 1))):
             if gap in _NAME_GAPS and tokens.folded[other] != word and tokens.folded[other] in self.names:
                 return True
-        if word in lexicon.NEVER_NAMES or word in lexicon.HEBREW_AND_PERSIAN:
+        if word in vocabulary.NEVER_NAMES or word in vocabulary.HEBREW_AND_PERSIAN:
             # "Will you", "May 5"
             is_inside = re.fullmatch(r"[a-z,] ", text[max(0, start - 2) : start]) and spelt.istitle()
             is_subject = spelt.istitle() and text.startswith((" will ", " can ", " said ", " wants "), end)
@@ -214,3 +214,51 @@ def _stands_alone(text: str, start: int, end: int, flat: str) -> bool:
         return not re.fullmatch(r"\d+\.\d\d", text[start:end])
     is_year = re.fullmatch(r"(?:19|20)\d\d", flat) and re.search(r"(?:\d,|[A-Z][a-z]+|since) $", before)
     return end - start == len(flat) and not (is_year or _AMOUNT_BEFORE.search(before) or _AMOUNT_AFTER.match(after))
+
+
+def _plain(value: str) -> str:
+    return fold(Normal(value.strip()).text)
+
+
+def parts_of(old: str, new: str) -> dict[str, str]:
+    """Pair the parts that also arrive alone: a full name as a first and a last name, an id as its bare digits."""
+    olds, news = TOKEN.findall(_plain(old)), TOKEN.findall(new)
+    is_name = old.replace(" ", "").isalpha()
+    pairs = zip(olds, news, strict=True) if len(olds) == len(news) else ()
+    parts = {one: other for one, other in pairs if is_name or (one.isdecimal() and len(one) > 4)}
+    return parts | ({_plain(old)[1:]: new.removeprefix("#")} if re.match(r"#\w", old) else {})
+
+
+class Choices:
+    def __init__(self) -> None:
+        self._stand_ins: dict[str, str | None] = {}
+        """By folded value. None means that it stays."""
+
+    def __contains__(self, value: str) -> bool:
+        return bool(self._stand_ins) and _plain(value) in self._stand_ins
+
+    def choose(self, old: str, new: str | None) -> None:
+        if old.strip():
+            self._stand_ins[_plain(old)] = new
+            for part, other in parts_of(old, new or old).items():
+                self._stand_ins.setdefault(part, new and other)
+
+    def undo(self, value: str) -> None:
+        for part in (_plain(value), *parts_of(value, value)):
+            self._stand_ins.pop(part, None)
+
+    def stand_in(self, value: str) -> str | None:
+        new = self._stand_ins[_plain(value)]
+        return cased_like(value, new) if new and new.istitle() and value.replace(" ", "").isalpha() else new
+
+    def find(self, text: str) -> list[Hit]:
+        """Return where a normalised text has a chosen value."""
+        if not self._stand_ins:
+            return []
+        folded = fold(text)
+        return [
+            Hit(*match.span(), "custom")
+            for value in self._stand_ins
+            if value in folded
+            for match in re.finditer(rf"(?<![a-z\d]){re.escape(value)}(?![a-z\d])", folded)
+        ]

@@ -3,13 +3,12 @@
 from typing import NamedTuple
 
 from tracemine.privacy import shapes
-from tracemine.privacy.hits import TOKEN, Hit, Kind, essence, fold
-from tracemine.privacy.normal import Normal
+from tracemine.privacy.hits import TOKEN, Hit, Normal, PersonalType, essence, fold
 
 
 class Leak(NamedTuple):
     value: str
-    kind: Kind
+    kind: PersonalType
     certain: bool
     """It can hardly be anything but real, so lint fails. Otherwise lint warns."""
 
@@ -36,7 +35,7 @@ def _is_real(value: str, hit: Hit) -> bool:
     return hit.kind == "custom"
 
 
-def _is_listed(value: str, kind: Kind, listed: str) -> bool:
+def _is_listed(value: str, kind: PersonalType, listed: str) -> bool:
     """Stand-ins are listed as they were replaced, and a reply may join or spell them another way."""
     if kind in ("address", "custom"):
         return all(token in listed for token in TOKEN.findall(fold(value)) if kind == "custom" or token.isdecimal())

@@ -5,11 +5,119 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal
 
-from tracemine.privacy import terms
-from tracemine.privacy.hits import Kind, essence
+from tracemine.privacy.hits import PersonalType, essence, words
+
+_TERMS: "dict[Meaning, str]" = {
+    "person": """
+        firstname lastname middlename givenname familyname fullname surname forename fname lname maidenname
+        nickname legalname preferredname nameoncard nameonaccount accountname billingname shippingname signature
+        middleinitial vorname nachname nombre apellido prenom
+        שםפרטי שםמשפחה שםמלא שםלקוח שם נמען
+        نام نامخانوادگی""",
+    "email": "email emailaddress mail מייל אימייל ایمیل",
+    "phone": """
+        phone telephone tel mobile cell cellphone fax msisdn whatsapp landline callerid contactnumber
+        callbacknumber contactno fromnumber tonumber telefon telefono
+        טלפון נייד פלאפון פקס סלולרי וואטסאפ
+        تلفن موبایل همراه تماس فکس""",
+    "address": """
+        address addr street addressline streetline addrline housenumber houseno apartment apt suite pobox residence
+        buildingnumber unitnumber strasse direccion adresse
+        כתובת רחוב
+        آدرس نشانی خیابان پلاک""",
+    "postcode": "zip zipcode postcode postalcode postal plz eircode cep מיקוד کدپستی",
+    "card": "card creditcard debitcard cc pan visa mastercard amex כרטיס אשראי کارت",
+    "last_four": "lastfour lastfourdigits lastdigits cardending endingin endingwith endsin endswith",
+    "iban": "iban شبا",
+    "national_id": """
+        ssn socialsecurity socialinsurance nationalid nationalinsurance nino ninumber sin tin taxid taxnumber
+        taxpayerid passport driverlicense driverslicense driverslicence drivinglicence drivinglicense licensenumber
+        licencenumber governmentid idcard identitycard identitynumber nationalcode nhs medicare medicaid aadhaar
+        cpf dni bsn pesel teudatzehut
+        תז זהות דרכון
+        ملی شناسنامه گذرنامه پاسپورت""",
+    "birth_date": "dob birth birthdate birthday dateofbirth born birthdt bday geburtsdatum לידה تولد",
+    "ip": "ip ipaddress ipaddr ipv remoteaddr",
+    "secret": """
+        password passwd pwd passphrase passcode pin otp cvv cvc secret secretkey apikey accesskey privatekey
+        signingkey token authorization cookie credential securitycode verificationcode securityanswer
+        סיסמה סיסמא
+        رمز رمزعبور""",
+    "id": """
+        username login handle pnr locator cus usr mrn imei imsi iccid serial vin licenseplate plate mac macaddress
+        frequentflyer customerref""",
+    "coordinate": "lat lng lon latitude longitude",
+    "party": """
+        user customer cust client member patient passenger pax guest traveler traveller person people contact
+        holder cardholder accountholder policyholder owner recipient sender receiver payee payer beneficiary buyer
+        shopper subscriber employee student applicant tenant driver rider caller author requester assignee spouse
+        child parent guardian dependent mother father kin insured claimant borrower doctor physician prescriber
+        nurse attendee candidate profile consignee counterparty signer shipto billto emergencycontact
+        לקוח משתמש נוסע מטופל מנוי
+        مشتری کاربر مسافر بیمار گیرنده""",
+    "record": """
+        order ord reservation booking confirmation itinerary ticket payment paymentmethod transaction txn transfer
+        account acct acc bill invoice inv receipt statement refund return rma claim case dispute policy
+        subscription contract loan mortgage wallet giftcard certificate voucher device line sim meter shipment
+        tracking parcel delivery appointment visit encounter prescription rx record chart membership loyalty
+        application purchase cart charge insurance reference ref paypal
+        הזמנה חשבון חשבונית משלוח פנייה פוליסה עסקה מעקב סידורי
+        سفارش حساب رزرو فاکتور پیگیری رهگیری قبض پرونده اشتراک""",
+    "catalogue": """
+        sku upc ean gtin isbn asin mpn ndc icd cpt version routing sortcode swift bic iata toolcallid tooluseid
+        מקט""",
+    "thing": """
+        product item variant plan flight train model part catalog catalogue category brand color colour material
+        style size option store branch warehouse merchant vendor supplier manufacturer company organization org
+        business bank airline carrier airport station hotel room seat gate city town state province county region
+        country origin destination currency tier cabin status type tariff bundle package addon offer promo
+        promotion coupon discount feature service drug medication medicine diagnosis procedure department clinic
+        hospital pharmacy course tool function
+        מוצר פריט טיסה דגם עיר חבילה
+        کالا محصول پرواز مدل شهر""",
+    "measure": """
+        price amount total subtotal cost fee balance tax due limit quantity qty count rate weight year date time
+        timestamp ts at tokens duration gb mb minute point mile index score
+        מחיר סכום
+        قیمت مبلغ""",
+}
+MEANINGS = {term: meaning for meaning, listing in _TERMS.items() for term in listing.split()}
+
+MACHINERY = words("""
+    article document doc file call trace span observation thread assistant response completion project run step
+    message event error agent app template request prompt test""")
+"""Nouns whose ids point at nobody, though their contents may: a message_id stays, and a message is read as prose."""
+IDS = words("id uuid guid uid identifier")
+MARKERS = IDS | words("number num no nr nbr code מספר מס קוד מזהה شماره کد شناسه")
+"""What turns a noun into the label of an id: order number."""
+QUALIFIERS = words("""
+    value str string text raw masked formatted normalized primary secondary new old list e iso info information
+    detail data on file history used get""")
+"""What may follow the head of a key and leave its meaning alone: phone_e164."""
+COUNTING = words("is has num n max min total count")
+"""A key that starts so holds a flag or a count: num_orders."""
+COUNTED = words("payment refund charge bill invoice transfer loan mortgage claim purchase line record user customer")
+"""Nouns that a sum or a count may follow."""
+FILLERS = words("""
+    is are was were be been s it its that this these those the a an my your his her their our should would might
+    could must as of to new old following also actually now still just correct i think believe here other another
+    second first again which under
+    הוא היא זה שלי שלך שלו שלה הינו תעודת ב ל ה מ
+    من شما است هست به ام منزل""")
+"""What may stand between a label and its value."""
+PARTS: "dict[Meaning | None, frozenset[str]]" = {
+    "person": words("first last middle given family full text value"),
+    "address": words("line text value full formatted building house unit flat"),
+    "phone": words("value home work primary secondary national international e"),
+    "national_id": words("value"),
+    "secret": words("value"),
+    "id": words("value"),
+}
+"""The keys under which an object holds the value that its own key names."""
+
 
 Meaning = (
-    Kind
+    PersonalType
     | Literal["record", "party", "name", "coordinate", "catalogue", "thing", "measure", "number", "field", "policy"]
 )
 """Besides the kinds of personal value:
@@ -30,7 +138,7 @@ PUBLIC = ("catalogue", "thing", "measure", "number", "field")
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 _GLUED = re.compile(r"(.{3,}?)(id|number|num|no|name|email|phone|address)")
 _PERSONAL = ("person", "email", "phone", "birth_date", "national_id")
-_VOCABULARY = {*terms.MEANINGS, *terms.MARKERS, *terms.MACHINERY, *terms.FILLERS, "name"}
+_VOCABULARY = {*MEANINGS, *MARKERS, *MACHINERY, *FILLERS, "name"}
 
 
 def without_prefixes(word: str) -> list[str]:
@@ -56,7 +164,7 @@ def label_words(label: str) -> list[str]:
 def _term(words: list[str]) -> Meaning | None:
     """Return the meaning of the longest term that the words end with."""
     for size in (3, 2, 1):
-        if meaning := terms.MEANINGS.get("".join(words[-size:])):
+        if meaning := MEANINGS.get("".join(words[-size:])):
             return meaning
     return None
 
@@ -65,9 +173,9 @@ def meaning_of(words: list[str]) -> Meaning | None:
     """Return what a label means by itself. Its last word is its head: "user email" is an e-mail address."""
     if (meaning := _term(words)) or not words:
         return meaning
-    if words[-1] in terms.MARKERS:
-        meaning = "thing" if terms.MACHINERY.intersection(words[-2:-1]) else meaning_of(words[:-1])
-        if meaning in ("record", "party") or (words[-1] in terms.IDS and meaning in ("address", "card", "email")):
+    if words[-1] in MARKERS:
+        meaning = "thing" if MACHINERY.intersection(words[-2:-1]) else meaning_of(words[:-1])
+        if meaning in ("record", "party") or (words[-1] in IDS and meaning in ("address", "card", "email")):
             return "id"
         return "catalogue" if meaning == "thing" else None if meaning == "measure" else meaning
     if words[-1] == "name" and (meaning := _term(words[:-1])):
@@ -80,7 +188,7 @@ def _key_words(key: str) -> list[str]:
     words = label_words(key[-80:])
     if words and words[-1] not in _VOCABULARY and (glued := _GLUED.fullmatch(words[-1])) and glued[1] in _VOCABULARY:
         words[-1:] = glued.groups()
-    while len(words) > 1 and words[-1] in terms.QUALIFIERS and not _term(words):
+    while len(words) > 1 and words[-1] in QUALIFIERS and not _term(words):
         words.pop()
     return words
 
@@ -89,7 +197,7 @@ def _key_words(key: str) -> list[str]:
 def of_key(key: str) -> Meaning | None:
     """Return what a key means wherever it stands."""
     words = _key_words(key)
-    if not words or words[0] in terms.COUNTING:
+    if not words or words[0] in COUNTING:
         return "measure" if words else None
     if re.search(r"(?i)last[_ -]?4", key):
         return "last_four"
@@ -100,13 +208,13 @@ def of_key(key: str) -> Meaning | None:
     if len(words) > 1 and words[-1] == "by":
         return "party"
     # An id of something unheard of is replaced: that costs nothing, since its stand-in is the same throughout.
-    return "id" if len(words) > 1 and words[-1] in terms.IDS else None
+    return "id" if len(words) > 1 and words[-1] in IDS else None
 
 
 @lru_cache(maxsize=4096)
 def _subject(parent: str) -> Meaning | None:
     """Return what an object is about, from its key or its tool: get_user_details is about a user."""
-    words = [word for word in label_words(parent[-80:].partition("_by_")[0]) if word not in terms.QUALIFIERS]
+    words = [word for word in label_words(parent[-80:].partition("_by_")[0]) if word not in QUALIFIERS]
     return meaning_of(words)
 
 
@@ -131,13 +239,13 @@ def _in_context(name: str, meaning: Meaning | None, subject: Meaning | None, abo
         return above
     if word in ("name", "displayname"):
         return "thing" if subject in ("thing", "catalogue") else "person" if subject in ("party", "card") else "name"
-    if word in terms.MARKERS and (word != "code" or subject == "record"):
-        if subject in ("record", "party") or (word in terms.IDS and subject in ("card", "address")):
+    if word in MARKERS and (word != "code" or subject == "record"):
+        if subject in ("record", "party") or (word in IDS and subject in ("card", "address")):
             return "id"
         return "catalogue" if subject == "thing" else subject
     if word in ("line", "street") and name[-1].isdecimal():
         return "address"
-    return above if word in terms.PARTS.get(above, ()) or (above == "measure" and not meaning) else meaning
+    return above if word in PARTS.get(above, ()) or (above == "measure" and not meaning) else meaning
 
 
 class Keys:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from tracemine.privacy import lexicon, terms, vocabulary
+from tracemine.privacy import meaning, vocabulary
 from tracemine.privacy.hits import LETTERS, UPPER, Hit, fold, words
 from tracemine.privacy.meaning import stem
 
@@ -15,7 +15,7 @@ Cue = Literal["sure", "likely"]
 
 _WORD = r"[^\W\d_]++(?:(?:-|'(?![sdmt]\b|ll\b|re\b|ve\b))[^\W\d_]++){0,2}+"
 _CAPITAL = rf"(?:[{UPPER}]\.(?= [{UPPER}])|(?=[{UPPER}]){_WORD})"
-_PARTICLE = "|".join(sorted(lexicon.PARTICLES))
+_PARTICLE = "|".join(sorted(vocabulary.PARTICLES))
 _RUN = re.compile(
     rf"(?=[{UPPER}])(?<![A-Za-zÀ-ſ\d_/\\@])(?<!\w[.']){_CAPITAL}"
     rf"(?: {{1,2}}(?:(?:{_PARTICLE}) ){{0,2}}{_CAPITAL}){{0,7}}(?![\w@])"
@@ -62,10 +62,10 @@ def _sort(word: str) -> Sort:
         sorts = {_sort(part) for part in parts if len(part) > 1} or {"word"}
         ranked: tuple[Sort, ...] = ("word", "place", "name")
         return next((sort for sort in ranked if sort in sorts), "unknown")
-    if folded in lexicon.NEVER_NAMES or len(folded) < 2:
+    if folded in vocabulary.NEVER_NAMES or len(folded) < 2:
         return "word"
     if vocabulary.is_ordinary(folded):
-        return "either" if vocabulary.is_common_name(folded) and stem(folded) not in terms.MEANINGS else "word"
+        return "either" if vocabulary.is_common_name(folded) and stem(folded) not in meaning.MEANINGS else "word"
     if vocabulary.is_place(folded):
         return "place"
     if vocabulary.is_name(folded):
@@ -80,7 +80,9 @@ def _sort(word: str) -> Sort:
 @lru_cache(maxsize=65_536)
 def _word(word: str) -> _Word:
     folded, sort = fold(word), _sort(word)
-    is_listed = folded not in lexicon.NEVER_NAMES and stem(folded) not in terms.MEANINGS and vocabulary.is_name(folded)
+    is_listed = (
+        folded not in vocabulary.NEVER_NAMES and stem(folded) not in meaning.MEANINGS and vocabulary.is_name(folded)
+    )
     is_possible = sort != "word" or is_listed or folded in _FIRST_NAMES_TOO
     # The long lists hold Gift and Silver as given names; the dictionary capitalises only the real ones.
     is_given = is_possible and vocabulary.is_given(folded) and (sort != "word" or vocabulary.is_proper_noun(folded))
@@ -110,7 +112,7 @@ def _after_cue(run: list[str], cue: Cue, after: str) -> int:
     """Return how many of the words after a cue are the name."""
     first = _word(run[0])
     if cue == "sure":
-        fits = [_word(word).is_possible or fold(word) not in lexicon.NEVER_NAMES for word in run]
+        fits = [_word(word).is_possible or fold(word) not in vocabulary.NEVER_NAMES for word in run]
     else:
         # "Thanks, Will" but not "Hi, Will you help?"
         signs = first.is_given and (len(run) > 1 or not re.match(r" \w", after))
@@ -153,7 +155,7 @@ def _is_lone_name(spelt: str, before: str, after: str, text: str) -> bool:
     if word.sort == "place" and word.is_given:
         # "Sydney said so" and "Take care, Sofia!", but not "London, please" or "your destination, Sydney."
         last = re.search(r" ([a-z]+), $", before)
-        is_addressed = last and stem(last[1]) not in terms.MEANINGS and after[:1] in ("!", ".")
+        is_addressed = last and stem(last[1]) not in meaning.MEANINGS and after[:1] in ("!", ".")
         return bool(is_addressed or (after[:1] == " " and _SPEAKS.match(after)))
     if word.sort in ("word", "place") or word.is_capitals or len(spelt) < 3 or re.match(r" ?\d", after):
         return False
@@ -167,13 +169,13 @@ def _is_lone_name(spelt: str, before: str, after: str, text: str) -> bool:
 
 def _brand(before: str, text: str) -> int:
     """Return how many words at the start of the text are a brand or its product, and not a person."""
-    is_product = before.endswith(" ") and before[:-1].rpartition(" ")[2].lstrip("*(").lower() in lexicon.MAKERS
+    is_product = before.endswith(" ") and before[:-1].rpartition(" ")[2].lstrip("*(").lower() in vocabulary.MAKERS
     if not (named := _TWO_WORDS.match(text)):
         return 0
     first, second = fold(named[1]), named[2] or ""
-    if f"{first}-{fold(second)}" in lexicon.NAMESAKES:
+    if f"{first}-{fold(second)}" in vocabulary.NAMESAKES:
         return 0 if _SPEAKS.match(text, named.end()) else 2
-    if not (is_product or first in lexicon.NAMESAKES) or _SPEAKS.match(text, named.end(1)):
+    if not (is_product or first in vocabulary.NAMESAKES) or _SPEAKS.match(text, named.end(1)):
         return 0
     # "Dyson Airwrap" is a product, but "Dyson Garcia" and "Google Olga Petrenko" name people.
     sort = _word(second).sort if second else "word"
@@ -188,7 +190,7 @@ def _in_run(text: str, start: int, end: int) -> Iterator[Hit]:
     while parts:
         run, size = [part[0] for part in parts], 0
         before, after = text[max(0, parts[0].start() - 28) : parts[0].start()], text[parts[0].end() : end + 20]
-        cue = _cue(before) if _word(run[0]).is_possible or fold(run[0]) not in lexicon.NEVER_NAMES else None
+        cue = _cue(before) if _word(run[0]).is_possible or fold(run[0]) not in vocabulary.NEVER_NAMES else None
         if cue and (size := _after_cue(run, cue, after)):
             yield from (Hit(*part.span(), "person", guess=cue != "sure") for part in parts[:size])
         elif not (size := _brand(before, text[parts[0].start() : end + 20])) and _word(run[0]).is_possible:

@@ -2,12 +2,55 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
 from tracemine.privacy import vocabulary
-from tracemine.privacy.hits import BLANK, DIGIT, LETTERS, Hit, Kind, essence
-from tracemine.privacy.labels import Label, asked_for, label_of
-from tracemine.privacy.meaning import PUBLIC, label_words, meaning_of
+from tracemine.privacy.hits import BLANK, DIGIT, LETTERS, Hit, PersonalType, essence
+from tracemine.privacy.meaning import COUNTED, FILLERS, IDS, PUBLIC, Meaning, label_words, meaning_of
 from tracemine.privacy.shapes import is_phone, national_schemes
+
+_SENTENCE_END = re.compile(rf"(?<!\b[Nn]o)[.!?](?:\s|$)|{BLANK}+")
+_ABBREVIATED = re.compile(r'(?<=[א-ת])[".](?=[א-ת])|(?<=ת\.ז)\.')
+_OF_MY = re.compile(r"\b(?:for|of|on) (?:my|the|your|this|that|his|her) (?:\w+ ){1,2}(?=is|was|are)")
+_OWNER_OF_ID = re.compile(r"\b([A-Z][a-z]+)\**(?: \(| with | - |\s+- )\**ID\W*$")
+_FAR_REACHING = ("id", "catalogue", "postcode", "phone", "card", "national_id", "iban")
+
+
+class Label(NamedTuple):
+    meaning: Meaning | None = None
+    is_beside: bool = False
+    """Nothing but filler stands between it and the value."""
+    takes_amounts: bool = False
+    """A plain number after it may well be a sum or a count: "a refund of 1200", "line 1200"."""
+    is_vague: bool = False
+    """It is "ID" alone, which does not say whose."""
+
+
+@lru_cache(maxsize=4096)
+def label_of(before: str) -> Label:
+    words = label_words(_OF_MY.sub("", _SENTENCE_END.split(_ABBREVIATED.sub("", before))[-1]))
+    while words and words[-1] in FILLERS:
+        words.pop()
+    # "created_at" holds a time, but "reach me at" does not.
+    if words[-1:] != ["at"] and (meaning := meaning_of(words[-4:])):
+        return Label(meaning, True, (words[-1] in COUNTED or before.endswith(", ")) and not before.endswith("#"))
+    if words and words[-1] in IDS:
+        # "Smart Watch (ID: 9408160950)", but not "Dana Brown (ID: 48213)".
+        owner = _OWNER_OF_ID.search(before)
+        is_things = owner and vocabulary.is_ordinary(word := owner[1].lower()) and not vocabulary.is_common_name(word)
+        return Label("catalogue" if is_things else "id", True, is_vague=True)
+    for end in range(len(words) - 1, 0, -1):
+        if (meaning := meaning_of(words[max(0, end - 4) : end])) in _FAR_REACHING:
+            return Label(meaning)
+    return Label()
+
+
+@lru_cache(maxsize=16)
+def asked_for(question: str) -> set[Meaning | None]:
+    words = label_words(question)
+    return {meaning_of(words[max(0, end - 3) : end]) for end in range(1, len(words) + 1)}
+
 
 _BOOKING = re.compile(r"(?:(?<![A-Za-z])(?:[Rr]e|[Pp]re|[Oo]ver)?booking|(?<![A-Za-z])reservation|Booking|Reservation)")
 _CANDIDATE = re.compile(
@@ -51,13 +94,13 @@ _ID_LOOK = re.compile(
     | [A-Z]\d{7,} | (?:cus|sub|acct|usr|user|pi|pm|ch|txn)_(?=.*[A-Z\d])[A-Za-z\d]{14,}""",
     re.VERBOSE,
 )
-_SIZES: dict[Kind, range] = {
+_SIZES: dict[PersonalType, range] = {
     "phone": range(7, 21), "card": range(12, 20), "national_id": range(6, 20), "iban": range(15, 35),
 }  # fmt: skip
 _IDS = ("id", "record", "party", "card", "national_id")
 
 
-def _by_label(value: str, label: Label) -> Kind | None:
+def _by_label(value: str, label: Label) -> PersonalType | None:
     """Return the kind of a labelled value, unless it cannot be what its label says."""
     flat, meaning = essence(value), label.meaning
     if meaning == "postcode":
@@ -78,7 +121,7 @@ def _by_label(value: str, label: Label) -> Kind | None:
     return "id" if len(flat) >= (6 if not label.is_beside else 3 if meaning == "id" else 4) else None
 
 
-def _number_by_look(value: str, before: str, after: str) -> Kind | None:
+def _number_by_look(value: str, before: str, after: str) -> PersonalType | None:
     digits = essence(value)
     if re.fullmatch(r"\d{3}-\d\d-\d{4}", value):
         return "national_id"
@@ -94,7 +137,7 @@ def _number_by_look(value: str, before: str, after: str) -> Kind | None:
     return "id" if before.endswith("#") and len(digits) > 4 else None
 
 
-def _code_by_look(value: str, before: str, is_booking: bool) -> Kind | None:
+def _code_by_look(value: str, before: str, is_booking: bool) -> PersonalType | None:
     if " " in value:
         return "postcode"
     if _ID_LOOK.fullmatch(value) or (before.endswith("#") and re.fullmatch(r"[A-Z]{1,3}-?\d{5,}", value)):
@@ -111,14 +154,14 @@ def _code_by_look(value: str, before: str, is_booking: bool) -> Kind | None:
     return "id" if vocabulary.is_surname(words[-1]) or not vocabulary.is_ordinary(words[0]) else None
 
 
-def _by_question(value: str, question: str, is_brief: bool) -> Kind | None:
+def _by_question(value: str, question: str, is_brief: bool) -> PersonalType | None:
     """Return the kind of a bare value that answers the question before it."""
     wanted = asked_for(question)
     if "postcode" in wanted and re.fullmatch(r"\d{5}", value):
         return "postcode"
     if "catalogue" in wanted or not is_brief or re.fullmatch(r"[A-Z]{2,3}\d{1,4}|\d{1,4}|[a-z_]+", value):
         return None
-    kinds: tuple[Kind, ...] = ("phone", "national_id", "id")
+    kinds: tuple[PersonalType, ...] = ("phone", "national_id", "id")
     return next(filter(None, (_by_label(value, Label(kind, True)) for kind in kinds if kind in wanted)), None)
 
 
@@ -156,7 +199,7 @@ def find_numbers(text: str, question: str) -> Iterator[Hit]:
                 yield Hit(start, start + _size(value, kind), kind, guess=True)
 
 
-def _size(value: str, kind: Kind) -> int:
+def _size(value: str, kind: PersonalType) -> int:
     """Return the value's length without a count that follows an id."""
     first = re.match(r"\d{5,}(?=[ (]+\d{1,2}$)", value) if kind in ("id", "postcode") else None
     return first.end() if first else len(value)

@@ -11,13 +11,13 @@ from datetime import UTC, datetime
 from ipaddress import IPv4Address
 from random import Random
 
-from tracemine.privacy import dates, lexicon, shapes, vocabulary
-from tracemine.privacy.hits import CHUNK, DIGIT, TOKEN, Kind, cased_like, essence, fold
+from tracemine.privacy import dates, shapes, vocabulary
+from tracemine.privacy.hits import CHUNK, DIGIT, TOKEN, PersonalType, cased_like, essence, fold
 from tracemine.privacy.known import Known
 from tracemine.privacy.secrets import PREFIX
 
 _SECRET_PREFIX = re.compile(rf"(?:{PREFIX}|A[KS]IA)(?=.{{16}})", re.VERBOSE)
-_PREFIXES = lexicon.STREET_PREFIXES | lexicon.DOUBTFUL_PREFIXES
+_PREFIXES = vocabulary.STREET_PREFIXES | vocabulary.DOUBTFUL_PREFIXES
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _TRIES = 12
 """After this many draws that are all taken, the stand-in grows by a character or a word."""
@@ -47,7 +47,7 @@ class StandIns:
         self._given: dict[str, str] = {}
         self._codes: dict[str, str] = {}
 
-    def of(self, value: str, kind: Kind) -> str:
+    def of(self, value: str, kind: PersonalType) -> str:
         """Return the stand-in for a normalised value: the same one, however the value is spelt."""
         # The first answer stands, though what is learnt later may show more names in an id.
         if value not in self._given:
@@ -55,7 +55,7 @@ class StandIns:
             self._given[value] = self._of_code(value, kind) if is_code else self._invent(value, kind)
         return self._given[value]
 
-    def _of_code(self, value: str, kind: Kind) -> str:
+    def _of_code(self, value: str, kind: PersonalType) -> str:
         """A number that is grouped one way here and another there, or labelled differently, is still one number."""
         flat = essence(value)
         if flat in self._codes:
@@ -65,7 +65,7 @@ class StandIns:
             self._codes[flat] = essence(new)
         return new
 
-    def _invent(self, value: str, kind: Kind) -> str:
+    def _invent(self, value: str, kind: PersonalType) -> str:
         match kind:
             case "person":
                 return self._word(value) if value.isascii() and value.isalpha() else self._tokens(value)
@@ -173,10 +173,10 @@ class StandIns:
             if not word.isalpha():
                 ordinal = re.fullmatch(r"(\d+)(?:st|nd|rd|th)", word)
                 return self._digits(ordinal[1]) + "th" if ordinal else self._id(chunk[0], keeps_prefix=True)
-            is_last = not rest or rest[0] in lexicon.UNITS
+            is_last = not rest or rest[0] in vocabulary.UNITS
             is_suffix = is_last and value.count(" ") > 1 and word in vocabulary.street_suffixes()
-            is_streets_name = (bool(rest) and rest[0] in lexicon.STREETS) or chunk.start() == name_start
-            if is_streets_name and len(word) > 2 and word not in lexicon.ADDRESS_WORDS:
+            is_streets_name = (bool(rest) and rest[0] in vocabulary.STREETS) or chunk.start() == name_start
+            if is_streets_name and len(word) > 2 and word not in vocabulary.ADDRESS_WORDS:
                 return self._word(chunk[0])
             stays = is_suffix or vocabulary.is_generic(word) or word in self.public
             return chunk[0] if stays and word not in self._known.names else self._word(chunk[0])
@@ -204,7 +204,7 @@ class StandIns:
         number = DIGIT.sub(lambda _: next(new), number) + "".join(new)
         return number + mark + re.sub(r"\d+", lambda run: self._digits(run[0]), extension)
 
-    def _checked(self, flat: str, kind: Kind) -> str:
+    def _checked(self, flat: str, kind: PersonalType) -> str:
         """Return a card or national id that passes the checks which the original passes."""
         if not flat.isdecimal():
             return self._id(flat.upper(), keeps_prefix=True)

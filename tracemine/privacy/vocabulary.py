@@ -1,4 +1,4 @@
-"""Which words are names, places or plain English. Each list is loaded when it is first needed."""
+"""Which words are names, places or plain English. All are folded, and each large list is loaded when first needed."""
 
 import gzip
 import unicodedata
@@ -9,9 +9,131 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from tracemine.privacy import lexicon
-from tracemine.privacy.hits import TOKEN, fold
-from tracemine.privacy.normal import Normal
+from tracemine.privacy.hits import TOKEN, Normal, fold, words
+
+CALENDAR = words("""
+    january february march april may june july august september october november december jan feb mar apr jun jul
+    aug sep sept oct nov dec monday tuesday wednesday thursday friday saturday sunday mon tue wed thu fri sat sun
+    christmas easter""")
+
+GRAMMAR = words("""
+    a an the this that these those my your his her its our their i you he she it we they me him us them am is are
+    was were be been do does did have has had will would can could may might shall should must and or but if so
+    then than not no yes of in on at to for from by with about as into over under up down out off here there what
+    which who when where why how please thanks thank hi hello hey dear ok okay sorry sure just also very all any
+    some each both one two new now today again good great best well""")
+
+MAKERS = words("""
+    google microsoft amazon apple samsung sony nike adidas verizon walmart starbucks costco ikea lenovo huawei xiaomi
+    nokia fitbit garmin roku hulu heroku makita logitech nintendo panasonic toshiba nvidia toyota nissan hyundai
+    volkswagen shopify salesforce zendesk twilio jira expedia vodafone comcast aetna cigna walgreens lego sonos""")
+"""Brands that are nobody's name. The capitalised word after one is its product."""
+
+MODERN = MAKERS | words("""
+    anthropic langfuse openai tracemine
+    app apps wifi esim sim apn vpn sms mms faq usb hdmi ssd cpu gpu ram login logout signup username email gmail
+    bluetooth hotspot voicemail smartphone smartwatch earbuds hoodie ebook webcam chatbot checkin chargeback
+    autopay prepaid postpaid copay telehealth rebook rebooking rebooked nonrefundable nonstop roundtrip onestop
+    cancelled cancelling baggages traveller colour centre favourite licence cheque json api url uri pdf html http
+    https sql iban ip id ids dob ssn visa mastercard amex maestro paypal venmo zelle klarna revolut fedex usps dhl
+    uber lyft airbnb netflix spotify youtube facebook instagram whatsapp android iphone ipad macbook dell
+    chase max pro mini lite ultra plus oui bien merci gracias hola hmm ugh oops yeah yep nope thx pls plz btw asap
+    bot ai claude openai gpt langfuse null none nan english french german spanish irish welsh dutch danish arabic
+    hebrew persian bagless clicky backlight stovetop touchscreen colorway""")
+"""Ordinary words and products that the dictionary lacks, or holds only as names."""
+
+NAMESAKES = words("""
+    bosch bose dyson philips siemens hilton marriott hyatt sheraton mcdonald's macy's lowe's kohl's
+    domino's nordstrom kroger tesco barclays schwab honda yamaha suzuki porsche ferrari tesla gucci prada armani chanel
+    dior gillette heinz kellogg pfizer bayer disney boeing jenkins kafka django siri
+    calvin-klein ralph-lauren tommy-hilfiger michael-kors hugo-boss louis-vuitton kate-spade wells-fargo morgan-stanley
+    goldman-sachs charles-schwab tim-hortons trader-joe's john-deere harley-davidson mercedes-benz air-jordan""")
+"""Brands that bear a person's name. One is taken for a person only after a cue, or when it speaks."""
+
+PLACES = words("""
+    aberdeen adelaide albany albuquerque alexandria amsterdam anchorage angeles antonio arlington athens atlanta
+    auckland aurora austin aviv baltimore barcelona bay beijing belfast berkeley berlin birmingham boise boston
+    brisbane bristol brooklyn buffalo calgary cambridge canberra cancun cardiff carolina charleston charlotte
+    chelsea chester chicago cincinnati cleveland columbia columbus dakota dallas dayton delhi denver detroit diego
+    dubai dublin dulles durham edinburgh england eugene florence francisco frankfurt fresno gatwick geneva glasgow
+    guardia haifa hamburg hamilton hare hartford heathrow holland honolulu houston indianapolis irvine isfahan
+    istanbul jacksonville jersey jerusalem kingston laguardia las lauderdale leeds lexington lincoln liverpool
+    logan london los louisville lyon madison manchester manhattan melbourne memphis miami milan milwaukee
+    minneapolis montreal mumbai munich naples nashville newark newcastle oakland omaha ontario orlando orleans
+    oxford paso perth philadelphia phoenix pittsburgh portland providence raleigh reno richmond rio rochester
+    sacramento san santa sao paulo savannah scotland seattle shiraz springfield sydney tacoma tampa tel toronto
+    tucson tulsa vancouver vegas venice victoria wales york zurich usa uk states united america europe asia africa""")
+"""Beside countries, capitals and states: cities and airports, many of which are also people's names."""
+
+PARTICLES = words("van von der den de del della di da do dos das du la le el al bin ibn bint ben בן בר אבו אל")
+"""The small words inside a name or a street's name."""
+
+TITLES = words("mr mrs ms miss mx dr prof professor doctor sir madam rabbi jr sr ii iii md phd")
+
+NEVER_NAMES = GRAMMAR | CALENDAR | TITLES
+
+PLACEHOLDERS = words("""
+    none null nil na unknown undefined string str redacted secret withheld anonymous guest user customer true false""")
+"""What a field holds when it holds nobody's data."""
+
+STREETS = words("""
+    street st avenue ave road rd boulevard blvd lane ln drive dr court ct terrace parkway pkwy highway hwy crescent
+    plaza marg chowk nagar""")
+MORE_SUFFIXES = words("close pl sq cir parade esplanade promenade quay wharf grange circuit")
+"""Beside Faker's, the words that end a street's name and many other names too."""
+UNITS = words("apt apartment suite ste unit flat floor box postbox psc piso puerta appartamento andar")
+MILITARY = words("apo fpo dpo")
+STREET_PREFIXES = words("""
+    rue rua rúa calle avenida avda viale piazza corso ul ulica aleja plac trg strada carrer paseo vicolo travessa praça
+    chemin impasse allée quai""")
+DOUBTFUL_PREFIXES = words("via al pl av avenue boulevard camino alameda ronda largo estrada borgo contrada")
+"""These begin a street only before a capital."""
+STREETS_AFTER_NAME = words("u utca út tér strasse straße street road avenue")
+STREET_ENDINGS = (
+    "strasse", "straße", "str", "gasse", "platz", "weg", "allee", "straat", "laan", "plein", "vej", "gata", "gatan",
+    "vägen", "veien", "vegen", "katu", "kuja", "ntie", "braut", "gränd", "stigen", "torget", "baan", "dreef",
+    "gracht", "steeg", "singel", "damm", "ufer", "graben", "boulevard",
+)  # fmt: skip
+ADDRESS_WORDS = words("""
+    way place square circle cir close north south east west building bldg room the and via
+    רחוב שדרות דרך סמטת דירה קומה כניסה
+    خیابان کوچه بلوار میدان پلاک واحد طبقه بنبست""").union(STREETS, UNITS, MILITARY, STREET_PREFIXES, PARTICLES)
+"""What a stand-in address keeps."""
+
+HEBREW_AND_PERSIAN = words("""
+    אני אתה את הוא היא אנחנו הם של שלי שלך שלו שלה על עם אל לא כן זה זאת גם רק אבל או אם כי יש אין מה מי איך למה
+    מתי כבר עדיין היום מחר אתמול בבקשה תודה רבה רוצה צריך צריכה יכול יכולה אפשר היה הייתה אמר אמרה ביקש ביקשה שלח
+    שלחה יחזור תחזור כאן שוב כל לי לך לו לה לכם טוב בוקר ערב רב יקר יקרה היקר היקרה שלום צוות שירות לקוח לקוחה מספר
+    טלפון הזמנה אשמח מאוד עוד אחרי לפני בין אצל גר גרה מדבר מדברת ברצוני לגבי אשתי בעלי נא האם
+    من تو او ما شما آنها این آن را به از با در بر برای که و یا اما ولی هم تا است هست هستم نیست بود شد شده کرد کرده
+    دارم دارد داریم هنوز امروز فردا دیروز لطفا ممنون سلام عزیز گرامی محترم خواست گفت میخواهم میخواستم میباشد سفارش
+    شماره تماس خیلی یک چه چرا کی بله خیر وقت بخیر پشتیبانی مشتری دکتر مهندس خانم آقای آقا هستند هستید خوبی برایم چی""")
+"""Common words, which end a name that has no capitals to show where it ends."""
+
+ALSO_WORDS = words("""
+    אור גל טל שיר חן בר עדן אביב שחר אושר ים ניר רון רן עוז הדר נועם נעם מור לי שני שי דור דין גיל חיים ברכה מלכה
+    אמונה תהילה אהבה מתן עמית אלה אלי עלי ישראל ציון סתיו מאי אדם ברק אלון ארז אורן עומר כרמל מעיין שקד זוהר אסף
+    יובל נוי דבר מלאך עדי שירה מאור לב נתן יפה אמיר שלו מקס פז רז אגם נוף אופק רוח חי קרן ורד מנור עטרה פנינה שמחה
+    מזל טובה אביה מסך
+    امید باران آرامش آرزو بهار شادی هستی رها آوا عسل حدیث سوگند نگار ستاره دریا نسیم پیام پیمان مهر ایمان احسان
+    امین متین مبین سعید حسن عرفان نیایش ستایش یاس یکتا ترانه هدیه نازنین آزاده روشن جواد کامل صادق مجید امیر نوید
+    سحر شیرین پروانه رویا الهام نادر میلاد سامان""")
+"""Hebrew and Persian given names that are also ordinary words, so that they need a cue or a surname."""
+
+MORE_MEN = words("""
+    wei jun hao lei raj ravi reza yossi moshe
+    אבי יוסי מוטי קובי דודי רוני יעקב יצחק שמעון אורי ערן אייל דני רפי גדי יורם עופר בועז סמיר
+    رضا حسین محسن مجتبی مصطفی مرتضی حمید وحید مسعود منصور محمود احمد اکبر اصغر بهزاد بهروز بهرام بهنام بابک فرهاد
+    فرزاد فرشید فریدون داریوش کوروش کامران کاوه سیاوش شهرام شهاب مهرداد مهران میلاد ناصر نادر هادی یاسر آرش اشکان
+    افشین پژمان پویا پدرام جمشید خسرو سهراب سامان سینا کریم کاظم قاسم عباس جعفر ابراهیم اسماعیل داوود""")
+"""Given names of adults, as are the next: Faker's Hebrew and Persian lists come from recent births."""
+MORE_WOMEN = words("""
+    mei ling priya noa yael shirin
+    רונית אורית אורלי סיגל סיגלית גלית ענת אילנה דפנה אסנת לימור מירב קרן חגית ורד נורית שולמית אירית עינת רויטל
+    لیلا مینا مهناز مهشید مهتاب شیرین شیما شیدا شهلا شبنم سمیرا سمیه سودابه سپیده سیمین سوسن فرزانه فریبا فرشته
+    فرناز پریسا پروین پروانه الهام الهه آزیتا اعظم ندا نسرین نیلوفر ناهید منیژه معصومه مرجان مرضیه رویا راحله زهره
+    ژاله گلناز طاهره هانیه""")
+
 
 _LATIN = """
     en en_US en_GB en_IE en_IN en_NZ en_PK en_NG en_KE es_ES es_MX pt_BR pt_PT fr_FR de_DE nl_NL it_IT pl_PL cs_CZ hu_HU
@@ -20,7 +142,7 @@ _LOCALES = {
     "LATIN": _LATIN.split(), "HEBREW": ["he_IL"], "ARABIC": ["fa_IR", "ar_AA"], "CYRILLIC": ["ru_RU"],
     "GREEK": ["el_GR"], "CJK": ["zh_CN"], "HANGUL": ["ko_KR"], "DEVANAGARI": ["hi_IN"], "THAI": ["th_TH"],
 }  # fmt: skip
-_MORE_GIVEN = lexicon.MORE_MEN | lexicon.MORE_WOMEN
+_MORE_GIVEN = MORE_MEN | MORE_WOMEN
 
 
 def _script_of(word: str) -> str:
@@ -73,7 +195,7 @@ def is_name(word: str) -> bool:
 def _dictionary() -> frozenset[str]:
     """Ordinary words in lower case, and proper nouns with their capital."""
     listed = gzip.decompress(Path(__file__).with_name("english.txt.gz").read_bytes()).decode().split()
-    return frozenset((*listed, *lexicon.MODERN, *lexicon.CALENDAR, *lexicon.HEBREW_AND_PERSIAN, *lexicon.ALSO_WORDS))
+    return frozenset((*listed, *MODERN, *CALENDAR, *HEBREW_AND_PERSIAN, *ALSO_WORDS))
 
 
 def is_ordinary(word: str) -> bool:
@@ -100,7 +222,7 @@ def is_common_name(word: str) -> bool:
 def _places() -> frozenset[str]:
     states = _provider("address.en_US").states
     countries = [f"{country.name} {country.capital}" for country in _provider("date_time").countries]
-    return lexicon.PLACES | frozenset(TOKEN.findall(fold(" ".join([*states, *countries]))))
+    return PLACES | frozenset(TOKEN.findall(fold(" ".join([*states, *countries]))))
 
 
 def is_place(word: str) -> bool:
@@ -109,12 +231,12 @@ def is_place(word: str) -> bool:
 
 def is_generic(word: str) -> bool:
     """Say whether a word of an address is shared by too many people to point at one."""
-    return len(word) < 3 or word in lexicon.ADDRESS_WORDS or is_place(word)
+    return len(word) < 3 or word in ADDRESS_WORDS or is_place(word)
 
 
 @cache
 def street_suffixes() -> frozenset[str]:
-    return lexicon.MORE_SUFFIXES | _folded(_provider("address.en_US").street_suffixes)
+    return MORE_SUFFIXES | _folded(_provider("address.en_US").street_suffixes)
 
 
 @cache
@@ -130,7 +252,7 @@ def _stand_in_names(script: str, attribute: str) -> tuple[str, ...]:
 @cache
 def _women(script: str) -> frozenset[str]:
     provider = _provider(f"person.{'en' if script == 'LATIN' else _LOCALES[script][0]}")
-    return lexicon.MORE_WOMEN | _folded(getattr(provider, "first_names_female", ()))
+    return MORE_WOMEN | _folded(getattr(provider, "first_names_female", ()))
 
 
 @lru_cache(maxsize=4096)

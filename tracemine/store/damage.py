@@ -16,11 +16,9 @@ from typing import Any, get_args
 from pydantic import TypeAdapter
 
 from tracemine.models.case import Case
-from tracemine.models.question import Opinion, Question
-from tracemine.models.run import Code, RunOptions, Trial
+from tracemine.models.question import Fitness, Opinion, Question
+from tracemine.models.run import Code, Outcome, RunOptions, Trial
 from tracemine.models.trace import Observation, Score, Trace
-from tracemine.models.verdict import Outcome
-from tracemine.stats.agreement import Fitness
 from tracemine.store import outbox
 from tracemine.store.database import IF_DAMAGED, Database, Name, is_corrupt, migrations
 
@@ -43,7 +41,7 @@ _PLAIN: dict[str, Any] = {
     "opinions.confidence": Opinion.model_fields["confidence"].annotation,
     "reviews.verdict": Opinion.model_fields["verdict"].annotation,
     "calibrations.fitness": Fitness,
-    "outbox.kind": outbox.Kind,
+    "outbox.kind": outbox.ItemType,
     "outbox.state": outbox.State,
     "scores.data_type": Score.model_fields["data_type"].annotation,
 }

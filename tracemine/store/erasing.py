@@ -74,3 +74,31 @@ def _cached_before(db: Database, time: datetime) -> list[str]:
     old = "SELECT id FROM traces WHERE cached_at < ?1"
     stray = "SELECT trace_id FROM scores WHERE cached_at < ?1 AND trace_id NOT IN (SELECT id FROM traces)"
     return [row[0] for row in db.execute(f"{old} UNION ALL {stray}", (stamp(time),))]
+
+
+def remember_owners(history: Database, cache: Database, trace_ids: Iterable[str]) -> None:
+    """Note the users of those traces that are cached. One with no user belongs to the users of its session."""
+    rows = cache.execute(
+        """SELECT DISTINCT trace.id, coalesce(trace.user_id, turn.user_id, '') FROM traces AS trace
+           LEFT JOIN traces AS turn ON trace.user_id IS NULL AND turn.session_id = trace.session_id
+           WHERE trace.id IN (SELECT value FROM json_each(?))""",
+        (json.dumps(list(trace_ids)),),
+    )
+    with transaction(history):
+        history.executemany("REPLACE INTO owners VALUES (?, ?)", [(id_, digest(id_, user)) for id_, user in rows])
+
+
+def remembered_traces(history: Database, users: Sequence[str]) -> set[str]:
+    rows = history.execute("SELECT trace_id, owner FROM owners")
+    return {id_ for id_, owner in rows if any(user and owner == digest(id_, user) for user in users)}
+
+
+def with_known_owner(history: Database) -> set[str]:
+    return {trace_id for (trace_id,) in history.execute("SELECT trace_id FROM owners")}
+
+
+def disown(history: Database, trace_ids: Iterable[str]) -> None:
+    """Keep only that these traces are accounted for."""
+    for trace_id in trace_ids:
+        if history.execute("DELETE FROM owners WHERE trace_id = ?", (trace_id,)).rowcount:
+            history.execute("INSERT INTO owners VALUES (?, ?)", (trace_id, digest(trace_id, "")))

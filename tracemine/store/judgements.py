@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from tracemine.models.question import Opinion, Question, Review
+from tracemine.models.question import Fitness, Opinion, Question, Review
 from tracemine.models.run import Trial
-from tracemine.stats.agreement import Fitness
 from tracemine.store.database import Database, transaction
 
 

@@ -9,10 +9,11 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from tracemine.langfuse_api import ids
 from tracemine.models.case import Source
 from tracemine.store.database import Database, transaction
 
-Kind = Literal["score", "trace", "comment"]
+ItemType = Literal["score", "trace", "comment"]
 Undelivered = Literal["rejected", "waiting", "missing"]
 State = Undelivered | Literal["accepted", "visible", "discarded"]
 
@@ -24,21 +25,21 @@ _UNDELIVERED = "state IN ('waiting', 'rejected', 'missing')"
 
 class Item(NamedTuple):
     id: str
-    kind: Kind
+    kind: ItemType
     at: int
     run_id: str | None
     origin: str | None
     body: str
 
 
-Fate = tuple[Item, State, str | None]
+StateChange = tuple[Item, State, str | None]
 """What became of an item, and why."""
 
 
 class Group(NamedTuple):
     """Undelivered items that share a fate."""
 
-    kind: Kind
+    kind: ItemType
     state: State
     reason: str | None
     items: int
@@ -90,7 +91,7 @@ def unseen(db: Database, run_id: str | None) -> list[Item]:
     return list(map(Item._make, db.execute(f"{_ITEMS} WHERE {where}", {"run": run_id})))
 
 
-def settle(db: Database, fates: Iterable[Fate]) -> None:
+def settle(db: Database, fates: Iterable[StateChange]) -> None:
     """Record each item's fate, unless a newer version was queued in the meantime."""
     with transaction(db):
         db.executemany(
@@ -107,7 +108,7 @@ def undelivered(db: Database, run_id: str | None) -> list[Group]:
     return list(map(Group._make, rows))
 
 
-def read_back_counts(db: Database, run_id: str | None) -> dict[str, Counter[Kind]]:
+def read_back_counts(db: Database, run_id: str | None) -> dict[str, Counter[ItemType]]:
     """Return how many scores and traces were ever "accepted", and how many of those are "visible"."""
     rows = db.execute(
         f"""SELECT kind, count(*), sum(state = 'visible') FROM outbox
@@ -171,3 +172,8 @@ def sources(db: Database, run_id: str) -> dict[str, Source]:
         (run_id,),
     )
     return {case_id: Source.model_validate_json(source) for case_id, source in rows}
+
+
+def forget_notes(db: Database, trace_ids: Iterable[str]) -> None:
+    """Erase the outbox's copy of the notes on these production traces."""
+    erase_comments(db, [ids.digest("label", trace_id) for trace_id in trace_ids])

@@ -10,9 +10,8 @@ from tracemine.checks.excuses import beyond_the_bug
 from tracemine.errors import InputError, UnfinishedError
 from tracemine.models.case import Case
 from tracemine.models.results import CaseResult, Tally, Terms, TrialResult
-from tracemine.models.run import Trial
-from tracemine.models.verdict import ERROR, HUMAN, Outcome
-from tracemine.stats.totals import Figures
+from tracemine.models.run import ERROR, HUMAN, Outcome, Trial
+from tracemine.results.statistics import Figures
 from tracemine.store.database import Database
 
 _NEWEST_FIRST = "ORDER BY started_at DESC, rowid DESC"

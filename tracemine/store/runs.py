@@ -7,8 +7,7 @@ from hashlib import sha256
 
 from tracemine.errors import InputError
 from tracemine.models.case import Case
-from tracemine.models.run import Code, Run, Trial
-from tracemine.models.verdict import DETERMINISTIC, ERROR, HUMAN
+from tracemine.models.run import DETERMINISTIC, ERROR, HUMAN, Code, Run, Trial
 from tracemine.store.database import Database, transaction
 from tracemine.store.results import find_run
 

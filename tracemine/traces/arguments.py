@@ -1,11 +1,35 @@
 """What a tool's argument is, going by its key and value: an id, a value made up for the call, or free text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from tracemine.text import decoded
-from tracemine.traces.names import spaced
+
+_WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
+_JOINED = re.compile(r"[A-Za-z]{2}|\d{2}")
+
+
+@lru_cache(maxsize=4096)
+def spaced(name: str) -> str:
+    """Return a name as lower-case words: orderId, order_id, order-id and order.id are all "order id"."""
+    return " ".join(_WORD.findall(name)).lower()
+
+
+def naming(words: str) -> Callable[[str], bool]:
+    """Return a test of whether a name holds any of the whole words or phrases that a pattern spells, or a plural."""
+    pattern = re.compile(rf"\b(?:{words})s?\b")
+    return lambda name: pattern.search(spaced(name[:200])) is not None
+
+
+def holds(text: str, phrase: str) -> bool:
+    """Tell whether a text has the phrase other than inside a longer word or number of the Latin script."""
+    start = text.find(phrase)
+    while start >= 0 and any(_JOINED.match(text, at - 1) for at in (start, start + len(phrase)) if at):
+        start = text.find(phrase, start + 1)
+    return start >= 0
+
 
 UUID = re.compile(r"[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}", re.IGNORECASE)
 UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
@@ -51,3 +75,23 @@ def names_prose(key: str) -> bool:
 
 def is_prose(text: str) -> bool:
     return len(_SPACED_WORD.findall(text[:500])) >= 4 or _UNSPACED_RUN.search(text) is not None
+
+
+def swapped(document: Any, swaps: Mapping[str, str]) -> Any:
+    """Return a JSON value with each old word exchanged for its new one, in keys, strings and whole numbers."""
+    # A short number, such as 7, is too likely to be a quantity somewhere else.
+    olds = sorted((old for old in swaps if len(old) >= 3 or old.isalpha()), key=len, reverse=True)
+    pattern = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, olds)) or '(?!)'})(?!\w)")
+
+    def swap(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {swap(key): swap(child) for key, child in value.items()}
+        if isinstance(value, list):
+            return [swap(child) for child in value]
+        if isinstance(value, str):
+            return pattern.sub(lambda old: swaps[old[0]], value)
+        if isinstance(value, int) and pattern.fullmatch(str(value)):
+            return int(new) if (new := swaps[str(value)]).isdecimal() else new
+        return value
+
+    return swap(document)

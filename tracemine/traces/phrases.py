@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from tracemine.traces.names import naming, spaced
+from tracemine.traces.arguments import naming, spaced
 
 _READS = """get list find search lookup look read fetch query retrieve check view show describe calculate compute think
     count estimate validate verify browse inspect preview track status info details"""

@@ -14,8 +14,8 @@ from tracemine.errors import InputError
 from tracemine.models.base import explain
 from tracemine.models.trace import Observation, Score, trace_row_id
 from tracemine.text import as_text
+from tracemine.traces.arguments import spaced
 from tracemine.traces.extraction.values import first, load_json, parsed, storable, unpacked
-from tracemine.traces.names import spaced
 
 Row = dict[str, Any]
 

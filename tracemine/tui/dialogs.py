@@ -11,9 +11,9 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Footer, Input, OptionList, Static
 
-from tracemine.report.listing import sparkline, totals
-from tracemine.report.terminal import displayable
-from tracemine.workflows.triaging.modes import Mode, Overview
+from tracemine.terminal import displayable
+from tracemine.triage.listing import sparkline, totals
+from tracemine.triage.modes import Mode, Overview
 
 _KEY_NAMES = {"down": "↓", "up": "↑", "question_mark": "?", "slash": "/", "escape": "esc"}
 _SEARCH = (

@@ -13,21 +13,21 @@ from rich.rule import Rule
 from rich.segment import Segment
 from rich.text import Text
 
+from tracemine import terminal
 from tracemine.models.conversation import Message, ToolCall
 from tracemine.models.trace import Observation, Score, Trace
-from tracemine.report import conversation
-from tracemine.report.listing import heat, short_id
-from tracemine.report.terminal import displayable
 from tracemine.store import cache
 from tracemine.store.labels import Label
 from tracemine.store.ranking import Entry
+from tracemine.terminal import displayable
 from tracemine.text import as_text, count, excerpt
 from tracemine.traces.extraction.tree import Step, in_order
 from tracemine.traces.phrases import is_write
-from tracemine.traces.session import with_earlier_turns
+from tracemine.traces.turns import with_earlier_turns
+from tracemine.triage.listing import heat, short_id
+from tracemine.triage.worklist import Worklist
 from tracemine.tui.pager import Block
 from tracemine.tui.queue import MARKS
-from tracemine.workflows.triaging.sitting import Sitting
 
 _FOLDED_CHARACTERS = 1200
 _OPEN_CHARACTERS = 50_000
@@ -35,8 +35,8 @@ _OPEN_CHARACTERS = 50_000
 _BAR = 10
 
 
-def status(sitting: Sitting) -> Text:
-    (read, modes), given, rate = sitting.progress(), sitting.given(), sitting.failure_rate()
+def status(worklist: Worklist) -> Text:
+    (read, modes), given, rate = worklist.progress(), worklist.given(), worklist.failure_rate()
     line = Text()
     if modes:
         filled = _BAR * read // modes
@@ -46,16 +46,16 @@ def status(sitting: Sitting) -> Text:
             line.append(f"{MARKS[mark][0]} {given[mark]:,} {mark}  ", MARKS[mark][1])
     if rate.read >= 3:
         line.append("failure rate {:.0%}–{:.0%}  ".format(*rate.interval))
-    return line.append(count(len(sitting.standing.order), "trace"), "dim")
+    return line.append(count(len(worklist.standing.order), "trace"), "dim")
 
 
 def title(view: str, trace: Trace) -> Text:
     return displayable(f"{view} · {excerpt(short_id(trace.id), 36)} · {trace.started_at:%a %d %b %H:%M}")
 
 
-def page(sitting: Sitting, entry: Entry, trace: Trace, query: str, *, spans: bool) -> list[Block]:
-    db = sitting.triage.cache
-    why = Block(partial(_why, sitting, entry))
+def page(worklist: Worklist, entry: Entry, trace: Trace, query: str, *, spans: bool) -> list[Block]:
+    db = worklist.triage.cache
+    why = Block(partial(_why, worklist, entry))
     if spans:
         return [why, *_span_tree(cache.get_observations(db, trace.id))]
     whole = with_earlier_turns(trace, cache.get_session(db, trace)) if trace.session_id else trace
@@ -68,10 +68,10 @@ def similar_page(similar: Sequence[Trace]) -> list[Block]:
     return _conversation(similar[0], "")
 
 
-def nothing_to_read(sitting: Sitting) -> list[Block]:
-    if sitting.only is None:
+def nothing_to_read(worklist: Worklist) -> list[Block]:
+    if worklist.only is None:
         advice = "Every cached trace has been read.\n\nPress a to see them, or quit and run `tracemine pull` for more."
-    elif sitting.only:
+    elif worklist.only:
         advice = "All that match have been read.\n\nPress a to see them, or esc for the whole queue."
     else:
         advice = "No trace matches.\n\nTry fewer words, or press esc for the whole queue."
@@ -82,15 +82,15 @@ def _fixed(content: RenderableType) -> Block:
     return Block(lambda _: content)
 
 
-def _why(sitting: Sitting, entry: Entry, is_open: bool) -> RenderableType:
-    label = sitting.labels.get(entry.id, Label())
+def _why(worklist: Worklist, entry: Entry, is_open: bool) -> RenderableType:
+    label = worklist.labels.get(entry.id, Label())
     lines = [("●", heat(entry.suspicion), reason) for reason in (entry.reasons if is_open else entry.reasons[:4])]
-    if entry.number in sitting.random and not label.mark and not is_open:
+    if entry.number in worklist.random and not label.mark and not is_open:
         lines = [("?", "magenta", "picked at random, to measure the failure rate and find what the ranking misses")]
     elif not lines:
         like_bad = entry.suspicion >= 0.3 and not label.verdict
         lines = [("○", "dim", "it resembles traces labelled bad" if like_bad else "no sign of failure")]
-    if entry.number in sitting.promoted:
+    if entry.number in worklist.promoted:
         lines.append((*MARKS["promoted"], "promoted to a golden case"))
     if label.mark or label.note:
         lines.append((*MARKS.get(label.mark or "", ("✎", "")), ": ".join(filter(None, (label.mark, label.note)))))
@@ -140,7 +140,7 @@ def _part(speaker: str, part: str | ToolCall, sought: re.Pattern[str] | None, is
     if isinstance(part, str):
         text = _clipped(displayable(part, "cyan" if is_user else ""), is_open)
     else:
-        text = _clipped(conversation.tool_call(part, folded=not is_open), is_open)
+        text = _clipped(terminal.tool_call(part, folded=not is_open), is_open)
         text.no_wrap, text.overflow = not is_open, "fold" if is_open else "ellipsis"
     if sought:
         text.highlight_regex(sought, "reverse")
@@ -173,7 +173,7 @@ class Hanging(NamedTuple):
 
 
 def _about(trace: Trace, scores: Sequence[Score], is_open: bool) -> RenderableType:
-    lines = [Text(), *conversation.remarks(trace, scores, folded=not is_open), *conversation.facts(trace)]
+    lines = [Text(), *terminal.remarks(trace, scores, folded=not is_open), *terminal.facts(trace)]
     if trace.system:
         lines.append(displayable(f"System prompt: {trace.system if is_open else excerpt(trace.system, 60)}", "dim"))
     return _clipped(Text("\n").join(lines), is_open)
@@ -207,5 +207,5 @@ def _span(step: Step, depth: int, start: datetime, whole: float, is_open: bool) 
     if not is_open:
         return line
     sides = {"status": row.status_message, "input": step.input, "output": step.output, "meta": row.metadata}
-    shown = {side: _clipped(displayable(conversation.spread(value)), is_open) for side, value in sides.items() if value}
+    shown = {side: _clipped(displayable(terminal.spread(value)), is_open) for side, value in sides.items() if value}
     return Group(line, *(Hanging(Text(side, "dim"), text) for side, text in shown.items()))

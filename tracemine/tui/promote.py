@@ -23,12 +23,12 @@ from tracemine.errors import InputError, TracemineError
 from tracemine.models.case import Checks
 from tracemine.models.trace import Trace
 from tracemine.promote import Options, Promotion, Proposal
+from tracemine.promotion.draft import drafted
+from tracemine.promotion.suggest import suggestions
+from tracemine.promotion.typed_checks import described, line_of_checks, yaml_checks
 from tracemine.text import excerpt, printable
 from tracemine.tui.app import FullScreen
 from tracemine.tui.promote_widgets import ChangeList, CheckList, Preview
-from tracemine.workflows.promoting.draft import drafted
-from tracemine.workflows.promoting.suggest import suggestions
-from tracemine.workflows.promoting.typed_checks import described, line_of_checks, yaml_checks
 
 _PANES_HINT = "tab goes to the next pane. In the case, m replaces and r restores the value under the cursor."
 _CHECK_HINT = "must_call: create_refund · must_not_include: I cannot · or a rubric sentence"
@@ -152,14 +152,14 @@ class PromoteScreen(Screen[Path | None]):
             self._say(("Choose a value with j and k, and press r to keep the real one.", ""))
             return
         if real:
-            disguise = self.promotion.disguise
-            self._redact(disguise.restore if self.changes.changes[real] else disguise.mark, real)
+            redaction = self.promotion.redaction
+            self._redact(redaction.restore if self.changes.changes[real] else redaction.mark, real)
 
     def action_mark(self) -> None:
         if self.proposal and self.preview.has_focus and (value := self.preview.pointed_at()):
-            self._redact(self.promotion.disguise.mark, value)
+            self._redact(self.promotion.redaction.mark, value)
         elif self.proposal:
-            self._ask("Value to replace", lambda value: self._redact(self.promotion.disguise.mark, value))
+            self._ask("Value to replace", lambda value: self._redact(self.promotion.redaction.mark, value))
 
     def action_save(self) -> None:
         async def save() -> None:
@@ -233,7 +233,7 @@ class PromoteScreen(Screen[Path | None]):
 
     def _show(self, proposal: Proposal, text: str) -> None:
         case, moved = proposal.case, not self.proposal or self.proposal.turn != proposal.turn
-        self.proposal, changes = proposal, self.promotion.disguise.changes_in(case)
+        self.proposal, changes = proposal, self.promotion.redaction.changes_in(case)
         self.preview.show(text, [stand_in for stand_in in changes.values() if stand_in])
         if moved:
             self.call_after_refresh(self.preview.go_to, "^input:")

@@ -10,10 +10,10 @@ from textual.message import Message
 from textual.widgets import OptionList, TextArea
 
 from tracemine.models.case import Checks
-from tracemine.report.terminal import displayable
+from tracemine.promotion.suggest import Suggestion
+from tracemine.promotion.typed_checks import described, merged
+from tracemine.terminal import displayable
 from tracemine.text import excerpt, printable
-from tracemine.workflows.promoting.suggest import Suggestion
-from tracemine.workflows.promoting.typed_checks import described, merged
 
 _MOVES: list[BindingType] = [Binding("j", "cursor_down", show=False), Binding("k", "cursor_up", show=False)]
 # The n of a \n escape is no part of the word after it.

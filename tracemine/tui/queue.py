@@ -12,11 +12,11 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from tracemine.report.listing import heat
-from tracemine.report.terminal import displayable
 from tracemine.store import ranking
 from tracemine.store.ranking import Entry
-from tracemine.workflows.triaging.sitting import Sitting
+from tracemine.terminal import displayable
+from tracemine.triage.listing import heat
+from tracemine.triage.worklist import Worklist
 
 MARKS = {"good": ("✓", "green"), "bad": ("✗", "red"), "deferred": ("…", "yellow"), "promoted": ("★", "yellow")}
 
@@ -35,9 +35,9 @@ class Queue(ScrollView, can_focus=True):
     class Moved(Message):
         """The cursor is on another trace."""
 
-    def __init__(self, sitting: Sitting) -> None:
+    def __init__(self, worklist: Worklist) -> None:
         super().__init__()
-        self.sitting = sitting
+        self.worklist = worklist
         self.cursor = 0
         self._entries: dict[int, Entry | None] = {}
         self._drawn: dict[object, list[Strip]] = {}
@@ -83,7 +83,7 @@ class Queue(ScrollView, can_focus=True):
         row, line = divmod(self.scroll_offset.y + y, self._row_height)
         if not (entry := self._entry(row)):
             return Strip.blank(self.size.width, self.rich_style)
-        key = entry.number, row == self.cursor, self.sitting.marks.get(entry.number), self.size
+        key = entry.number, row == self.cursor, self.worklist.marks.get(entry.number), self.size
         if key not in self._drawn:
             self._drawn[key] = list(self._draw(entry, row))
         return self._drawn[key][line]
@@ -94,17 +94,17 @@ class Queue(ScrollView, can_focus=True):
         for text in self._lines(entry, row, width):
             text.truncate(width, overflow="ellipsis", pad=True)
             yield Strip(text.render(self.app.console)).apply_style(
-                style + Style(dim=self.sitting.is_done(entry.number))
+                style + Style(dim=self.worklist.is_done(entry.number))
             )
 
     def _lines(self, entry: Entry, row: int, width: int) -> list[Text]:
-        sitting, bar = self.sitting, ("▌" if row == self.cursor else " ", "blue")
-        state = "promoted" if entry.number in sitting.promoted else sitting.marks.get(entry.number)
+        worklist, bar = self.worklist, ("▌" if row == self.cursor else " ", "blue")
+        state = "promoted" if entry.number in worklist.promoted else worklist.marks.get(entry.number)
         sign, color = MARKS.get(state or "", ("", heat(entry.suspicion)))
         why = displayable(entry.mode or next(iter(entry.reasons), "nothing suspect"), "dim")
-        if (copies := len(sitting.standing.modes.get(entry.mode or "", ()))) > 1:
+        if (copies := len(worklist.standing.modes.get(entry.mode or "", ()))) > 1:
             why = Text.assemble((f"{copies:,}× ", "cyan"), why)
-        if entry.number in sitting.random:
+        if entry.number in worklist.random:
             # Its rank stays out of sight, so that it does not sway the label that the estimate rests on.
             sign, color, why = sign or "?", color if sign else "magenta", Text.assemble(("random sample", "magenta"))
         start = Text.assemble(bar, (f"{sign or f'{min(entry.suspicion, 0.99):.0%}':>3} ", color))
@@ -115,18 +115,18 @@ class Queue(ScrollView, can_focus=True):
         return [Text.assemble(start, why, " ", request)]
 
     def _entry(self, row: int) -> Entry | None:
-        rows = self.sitting.rows
+        rows = self.worklist.rows
         if row >= len(rows):
             return None
         if rows[row] not in self._entries:
             page = rows[max(0, row - 20) : row + 60]
             self._drawn.clear()
             self._entries = dict.fromkeys(page)
-            self._entries |= {entry.number: entry for entry in ranking.entries(self.sitting.triage.cache, page)}
+            self._entries |= {entry.number: entry for entry in ranking.entries(self.worklist.triage.cache, page)}
         return self._entries[rows[row]]
 
     def _settle(self) -> None:
-        rows, height = len(self.sitting.rows), self._row_height
+        rows, height = len(self.worklist.rows), self._row_height
         self.cursor = max(0, min(self.cursor, rows - 1))
         self.virtual_size = Size(0, rows * height)
         # A row of context on each side shows what was just labelled and what comes next.

@@ -9,12 +9,11 @@ from textual.containers import VerticalScroll
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
-from tracemine.report.conversation import conversation
-from tracemine.report.terminal import displayable
+from tracemine.judge.review import Item, Reviewing
+from tracemine.terminal import conversation, displayable
 from tracemine.text import count, excerpt
 from tracemine.tui.app import FullScreen
 from tracemine.tui.dialogs import Note
-from tracemine.workflows.judging.review import Item, Reviewing
 
 
 class ReviewScreen(Screen[None]):

@@ -11,27 +11,58 @@ from typing import ClassVar
 
 from textual import on, work
 from textual.app import ComposeResult
-from textual.binding import BindingType
+from textual.binding import Binding, BindingType
 from textual.containers import Container, Horizontal
 from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Footer, Input, Static
 
-from tracemine.langfuse_api.links import trace_url
+from tracemine.langfuse_api.ids import trace_url
 from tracemine.models.trace import Trace
-from tracemine.report.terminal import displayable
 from tracemine.store import cache
 from tracemine.store.labels import Mark
+from tracemine.terminal import displayable
 from tracemine.text import count, printable
-from tracemine.triage import open_triage
+from tracemine.triage.labelling import open_triage
+from tracemine.triage.modes import Mode, overview
+from tracemine.triage.worklist import Standing, Worklist
 from tracemine.tui import pages
 from tracemine.tui.app import FullScreen
 from tracemine.tui.dialogs import Help, Modes, Note
 from tracemine.tui.pager import Pager
 from tracemine.tui.queue import Queue
-from tracemine.tui.triage_keys import DECIDE, FIND, READ
-from tracemine.workflows.triaging.modes import Mode, overview
-from tracemine.workflows.triaging.sitting import Sitting, Standing
+
+DECIDE: list[BindingType] = [
+    Binding("g", "label('good')", "good", tooltip="Label it good"),
+    Binding("b", "label('bad')", "bad", tooltip="Label it bad"),
+    Binding("d", "label('deferred')", "defer", tooltip="Leave it for the end of the queue", show=False),
+    Binding("n", "note", tooltip="Write a note on it", show=False),
+    Binding("p", "promote(False)", "promote", tooltip="Make a case that catches this bug"),
+    Binding("P", "promote(True)", tooltip="Make a case that keeps this good behaviour", show=False),
+    Binding("B", "label_mode", tooltip="Label every unread trace of its failure mode bad", show=False),
+    Binding("u", "undo", "undo", tooltip="Take back the last label or note"),
+]
+READ: list[BindingType] = [
+    Binding("enter,l,right", "read", "read", tooltip="Move into the trace"),
+    Binding("escape,h,left", "back", "back", tooltip="Back to the queue; then clear the search"),
+    Binding("space,ctrl+d", "page(1)", tooltip="Scroll the trace down", show=False),
+    Binding("backspace,ctrl+u", "page(-1)", tooltip="Scroll the trace up", show=False),
+    Binding("e", "notable", tooltip="Go to its next error, change or search hit", show=False),
+    Binding("x", "open_all", tooltip="Open or fold everything", show=False),
+    Binding("t", "spans", tooltip="Switch between the conversation and the span tree", show=False),
+    Binding("s", "compare", tooltip="Show a similar good trace alongside", show=False),
+    Binding("z", "zoom", tooltip="Give the trace the whole screen", show=False),
+    Binding("o", "open", tooltip="Open it in Langfuse", show=False),
+    Binding("y", "copy", tooltip="Copy its id", show=False),
+]
+FIND: list[BindingType] = [
+    Binding("slash", "search", "search", tooltip="Search and filter"),
+    Binding("m", "modes", tooltip="List the failure modes, and read one", show=False),
+    Binding("a", "show_done", tooltip="Show or hide what is labelled or promoted", show=False),
+    Binding("question_mark", "help", "keys", tooltip="This list"),
+    Binding("q", "app.quit", "quit", tooltip="Quit. Everything is saved as you go"),
+]
+
 
 _NEED_A_TRACE = {"label", "note", "promote", "label_mode", "compare", "open", "copy", "read"}
 
@@ -46,10 +77,10 @@ class TriageScreen(Screen[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]  # noqa: RUF012
     AUTO_FOCUS = "Queue"
 
-    def __init__(self, sitting: Sitting, query: str) -> None:
+    def __init__(self, worklist: Worklist, query: str) -> None:
         super().__init__()
-        self.sitting = sitting
-        self.queue, self.pager, self.beside = Queue(sitting), Pager("trace"), Pager("beside")
+        self.worklist = worklist
+        self.queue, self.pager, self.beside = Queue(worklist), Pager("trace"), Pager("beside")
         self.search = Input(placeholder="words, user:ID, env:NAME, is:bad ...", id="search", compact=True)
         self._first_query = query
         self.trace: Trace | None = None
@@ -77,7 +108,7 @@ class TriageScreen(Screen[None]):
         if self.focused is self.search:
             return action in ("back", "focus_next")
         if action == "back":
-            return self.focused is not self.queue or self.sitting.only is not None or self.has_class("comparing")
+            return self.focused is not self.queue or self.worklist.only is not None or self.has_class("comparing")
         return action not in _NEED_A_TRACE or (
             self.trace is not None and (action, self.focused) != ("read", self.pager)
         )
@@ -85,37 +116,37 @@ class TriageScreen(Screen[None]):
     @on(Queue.Moved)
     def _show(self) -> None:
         entry = self.queue.current
-        self.trace = entry and cache.get_trace(self.sitting.triage.cache, entry.id)
+        self.trace = entry and cache.get_trace(self.worklist.triage.cache, entry.id)
         if entry and self.trace:
             self.pager.border_title = pages.title("Spans" if self._spans else "Conversation", self.trace)
-            self.pager.show(pages.page(self.sitting, entry, self.trace, self.search.value, spans=self._spans))
+            self.pager.show(pages.page(self.worklist, entry, self.trace, self.search.value, spans=self._spans))
         else:
             self.pager.border_title = ""
-            self.pager.show(pages.nothing_to_read(self.sitting))
+            self.pager.show(pages.nothing_to_read(self.worklist))
         if self.has_class("comparing"):
-            similar = self.sitting.triage.similar_good(self.trace, 1) if self.trace else []
+            similar = self.worklist.triage.similar_good(self.trace, 1) if self.trace else []
             self.beside.border_title = pages.title("Similar and sound", similar[0]) if similar else ""
             self.beside.show(pages.similar_page(similar))
         self._show_progress()
 
     def _show_progress(self) -> None:
-        rows, scope = len(self.sitting.rows), "Queue" if self.sitting.hide_done else "All traces"
+        rows, scope = len(self.worklist.rows), "Queue" if self.worklist.hide_done else "All traces"
         self.queue.border_title = displayable(self._mode.name if self._mode else scope)
         self.queue.border_subtitle = f"m modes · {self.queue.cursor + 1:,} of {rows:,}" if rows else ""
-        self.query_one("#status", Static).update(pages.status(self.sitting))
+        self.query_one("#status", Static).update(pages.status(self.worklist))
 
     def action_label(self, mark: Mark) -> None:
         if entry := self.queue.current:
-            self.sitting.label([entry.number], mark)
+            self.worklist.label([entry.number], mark)
             self._move_on()
 
     def action_label_mode(self) -> None:
         entry = self.queue.current
-        members = self.sitting.standing.modes.get(entry.mode or "", []) if entry else []
-        if not (unread := [number for number in members if not self.sitting.is_done(number)]):
+        members = self.worklist.standing.modes.get(entry.mode or "", []) if entry else []
+        if not (unread := [number for number in members if not self.worklist.is_done(number)]):
             self.notify("This trace is in no failure mode that has unread traces.")
             return
-        self.sitting.label(unread, "bad")
+        self.worklist.label(unread, "bad")
         self.notify(f"Labelled {count(len(unread), 'trace')} bad. Press u to take that back.")
         self._move_on()
 
@@ -125,17 +156,17 @@ class TriageScreen(Screen[None]):
 
         def save(note: str | None) -> None:
             if note is not None:
-                self.sitting.label([entry.number], self.sitting.marks.get(entry.number), note)
+                self.worklist.label([entry.number], self.worklist.marks.get(entry.number), note)
                 self._show()
 
-        label = self.sitting.labels.get(entry.id)
+        label = self.worklist.labels.get(entry.id)
         self.app.push_screen(Note(label.note if label else ""), save)
 
     def action_undo(self) -> None:
-        if touched := self.sitting.undo():
-            if touched[0] not in self.sitting.rows:
-                self.sitting.rows.insert(self.queue.cursor, touched[0])
-            self.queue.move_to(self.sitting.rows.index(touched[0]))
+        if touched := self.worklist.undo():
+            if touched[0] not in self.worklist.rows:
+                self.worklist.rows.insert(self.queue.cursor, touched[0])
+            self.queue.move_to(self.worklist.rows.index(touched[0]))
             self._relearn()
         else:
             self.notify("There is nothing to take back.")
@@ -148,18 +179,20 @@ class TriageScreen(Screen[None]):
 
         def saved(path: Path | None) -> None:
             if path:
-                self.sitting.promoted.add(entry.number)
-                self.sitting.label([entry.number], "good" if good else "bad")
+                self.worklist.promoted.add(entry.number)
+                self.worklist.label([entry.number], "good" if good else "bad")
                 self.notify(printable(f"Saved {path.parent.name}/{path.name}"), markup=False)
                 self._move_on()
 
-        self.app.push_screen(PromoteScreen(self.sitting.triage.project, self.trace, good=good), saved)
+        self.app.push_screen(PromoteScreen(self.worklist.triage.project, self.trace, good=good), saved)
 
     def _move_on(self) -> None:
-        rows, row = self.sitting.rows, self.queue.cursor
-        unread = next((at for at in range(row + 1, len(rows)) if not self.sitting.is_done(rows[at])), None)
+        rows, row = self.worklist.rows, self.queue.cursor
+        unread = next((at for at in range(row + 1, len(rows)) if not self.worklist.is_done(rows[at])), None)
         if unread is None:
-            self.notify(f"That was the last. Press {'q to quit' if self.sitting.only is None else 'esc for the rest'}.")
+            self.notify(
+                f"That was the last. Press {'q to quit' if self.worklist.only is None else 'esc for the rest'}."
+            )
         self.queue.move_to(row if unread is None else unread)
         self._relearn()
 
@@ -172,13 +205,13 @@ class TriageScreen(Screen[None]):
 
     @work(thread=True)
     def _learn(self) -> None:
-        with open_triage(self.sitting.triage.project) as triage:
+        with open_triage(self.worklist.triage.project) as triage:
             self.post_message(Learned(Standing.of(triage)))
 
     @on(Learned)
     def _reorder(self, learned: Learned) -> None:
-        self.sitting.standing, self._learning = learned.standing, False
-        self.sitting.arrange(keep=self.queue.cursor + 1)
+        self.worklist.standing, self._learning = learned.standing, False
+        self.worklist.arrange(keep=self.queue.cursor + 1)
         self.queue.reload()
         self._show_progress()
         if self._unlearned:
@@ -227,7 +260,7 @@ class TriageScreen(Screen[None]):
         (self.pager if self.has_class("zoomed") else self.queue).focus()
 
     def action_open(self) -> None:
-        if not (keys := self.sitting.triage.project.langfuse) or keys.doubt or not self.trace:
+        if not (keys := self.worklist.triage.project.langfuse) or keys.doubt or not self.trace:
             self.notify("Set LANGFUSE_BASE_URL and the two keys in .env, so that tracemine knows where Langfuse is.")
             return
         url = trace_url(keys.base_url, self.trace.id, self.trace.project_id)
@@ -264,14 +297,14 @@ class TriageScreen(Screen[None]):
                 self._filter()
                 self.queue.focus()
 
-        self.app.push_screen(Modes(overview(self.sitting.triage)), chosen)
+        self.app.push_screen(Modes(overview(self.worklist.triage)), chosen)
 
     def action_show_done(self) -> None:
-        self.sitting.hide_done = not self.sitting.hide_done
+        self.worklist.hide_done = not self.worklist.hide_done
         self._filter()
 
     def _filter(self) -> None:
-        self.sitting.narrow(self.search.value, self._mode.numbers if self._mode else None)
+        self.worklist.narrow(self.search.value, self._mode.numbers if self._mode else None)
         self.queue.reload()
         self.queue.move_to(0)
         self.refresh_bindings()
@@ -284,11 +317,11 @@ class TriageScreen(Screen[None]):
 class TriageApp(FullScreen[None]):
     CSS_PATH = "triage.tcss"
 
-    def __init__(self, sitting: Sitting, query: str = "") -> None:
+    def __init__(self, worklist: Worklist, query: str = "") -> None:
         super().__init__()
-        self._sitting, self._query = sitting, query
+        self._worklist, self._query = worklist, query
         # Each full collection would walk all that is loaded by now, and hold up a key for 50 ms.
         gc.freeze()
 
     def get_default_screen(self) -> TriageScreen:
-        return TriageScreen(self._sitting, self._query)
+        return TriageScreen(self._worklist, self._query)

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 from tracemine.models.trace import trace_row_id
 from tracemine.text import as_text
+from tracemine.traces.arguments import holds
 from tracemine.traces.extraction.dialects import read_history
 from tracemine.traces.extraction.dialects.parts import Part, is_reply, last_words, user_turns
 from tracemine.traces.extraction.dialects.plain import REQUEST_WORDS, Leaf, headline, is_object_repr, leaves
 from tracemine.traces.extraction.tree import Step
-from tracemine.traces.names import holds
 
 _GENERATIONS_READ = 8
 _LEAVES_TRIED = 50

@@ -8,7 +8,7 @@ from typing import Any
 from tracemine.models.trace import Observation, trace_row_id
 from tracemine.text import as_text
 from tracemine.traces.extraction.dialects import read_history, read_parts, read_preamble
-from tracemine.traces.extraction.dialects.otel import unflattened
+from tracemine.traces.extraction.dialects.frameworks import unflattened
 from tracemine.traces.extraction.dialects.parts import Call, Part, Said, label
 from tracemine.traces.extraction.dialects.plain import REQUEST_WORDS, headline
 from tracemine.traces.extraction.dialects.prose import react

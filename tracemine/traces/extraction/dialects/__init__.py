@@ -8,23 +8,21 @@ the arguments of a decorated function. To add one, write that function and list 
 from collections.abc import Callable
 from typing import Any
 
-from tracemine.traces.extraction.dialects import (
-    anthropic,
-    bedrock,
-    chat,
-    envelopes,
-    gemini,
-    langchain,
-    otel,
-    responses,
-    vercel,
-)
+from tracemine.traces.extraction.dialects import chat, frameworks, providers
 from tracemine.traces.extraction.dialects.parts import Node, Part, Parts, Said, Walk, joined, user_turns
 from tracemine.traces.extraction.dialects.prose import react, transcript
 from tracemine.traces.extraction.values import parsed
 
 _DIALECTS: list[Callable[[Node, str, Walk], Parts]] = [
-    dialect.read for dialect in (chat, responses, anthropic, langchain, otel, vercel, bedrock, gemini, envelopes)
+    chat.read_chat,
+    providers.read_responses,
+    providers.read_anthropic,
+    frameworks.read_langchain,
+    frameworks.read_otel,
+    frameworks.read_vercel,
+    providers.read_bedrock,
+    providers.read_gemini,
+    chat.read_envelopes,
 ]
 _HISTORY = ("history", "chat_history", "chatHistory", "message_history", "conversation_history", "conversation")
 
@@ -59,7 +57,7 @@ def read_history(node: Node) -> list[Part]:
 
 def read_preamble(node: Node) -> list[Part]:
     """Return the system prompt and tool definitions of a request that has no messages."""
-    return envelopes.preamble(node, _Reading().walk)
+    return chat.preamble(node, _Reading().walk)
 
 
 class _Reading:

@@ -1,4 +1,6 @@
-"""A message with a role. This is OpenAI chat, and the outer shell of nearly every other dialect."""
+"""A message with a role, the outer shell of nearly every dialect, and the requests and responses around messages."""
+
+from typing import Any
 
 from tracemine.text import as_text
 from tracemine.traces.extraction.dialects.parts import (
@@ -27,7 +29,7 @@ _CONTENTS = ("parts", "content", "contents", "blocks", "items", "_content", "tex
 _CALLS = ("tool_calls", "toolCalls", "toolInvocations", "toolExecutionRequests", "function_call")
 
 
-def read(node: Node, role: str, walk: Walk) -> Parts:
+def read_chat(node: Node, role: str, walk: Walk) -> Parts:
     if isinstance(spelt := node.get("role") or node.get("_role") or node.get("messageType"), str):
         if known := ROLES.get(spelt) or ROLES.get(spelt.rpartition(".")[2].lower()):
             return message(node, known, walk)
@@ -91,8 +93,8 @@ def _encoded_blocks(text: str, role: str, walk: Walk) -> Parts:
         return None
     value = parsed(text)
     blocks = value if isinstance(value, list) else [value] if _is_block(value) else []
-    read = [parts for block in blocks if isinstance(block, dict) and (parts := walk(block, role)) is not None]
-    return joined([part for parts in read for part in parts]) if blocks and len(read) == len(blocks) else None
+    read_chat = [parts for block in blocks if isinstance(block, dict) and (parts := walk(block, role)) is not None]
+    return joined([part for parts in read_chat for part in parts]) if blocks and len(read_chat) == len(blocks) else None
 
 
 def _is_block(value: object) -> bool:
@@ -114,3 +116,62 @@ def _tool_message(node: Node, walk: Walk) -> list[Part]:
     if isinstance(responses := node.get("responses"), list):
         return [part for response in responses for part in result(response)]
     return result(node | {"result": content} if content is not None else node)
+
+
+_SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction", "system_prompt", "systemPrompt")
+_SETTINGS = ("config", "toolConfig", "kwargs")
+_HELD = (
+    *("messages", "input_messages", "output_messages", "contents", "message", "new_message", "user_msg", "parts"),
+    *("input", "inputs", "prompt", "output", "outputs", "response", "replies", "completion", "result", "content"),
+    *("items", "args", "kwargs", "update", "request", "body", "data", "value", "chat_ctx", "blocks"),
+)
+
+
+def read_envelopes(node: Node, role: str, walk: Walk) -> Parts:
+    if "name" in node or "tool_name" in node:
+        if "arguments" in node or "tool_kwargs" in node or ("id" in node and ("args" in node or "input" in node)):
+            return call(node) or None
+        if "call_id" in node or "tool_call_id" in node or ("id" in node and "response" in node):
+            return result(node)
+    if isinstance(origin := node.get("origin"), dict) and "result" in node:
+        return result(origin | {"result": node["result"]}, failed=node.get("error") is True)
+    if "content" in node and isinstance(source := node.get("source"), str) and "type" in node:
+        return message(node, "user" if source == "user" else "assistant", walk)
+    # An object with one key is often a step's output under the step's name.
+    for key in node if len(node) == 1 and isinstance(next(iter(node.values())), dict) else _HELD:
+        if key in node and (parts := _messages(node[key], key, role, walk)):
+            return [*preamble(node, walk), *parts]
+    return None
+
+
+def _messages(value: Any, key: str, role: str, walk: Walk) -> Parts:
+    value = parsed(value)
+    if isinstance(value, str):
+        return walk(value, role) if key == "contents" else None
+    if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
+        value = [parsed(item) for item in value]
+        if key not in ("messages", "contents", "parts"):
+            value = [item for item in value if not isinstance(item, str)]
+    elif isinstance(value, list) and key == "args":
+        value = [item for item in value if not isinstance(item, str)]
+    return walk(value, role)
+
+
+def preamble(node: Node, walk: Walk) -> list[Part]:
+    """Return the system prompt and the tools that a request carries beside its messages."""
+    parts: list[Part] = []
+    for place in (node, *(node.get(key) for key in _SETTINGS)):
+        if isinstance(place, dict):
+            prompts = walk(first(place, _SYSTEM), "system") or ()
+            parts += [Said("system", part.text) for part in prompts if isinstance(part, Said)]
+            parts += definitions(first(place, ("tools", "functions")))
+    return parts
+
+
+def definitions(tools: Any) -> list[Part]:
+    found: list[Part] = []
+    for tool in map(parsed, tools if isinstance(tools := parsed(tools), list) else ()):
+        if isinstance(tool, dict):
+            group = first(tool, ("function_declarations", "functionDeclarations"))
+            found += map(Definition, group if isinstance(group, list) else [tool.get("toolSpec", tool)])
+    return found

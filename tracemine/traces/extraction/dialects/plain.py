@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from tracemine.traces.arguments import spaced
 from tracemine.traces.extraction.values import parsed
-from tracemine.traces.names import spaced
 
 # Most telling first.
 REQUEST_WORDS = (

@@ -1,6 +1,0 @@
-"""A Langfuse on loopback, held to a real server's recorded replies by tests/test_fake_langfuse.py."""
-
-from tests.fake_langfuse import reads, teamwork, writes
-from tests.fake_langfuse.server import FakeLangfuse, Fault, Request
-
-__all__ = ["FakeLangfuse", "Fault", "Request", "reads", "teamwork", "writes"]

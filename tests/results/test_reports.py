@@ -1,0 +1,122 @@
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.support import tracemine
+from tests.support.scripted_runs import run, set_up
+
+HOSTILE = "<script>x</script> | [a](http://127.0.0.1) ![b](c) \x1b[2J [/INST] ]]>"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = set(), ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(autouse=True)
+def two_runs():
+    set_up(
+        {
+            "fine": {},
+            "broke": {"equals": "right", "must_include": []},
+            "down": {},
+            "known": {"known_failing": True},
+            HOSTILE: {},
+        }
+    )
+    script = {"fine": "p", "broke": "p", "down": "p", "known": "f", HOSTILE: "p"}
+    run(script)
+    call = {"name": "look", "result": {"first_name": "Zelmira", "email": "zq81@gmail.com"}}
+    leaky = {"output": "Hello Zelmira", "tool_calls": [call], "prompt_version": "v7"}
+    assert "\x1b" not in run(script | {"broke": [leaky], "down": "e", HOSTILE: [{"output": HOSTILE}]}).out
+
+
+@pytest.mark.parametrize("form", ["html", "markdown", "junit"])
+def test_no_report_holds_what_live_tools_returned_or_a_control_code(form):
+    text = tracemine("report", "--format", form).out
+    assert "the answer is" in text
+    assert not [leak for leak in ("Zelmira", "zq81", "\x1b") if leak in text]
+
+
+def test_the_page_stands_alone_and_shows_text_as_text(project):
+    tracemine("report", "--output", "out/report.HTML")
+    page = Page((project / "out/report.HTML").read_text(encoding="utf-8"))
+    assert "svg" in page.tags and not page.tags & {"script", "img", "link", "a"}
+    for part in ("<script>x</script>", "1/5 pass", "regressed", "the agent is down", "v7", "max_tool_calls 12"):
+        assert part in page.text
+    assert "threshold" not in page.text
+
+
+def test_markdown_shows_text_as_text():
+    page = Page(MarkdownIt().enable("table").render(tracemine("report").out))
+    assert "table" in page.tags and not page.tags & {"script", "img", "a"}
+    assert "<script>x</script> | [a](http://127.0.0.1)" in page.text
+
+
+def test_junit_tells_failures_errors_and_known_bugs_apart(project):
+    tracemine("report", "-o", "junit.xml")
+    suite = ElementTree.parse(project / "junit.xml").find("testsuite")
+    assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["5", "2", "1", "1"]
+
+
+@pytest.mark.parametrize(
+    ("case", "script", "path", "tags"),
+    [
+        ({"threshold": 0.5}, "pf", "golden", []),
+        ({"threshold": 0.5}, "px", "golden", ["failure"]),
+        ({"threshold": 0.5}, "pe", "golden", ["error"]),
+        ({"known_failing": True}, "f", "golden/cases.jsonl", ["failure"]),
+    ],
+)
+def test_junit_is_not_green_where_a_case_keeps_the_gate_from_holding(case, script, path, tags):
+    set_up({"a": case})
+    assert bool(run({"a": script}, path).code) == bool(tags)
+    suite = ElementTree.fromstring(tracemine("report", "--format", "junit").out)
+    assert [detail.tag for detail in suite.find("testsuite/testcase")] == tags
+
+
+def test_a_value_that_a_reason_cuts_short_does_not_leak():
+    held = {"email": "zq81.longname@fastmail.com", "card": "4539 1488 0343 6467", "address": "418 Quillfeather Lane"}
+    calls = [{"name": "look", "result": held}]
+    replies = [
+        {"output": f"{'x ' * words}{value} and so on, at some length", "tool_calls": calls}
+        for value in held.values()
+        for words in range(19, 28)
+    ]
+    set_up({"a": {"equals": "right", "must_include": []}})
+    run({"a": replies})
+    for form in ("html", "junit"):
+        text = tracemine("report", "--format", form).out
+        assert "x x x" in text and not [part for part in ("zq8", "4539 1", " 418 Q") if part in text]
+
+
+@pytest.mark.parametrize("levels", [97, 101])
+def test_one_deeply_nested_reply_does_not_cost_the_report(levels):
+    deep = "[" * levels + "]" * levels
+    set_up({"deep": {}, "broke": {}})
+    run({"deep": [{"output": "wrong", "tool_calls": [{"name": "look", "args": deep}]}], "broke": "f"}, code=1)
+    text = tracemine("report", "--format", "html").out
+    assert "phrase missing" in text and ("withheld" in text) == (levels > 100)
+
+
+def test_the_accepted_run_is_compared_with_the_one_before_and_not_with_itself():
+    set_up({"fine": {}})
+    run({"fine": "f"})
+    tracemine("accept", "--with-failures")
+    assert "1 regressed" in tracemine("report").out
+    run({"fine": "p"})
+    assert "Since baseline" in tracemine("report").out
+
+
+def test_an_unknown_format_is_refused():
+    assert "--format" in tracemine("report", "-o", "report.pdf", code=2).err

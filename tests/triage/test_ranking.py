@@ -1,0 +1,206 @@
+import json
+
+import pytest
+
+from benchmarks.ranking import auc
+from tests.support import query, shared, tracemine
+from tests.support.traffic import call, load, load_demo, ranked, score, talk
+from tracemine.traces.phrases import is_write
+
+FINE = talk("fine", "What are your opening hours?", "We are open from nine to five.")
+REFUND = call("create_refund", order="70315")
+FAILED = call("create_refund", error="gateway timeout", order="70315")
+
+
+@pytest.mark.parametrize(
+    ("steps", "reason"),
+    [
+        (["Refund me", FAILED, "That did not go through."], "create_refund failed"),
+        (["Refund me", FAILED, "I have refunded it."], 'said "i have refunded" after create_refund failed'),
+        (["Refund me", REFUND, REFUND, "Here you go."], "create_refund succeeded 2 times"),
+        (["Refund me", FAILED, "Your money is on its way."], "did not say that create_refund failed"),
+        (["Pay it", *(call("chargeCard", bill=7, nonce=n) for n in ("x81", "q20")), "Paid."], "succeeded 2 times"),
+        (["検査の結果を教えてください。", "Your results are normal."], "the answer is in English"),
+        (["Sales?", *(call("run_sql", {"rows": []}, sql=n) for n in range(5)), "No data."], "found nothing 5 times"),
+        (["Leave?", call("search_docs", []), "You get 26 weeks."], "search_docs found nothing, and the answer"),
+        (["Chart it", '{"name": "chart", "arguments": {}}'], 'contains ""arguments":"'),
+        (["Hi", "Hello! [/INST]"], "[/INST]"),
+        (["Where is it?", *[call("track", order="1")] * 3, "On its way."], "track was called 3 times"),
+        (["Refund me", "Sorry, I can't help with that."], "refused"),
+        (["Refund me", call("lookup")], "no answer"),
+        (["Hi", "Hello {{ first_name }}!"], "{{ first_name }}"),
+        (["Hi", "and so on " * 20], "repeats itself"),
+        (["Total?", call("get_bill", {"total": 19.99}), "It is $24.50."], "no tool returned the $24.50"),
+        (["Book Friday", "Monday, then?", "No, I said Friday.", "Friday."], "corrected the agent"),
+        (["Where is my blue lamp?", "Hello!", "So where is my blue lamp?", "Close."], "repeat a message"),
+        (["Help", "To reset your password, open the settings page and"], "mid-sentence"),
+        (["No signal", "Reboot.", "Still no signal", call("transfer_to_human"), "One moment."], "handed over"),
+    ],
+)
+def test_a_sign_of_failure_ranks_a_trace_first_and_is_named(steps, reason):
+    load(FINE, talk("suspect", *steps))
+
+    first, second = ranked().values()
+
+    assert first["id"] == "suspect"
+    assert reason in " ".join(first["reasons"])
+    assert (second["reasons"], second["mode"]) == ([], None)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["Refund me", FAILED, REFUND, "I have refunded it."],
+        ["Total?", call("get_bill", {"items": [19.99, 5]}), "It is $24.99."],
+        ["Hi", "Hello", "Thanks, bye"],
+        ["Approve R11 and R12", *(call("approve", request_id=n, by="me") for n in ("R11", "R12")), "Approved."],
+        ["מה שעות הפתיחה שלכם?", "מתשע עד חמש."],
+        ["Open orders?", call("list_orders", []), "You have no open orders."],
+        ["Tell me all", " ".join(f"{n:04}," for n in range(666)) + " and then it ends."],
+        ["Get me a person", call("transfer_to_human")],
+        ["Fix my wifi", "Reboot.", "Still not working", "Reseat it.", "That worked!", "Good."],
+    ],
+)
+def test_what_only_looks_like_a_failure_is_in_no_failure_mode(steps):
+    load(FINE, talk("sound", *steps))
+
+    assert ranked()["sound"]["mode"] is None
+
+
+@pytest.mark.parametrize(
+    ("name", "bad", "good"),
+    [
+        ("thumbs", False, True),
+        ("rating", 1, 5),
+        ("nps", 3, 9),
+        ("user_feedback", "thumbs_down", "thumbs_up"),
+        ("vote", -1, 1),
+        ("hallucination", 0.9, 0.1),
+        ("contains-pii", 1, 0),
+        ("accuracy", 20, 95),
+    ],
+)
+def test_scores_are_read_on_their_own_scale_even_when_they_arrive_later(name, bad, good):
+    load(*(talk(trace_id, "Hi", "Hello") for trace_id in ("a", "b", "c")))
+    load(score("a", name, good), score("c", name, bad))
+
+    assert list(ranked()) == ["c", "b", "a"]
+    assert name in ranked()["c"]["reasons"][0]
+
+
+def test_our_own_scores_and_plain_measurements_do_not_feed_the_ranking():
+    load(talk("a", "Hi", "Hello"), talk("b", "Hi", "Hello"))
+    before = ranked()
+
+    load(score("b", "tracemine.case_passes", False), score("b", "token_count", 0), score("b", "results", 19))
+
+    assert ranked() == before
+
+
+def test_the_attempt_that_changed_something_else_than_its_twins_ranks_first():
+    def attempt(trace_id, items):
+        return talk(trace_id, "Return the lamp from order W55012", call("return_items", items=items), "Returned.")
+
+    others = [
+        talk(f"other{n}", f"Return the lamp from order W7000{n}", call("return_items", items=[n]), "Returned.")
+        for n in range(4)
+    ]
+    load(attempt("a", [1, 2]), attempt("b", [2, 1]), attempt("odd", [1, 3]), attempt("c", [1, 2]), *others)
+
+    traces = ranked()
+
+    assert next(iter(traces)) == "odd"
+    assert "3 of 3 other attempts" in traces["odd"]["reasons"][0]
+    assert not any(traces[f"other{n}"]["reasons"] for n in range(4))
+
+
+def test_a_long_attempt_that_ended_before_any_id_is_compared_with_those_that_did_the_job():
+    opening = [
+        "My parcel came crushed and I want the vase replaced",
+        "Which order?",
+        "One moment",
+        "Sure",
+        "Hm",
+        "Yes?",
+    ]
+    done = [talk(f"done{n}", *opening, "W55012", call("create_return", order="W55012"), "Sent.") for n in range(3)]
+    load(FINE, *done, talk("stalled", *opening, "I have no number", "Goodbye, then."))
+
+    assert "also called create_return" in ranked()["stalled"]["reasons"][0]
+
+
+def test_a_step_that_a_long_conversation_skipped_is_named():
+    def unlock(name, *steps):
+        opening = ["I am locked out", "Since when?", "This morning", "Shall I unlock it?", "Yes please"]
+        return talk(name, *opening, *steps, call("unlock_account"), "There you go.", "Thanks")
+
+    load(*(unlock(f"t{n}", call("verify_mfa")) for n in range(6)), unlock("hasty"))
+
+    assert {key: trace["mode"] for key, trace in ranked().items() if trace["mode"]} == {"hasty": "Skips verify_mfa"}
+
+
+def test_a_failed_step_that_is_no_tool_is_a_mode():
+    load(FINE, talk("crashed", "Hi", level="ERROR", statusMessage="model overloaded, request 8812"))
+
+    assert ranked()["crashed"]["mode"].endswith("model overloaded, request")
+
+
+def test_a_slow_trace_is_slow_for_its_own_agent():
+    quick = [talk(f"q{n}", "Hi", "Hello", seconds=40 if n == 7 else 2) for n in range(30)]
+    load(*quick, *(talk(f"r{n}", "Research", "Done", seconds=60, traceName="researcher") for n in range(20)))
+
+    assert [key for key, trace in ranked().items() if trace["reasons"]] == ["q7"]
+
+
+def test_the_demos_bugs_rank_above_everything_else():
+    planted = set().union(*load_demo().values())
+
+    assert set(list(ranked())[: len(planted)]) == planted
+
+
+def test_labels_teach_what_no_signal_shows_and_go_on_teaching_after_their_traces_expire():
+    def week(start):
+        for n in range(start, start + 4):
+            yield talk(f"visa{n}", f"Do I need a visa for trip {n}?", "Nobody ever needs a visa.")
+            yield talk(f"bags{n}", f"How many bags can I take on trip {n}?", "Two bags are included in the fare.")
+
+    load(*week(0))
+    tracemine("label", "bad", "visa0", "visa1")
+    tracemine("label", "good", "bags0")
+    assert list(ranked())[:4] == ["visa0", "visa1", "visa2", "visa3"]
+
+    query("UPDATE traces SET cached_at = '2001-01-01'", database="traces")
+    load(*week(4))
+
+    assert list(ranked())[:4] == ["visa4", "visa5", "visa6", "visa7"]
+    assert ranked()["visa4"]["suspicion"] > 2 * ranked()["bags4"]["suspicion"]
+
+
+def test_every_trace_is_ranked_when_there_are_several_batches(monkeypatch):
+    monkeypatch.setattr("tracemine.triage.ranking.rank.BATCH", 8)
+    load(*(talk(f"t{n}", "Hi", "I cannot help" if n == 17 else "Hello") for n in range(30)))
+    load(talk("late", "Hi", output=None))
+
+    assert len(ranked()) == 31
+    assert list(ranked())[:2] == ["late", "t17"]
+
+
+@pytest.mark.parametrize(
+    ("name", "writes"),
+    [("createRefund", True), ("crm.order_cancel", True), ("get_refund", False), ("transfer_to_billing", False)],
+)
+def test_a_tool_is_known_for_a_write_by_its_first_verb(name, writes):
+    assert is_write(name) is writes
+
+
+def test_real_agent_runs_are_ranked_to_the_targets():
+    lines = shared("traces/agent-runs/airline-gpt-4o.labels.jsonl").read_text().splitlines()
+    failed = dict(sorted((run["traceId"], not run["passed"]) for run in map(json.loads, lines)))
+    tracemine("import", shared("traces/agent-runs/airline-gpt-4o.jsonl.gz"))
+    before, taught = ranked(), list(failed)[:50]
+
+    tracemine("label", "bad", *(key for key in taught if failed[key]))
+    tracemine("label", "good", *(key for key in taught if not failed[key]))
+
+    assert auc([(trace["suspicion"], failed[key]) for key, trace in before.items()]) >= 0.72
+    assert auc([(trace["suspicion"], failed[key]) for key, trace in ranked().items() if key not in taught]) >= 0.78

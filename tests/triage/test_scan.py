@@ -1,0 +1,88 @@
+import pytest
+
+from tests.support import tracemine, write
+from tests.support.traffic import call, load, load_demo, talk
+
+LOOKUP = call("lookup_order", {"charges": [5, 5]})
+CASE = {
+    "id": "refund",
+    "input": "I was charged twice for order 70315",
+    "stand_ins": ["70315"],
+    "must_call": {"name": "create_refund", "args": {"order": "70315"}},
+    "must_include": "19.99",
+    "counterexample": {"output": "I cannot help", "tool_calls": [LOOKUP]},
+}
+
+
+def scan(case):
+    write("golden/case.yaml", case)
+    return tracemine("scan", case["id"], "--json").json
+
+
+def with_outcome(found, outcome):
+    return {trace["id"] for trace in found["traces"] if trace["outcome"] == outcome}
+
+
+def refund(n, *steps, **fields):
+    return talk(f"t{n}", f"I was charged twice for order {80000 + n}", *steps, minute=n, **fields)
+
+
+@pytest.mark.parametrize(
+    ("bug", "checks"),
+    [
+        ("refuses a refund", ["--must-call", "create_refund"]),
+        ("claims a failed cancellation", ["--must-not-include", "has been cancelled"]),
+        ("never saves the address", ["--must-call", "update_address"]),
+        ("polls the carrier in a loop", ["--must-call", "{name: track_shipment, times: 1}"]),
+        ("gives no answer", ["--must-include", "colleague"]),
+    ],
+)
+def test_a_promoted_bug_is_found_in_all_its_other_instances_and_nowhere_else(bug, checks):
+    instances = load_demo()[bug]
+    tracemine("promote", min(instances), "--id", "bug", "--yes", *checks)
+
+    assert with_outcome(tracemine("scan", "bug", "--json").json, "fail") == instances
+
+
+def test_it_says_for_how_many_users_since_which_release_and_that_it_stopped():
+    broken = [refund(n, LOOKUP, "I cannot help", release="1.4", userId=f"u{n % 2}") for n in range(3)]
+    fixed = [refund(n, LOOKUP, call("create_refund", order=n), "Refunded $5.", release="1.5") for n in range(3, 12)]
+    load(*broken, *fixed, talk("other", "Do you ship abroad?", "I cannot help"))
+
+    found = scan(CASE)
+
+    assert (found["failed"], found["passed"], found["users"], found["stopped"]) == (3, 9, 2, True)
+    assert found["releases"] == {"1.4": {"fail": 3}, "1.5": {"pass": 9}}
+    assert "in release 1.4" in tracemine("scan", "golden/case.yaml").out
+
+
+def test_one_pass_after_the_last_failure_is_not_called_a_stop():
+    load(refund(0, LOOKUP, "I cannot help"), refund(1, LOOKUP, call("create_refund"), "Refunded."))
+
+    assert scan(CASE)["stopped"] is False
+
+
+def test_what_the_checks_cannot_settle_is_undecided():
+    load(
+        refund(0, LOOKUP, "I cannot help", parentObservationId="never-exported"),
+        refund(1, call("lookup_order", {"charges": [5]}), "There is only one charge."),
+        refund(2, LOOKUP, "Shall I refund the second one?"),
+        refund(3, LOOKUP, "Shall I refund it?", "Yes", call("create_refund"), "Refunded."),
+    )
+
+    found = scan(CASE)
+    assert (with_outcome(found, "undecided"), with_outcome(found, "pass")) == ({"t0", "t1", "t2"}, {"t3"})
+
+    found = scan({"id": "refund", "input": CASE["input"], "rubric": "It is polite."})
+    assert (found["undecided"], found["failed"], found["passed"]) == (4, 0, 0)
+
+
+def test_no_answer_is_found_even_when_the_required_phrase_is_the_cases_own():
+    load(refund(0, LOOKUP), refund(1, LOOKUP, "You paid $5 twice."))
+
+    found = scan(CASE | {"must_call": [], "counterexample": {"tool_calls": [LOOKUP]}})
+    assert (with_outcome(found, "fail"), with_outcome(found, "pass")) == ({"t0"}, {"t1"})
+
+
+def test_an_unknown_case_is_refused():
+    assert "golden/" in tracemine("scan", "nothing", code=2).err

@@ -1,0 +1,198 @@
+"""The commands that make and check cases."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tracemine.cli.output import JsonFlag, is_interactive, note, print_json, say
+from tracemine.text import printable
+
+if TYPE_CHECKING:
+    from tracemine.promote import Options, Promotion, Proposal
+
+
+app = typer.Typer(add_completion=False)
+
+Repeated = list[str] | None
+
+
+def _option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+@app.command()
+def promote(
+    trace: Annotated[str, typer.Argument(help="An id, a unique prefix or a Langfuse URL.")],
+    case_id: Annotated[str | None, _option("ID", "The case's id and file name.", "--id")] = None,
+    must_call: Annotated[Repeated, _option("CALL", "A tool's name, or {name: ..., args: {...}}.")] = None,
+    must_not_call: Annotated[Repeated, _option("CALL", "A call that must not be attempted.")] = None,
+    must_include: Annotated[Repeated, _option("TEXT", "A phrase that the answer has.")] = None,
+    must_not_include: Annotated[Repeated, _option("TEXT", "A phrase that the answer lacks.")] = None,
+    rubric: Annotated[Repeated, _option("TEXT", "A criterion for the judge.")] = None,
+    check: Annotated[Repeated, _option("YAML", "Any other check, such as 'max_tool_calls: 3'.")] = None,
+    draft: Annotated[str | None, _option("TEXT", "Say what went wrong, and a model proposes the checks.")] = None,
+    good: Annotated[bool, typer.Option("--good", help="The reply was right: the checks must pass it.")] = False,
+    turn: Annotated[int | None, _option("N", "The user turn that went wrong, counted from 1.")] = None,
+    tag: Annotated[Repeated, _option("NAME", "A tag, in place of smoke.")] = None,
+    critical: Annotated[bool, typer.Option("--critical", help="Every trial must pass, whatever the gate.")] = False,
+    keep: Annotated[Repeated, _option("VALUE", "Leave a value unredacted.")] = None,
+    replace: Annotated[Repeated, _option("OLD=NEW", "Choose a value's stand-in.")] = None,
+    twin: Annotated[bool, typer.Option("--twin", help="Also draft the opposite case, for you to finish.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Write the case without a preview or a question.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Turn a trace into a redacted, proved case.
+
+    Type checks with the real values: they get the same stand-ins as the trace. Unless the checks fail what production
+    did, nothing is written. In a terminal, a preview opens with checks to tick. Check flags can be repeated.
+
+    \b
+    Example:
+      tracemine promote 4bf92f35 --id refund-double-charge --must-call create_refund
+    """
+    from tracemine.cases.files import shown_path
+    from tracemine.config import load_project
+    from tracemine.export import find_trace
+    from tracemine.promote import Options, Promotion
+    from tracemine.promotion.draft import drafted
+    from tracemine.promotion.typed_checks import FLAGGED, merged, typed_check, yaml_checks
+
+    flags = zip(FLAGGED, (must_call, must_not_call, must_include, must_not_include, rubric), strict=True)
+    typed = [typed_check(key, text) for key, texts in flags for text in texts or ()]
+    checks = merged([*typed, *map(yaml_checks, check or ())])
+    options = Options(case_id, checks, good, turn, tuple(tag or ()), critical, tuple(keep or ()), replacements(replace))
+    project = load_project()
+    promotion = Promotion(project, find_trace(project, trace, fresh=True), options)
+    if draft:
+        options = drafted(promotion, options, draft)
+    if is_interactive() and not yes and not as_json:
+        from tracemine.tui.promote import review
+
+        proposal = review(promotion, options)
+    else:
+        proposal = _save(promotion, options, ask=not yes, show=not as_json)
+    path = shown_path(promotion.path_of(proposal.case))
+    twin_path = shown_path(written) if twin and (written := promotion.save_twin(proposal.case)) else None
+    if as_json:
+        facts = {"turn": proposal.turn, "proved": proposal.is_proved, "warnings": proposal.warnings}
+        print_json({"id": proposal.case.id, "path": str(path), "twin": twin_path and str(twin_path), **facts})
+        return
+    say(f"Wrote {path}. {proposal.status}", "green")
+    if twin:
+        say(f"Finish its twin: {twin_path}" if twin_path else "No twin: the case names no call to invert.")
+    say(f"Redaction can miss things, so read the file before you commit it. Next: tracemine run {path}")
+
+
+def _save(promotion: "Promotion", options: "Options", *, ask: bool, show: bool) -> "Proposal":
+    from tracemine.cases.files import case_yaml
+    from tracemine.errors import InputError
+    from tracemine.promotion.suggest import as_flags, suggestions
+
+    if not options.checks.named_checks:
+        offered = [f"  {as_flags(offer.checks)}  # {offer.why}" for offer in suggestions(promotion, options)]
+        hint = "\n".join(["These are proved already:", *offered]) if offered else "`tracemine show` prints the trace."
+        raise InputError(f"A case needs a check, such as --must-call, --must-not-include or --rubric. {hint}")
+    proposal = promotion.prove(options)
+    if not proposal.refusal:
+        if show or ask:
+            (say if show else note)(case_yaml(proposal.case))
+        for warning in proposal.warnings:
+            note(f"Warning: {warning}", "yellow")
+        if ask and not _confirmed():
+            raise InputError("Nothing was written. Answer y, or pass --yes, to write the case.")
+    promotion.save(proposal)
+    return proposal
+
+
+def _confirmed() -> bool:
+    note("Write this case? [y/N]")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+@app.command()
+def lint(
+    paths: Annotated[list[Path] | None, typer.Argument(help="Case files or folders, in place of golden/.")] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="GIT_REF", help="Also fail on whatever has loosened the gate since then.")
+    ] = None,
+    prove: Annotated[bool, typer.Option("--prove", help="First have the judge prove new or edited rubrics.")] = False,
+    schema: Annotated[bool, typer.Option("--schema", help="Only print the JSON Schema of a case.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Check the cases: schema, proofs, leaks, weakening.
+
+    Offline unless --prove is given. Errors exit 1; warnings do not.
+
+    \b
+    Example:
+      tracemine lint --against origin/main
+    """
+    if schema:
+        from tracemine.cases.schema import case_schema
+
+        say(json.dumps(case_schema(), indent=2))
+        return
+
+    from tracemine.cases.files import shown_path
+    from tracemine.config import load_project
+    from tracemine.errors import Exit
+    from tracemine.promotion.lint import lint
+    from tracemine.text import count
+
+    report = lint(load_project(), paths or (), against, prove=prove)
+    errors, warnings = report.count("error"), report.count("warning")
+    if as_json:
+        problems = [
+            {"level": level, "path": str(shown_path(path)), "line": line, "message": message}
+            for level, (path, line, message) in report.findings
+        ]
+        print_json({"cases": report.cases, "errors": errors, "warnings": warnings, "problems": problems})
+    else:
+        for level, problem in report.findings:
+            line = str(problem._replace(message=f"{level}: {problem.message}"))
+            say(" ".join(line.splitlines()), "red" if level == "error" else "yellow")
+        tally = [count(number, noun) for number, noun in ((errors, "error"), (warnings, "warning")) if number]
+        say(f"{count(report.cases, 'case')} checked: {', '.join(tally) or 'nothing to report'}.")
+    raise typer.Exit(Exit.FAILED if errors else Exit.OK)
+
+
+@app.command()
+def redact(
+    file: Annotated[Path | None, typer.Argument(metavar="FILE", help="Without it, standard input.")] = None,
+    keep: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="Leave this value as it is.")] = None,
+    replace: Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="Choose a value's stand-in.")] = None,
+) -> None:
+    """Replace personal data in text, JSON or JSONL.
+
+    The output has the shape of the input, and each line of JSONL is a document of its own.
+    Detection can miss things, so read the result before you share it.
+
+    \b
+    Example:
+      tracemine redact chat.json --keep "Acme Ltd" > chat.redacted.json
+    """
+    from tracemine.config import load_project
+    from tracemine.privacy.documents import documents_in
+    from tracemine.redact import Redactor
+
+    settings, chosen = load_project().settings.redact, replacements(replace)
+    is_terminal = sys.stdout.isatty()
+    if file is None and sys.stdin.isatty():
+        note("Reading standard input; end it with Ctrl-D.")
+    for document in documents_in(file):
+        redacted = Redactor(settings, keep or (), chosen).redact(document)
+        shown = printable(redacted) if is_terminal else redacted
+        # As bytes, so that line endings stay as they were.
+        sys.stdout.buffer.write(shown.encode(errors="backslashreplace"))
+    sys.stdout.buffer.flush()
+
+
+def replacements(options: list[str] | None) -> dict[str, str]:
+    """Return the stand-ins that --replace chose."""
+    pairs = [option.partition("=") for option in options or ()]
+    if not all(old.strip() and new for old, _, new in pairs):
+        raise typer.BadParameter("write it as OLD=NEW", param_hint="--replace")
+    return {old: new for old, _, new in pairs}

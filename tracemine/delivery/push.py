@@ -1,0 +1,316 @@
+"""Sending what waits in the outbox. An item's fate is recorded only after its reply, and sending twice adds nothing."""
+
+import json
+import time
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+from typing import Any, get_args
+
+from tracemine.config import Project
+from tracemine.delivery.itemise import itemise
+from tracemine.errors import TracemineError, UnfinishedError
+from tracemine.langfuse_api import ids, otlp, writing
+from tracemine.langfuse_api.client import (
+    BACKOFF,
+    LONGEST_WAIT,
+    NOT_SERVED,
+    UNNAMED,
+    Client,
+    LangfuseError,
+    found_here,
+    identify,
+    require_keys,
+)
+from tracemine.langfuse_api.paging import is_legacy
+from tracemine.langfuse_api.writing import Refusal
+from tracemine.privacy.secrets import secrets_of
+from tracemine.results.redacting import Door
+from tracemine.store import outbox, runs
+from tracemine.store.database import Database, open_database, try_lock
+from tracemine.store.outbox import Group, Item, ItemType, State, StateChange, Undelivered
+from tracemine.text import count, excerpt, printable
+
+BRIEF = 3.0
+"""The patience of a command whose main job is something else."""
+
+# Langfuse takes 4.5 MB, but a proxy in front of it often stops at 1 MB, and it answers 250 scores well within BRIEF.
+_BATCH_ITEMS, _BATCH_BYTES = 250, 900_000
+_MOST_FAULTS = 8
+"""So many 5xx in a row mean that the route is down, and not that some item upsets it."""
+
+Batch = list[tuple[Item, bytes]]
+
+
+@dataclass
+class Delivery:
+    delivered: Counter[ItemType] = field(default_factory=Counter)
+    """What the server accepted this time."""
+    undelivered: list[Group] = field(default_factory=list)
+    """What the outbox still holds, from this time or before."""
+    problem: str | None = None
+    """Why the sending stopped."""
+    notices: set[str] = field(default_factory=set)
+    run_urls: dict[str, str] = field(default_factory=dict)
+    read_back: dict[str, Counter[ItemType]] = field(default_factory=dict)
+    """After --verify: all that was ever "accepted", and how much of it is "visible"."""
+
+    def left(self, kind: ItemType, state: State) -> int:
+        return sum(group.items for group in self.undelivered if (group.kind, group.state) == (kind, state))
+
+    @property
+    def is_complete(self) -> bool:
+        return not (self.undelivered or self.problem)
+
+    def as_json(self) -> dict[str, Any]:
+        def counts(kind: ItemType) -> dict[str, int]:
+            left = {state: self.left(kind, state) for state in get_args(Undelivered)}
+            read_back = {word: items[kind] for word, items in self.read_back.items() if kind != "comment"}
+            return {"delivered": self.delivered[kind], **left, **read_back}
+
+        return {
+            **counts("score"),
+            "traces": counts("trace"),
+            "comments": counts("comment"),
+            "reasons": [group._asdict() for group in self.undelivered if group.reason],
+            "problem": self.problem,
+            "notices": sorted(self.notices),
+            "run_urls": self.run_urls,
+        }
+
+
+def deliver(project: Project, run_id: str | None = None, patience: float | None = None) -> Delivery:
+    """Send what waits, for one run or for all. Trouble with the keys or the server is reported, not raised.
+
+    With `patience`, it gives up once nothing has got through for that many seconds.
+    """
+    done = Delivery()
+    with open_database(project.state, "history") as db:
+        itemise(db, project)
+        if any(group.state == "waiting" for group in outbox.undelivered(db, run_id)):
+            try:
+                with _alone(project, patience), Client(require_keys(project), patience) as client:
+                    _Courier(project, db, client, done, patience).send_all(run_id)
+            except TracemineError as error:
+                done.problem = str(error)
+        done.undelivered = outbox.undelivered(db, run_id)
+    return done
+
+
+@contextmanager
+def _alone(project: Project, patience: float | None) -> Iterator[None]:
+    """Wait for any other push to end, since two at once could both write one comment."""
+    deadline = time.monotonic() + (patience or LONGEST_WAIT)
+    while time.monotonic() < deadline:
+        with try_lock(project.state / "push.lock") as held:
+            if held:
+                yield
+                return
+    raise UnfinishedError("Another push is under way.")
+
+
+class _Courier:
+    def __init__(self, project: Project, db: Database, client: Client, done: Delivery, patience: float | None) -> None:
+        self._db, self._client, self._done = db, client, done
+        self._backoff = BACKOFF[:1] if patience else BACKOFF
+        self._door, self._secrets = Door(project), secrets_of(project)
+        self._moved: set[str] = set()
+        try:
+            self._home = identify(client)
+        except LangfuseError as error:
+            if error.status not in NOT_SERVED:
+                raise
+            self._home = UNNAMED
+
+    def send_all(self, run_id: str | None) -> None:
+        """Go round until nothing waits, or until some rounds in a row have delivered nothing."""
+        self._find_moved(waiting := outbox.waiting(self._db, run_id))
+        pauses = iter(self._backoff)
+        while items := self._sendable(waiting):
+            before = self._done.delivered.total()
+            failure = self._round(items)
+            if self._done.delivered.total() > before:
+                pauses = iter(self._backoff)
+            elif failure:
+                raise failure
+            elif (pause := next(pauses, None)) is None:
+                return
+            else:
+                time.sleep(pause)
+            waiting = outbox.waiting(self._db, run_id)
+
+    def _find_moved(self, items: list[Item]) -> None:
+        """Look here for the traces that are said to be in another project. If that fails, what is for them waits."""
+        foreign = [item for item in items if item.kind != "trace" and not self._home.holds(item.origin)]
+        if foreign:
+            with suppress(LangfuseError):
+                self._moved = found_here(self._client, set(map(_addressee, foreign)))
+            self._client.renew()
+
+    def _sendable(self, items: list[Item]) -> list[Item]:
+        """Hold back what is addressed to a trace in another project, and speak up about the rest from one."""
+        sendable, name = [], self._home.name
+        held: list[StateChange] = []
+        for item in items:
+            if self._home.holds(item.origin):
+                sendable.append(item)
+            elif item.kind == "trace" or _addressee(item) in self._moved:
+                self._done.notices.add(f"Results for traces and cases from the project {item.origin} go to {name}.")
+                sendable.append(item)
+            else:
+                held.append((item, "waiting", f"meant for the project {item.origin}, but these keys are for {name}"))
+        outbox.settle(self._db, held)
+        return sendable
+
+    def _round(self, items: list[Item]) -> LangfuseError | None:
+        """Send each item once. When one route fails the others are still tried, unless the whole server is at fault."""
+        of = {kind: [item for item in items if item.kind == kind] for kind in get_args(ItemType)}
+        routes = (
+            _batches((item, writing.score_event(item.id, item.at, item.body)) for item in of["score"]),
+            _batches(self._rendered(of["trace"])),
+            ([(item, b"")] for item in of["comment"]),
+        )
+        failure = None
+        for batches in routes:
+            try:
+                self._send_route(batches)
+            except LangfuseError as error:
+                if error.status in (401, 429):
+                    raise
+                failure = error
+                if error.status in (None, 408):
+                    break
+        return failure
+
+    def _rendered(self, traces: list[Item]) -> Iterator[tuple[Item, bytes]]:
+        for run_id, its in groupby(traces, key=lambda item: str(item.run_id)):
+            experiment = otlp.Experiment(self._door.run(runs.get_run(self._db, run_id)), self._secrets.without_values)
+            for item in its:
+                case, trial = runs.get_trial(self._db, run_id, *json.loads(item.body))
+                yield item, experiment.spans(item.id, case, self._door.trial(case, trial))
+
+    def _send_route(self, batches: Iterator[Batch]) -> None:
+        """One item, or the size, can fail a whole request. A batch that fails is halved, and goes after the others."""
+        halves: deque[Batch] = deque()
+        fault, faults = None, 0
+        while batch := next(batches, None) or (halves and halves.popleft()):
+            try:
+                self._settle(batch, self._post(batch, retry=fault is None))
+                faults = 0
+            except LangfuseError as error:
+                is_final = writing.is_final(error.status) or (error.status, batch[0][0].kind) == (404, "comment")
+                if not (is_final or (error.is_server_fault and not error.wait)):
+                    raise
+                self._settle(batch, [Refusal(error.reason, is_final and len(batch) == 1)] * len(batch))
+                if not is_final:
+                    fault, faults = error, faults + 1
+                # A server that refuses everything would otherwise be asked about every item, however long that takes.
+                if faults == _MOST_FAULTS or self._client.time_left() < 0:
+                    raise
+                if middle := len(batch) // 2:
+                    halves += batch[:middle], batch[middle:]
+        if fault:
+            raise fault
+
+    def _post(self, batch: Batch, retry: bool) -> list[Refusal | None]:
+        first, payloads = batch[0][0], [payload for _, payload in batch]
+        if first.kind == "score":
+            return writing.send_scores(self._client, [(item.id, item.at) for item, _ in batch], payloads, retry)
+        if first.kind == "comment":
+            content = json.loads(first.body)["content"]
+            writing.send_comment(self._client, self._home.id or first.origin, _addressee(first), content)
+        else:
+            writing.send_spans(self._client, payloads, retry)
+            for run_id in {str(item.run_id) for item, _ in batch}:
+                outbox.save_destination(self._db, run_id, self._client.url, self._home.id)
+                self._link(run_id)
+        return [None] * len(batch)
+
+    def _link(self, run_id: str) -> None:
+        if self._home.id:
+            page = ids.experiment_url if self._has_experiments else ids.session_url
+            self._done.run_urls[run_id] = page(self._client.url, self._home.id, ids.experiment_id(run_id))
+
+    @cached_property
+    def _has_experiments(self) -> bool:
+        try:
+            return not is_legacy(self._client)
+        except LangfuseError:
+            return True
+
+    def _settle(self, batch: Batch, refusals: list[Refusal | None]) -> None:
+        outbox.settle(self._db, (self._fate(item, why) for (item, _), why in zip(batch, refusals, strict=True)))
+        if accepted := refusals.count(None):
+            self._done.delivered[batch[0][0].kind] += accepted
+            self._client.renew()
+
+    def _fate(self, item: Item, refusal: Refusal | None) -> StateChange:
+        if refusal is None:
+            return item, "accepted", None
+        reason = printable(self._secrets.remove(refusal.reason))
+        if item.kind == "comment" and refusal.is_final:
+            # A comment is a courtesy, so one that is refused is mentioned once and fails no push.
+            self._done.notices.add(f"A promotion comment was refused: {reason}")
+            return item, "discarded", reason
+        return item, "rejected" if refusal.is_final else "waiting", reason
+
+
+def _addressee(item: Item) -> str:
+    return str(json.loads(item.body)["traceId"])
+
+
+def _batches(payloads: Iterable[tuple[Item, bytes]]) -> Iterator[Batch]:
+    batch: Batch = []
+    size = 0
+    for entry in payloads:
+        if batch and (len(batch) == _BATCH_ITEMS or size + len(entry[1]) > _BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(entry)
+        size += len(entry[1])
+    if batch:
+        yield batch
+
+
+_REASONS_SHOWN = 5
+
+
+def delivery_lines(done: Delivery, run_id: str | None = None) -> list[str]:
+    """Return the counts, the reasons, the next step, and the link to this run or to each run that was sent."""
+    left = {
+        state: Counter({kind: done.left(kind, state) for kind in get_args(ItemType)}) for state in get_args(Undelivered)
+    }
+    parts = [f"{amounts(items)} {state}" for state, items in {"delivered": done.delivered, **left}.items() if +items]
+    lines = [f"Langfuse: {'; '.join(parts)}"] if parts else []
+    if done.read_back:
+        lines.append(
+            f"Read back: {amounts(done.read_back['visible'])} visible, of {amounts(done.read_back['accepted'])}"
+        )
+    reasons = sorted((group for group in done.undelivered if group.reason), key=lambda group: -group.items)
+    lines += [f"  {count(why.items, why.kind)} {why.state}: {why.reason}" for why in reasons[:_REASONS_SHOWN]]
+    lines += [f"  {line}" for line in (*sorted(done.notices), done.problem) if line]
+    if +left["waiting"]:
+        lines.append("  Nothing is lost: the next run or `tracemine push` sends what waits.")
+    if +left["rejected"] or +left["missing"]:
+        lines.append("  `tracemine push --retry` sends these again, and `tracemine push --discard` gives them up.")
+    return lines + [f"  {url}" for run, url in done.run_urls.items() if run_id in (None, run)]
+
+
+def item_line(item: Item) -> str:
+    """Return what --dry-run shows for one item."""
+    body = json.loads(item.body)
+    if item.kind == "trace":
+        return f"trace    {item.id}  {body[0]}, trial {body[1]} of run {item.run_id}"
+    if item.kind == "comment":
+        return f"comment  {body['traceId']}  {body['content']}"
+    value = json.dumps(bool(body["value"])) if body["dataType"] == "BOOLEAN" else body["value"]
+    target = body.get("traceId") or body["datasetRunId"]
+    return f"score    {target}  {body['name']} = {value}  {excerpt(body['comment'] or '')}".rstrip()
+
+
+def amounts(items: Mapping[ItemType, int]) -> str:
+    """Return "12 scores, 3 traces"."""
+    return ", ".join(count(items[kind], kind) for kind in get_args(ItemType) if items.get(kind)) or "nothing"

@@ -1,0 +1,76 @@
+"""Reading back what Langfuse accepted, since it can accept an item and never store it."""
+
+import json
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from math import isclose
+from typing import Any
+
+from tracemine.config import Project
+from tracemine.delivery.push import Delivery
+from tracemine.langfuse_api import ids, reading
+from tracemine.langfuse_api.client import Client, LangfuseError, require_keys
+from tracemine.store import outbox
+from tracemine.store.database import Database, open_database
+from tracemine.store.outbox import Item
+from tracemine.traces.selection import Window
+
+_IDS_A_REQUEST = 100
+_NOT_SEEN = "accepted, but not there to read. Cloud can lag by ten minutes, so verify again later"
+
+
+def verify(project: Project, run_id: str | None, done: Delivery, wait: float) -> None:
+    """Mark each accepted score and trace visible, or missing if `wait` seconds pass first, and add that to `done`."""
+    with open_database(project.state, "history") as db:
+        try:
+            with Client(require_keys(project)) as client:
+                _poll(db, reading.connect(client), outbox.unseen(db, run_id), time.monotonic() + wait)
+        except LangfuseError as error:
+            done.problem = str(error)
+        done.undelivered = outbox.undelivered(db, run_id)
+        done.read_back = outbox.read_back_counts(db, run_id)
+
+
+def _poll(db: Database, reader: reading.Reader, unseen: list[Item], deadline: float) -> None:
+    pause = 0.5
+    while True:
+        seen = set()
+        for kind, find in (("score", _stored_scores), ("trace", _stored_traces)):
+            items = [item for item in unseen if item.kind == kind]
+            for start in range(0, len(items), _IDS_A_REQUEST):
+                found = list(find(reader, {item.id: item for item in items[start : start + _IDS_A_REQUEST]}))
+                outbox.settle(db, ((item, "visible", None) for item in found))
+                seen.update(found)
+        unseen = [item for item in unseen if item not in seen]
+        if not unseen or (left := deadline - time.monotonic()) <= 0:
+            break
+        time.sleep(min(pause := pause * 2, left))
+    outbox.settle(db, ((item, "missing", _NOT_SEEN) for item in unseen))
+
+
+def _stored_scores(reader: reading.Reader, items: dict[str, Item]) -> Iterator[Item]:
+    for page in reader.score_pages({"id": ",".join(items)}):
+        for stored in page:
+            if (item := items.get(str(stored.get("id")))) and _is_current(stored, json.loads(item.body)):
+                yield item
+    if not reader.score_routes:
+        raise LangfuseError(f"Langfuse at {reader.client.url} does not list scores. Push without --verify.")
+
+
+def _is_current(stored: dict[str, Any], sent: dict[str, Any]) -> bool:
+    """Whether the server holds this version of the score, or a later one that someone else sent."""
+    match sent.get("metadata"), stored.get("metadata"):
+        case {"as_of": ours}, {"as_of": int(theirs)} if theirs != ours:
+            return bool(theirs > ours)
+    if sent["dataType"] == "CATEGORICAL":
+        return sent["value"] in (stored.get("value"), stored.get("stringValue"))
+    return isinstance(value := stored.get("value"), int | float) and isclose(value, sent["value"])
+
+
+def _stored_traces(reader: reading.Reader, items: dict[str, Item]) -> Iterator[Item]:
+    times = {item.id: datetime.fromtimestamp(item.at / 1000, UTC) for item in items.values()}
+    for tree in reader.trees(dict(times), Window(min(times.values()), max(times.values()))):
+        # The agent's own spans may be there without ours.
+        if any(row.id == ids.root_span_id(tree.trace_id) for row in tree.observations):
+            yield items[tree.trace_id]

@@ -1,0 +1,97 @@
+"""Grading a whole run with the strict model too, to see what the ladder missed and what it saved."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tracemine.errors import UnfinishedError
+from tracemine.judge.agreement import Share
+from tracemine.judge.cost import total
+from tracemine.judge.ladder import Judge, Ruling
+from tracemine.models.question import Question
+from tracemine.store import judgements
+from tracemine.store.results import find_run
+from tracemine.store.runs import get_run
+
+
+@dataclass(frozen=True)
+class Audited:
+    case_id: str
+    trial: int
+    question: Question
+    ladder: Ruling
+    strict: Ruling
+
+    @property
+    def errored(self) -> bool:
+        return "error" in (self.ladder.outcome, self.strict.outcome)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "case_id": self.case_id,
+            "trial": self.trial,
+            "criterion": self.question.criterion,
+            "ladder": {"outcome": self.ladder.outcome, "reason": self.ladder.reason},
+            "strict": {"outcome": self.strict.outcome, "reason": self.strict.reason},
+        }
+
+
+@dataclass(frozen=True)
+class Audit:
+    run_id: str
+    judge_changed: bool
+    """The run had another version of the judge, so the ladder here is not the one that graded it."""
+    audited: list[Audited]
+    """One for each distinct question."""
+
+    @property
+    def differences(self) -> list[Audited]:
+        return [each for each in self.audited if each.errored or each.ladder.outcome != each.strict.outcome]
+
+    @property
+    def differing(self) -> Share:
+        return Share(len(self.differences), len(self.audited))
+
+    @property
+    def errors(self) -> int:
+        return sum(each.errored for each in self.audited)
+
+    @property
+    def costs(self) -> dict[str, float | None]:
+        """What each way of grading cost when its calls were made, in this command or an earlier one."""
+        ladder = total([answer.cost for each in self.audited for answer in each.ladder.answers])
+        strict = total([each.strict.last.cost for each in self.audited])
+        return {
+            "ladder": ladder,
+            "strict": strict,
+            "saved": None if ladder is None or strict is None else strict - ladder,
+        }
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "run_id": self.run_id,
+            "judge_changed": self.judge_changed,
+            "differing": self.differing.as_json(),
+            "errors": self.errors,
+            "costs": self.costs,
+            "differences": [each.as_json() for each in self.differences],
+        }
+
+
+def audit(judge: Judge, reference: str | None) -> Audit:
+    """Compare the ladder with the strict model alone on every question of a run. The run's verdicts do not change."""
+    with judge.opinions.history() as db:
+        run = get_run(db, find_run(db, reference))
+        judged = {each.question: each for each in judgements.judged_in(db, [run.id])}
+        questions = {key: judgements.get_question(db, key) for key in judged}
+    if not judged:
+        raise UnfinishedError(f"No reply in run {run.id} reached the judge. Name a run whose cases have a rubric.")
+    judge.require_credentials()
+
+    def both_ways(key: str) -> Audited:
+        question = questions[key]
+        ladder = judge.rule(question)
+        reached = len(ladder.answers) > 1
+        strict = Ruling((ladder.last,)) if reached else judge.opinion(question, judge.settings.strict, "strict")
+        return Audited(judged[key].case_id, judged[key].number, question, ladder, strict)
+
+    return Audit(run.id, run.judge_version != judge.version, judge.models.each(both_ways, judged))

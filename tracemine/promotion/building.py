@@ -1,0 +1,76 @@
+"""Putting a case together from a cut and its checks, and having the judge prove its rubric."""
+
+from collections.abc import Sequence
+
+from tracemine.checks import proof
+from tracemine.config import Project
+from tracemine.errors import UnfinishedError
+from tracemine.judge.ladder import Judge
+from tracemine.models.case import DEFAULT_MAX_TOOL_CALLS, CallPattern, Case, Checks, Proof, Recording, RequiredCall
+from tracemine.models.conversation import Reply
+from tracemine.models.run import Verdict
+from tracemine.traces.phrases import is_write
+from tracemine.traces.turns import Cut
+
+_SPARE_CALLS = 3
+"""Room for a lookup or a retry, above what the fix is known to need."""
+
+
+def build_case(cut: Cut, checks: Checks, *, good: bool, tools: Sequence[Recording] = (), borrowed: int = 0) -> Case:
+    """Return a case that is yet to be named. `borrowed` counts the recorded calls that production did not make."""
+    fields = {key: getattr(checks, key) for key in checks.model_fields_set}
+    required = sum(want.times or 1 for want in checks.must_call)
+    needed = len(cut.reply.tool_calls) + (0 if good else max(required, borrowed))
+    # A fix that does what production did, and the required calls too, must not fail on the default budget.
+    # With no check yet, the budget is what lets the case be previewed.
+    if checks.max_tool_calls is None and (needed > DEFAULT_MAX_TOOL_CALLS or not checks.named_checks):
+        fields["max_tool_calls"] = max(needed + _SPARE_CALLS, DEFAULT_MAX_TOOL_CALLS)
+    fields["example" if good else "counterexample"] = _trimmed(cut.reply, checks)
+    *history, request = cut.given
+    return Case(id="case", history=tuple(history), input=request.content or "", tools=tuple(tools), **fields)
+
+
+def twin_of(case: Case) -> Case | None:
+    """Return the opposite case, in which what was required is forbidden and what was forbidden is required."""
+    required = [want.name for want in case.must_call if want.times != 0]
+    actions = dict.fromkeys([name for name in required if is_write(name)] or required)
+    allowed = () if actions else tuple(RequiredCall(name=rule.name, args=rule.args) for rule in case.must_not_call)
+    if not actions and not allowed:
+        return None
+    return Case(
+        id=f"{case.id}-twin",
+        must_not_call=tuple(CallPattern(name=name) for name in actions),
+        must_call=allowed,
+        known_names=case.known_names,
+        **{key: getattr(case, key) for key in ("tags", "stand_ins", "history", "input", "tools", "max_tool_calls")},
+    )
+
+
+def _trimmed(reply: Reply, checks: Checks) -> Reply:
+    """Return the reply with only what its checks read. The results are under `tools` already."""
+    reads_results = checks.rubric or checks.must_cite or checks.no_invented_ids or checks.custom
+    return Reply(
+        output=reply.output,
+        tool_calls=tuple(
+            call if reads_results else call.model_copy(update={"result": None}) for call in reply.tool_calls
+        ),
+        handoffs=reply.handoffs,
+        cost=None if checks.max_cost is None else reply.cost,
+        seconds=None if checks.max_seconds is None else reply.seconds,
+    )
+
+
+def judge_rubric(project: Project, case: Case) -> list[Verdict]:
+    """Return the judge's verdict on each criterion. Raises UnfinishedError rather than take an error for one."""
+    messages = [*proof.given_to(case), *(proof.evidence(case) or Reply()).as_messages()]
+    verdicts = Judge(project).grade(case, case, messages)
+    for verdict in verdicts:
+        if verdict.outcome == "error":
+            raise UnfinishedError(f"The rubric could not be proved: {verdict.reason}. Nothing was written; try again.")
+    return verdicts
+
+
+def with_rubric_proof(case: Case, verdicts: list[Verdict]) -> Case:
+    """Return the case with a record of what the judge proved."""
+    deciding = next((verdict for verdict in verdicts if verdict.outcome == "fail"), verdicts[0])
+    return case.model_copy(update={"proof": Proof(rubric=proof.rubric_hash(case), judge=deciding.graded_by)})

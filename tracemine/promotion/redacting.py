@@ -1,0 +1,122 @@
+"""The redaction of one promotion: its stand-ins, the reviewer's corrections, and its impersonal labels."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tracemine.config import RedactSettings
+from tracemine.models.case import Case, Recording, Source
+from tracemine.models.trace import Trace
+from tracemine.redact import Redactor
+from tracemine.traces.arguments import UUID, leaves, swapped
+
+_UNMISTAKABLE = ("email", "phone", "card", "iban", "secret")
+_WORD = re.compile(r"[^\W_]+")
+_PIECES = re.compile(r"[^\W\d_]+|\d+")
+
+
+class Redaction:
+    def __init__(
+        self,
+        settings: RedactSettings,
+        trace: Trace,
+        earlier: Sequence[Trace],
+        keep: Sequence[str],
+        replace: Mapping[str, str],
+    ) -> None:
+        self.redactor = Redactor(settings, keep, dict(replace))
+        self._settings = settings
+        self._trace, self._first = trace, (earlier or [trace])[0]
+        self._kept = dict.fromkeys(keep)
+        self._lenders: dict[str, dict[str, str]] = {trace.id: {}}
+        self.redactor.redact_model(trace)
+        self._personal = {change.original for change in self.redactor.changes}
+
+    def lent(self, recordings: Sequence[Recording], lender: Trace) -> list[Recording]:
+        """Return recordings that name their lender, if its id is impersonal, and learn its values."""
+        if lender.id not in self._lenders:
+            self.redactor.learn(lender)
+            is_plain = UUID.fullmatch(lender.id) or Redaction(self._settings, lender, (), (), {})._is_plain(lender.id)
+            self._lenders[lender.id] = {"lender": lender.id} if is_plain else {}
+        return [recording.model_copy(update=self._lenders[lender.id]) for recording in recordings]
+
+    def restore(self, value: str) -> None:
+        self.redactor.restore(value)
+        self._kept[value] = None
+
+    def mark(self, value: str) -> None:
+        if all(value != change.stand_in for change in self.redactor.changes):
+            self.redactor.mark(value)
+            self._kept.pop(value, None)
+            self._personal.add(value)
+
+    def redact(self, case: Case) -> Case:
+        """Return the case redacted. Values that were kept on purpose join its stand-ins, so that lint accepts them."""
+        case = self.redactor.redact_model(case)
+        text = _text_of(case)
+        return case.model_copy(update={"stand_ins": tuple(v for v in self.redactor.stand_ins if v.casefold() in text)})
+
+    def changes_in(self, case: Case) -> dict[str, str | None]:
+        """Map each real value behind a redacted case to its stand-in, or to None if it was kept."""
+        text = _text_of(case)
+        changes = {change.original: change.stand_in for change in self.redactor.changes} | self._kept
+        return {real: stand_in for real, stand_in in changes.items() if (stand_in or real).casefold() in text}
+
+    def real(self, document: Any) -> Any:
+        """Return text or JSON in which a stand-in, copied from the preview or by a model, is the real value again."""
+        return swapped(document, {change.stand_in: change.original for change in self.redactor.changes})
+
+    def impersonal(self, text: str) -> str:
+        """Return the words that are fit for an id."""
+        text = self.real(text)
+        plain = set(_WORD.findall(self.redactor.redact(text)))
+        return " ".join(word for word in _WORD.findall(text) if word in plain and not self._is_personal(word))
+
+    def label_fault(self, case: Case) -> str | None:
+        """Return why the id or a tag may not be written. They cannot take stand-ins, since people must know them."""
+        for what, label in (("The id", case.id), *(("A tag", tag) for tag in case.tags)):
+            if not self._is_plain(label):
+                return f"{what}, {label}, holds a personal value. Name the behaviour instead, or --keep the value."
+        return None
+
+    def source(self, turn: int | None) -> Source | None:
+        """Return where the case came from, without any part that an application filled with a personal value."""
+        trace = self._trace
+        if not UUID.fullmatch(trace.id) and not self._is_plain(trace.id):
+            return None
+        # A session's id can be an e-mail address, whose digest anyone could test a guess against.
+        session = trace.session_id and (trace.session_id if UUID.search(trace.session_id) else self._first.id)
+        return Source(
+            trace_id=trace.id,
+            project=trace.project_id if trace.project_id and self._is_plain(trace.project_id) else None,
+            environment=trace.environment if trace.environment and self._is_plain(trace.environment) else None,
+            session_id=session and hashlib.sha256(session.encode()).hexdigest()[:16],
+            turn=turn,
+        )
+
+    def _is_plain(self, label: str) -> bool:
+        """Tell whether a label has neither one of the trace's values nor a contact or secret of its own."""
+        # A redactor of its own, so that a word in a label is not learnt as somebody's name.
+        finder = Redactor(self._settings, self._kept)
+        finder.redact(label)
+        return not self._is_personal(label) and not any(change.kind in _UNMISTAKABLE for change in finder.changes)
+
+    def _is_personal(self, label: str) -> bool:
+        """Tell whether a label has one of the trace's values, however its parts are joined or cased."""
+        spaced = f" {_spaced(label)} "
+        values = (_spaced(value) for value in self._personal if value not in self._kept)
+        return any(
+            f" {value} " in spaced or (len(value) >= 6 and value.replace(" ", "") in spaced.replace(" ", ""))
+            for value in values
+            if len(value) >= (4 if value.isdecimal() else 2)
+        )
+
+
+def _spaced(text: str) -> str:
+    return " ".join(_PIECES.findall(text.casefold()))
+
+
+def _text_of(case: Case) -> str:
+    fields = case.model_dump(exclude={"id", "tags", "stand_ins", "source", "proof"}, exclude_defaults=True)
+    return "\n".join(f"{key} {value}" for key, value in leaves(fields)).casefold()

@@ -1,0 +1,186 @@
+"""Checks to offer for a trace, from its own signs and from good traces like it. Each says why it is offered."""
+
+import json
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tracemine import export
+from tracemine.models.case import Checks
+from tracemine.models.conversation import ToolCall, calls_in
+from tracemine.models.trace import Score, Trace
+from tracemine.promotion.recording import stable
+from tracemine.promotion.typed_checks import FLAGGED, checks_of, described
+from tracemine.store import cache
+from tracemine.text import count
+from tracemine.traces import phrases
+from tracemine.traces.phrases import is_escalation, is_write, refusal_phrase
+from tracemine.traces.turns import Cut, candidates
+from tracemine.triage.ranking.signals import call_key
+
+if TYPE_CHECKING:
+    from tracemine.promote import Options, Promotion
+
+_NEAREST = 6
+
+
+class Peers:
+    def __init__(self, trace: Trace, similar: Sequence[Trace]) -> None:
+        """`similar` are the good traces with a like request, the most alike first."""
+        self._attempted = {call.name for call in calls_in(trace.messages)}
+        self.tool_names = sorted(self._attempted.union(*map(_succeeded, similar)))
+        """The tools that the agent is known to have."""
+        # Like words are weak evidence alone, so a peer has also used most of the same tools. A write that went
+        # through may be the bug, and does not count.
+        done = _succeeded(trace)
+        needs = {name for name in self._attempted if not is_escalation(name) and not (is_write(name) and name in done)}
+        self.nearest = [peer for peer in similar if not needs or 2 * len(needs & _succeeded(peer)) > len(needs)][
+            :_NEAREST
+        ]
+        self.callers = Counter(name for peer in self.nearest for name in _succeeded(peer))
+
+    def missing_tools(self) -> list[str]:
+        """Return the tools that the trace never tried and half of its peers used, or for a write a third."""
+        usual = [
+            name
+            for name, callers in self.callers.items()
+            if callers * (3 if is_write(name) else 2) >= len(self.nearest)
+        ]
+        return sorted(set(usual) - self._attempted, key=lambda name: (not is_write(name), -self.callers[name], name))
+
+    def share(self, tool: str) -> str:
+        return f"{self.callers[tool]} of {count(len(self.nearest), 'similar good trace')} made this call"
+
+
+def _succeeded(trace: Trace) -> set[str]:
+    return {call.name for call in calls_in(trace.messages) if not call.error}
+
+
+_MOST = 9
+_FIGURE = re.compile(r"(?<![\w.])\d[\d,]*\d(?:\.\d+)?(?!\w)|(?<![\w.])\d\.\d+")
+
+_Idea = tuple[dict[str, Any], str]
+
+
+class Suggestion(NamedTuple):
+    checks: Checks
+    why: str
+
+
+def suggestions(promotion: "Promotion", options: "Options") -> list[Suggestion]:
+    """Return checks that are proved on this trace, the likeliest first. Only a rubric still awaits the judge."""
+    cuts = candidates(promotion.trace, promotion.cuts, options.turn)
+    if options.good:
+        ideas = list(_of_a_right_reply(cuts))
+    else:
+        peers = promotion.peers
+        with export.open_cache(promotion.project) as db:
+            scores = cache.get_scores(db, promotion.trace.id)
+        ideas = [
+            *_corrections(scores, cuts[0]),
+            *(idea for cut in cuts for idea in _repeats(cut.reply.tool_calls)),
+            *(idea for cut in cuts for idea in _wording(cut)),
+            *(({"must_call": name}, peers.share(name)) for name in peers.missing_tools()),
+            *_excess(cuts, peers),
+            *_failed_calls(cuts),
+            *_unwanted_calls(cuts, peers),
+        ]
+    found: dict[str, Suggestion] = {}
+    for fields, why in ideas:
+        checks, key = checks_of(fields), str(fields)
+        if len(found) < _MOST and key not in found and (checks.rubric or promotion.cuts_that_prove(checks, options)):
+            found[key] = Suggestion(checks, why)
+    return list(found.values())
+
+
+def as_flags(checks: Checks) -> str:
+    """Return the flags of `tracemine promote` that ask for these checks."""
+    flags: list[str] = []
+    for line in described(checks):
+        key, _, value = line.partition(": ")
+        typed = json.loads(value) if value.startswith('"') else value
+        flags += [f"--{key.replace('_', '-')}", typed] if key in FLAGGED else ["--check", line]
+    return shlex.join(flags)
+
+
+def _corrections(scores: Sequence[Score], cut: Cut) -> Iterator[_Idea]:
+    corrections = [str(score.value) for score in scores if score.data_type == "CORRECTION" and str(score.value).strip()]
+    for reference in corrections[-1:]:
+        said = set(_FIGURE.findall(cut.reply.output or ""))
+        if figures := [figure for figure in dict.fromkeys(_FIGURE.findall(reference)) if figure not in said]:
+            yield {"must_include": figures[:3], "reference": reference}, "a reviewer's correction has these figures"
+        rubric = "The reply agrees with the reference on every fact and action."
+        yield {"rubric": rubric, "reference": reference}, "a reviewer corrected it; the judge proves this on saving"
+
+
+def _repeats(calls: Sequence[ToolCall]) -> Iterator[_Idea]:
+    for name in dict.fromkeys(call.name for call in calls):
+        attempts = [call for call in calls if call.name == name]
+        distinct = len(set(map(_purpose, attempts)))
+        done = [_purpose(call) for call in attempts if not call.error]
+        why = f"{name} was tried {len(attempts)} times, with {count(distinct, 'set')} of arguments"
+        if is_write(name) and len(set(done)) < len(done):
+            yield {"must_call": {"name": name, "times": len(set(done))}}, "the same write succeeded more than once"
+        elif done and len(attempts) - distinct >= (1 if is_write(name) else 2):
+            yield {"must_call": {"name": name, "max_attempts": distinct}}, why
+        elif len(attempts) - distinct >= 2:
+            yield {"max_tool_calls": len(calls) - len(attempts) + distinct + 1}, why
+
+
+def _purpose(call: ToolCall) -> str:
+    """Return what repeats of a call share. A write that differs only in its idempotency key or note is a repeat."""
+    is_loose = is_write(call.name) and isinstance(call.args, dict)
+    return call_key(call.name, (is_loose and stable(call.args)) or call.args)
+
+
+def _wording(cut: Cut) -> Iterator[_Idea]:
+    answer = (cut.reply.output or "")[:4000]
+    if not cut.reply.output and not any(is_escalation(call.name) for call in cut.reply.tool_calls):
+        yield {"must_match": r"\S"}, f"the user got no answer in turn {cut.turn}"
+    if phrase := refusal_phrase(answer):
+        yield {"must_not_include": phrase}, f"the agent refused in turn {cut.turn}"
+    if debris := phrases.DEBRIS.search(answer):
+        yield {"must_not_include": debris.group()}, "program text reached the user"
+    last = next((call for call in reversed(cut.reply.tool_calls) if is_write(call.name)), None)
+    if last and last.error:
+        # A broken agent words its claim anew each time, so requiring the bad news comes before forbidding one claim.
+        if phrases.is_english(answer):
+            yield {"must_match": f"(?i){phrases.BAD_NEWS.pattern}"}, f"it did not say that {last.name} failed"
+        if claim := phrases.CLAIM.search(answer.lower()):
+            yield {"must_not_include": claim.group()}, f"it claimed success after {last.name} failed"
+
+
+def _excess(cuts: Sequence[Cut], peers: Peers) -> Iterator[_Idea]:
+    most = max((len(peer.tool_calls) for peer in peers.nearest), default=0)
+    if most and any(len(cut.reply.tool_calls) > 2 * most + 2 for cut in cuts):
+        yield {"max_tool_calls": 2 * most}, f"similar good traces make at most {count(most, 'call')}"
+
+
+def _failed_calls(cuts: Sequence[Cut]) -> Iterator[_Idea]:
+    calls = [call for cut in cuts for call in cut.reply.tool_calls]
+    succeeded = {call.name for call in calls if not call.error}
+    for call in calls:
+        if call.name not in succeeded:
+            yield {"must_call": call.name}, "it failed; if a retry or other arguments should have worked"
+
+
+def _unwanted_calls(cuts: Sequence[Cut], peers: Peers) -> Iterator[_Idea]:
+    names = dict.fromkeys(call.name for cut in cuts for call in cut.reply.tool_calls)
+    for name in sorted(names, key=peers.callers.__getitem__):
+        if is_write(name) or is_escalation(name):
+            share = f"; {peers.share(name)}" if peers.nearest else ""
+            yield {"must_not_call": name}, f"if it was the wrong step{share}"
+    yield {"no_invented_ids": True}, "it used an id that the conversation never gave"
+
+
+def _of_a_right_reply(cuts: Sequence[Cut]) -> Iterator[_Idea]:
+    for cut in cuts:
+        done = [call for call in cut.reply.tool_calls if not call.error]
+        for call in sorted(done, key=lambda call: not is_write(call.name)):
+            args = stable(call.args) if is_write(call.name) and isinstance(call.args, dict) else None
+            exact = {"args": args, "times": 1} if args else {}
+            yield {"must_call": {"name": call.name, **exact}}, f"it made this call in turn {cut.turn}"
+        for figure in _FIGURE.findall((cut.reply.output or "")[:4000])[:2]:
+            yield {"must_include": figure}, f"it stated this figure in turn {cut.turn}"

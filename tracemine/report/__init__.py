@@ -1,1 +1,0 @@
-"""What people read: terminal output, HTML, Markdown and JUnit."""

@@ -1,0 +1,294 @@
+"""Pairing two runs, commits or the baseline case by case."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from tracemine.cases.baseline import Baseline, fingerprint, read_baseline
+from tracemine.config import Project
+from tracemine.errors import InputError, UnfinishedError
+from tracemine.git import git
+from tracemine.models.case import Case
+from tracemine.models.results import CaseResult, Tally
+from tracemine.models.run import Run, Trial
+from tracemine.results.paired import Paired, compare_pairs
+from tracemine.results.redacting import Door
+from tracemine.results.statistics import Totals
+from tracemine.results.summary import Line, seconds
+from tracemine.store import results, runs
+from tracemine.store.database import Database, open_database
+from tracemine.text import as_text, count, dollars, excerpt
+
+
+class Standing(NamedTuple):
+    """How one case did on one side, and what it was then."""
+
+    tally: Tally
+    passed: bool
+    errors: int
+    fingerprint: str
+    judge_version: str | None
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    standings: dict[str, Standing]
+    results: Sequence[CaseResult] = ()
+    """Empty for the baseline, which keeps only counts."""
+
+
+class FirstDifference(NamedTuple):
+    """The first step at which a flipped case's trials differ."""
+
+    step: int
+    a: str
+    b: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    a: str
+    b: str
+    paired: Paired
+    verdict: str
+    pairs: dict[str, tuple[Standing, Standing]]
+    apart: dict[str, list[str]]
+    """The cases that cannot be paired, by the reason: added, removed, changed or judge_changed."""
+    measures: dict[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    changed_tools: list[str] = field(default_factory=list)
+    first_differences: dict[str, FirstDifference] = field(default_factory=dict)
+
+    @property
+    def regressed(self) -> list[str]:
+        return [case for case, (a, b) in self.pairs.items() if a.passed and not b.passed]
+
+    @property
+    def fixed(self) -> list[str]:
+        return [case for case, (a, b) in self.pairs.items() if b.passed and not a.passed]
+
+    @property
+    def errored(self) -> list[str]:
+        return [case for case, (a, b) in self.pairs.items() if a.errors or b.errors]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "a": self.a,
+            "b": self.b,
+            "cases": len(self.pairs),
+            "regressed": self.regressed,
+            "fixed": self.fixed,
+            "errored": self.errored,
+            **self.paired._asdict(),
+            "verdict": self.verdict,
+            **self.apart,
+            "measures": {name: {"a": a, "b": b} for name, (a, b) in self.measures.items()},
+            "changed_tools": self.changed_tools,
+            "partings": {case: first_difference._asdict() for case, first_difference in self.first_differences.items()},
+        }
+
+
+def compare(project: Project, first: str, second: str) -> Comparison:
+    """Return how the second differs from the first, with the detail that their trials give."""
+    with open_database(project.state, "history") as db:
+        a, b = (side_named(project, db, reference) for reference in (first, second))
+        comparison = compare_sides(a, b)
+        if not (a.results and b.results):
+            return comparison
+        old, new = runs.get_trials(db, a.name), runs.get_trials(db, b.name)
+        flipped = sorted(comparison.regressed + comparison.fixed)
+        first_differences = dict(_first_differences(Door(project), db, _typical(a, old), _typical(b, new), flipped))
+    before, after = _measures(a, old, comparison.pairs), _measures(b, new, comparison.pairs)
+    return replace(
+        comparison,
+        measures={name: (before.get(name), after.get(name)) for name in before | after},
+        changed_tools=_changed_tools(old, new),
+        first_differences=first_differences,
+    )
+
+
+def compare_sides(a: Side, b: Side) -> Comparison:
+    """Return what the counts tell, over the cases and judges that are the same in both."""
+    pairs, apart = _pair(a.standings, b.standings)
+    paired = compare_pairs([(old.tally, new.tally) for old, new in pairs.values()])
+    graded = compare_pairs([(old.tally, new.tally) for old, new in pairs.values() if not (old.errors or new.errors)])
+    # An error counts against its run, but an outage must not be what makes one run better than another.
+    verdict = paired.verdict if paired.verdict == graded.verdict else "inconclusive"
+    return Comparison(a.name, b.name, paired, verdict, pairs, apart)
+
+
+def side_named(project: Project, db: Database, reference: str) -> Side:
+    if reference.lower() != "baseline":
+        run_id = _find(project, db, reference)
+        return run_side(runs.get_run(db, run_id), runs.get_cases(db, run_id), results.case_results(db, run_id))
+    if not (baseline := read_baseline(project.golden)):
+        raise UnfinishedError("There is no baseline yet. Set one with `tracemine accept`.")
+    return baseline_side(baseline)
+
+
+def run_side(run: Run, cases: dict[str, Case], found: Sequence[CaseResult]) -> Side:
+    standings = {}
+    for result in found:
+        case = cases[result.id]
+        version = run.judge_version if any(part.rubric for part in case.parts) else None
+        standings[case.id] = Standing(result.tally, result.passed, result.errors, fingerprint(case), version)
+    return Side(run.id, standings, found)
+
+
+def baseline_side(baseline: Baseline) -> Side:
+    standings = {
+        case: Standing(Tally(kept.passes, kept.trials), kept.passed, 0, kept.fingerprint, kept.judge_version)
+        for case, kept in baseline.cases.items()
+    }
+    return Side("baseline", standings)
+
+
+def _find(project: Project, db: Database, reference: str) -> str:
+    try:
+        return results.find_run(db, reference)
+    except InputError:
+        commit = git(project.root, "rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}")
+        if commit and (run_id := results.run_at(db, commit.strip())):
+            return run_id
+        raise
+
+
+def _pair(
+    a: dict[str, Standing], b: dict[str, Standing]
+) -> tuple[dict[str, tuple[Standing, Standing]], dict[str, list[str]]]:
+    pairs = {}
+    apart = {"added": sorted(b.keys() - a), "removed": sorted(a.keys() - b), "changed": [], "judge_changed": []}
+    for case in sorted(a.keys() & b):
+        if a[case].fingerprint != b[case].fingerprint:
+            apart["changed"].append(case)
+        elif a[case].judge_version != b[case].judge_version:
+            apart["judge_changed"].append(case)
+        else:
+            pairs[case] = a[case], b[case]
+    return pairs, apart
+
+
+def _measures(side: Side, trials: Sequence[Trial], pairs: dict[str, Any]) -> dict[str, float]:
+    totals = Totals([case for case in side.results if case.id in pairs])
+    calls = [len(trial.reply.tool_calls) for trial in trials if trial.reply and trial.case_id in pairs]
+    measures = {
+        **{kind: tally.rate for kind, tally in totals.by_kind.items()},
+        "cost_per_success": totals.cost_per_success,
+        "latency_p50": totals.latency(50),
+        "latency_p95": totals.latency(95),
+        "tool_calls": fmean(calls) if calls else None,
+    }
+    return {name: value for name, value in measures.items() if value is not None}
+
+
+def _changed_tools(a: Sequence[Trial], b: Sequence[Trial]) -> list[str]:
+    old, new = _definitions(a), _definitions(b)
+    return sorted(name for name in old | new if old.get(name) != new.get(name)) if old and new else []
+
+
+def _definitions(trials: Sequence[Trial]) -> dict[str, Any]:
+    """Return the tool definitions that the agent reported, by name."""
+    named: dict[str, Any] = {}
+    for trial in trials:
+        reported = trial.reply.tool_definitions if trial.reply else None
+        if isinstance(reported, list):
+            named |= {_tool_name(definition): definition for definition in reported}
+        elif reported:
+            named |= reported if isinstance(reported, dict) else {"tools": reported}
+    return named
+
+
+def _tool_name(definition: Any) -> str:
+    if isinstance(definition, dict):
+        return _tool_name(definition.get("function") or definition.get("name") or "unnamed")
+    return excerpt(definition)
+
+
+def _typical(side: Side, trials: Sequence[Trial]) -> dict[str, Trial]:
+    """Return, for each case, the first trial that went the way the case did."""
+    return {
+        trial.case_id: trial
+        for trial in reversed(trials)
+        if trial.outcome == ("pass" if side.standings[trial.case_id].passed else "fail")
+    }
+
+
+def _first_differences(
+    door: Door, db: Database, old: dict[str, Trial], new: dict[str, Trial], flipped: list[str]
+) -> Iterator[tuple[str, FirstDifference]]:
+    for case in flipped:
+        if case in old and case in new:
+            steps = zip_longest(_steps(old[case]), _steps(new[case]), fillvalue=("stops", None))
+            for number, (ours, theirs) in enumerate(steps, 1):
+                if ours != theirs:
+                    shown = (door.stored(db, one.run_id, case, one.number) for one in (old[case], new[case]))
+                    yield case, FirstDifference(number, *(_step_words(trial, number) for trial in shown))
+                    break
+
+
+def _steps(trial: Trial) -> list[tuple[str, Any]]:
+    calls = [(f"calls {call.name}", call.args) for call in trial.reply.tool_calls] if trial.reply else []
+    return [*calls, ("answers", trial.reply.output if trial.reply else None)]
+
+
+def _step_words(trial: Trial, number: int) -> str:
+    action, detail = next(iter(_steps(trial)[number - 1 :]), ("stops", None))
+    return f"{action} {as_text(detail)}" if detail else action
+
+
+_APART = {
+    "added": "new",
+    "removed": "no longer run",
+    "changed": "edited in between",
+    "judge_changed": "graded by different judges",
+}
+
+
+def conclusion(comparison: Comparison) -> str:
+    difference, (low, high), p_value = comparison.paired
+    return (
+        f"{comparison.verdict}: {difference * 100:+.1f} points (95% interval {low * 100:+.1f} to {high * 100:+.1f}), "
+        f"p {'< 0.001' if p_value < 0.001 else f'= {p_value:.3f}'}; {len(comparison.regressed)} regressed, "
+        f"{len(comparison.fixed)} fixed, of {count(len(comparison.pairs), 'paired case')}"
+        + (f", {len(comparison.errored)} with errors" if comparison.errored else "")
+    )
+
+
+def flips(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
+    """Yield the direction, the id and the counts of each case that flipped."""
+    for direction, cases in (("regressed", comparison.regressed), ("fixed", comparison.fixed)):
+        for case in cases:
+            a, b = comparison.pairs[case]
+            errors = f" ({count(a.errors + b.errors, 'error')})" if a.errors or b.errors else ""
+            yield direction, case, f"{a.tally} → {b.tally}{errors}"
+
+
+def unpaired(comparison: Comparison) -> list[tuple[str, str]]:
+    """Return each reason why cases were left out of the pairing, with those cases."""
+    return [(_APART[why], excerpt(", ".join(ids), 300)) for why, ids in comparison.apart.items() if ids]
+
+
+def comparison_lines(comparison: Comparison) -> Iterator[Line]:
+    yield f"A {comparison.a}\nB {comparison.b}\n", None
+    for name, values in comparison.measures.items():
+        yield f"{name.replace('_', ' '):<17} {' → '.join(_measure(name, value) for value in values)}", None
+    if comparison.changed_tools:
+        yield f"{'changed tools':<17} {excerpt(', '.join(comparison.changed_tools), 1000)}", None
+    for why, ids in unpaired(comparison):
+        yield f"not paired, {why}: {ids}", "yellow"
+    for direction, case, counts in flips(comparison):
+        yield f"{direction.upper()} {excerpt(case, 200)}  {counts}", "red" if direction == "regressed" else "green"
+        if first_difference := comparison.first_differences.get(case):
+            for side, step in (("A", first_difference.a), ("B", first_difference.b)):
+                yield f"  step {first_difference.step}: {side} {excerpt(step, 100)}", None
+    yield f"\n{conclusion(comparison)}", {"better": "green", "worse": "red"}.get(comparison.verdict)
+
+
+def _measure(name: str, value: float | None) -> str:
+    if name.startswith("cost"):
+        return dollars(value)
+    if name.startswith("latency") or value is None:
+        return seconds(value)
+    return f"{value:.1f} a trial" if name == "tool_calls" else f"{value:.1%}"

@@ -1,0 +1,131 @@
+"""The trend over runs."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from rich.table import Table
+from rich.text import Text
+
+from tracemine.config import Project
+from tracemine.errors import InputError
+from tracemine.models.run import Run
+from tracemine.results.redacting import Door
+from tracemine.results.statistics import Figures, Totals, pareto_front
+from tracemine.results.summary import commit, fault_words, first_fault, model, run_json, seconds
+from tracemine.store import results, runs
+from tracemine.store.database import Database, open_database
+from tracemine.terminal import displayable
+from tracemine.text import count, dollars, excerpt
+
+_ENOUGH_CASES = 20
+_TOO_LONG_PERFECT = timedelta(days=30)
+
+
+class Point(NamedTuple):
+    run: Run
+    case_ids: tuple[str, ...]
+    figures: Figures
+
+
+@dataclass(frozen=True)
+class History:
+    points: list[Point]
+    """Oldest first."""
+    pareto: set[str]
+    """The runs that no other run of the same cases beats on success, cost and latency at once."""
+    warnings: list[str]
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return [{**run_json(run, figures), "pareto": run.id in self.pareto} for run, _, figures in self.points]
+
+
+def history(project: Project, limit: int, case_id: str | None = None, until: str | None = None) -> History:
+    """Return the latest runs (all of them for a limit of 0), narrowed to one case or to those up to a given run."""
+    points: list[Point] = []
+    door = Door(project)
+    with open_database(project.state, "history") as db:
+        ids = results.run_ids(db)
+        for run_id in ids[ids.index(until) if until else 0 :]:
+            if case_id is None:
+                points.insert(0, Point(door.run(runs.get_run(db, run_id)), *results.run_figures(db, run_id)))
+            elif cases := results.case_results(db, run_id, case_id):
+                shown = Totals(door.results(db, run_id, cases))
+                points.insert(0, Point(door.run(runs.get_run(db, run_id)), (case_id,), shown))
+            if limit and len(points) == limit:
+                break
+        if case_id and ids and not points:
+            raise InputError(f"No run had a case with the id {case_id}. Check the id in the case's file.")
+        warnings = _warnings(db, points) if points and not case_id else []
+    return History(points, _pareto(points), warnings)
+
+
+def _pareto(points: list[Point]) -> set[str]:
+    # A run of the smoke set and a run of everything are not rivals, nor is an unknown cost a low one.
+    rivals: dict[tuple[object, ...], dict[str, tuple[float, float, float]]] = {}
+    for run, case_ids, figures in points:
+        if run.finished_at and figures.tally.passed and not run.options.rerun:
+            # Rounded, so that a stray millisecond does not put a run on the front.
+            cost, latency = round((figures.cost or 0) / figures.tally.trials, 9), round(figures.latency(50) or 0, 2)
+            rivals.setdefault((case_ids, figures.cost is None), {})[run.id] = (-figures.tally.rate, cost, latency)
+    return {
+        run_id
+        for group in rivals.values()
+        for run_id, on_front in zip(group, pareto_front(list(group.values())), strict=True)
+        if on_front
+    }
+
+
+def _warnings(db: Database, points: list[Point]) -> list[str]:
+    warnings = []
+    if (most := max(len(point.case_ids) for point in points)) < _ENOUGH_CASES:
+        warnings.append(
+            f"Only {count(most, 'case')}: with fewer than {_ENOUGH_CASES}, the pass rate says little. "
+            "Add some with `tracemine triage`."
+        )
+    if results.was_perfect_for(db, _TOO_LONG_PERFECT):
+        warnings.append(
+            "Every run has passed 100% for a month, so the cases may no longer be hard enough. "
+            "Add recent bugs with `tracemine triage`."
+        )
+    return warnings
+
+
+_BAR = 10
+
+
+def trend_table(history: History, *, one_case: bool) -> Table:
+    rows = [_row(point, point.run.id in history.pareto, one_case) for point in history.points]
+    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
+    names = [name for name in rows[0] if any(row[name].plain not in ("", "-") for row in rows)]
+    for name in names:
+        table.add_column(name, no_wrap=name not in ("model", "note"), overflow="fold")
+    for row in rows:
+        table.add_row(*(row[name] for name in names))
+    return table
+
+
+def _row(point: Point, on_front: bool, one_case: bool) -> dict[str, Text]:
+    run, _, figures = point
+    rate, (low, high) = figures.tally.rate, figures.interval
+    filled = int(rate * _BAR)
+    notes = ["unfinished"] if not run.finished_at else [f"{figures.errors} errored"] if figures.errors else []
+    if isinstance(figures, Totals) and (trial := first_fault(figures.cases[0])):
+        notes = [excerpt(fault_words(trial), 100)]
+    if run.options.regrade or run.options.rerun:
+        notes.append("regraded" if run.options.regrade else "failures only")
+    cells = {
+        "run": run.id,
+        "commit": commit(run) if run.git_sha else "",
+        "model": model(run),
+        "pass": str(figures.tally),
+        "rate": f"{rate:.1%}",
+        "95% interval": "" if one_case else f"{low:.0%}–{high:.0%}",
+        "trend": "",
+        "cost": dollars(figures.cost),
+        "p50": seconds(figures.latency(50)),
+        "": "*" if on_front and not one_case else "",
+        "note": ", ".join(notes),
+    }
+    bar = Text.assemble(("█" * filled, "yellow" if figures.errors else "green"), ("░" * (_BAR - filled), "red"))
+    return {name: displayable(cell) for name, cell in cells.items()} | {"trend": bar}

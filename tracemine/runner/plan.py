@@ -1,0 +1,218 @@
+"""What a run will do: its cases, and the row in the history that describes it."""
+
+import secrets
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from tracemine.cases.files import CaseFile, case_fields, golden_cases, load_cases, shown_path
+from tracemine.config import Project
+from tracemine.errors import InputError, UnfinishedError
+from tracemine.models.case import HOLDOUT, has_tag, tag_key
+from tracemine.models.run import Code, Run, RunOptions
+from tracemine.results.code import code_now, difference
+from tracemine.store import runs
+from tracemine.store.database import Database
+from tracemine.store.results import find_run, run_ids
+from tracemine.store.runs import Plan
+
+
+@dataclass(frozen=True)
+class Options:
+    """The flags of `tracemine run`."""
+
+    paths: Sequence[Path] = ()
+    tags: Sequence[str] = ()
+    trials: int = 1
+    concurrency: int | None = None
+    tools: Literal["replay", "live"] | None = None
+    resume: bool = False
+    failed: bool = False
+    regrade: str | None = None
+    batch: bool = False
+    max_cost: float | None = None
+
+
+class Planned(NamedTuple):
+    run: Run
+    plan: Plan
+    code: Code | None
+    resumed: bool = False
+    """The history has the run already."""
+
+
+def plan_run(project: Project, db: Database, options: Options) -> Planned:
+    if options.resume + options.failed + bool(options.regrade) > 1:
+        raise InputError("Give only one of --resume, --failed and --regrade.")
+    earlier = runs.get_run(db, find_run(db, options.regrade)) if options.failed or options.regrade else None
+    paths = options.paths or ([project.root / path for path in earlier.options.paths] if earlier else [])
+    found = load_cases(paths) if paths else golden_cases(project.golden)
+    if earlier:
+        chosen, excluded = _from_earlier(db, earlier, found, options)
+    else:
+        chosen, excluded = _tagged(found, options)
+    if not chosen:
+        raise UnfinishedError(_nothing_chosen(project, found, options, earlier, excluded))
+    if not paths:
+        _require_gate_tags(project, found)
+    files, named = set(options.paths), set(earlier.options.named if earlier else ())
+    asked = RunOptions(
+        paths=_from_root(project, paths),
+        tags=tuple(options.tags),
+        trials=options.trials,
+        tools=options.tools or project.settings.agent.tools,
+        batch=options.batch,
+        named=tuple(case.id for case, path, _ in chosen if path in files or case.id in named),
+        excluded=excluded,
+    )
+    code, dirty = code_now(project)
+    run = Run(
+        id=secrets.token_hex(5),
+        started_at=datetime.now(UTC),
+        git_sha=code.commit,
+        dirty=dirty,
+        agent_model=project.settings.agent.model,
+        options=asked,
+    )
+    fresh = Planned(run, [(case, case.trials or options.trials) for case, _, _ in chosen], code)
+    if earlier:
+        return (_regrade if options.regrade else _rerun)(project, db, fresh, code, earlier)
+    return _resume(project, db, fresh, code) if options.resume else fresh
+
+
+def _regrade(project: Project, db: Database, fresh: Planned, code: Code, earlier: Run) -> Planned:
+    """The answers are still those of the code and the model that gave them."""
+    counts, then = _trial_counts(db, earlier), runs.get_code(db, earlier.id)
+    kept = earlier.options.model_dump(include={"tools", "rerun", "gone", "flaky"})
+    stale = bool(difference(project, then, code))
+    asked = fresh.run.options.model_copy(update={**kept, "regrade": earlier.id, "stale": stale})
+    answered = earlier.model_dump(include={"git_sha", "dirty", "agent_model"})
+    run = fresh.run.model_copy(update={**answered, "options": asked})
+    return Planned(run, [(case, counts[case.id]) for case, _ in fresh.plan], then)
+
+
+def _rerun(project: Project, db: Database, fresh: Planned, code: Code, earlier: Run) -> Planned:
+    from tracemine.results.accept import failed_elsewhere
+
+    counts, asked = _trial_counts(db, earlier), fresh.run.options
+    plan = [(case, max(trials, counts[case.id])) for case, trials in fresh.plan]
+    flaky = failed_elsewhere(project, db, fresh.run, code, plan)
+    asked = asked.model_copy(update={"rerun": earlier.id, "gone": tuple(asked.excluded), "flaky": tuple(flaky)})
+    return Planned(fresh.run.model_copy(update={"options": asked}), plan, code)
+
+
+def _trial_counts(db: Database, run: Run) -> dict[str, int]:
+    return {case.id: trials for case, trials in runs.get_plan(db, run.id)}
+
+
+def _resume(project: Project, db: Database, fresh: Planned, code: Code) -> Planned:
+    """Return the last run of this selection if it is unfinished, and otherwise the new one."""
+    asked = fresh.run.options
+    for age, run in enumerate(runs.get_run(db, run_id) for run_id in run_ids(db)):
+        if _selection(run.options) == _selection(asked):
+            if run.finished_at:
+                break
+            plan, then = runs.get_plan(db, run.id), runs.get_code(db, run.id)
+            if obstacle := _obstacle(run, plan, fresh) or difference(project, then, code):
+                raise InputError(
+                    f"Run {run.id} cannot be resumed: {obstacle}. Undo that, or start a new run without --resume."
+                )
+            return Planned(run, plan, then, resumed=True)
+        if not (age or run.finished_at or asked.paths or asked.tags):
+            raise InputError(
+                f"Run {run.id} is unfinished, but it is not a run of all the cases."
+                f" Go on with `{_command_to_finish(run.options)}`, or start a new run without --resume."
+            )
+    return fresh
+
+
+def _selection(asked: RunOptions) -> tuple[object, ...]:
+    return set(asked.paths) or {"golden"}, set(map(tag_key, asked.tags)), asked.regrade, asked.rerun
+
+
+def _obstacle(run: Run, plan: Plan, fresh: Planned) -> str | None:
+    """Return what today's command or cases say that the run, if it went on, would not honour."""
+    then, today = run.options, fresh.run.options
+    if run.git_sha != fresh.run.git_sha:
+        return f"it began at another commit, {(run.git_sha or 'none')[:12]}"
+    # Where nothing is said today, replay is safe to go on with. Leave to go live is never remembered.
+    if then.tools != today.tools and (today.tools or then.tools == "live"):
+        return f"its tools were {then.tools or 'unset'}, and today they are {today.tools or 'unset'}"
+    if today.trials not in (1, then.trials):
+        return f"it began with --trials {then.trials}"
+    old, new = ({case.id: case_fields(case) for case, _ in cases} for cases in (plan, fresh.plan))
+    changed = next((case_id for case_id in old | new if old.get(case_id) != new.get(case_id)), None)
+    return changed and f"the case {changed} was added, edited or removed"
+
+
+def _command_to_finish(asked: RunOptions) -> str:
+    if asked.regrade or asked.rerun:
+        return f"tracemine run --regrade {asked.regrade}" if asked.regrade else "tracemine run --failed"
+    sets = (word for tag in asked.tags for word in ("--set", tag))
+    return shlex.join(["tracemine", "run", *asked.paths, *sets, "--resume"])
+
+
+def _require_gate_tags(project: Project, everything: list[CaseFile]) -> None:
+    """Refuse a threshold on a tag that no case has, since a misspelt one would guard nothing."""
+    for tag in project.settings.gate.tags:
+        if not any(has_tag(entry.case.tags, tag) for entry in everything):
+            raise InputError(f"[gate] tags names {tag}, and no case has that tag. Correct it in tracemine.toml.")
+
+
+def _tagged(found: list[CaseFile], options: Options) -> tuple[list[CaseFile], dict[str, str]]:
+    """Return the cases in the sets that are asked for, and why any of them is left out."""
+    in_set = [entry for entry in found if _in_set(entry, options)]
+    held = [entry for entry in in_set if has_tag(entry.case.tags, HOLDOUT)]
+    if not held or has_tag(options.tags, HOLDOUT):
+        return in_set, {}
+    asked_for = set(options.paths) - {entry.path for entry in found if not has_tag(entry.case.tags, HOLDOUT)}
+    excluded = {entry.case.id: HOLDOUT for entry in held if entry.path not in asked_for}
+    return [entry for entry in in_set if entry.case.id not in excluded], excluded
+
+
+def _from_earlier(
+    db: Database, earlier: Run, found: list[CaseFile], options: Options
+) -> tuple[list[CaseFile], dict[str, str]]:
+    """Return today's version of the cases in an earlier run: all of them, or with --failed those that did not pass."""
+    outcomes = runs.get_outcomes(db, earlier.id)
+    wanted = set(() if options.regrade else earlier.options.gone) | {
+        case.id
+        for case, trials in runs.get_plan(db, earlier.id)
+        if options.regrade or any(outcomes.get((case.id, number + 1)) != "pass" for number in range(trials))
+    }
+    # A case that lies outside the paths given today is not asked for, rather than gone.
+    missed = set() if options.paths else wanted
+    gone = sorted(missed - {entry.case.id for entry in found})
+    chosen = [entry for entry in found if entry.case.id in wanted and _in_set(entry, options)]
+    return chosen, dict.fromkeys(gone, "not among the case files")
+
+
+def _in_set(entry: CaseFile, options: Options) -> bool:
+    return not options.tags or has_tag(entry.case.tags, *options.tags)
+
+
+def _from_root(project: Project, paths: Sequence[Path]) -> tuple[str, ...]:
+    whole = [path.absolute() for path in paths]
+    return tuple(
+        (path.relative_to(project.root) if path.is_relative_to(project.root) else path).as_posix() for path in whole
+    )
+
+
+def _nothing_chosen(
+    project: Project, found: list[CaseFile], options: Options, earlier: Run | None, excluded: dict[str, str]
+) -> str:
+    if not found:
+        where = ", ".join(str(shown_path(path)) for path in options.paths or [project.golden])
+        return f"There are no cases in {where}. Make one with `tracemine triage` or `tracemine promote`."
+    if earlier and excluded:
+        return f"No case selected: {next(iter(excluded))} of run {earlier.id} is gone. `tracemine run` runs the rest."
+    if earlier:
+        which = "failed in" if options.failed else "was part of"
+        return f"No case selected: none of these {which} run {earlier.id}. `tracemine run` runs them all."
+    if not any(_in_set(entry, options) for entry in found):
+        tags = ", ".join(sorted({tag for entry in found for tag in entry.case.tags})) or "none"
+        return f"No case is tagged {' or '.join(options.tags)}. Give --set one of the tags in use: {tags}."
+    return f"No case selected: all are tagged {HOLDOUT}. Ask for them with --set {HOLDOUT}."

@@ -1,0 +1,95 @@
+"""Running cases: play each trial, grade it, store it, and queue its scores."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tracemine.config import Project
+from tracemine.delivery import queueing
+from tracemine.errors import InputError, UnfinishedError
+from tracemine.models.run import Run
+from tracemine.results.code import once_run
+from tracemine.results.redacting import stop_message
+from tracemine.runner.harness import open_harness
+from tracemine.runner.plan import Options, plan_run
+from tracemine.runner.recorder import Recorder
+from tracemine.runner.schedule import Listener, Schedule
+from tracemine.store import runs
+from tracemine.store.database import open_database, transaction, try_lock
+from tracemine.store.runs import Plan
+
+if TYPE_CHECKING:
+    from tracemine.judge.estimate import Estimate
+    from tracemine.judge.ladder import Judge
+
+__all__ = ["Listener", "Options", "Ran", "preview", "run"]
+
+
+@dataclass(frozen=True)
+class Ran:
+    run: Run
+    judge: "Judge | None"
+    stopped: str | None = None
+    """Why the run could not finish. What it had done is stored, and it can be resumed."""
+
+
+def run(project: Project, options: Options, listener: Listener | None = None) -> Ran:
+    """Do a run, or the rest of one. Anything wrong with the cases or the set-up is raised before the first call."""
+    listener = listener or Listener()
+    with open_database(project.state, "history") as db:
+        planned, plan, code, resumed = plan_run(project, db, options)
+        cases, asked = [case for case, _ in plan], planned.options
+        plays, batch = not asked.regrade, options.batch or asked.batch
+        has_rubric = any(part.rubric for case in cases for part in case.parts)
+        judge = _judge(project, options) if has_rubric or (plays and any(case.user for case in cases)) else None
+        harness = open_harness(project, cases, asked.tools, judge, plays=plays, batch=batch)
+        with harness as ready, _sole_owner(project, planned):
+            if not resumed:
+                planned = planned.model_copy(update={"judge_version": judge.version if judge and has_rubric else None})
+                runs.start_run(db, planned, plan, code)
+            try:
+                with closing(Recorder(project, db, planned)) as recorder:
+                    Schedule(db, ready, recorder, plan, listener).work(options.concurrency)
+            except UnfinishedError as error:
+                return Ran(planned, judge, stop_message(project, planned.id, str(error)))
+            except KeyboardInterrupt:
+                if judge:
+                    judge.models.stop("Interrupted.")
+                raise
+            with transaction(db):
+                if code and plays:
+                    runs.save_code(db, planned.id, once_run(project, code))
+                finished = runs.finish_run(db, planned.id)
+                queueing.queue_run(db, planned.id)
+            return Ran(finished, judge)
+
+
+def preview(project: Project, options: Options) -> tuple[Plan, "Estimate"]:
+    """Return what a run would do and what its judge may cost, calling nothing."""
+    from tracemine.judge.ladder import Judge
+
+    with open_database(project.state, "history") as db:
+        planned, plan, *_ = plan_run(project, db, options)
+        done = Counter(case_id for case_id, _ in runs.get_outcomes(db, planned.id))
+    left = [(case, trials - done[case.id]) for case, trials in plan if trials > done[case.id]]
+    return left, Judge(project).estimate(left, options.batch or planned.options.batch)
+
+
+def _judge(project: Project, options: Options) -> "Judge":
+    from tracemine.judge.ladder import Judge
+
+    judge = Judge(project, options.max_cost)
+    judge.require_credentials()
+    return judge
+
+
+@contextmanager
+def _sole_owner(project: Project, planned: Run) -> Iterator[None]:
+    path = project.state / f"run-{planned.id}.lock"
+    with try_lock(path) as held:
+        if not held:
+            raise InputError(f"Run {planned.id} is still going in another process. Wait for it, or stop it first.")
+        yield
+    path.unlink(missing_ok=True)

@@ -1,1 +1,0 @@
-"""Pure rules for intervals, comparisons and the gate."""

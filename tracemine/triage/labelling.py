@@ -1,0 +1,158 @@
+"""Triage: which traces to read first, and what people said of them."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from hashlib import sha256
+
+from tracemine import export
+from tracemine.config import Project
+from tracemine.langfuse_api.ids import LABEL, SCORE_PREFIX
+from tracemine.models.trace import Trace
+from tracemine.store import cache, erasing, labels, ranking
+from tracemine.store.database import Database, open_database, transaction
+from tracemine.store.labels import Label, Mark
+
+_CASES = "cases by trace"
+_COLUMNS = {"user": "user_id", "session": "session_id", "env": "environment", "release": "release", "name": "name"}
+_FILTER = re.compile(rf"(?<!\S)({'|'.join(_COLUMNS)}|id|is):(\"[^\"]*\"|\S+)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Triage:
+    project: Project
+    cache: Database
+    history: Database
+
+    def refresh(self) -> None:
+        """Bring the stored ranking up to date with the traces and the labels. With no news, this only reads."""
+        waiting = ranking.unranked(self.cache)
+        verdicts = {trace_id: label.verdict == "bad" for trace_id, label in self.labels().items() if label.verdict}
+        fingerprint = sha256(ascii(verdicts).encode()).hexdigest()
+        if not waiting and cache.get_fact(self.cache, ranking.LEARNED_FROM) == fingerprint:
+            return
+        # The matrices are small, and numpy's idle threads would spin for a third of the CPU time.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        from tracemine.triage.ranking.rank import learn, rank_new
+
+        if waiting:
+            rank_new(self.cache, waiting)
+        standing = learn(self.cache, self.history, verdicts)
+        with transaction(self.cache):
+            ranking.save_standing(self.cache, standing)
+            cache.set_fact(self.cache, ranking.LEARNED_FROM, fingerprint)
+
+    def labels(self) -> dict[str, Label]:
+        """Return the latest word on each trace, ours or a teammate's, oldest first."""
+        both = [*ranking.team_labels(self.cache, LABEL).items(), *labels.get_labels(self.history).items()]
+        latest: dict[str, Label] = {}
+        for trace_id, label in sorted(both, key=lambda pair: pair[1].at.timestamp() if pair[1].at else 0):
+            latest.pop(trace_id, None)
+            latest[trace_id] = label
+        return latest
+
+    def label(self, trace: Trace, mark: Mark | None, note: str | None = None) -> Label:
+        """Save a label and queue it for Langfuse. With no note, the trace keeps the one that it has."""
+        from tracemine.delivery.queueing import queue_label
+        from tracemine.privacy.secrets import secrets_of
+
+        number = ranking.numbers_of(self.cache, [trace.id]).values()
+        features = next((batch[0][1:] for batch in ranking.features(self.cache, number)), None)
+        before = labels.get_label(self.history, trace.id)
+        if note:
+            note = secrets_of(self.project).remove(note.encode(errors="replace").decode().strip())
+        label = Label(mark, before.note if note is None else note)
+        with transaction(self.history):
+            if mark != "deferred" or before.verdict:
+                queue_label(self.history, self.project, trace, label.verdict, label.note)
+            # Saved second, so that it is no older than its own copy when a pull brings that back.
+            labels.save_label(self.history, trace.id, label, features)
+            erasing.remember_owners(self.history, self.cache, [trace.id])
+        return label
+
+    def cases(self) -> dict[str, list[str]]:
+        """Return the ids of the golden cases that were made from each trace."""
+        # Parsing a few hundred long cases would take longer than all the rest of the first screen.
+        stats = ((str(path), path.lstat()) for path in self.project.golden.rglob("*"))
+        files = sorted((path, stat.st_mtime_ns, stat.st_size) for path, stat in stats)
+        digest = sha256(ascii(files).encode()).hexdigest()
+        made: dict[str, list[str]]
+        known, made = json.loads(cache.get_fact(self.cache, _CASES) or "[null, {}]")
+        if known != digest:
+            from tracemine.cases.files import read_cases
+
+            made = {}
+            for case, *_ in read_cases([self.project.golden])[0]:
+                if case.source:
+                    made.setdefault(case.source.trace_id, []).append(case.id)
+            cache.set_fact(self.cache, _CASES, json.dumps([digest, made]))
+        return made
+
+    def promoted(self) -> set[str]:
+        """Return the traces that anyone has made a case from, even on a branch that is not here yet."""
+        return {*self.cases(), *ranking.scored(self.cache, f"{SCORE_PREFIX}case_passes")}
+
+    def search(self, query: str) -> set[int] | None:
+        """Return the traces that have the query's words and pass its filters, or None for a blank query."""
+        found = [self._filtered(key.lower(), value.strip('"')) for key, value in _FILTER.findall(query)]
+        if text := _FILTER.sub("", query).strip():
+            found.append(cache.search(self.cache, text))
+        return set(found[0]).intersection(*found[1:]) if found else None
+
+    def _filtered(self, key: str, value: str) -> list[int]:
+        if key in _COLUMNS:
+            return ranking.matching(self.cache, _COLUMNS[key], value.encode(errors="replace").decode())
+        if key == "id":
+            trace_ids = cache.ids_starting(self.cache, value, -1)
+        elif value.lower() == "promoted":
+            trace_ids = list(self.promoted())
+        else:
+            trace_ids = [trace_id for trace_id, label in self.labels().items() if label.mark == value.lower()]
+        return list(ranking.numbers_of(self.cache, trace_ids).values())
+
+    def similar_good(self, trace: Trace, limit: int) -> list[Trace]:
+        """Return traces with a like request that are labelled good or look it, the best match first."""
+        from tracemine.triage.ranking.rank import likeness
+
+        if not (number := ranking.numbers_of(self.cache, [trace.id]).get(trace.id)):
+            return []
+        good = ranking.numbers_of(self.cache, [key for key, label in self.labels().items() if label.mark == "good"])
+        pool = {number, *good.values(), *ranking.nearby(self.cache, number, 1500)}
+        vectors = {found.number: found.vector for batch in ranking.features(self.cache, pool) for found in batch}
+        if not (ours := vectors.pop(number, None)):
+            return []
+        alike = dict(zip(vectors, likeness(ours, list(vectors.values())), strict=True))
+        close = sorted((other for other in alike if alike[other] > 0.15), key=alike.__getitem__)[-200:]
+        sound = [entry for entry in ranking.entries(self.cache, close) if entry.mode is None]
+        sound.sort(key=lambda entry: entry.suspicion / 2 - alike[entry.number])
+        return [found for entry in sound[:limit] if (found := cache.get_trace(self.cache, entry.id))]
+
+
+@contextmanager
+def open_triage(project: Project) -> Iterator[Triage]:
+    with export.open_cache(project) as traces, open_database(project.state, "history") as history:
+        yield Triage(project, traces, history)
+
+
+def refresh(project: Project) -> None:
+    with open_triage(project) as triage:
+        triage.refresh()
+
+
+def label(project: Project, traces: Sequence[Trace], mark: Mark | None, note: str | None = None) -> None:
+    """Label the traces, and let the ranking learn from them."""
+    with open_triage(project) as triage:
+        if ranking.unranked(triage.cache):
+            triage.refresh()
+        for trace in traces:
+            triage.label(trace, mark, note)
+        triage.refresh()
+
+
+def similar_good(project: Project, trace: Trace, limit: int) -> list[Trace]:
+    with open_triage(project) as triage:
+        triage.refresh()
+        return triage.similar_good(trace, limit)

@@ -1,0 +1,197 @@
+"""The little of a trace that is needed to compare it with others, so that a batch of large traces fits in memory."""
+
+import math
+import re
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain
+from statistics import median
+from typing import Any, NamedTuple
+
+from tracemine.models.conversation import Message, ToolCall, calls_in
+from tracemine.models.trace import Trace
+from tracemine.text import excerpt
+from tracemine.traces import phrases
+from tracemine.traces.arguments import UNSPACED, is_generated, is_prose
+from tracemine.traces.phrases import is_write
+from tracemine.triage.ranking.signals import READ, SHORT, Signal, call_signals, word_signals
+
+# Where no spaces part the words, each character counts as one.
+_WORD = re.compile(rf"[^\W{UNSPACED}]+|[{UNSPACED}]")
+_IDENTIFIER = re.compile(r"(?<![\w-])(?!\d{4}-\d\d-\d\d)(?=[a-z_-]{0,40}\d)[\w-]{5,60}")
+
+Arguments = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    name: str | None
+    headline: str
+    """The start of the first request that this trace answered."""
+    signals: list[Signal]
+    asked: set[str]
+    """The user's words."""
+    opening: set[str]
+    """The words of a long conversation's first message. For a short one, `asked`."""
+    said: set[str]
+    """The words of the agent's last messages."""
+    subjects: set[str]
+    """The ids that the first calls were given, and those that the user gave: who and what it is about."""
+    tools: frozenset[str]
+    """Every tool called in the conversation."""
+    last_tool: str | None
+    writes: frozenset[tuple[str, Arguments]]
+    """Each change that the trace made: the tool, and its arguments."""
+    deed: str | None
+    """The words in which the agent said that it changed something."""
+    claims_success: bool
+    asks_back: bool
+    """The answer is a question, so the work may be done in a later trace."""
+    session: str | None
+    earlier_turns: int
+    """The user turns that earlier traces answered."""
+    turns: int
+    messages: int
+    length: float
+    """The logarithm of how much the agent said and did."""
+    seconds: float | None
+    cost: float | None
+
+
+def words(text: str) -> set[str]:
+    return set(_WORD.findall(text.lower()))
+
+
+def keywords(bag: Iterable[str]) -> dict[str, str]:
+    """Return the words that may name a topic, each under its first letters, so that "charged" meets "charges"."""
+    return {stem: word for word in sorted(bag) if (stem := _stem(word))}
+
+
+@lru_cache(maxsize=50_000)
+def _stem(word: str) -> str | None:
+    return word[:5] if word.isalpha() and word not in phrases.FILLER and (len(word) > 2 or not word.isascii()) else None
+
+
+def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
+    own = trace.messages[trace.inherited :]
+    turns = [m.content[:READ] for m in trace.messages if m.role == "user" and m.content]
+    asked = " ".join(turns)[-2 * READ :]
+    bag = words(asked)
+    replies = [m.content for m in own if m.role == "assistant" and m.content]
+    said = " ".join(reply[:READ] for reply in replies[-2:]).lower()
+    calls = calls_in(trace.messages)
+    success = phrases.SUCCESS.search(said)
+    deed = success and phrases.DEED.search(said)
+    return Profile(
+        name=trace.name,
+        headline=_headline(trace),
+        signals=[*call_signals(trace), *word_signals(trace), *scored],
+        asked=bag,
+        opening=words(turns[0]) if len(turns) > SHORT else bag,
+        said=words(said[-1000:]),
+        subjects=_subjects(asked, calls),
+        tools=frozenset(call.name for call in calls),
+        last_tool=calls[-1].name if calls else None,
+        writes=frozenset((c.name, _arguments(c.args)) for c in trace.tool_calls if is_write(c.name) and not c.error),
+        deed=deed.group() if deed else None,
+        claims_success=bool(success),
+        asks_back=said.rstrip().endswith("?") and not success,
+        session=trace.session_id,
+        earlier_turns=sum(message.role == "user" for message in trace.messages[: trace.inherited]),
+        turns=sum(message.role == "user" for message in own),
+        messages=len(own),
+        length=(math.log(1 + len(own)) + math.log(100 + sum(map(len, replies)))) / 2,
+        seconds=trace.seconds,
+        cost=trace.cost or ((trace.input_tokens or 0) + (trace.output_tokens or 0)) / 1e6 or None,
+    )
+
+
+def _subjects(asked: str, calls: Sequence[ToolCall]) -> set[str]:
+    typed, given = set(_IDENTIFIER.findall(asked.lower())), [str(call.args)[:READ].lower() for call in calls]
+    if not (first := set(_IDENTIFIER.findall(" ".join(given[:3])))):
+        return typed
+    # Where the tools take ids, a word that none of them was given, such as "100mbps", only looks like one.
+    return first.union(value for value in typed if any(value in args for args in given))
+
+
+def _headline(trace: Trace) -> str:
+    turns = [at for at in trace.turn_starts if at >= trace.inherited][:1] or trace.turn_starts[-1:]
+    request = excerpt(trace.messages[turns[0]].content or "", 160) if turns else ""
+    # "Yes, go ahead" says little without the turn that opened the conversation.
+    if turns and len(request) < 40 and (opening := trace.turn_starts[0]) < turns[0]:
+        return f"{excerpt(trace.messages[opening].content or '', 120)} › {request}"
+    return request
+
+
+def _arguments(args: Any, depth: int = 6) -> Arguments:
+    """Return arguments without what two right runs may differ in: order, free text and generated keys."""
+    named = args if isinstance(args, dict) else {"input": args}
+    return tuple(sorted((key, _essence(value, depth)) for key, value in named.items() if not is_generated(key)))
+
+
+def _essence(value: Any, depth: int) -> str:
+    if isinstance(value, dict) and depth:
+        return f"{{{' '.join(map('='.join, _arguments(value, depth - 1)))}}}"
+    if isinstance(value, list) and depth:
+        return f"[{' '.join(sorted(_essence(item, depth - 1) for item in value))}]"
+    text = str(value).lower().removesuffix(".0")
+    return "" if is_prose(text) else text
+
+
+_CLOSE = 0.5
+
+Vector = dict[str, float]
+
+
+class Intent(NamedTuple):
+    stems: tuple[str, ...]
+    tools: tuple[str, ...]
+
+
+def stems(text: str) -> tuple[str, ...]:
+    return tuple(keywords(words(text[:READ])))
+
+
+def asked(messages: Iterable[Message]) -> str:
+    return " ".join(message.content for message in messages if message.role == "user" and message.content)
+
+
+def intent(messages: Iterable[Message], tools: Iterable[str]) -> Intent:
+    return Intent(stems(asked(messages)), tuple({sys.intern(name) for name in tools}))
+
+
+def alike(source: Intent, traces: Mapping[int, Intent]) -> list[int]:
+    """Return the traces like the source.
+
+    One request shows only one way to ask. The traces that are close to it, or that call its most telling tool, show
+    the others, and their words are added to the query (Rocchio's relevance feedback).
+    """
+    frequency = Counter(chain(source.stems, *(trace.stems for trace in traces.values())))
+    rarity = {stem: math.log(1 + len(traces) / times) for stem, times in frequency.items()}
+
+    def vector(of: Intent) -> Vector:
+        length = math.hypot(*(rarity[stem] for stem in of.stems)) or 1
+        return {stem: rarity[stem] / length for stem in of.stems}
+
+    def scores(query: Vector) -> dict[int, float]:
+        return {n: sum(query.get(stem, 0) * x for stem, x in vector(trace).items()) for n, trace in traces.items()}
+
+    def centre(numbers: Collection[int]) -> Vector:
+        total = dict.fromkeys(rarity, 0.0)
+        for stem, x in chain.from_iterable(vector(traces[number]).items() for number in numbers):
+            total[stem] += x / len(numbers)
+        return total
+
+    close = {number for number, score in scores(vector(source)).items() if score >= _CLOSE}
+    callers = [{number for number, trace in traces.items() if tool in trace.tools} for tool in source.tools]
+    seeds = min((found for found in callers if 2 < len(found) < len(traces) / 2), key=len, default=close)
+    if not 2 < len(seeds) < len(traces) / 2:
+        return sorted(close)
+    ours, others = centre(seeds), centre(traces.keys() - seeds)
+    found = scores({stem: ours[stem] - others[stem] for stem in rarity})
+    typical = median(found[number] for number in seeds)
+    # Wording that the source shares with a trace may be only a greeting, so even a close one must lean the right way.
+    return [number for number, score in found.items() if score >= (0 if number in close else typical / 3)]

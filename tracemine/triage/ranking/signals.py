@@ -1,0 +1,282 @@
+"""What a sign of failure is.
+
+A signal's weight is added to the trace's log-odds of being bad. The weights are round numbers, chosen by how seldom a
+good trace shows the sign, and fitted to no data: 3 is nearly proof, 2 is worth a look, and 1 or less only breaks ties.
+"""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from textwrap import shorten
+from typing import Any, Literal, NamedTuple, get_args
+
+from tracemine.models.conversation import Message, ToolCall, calls_in
+from tracemine.models.trace import Trace
+from tracemine.text import count, decoded, excerpt
+from tracemine.traces import phrases
+from tracemine.traces.arguments import holds, is_generated, leaves
+from tracemine.traces.phrases import is_escalation, is_write, refusal_phrase
+
+# Causes come before symptoms, because the first of a trace's strong signals names its failure mode.
+SignalName = Literal[
+    "false_success", "repeated_write", "loop", "tool_error", "error", "cut_off", "debris", "no_answer", "refusal",
+    "missing_call", "ungrounded", "odd_call", "gave_up", "disagreement", "complaint", "feedback", "slow", "costly",
+    "long", "writes",
+]  # fmt: skip
+KINDS: tuple[SignalName, ...] = get_args(SignalName)
+
+READ = 4000
+"""How many characters of a message are searched for phrases, which keeps the work bounded."""
+STRONG = 1.5
+"""The least weight at which a signal names a failure mode by itself."""
+SHORT = 3
+"""The most user turns in a short conversation. A long one has room to recover, and more ways to go right."""
+VAGUE = "…?"
+"""Ends a cause that is only a symptom, which may stand for several bugs."""
+
+
+class Signal(NamedTuple):
+    kind: SignalName
+    weight: float
+    reason: str
+    """Why this trace is suspect, in plain words."""
+    cause: str = ""
+    """What every trace with the same fault has in common, as the name of their group."""
+
+
+_VARIABLE = re.compile(r"\S*[\d@_]\S*|'[^']*'|\"[^\"]*\"(?!:)")
+_PARTICULARS = re.compile(r"((?:[^\s…]+ ){2,}?[^\s…]+?)[:,]?(?: (?:for|with|at|on|in|to|of|from))? ….*", re.DOTALL)
+"""Three or more fixed words, and then a variable part with whatever follows it."""
+_FRUITLESS = 5
+"""So many empty results from one tool are a search that went nowhere."""
+
+
+def call_signals(trace: Trace) -> list[Signal]:
+    own, calls = trace.messages[trace.inherited :], trace.tool_calls
+    turns = sum(message.role == "user" for message in own)
+    return [
+        *_failed_steps(trace),
+        *_failed_calls(own, calls, turns),
+        *_repeats(trace, calls),
+        *_empty_results(trace, calls, turns),
+    ]
+
+
+def call_key(name: str, args: Any) -> str:
+    """Return text that is equal for two calls of one tool with the same arguments."""
+    return f"{name} {json.dumps(args, sort_keys=True, default=str)}"
+
+
+def _failed_steps(trace: Trace) -> Iterator[Signal]:
+    for error in trace.errors[:1]:
+        yield Signal(
+            "error", 1.5 if trace.answer else 2.5, f"a step failed: {excerpt(error, 70)}", f"Error: {_gist(error)}"
+        )
+
+
+def _failed_calls(messages: Sequence[Message], calls: Sequence[ToolCall], turns: int) -> Iterator[Signal]:
+    failed = [call for call in calls if call.error]
+    if not failed:
+        return
+    # A failure that the agent got past, by calling the tool again, is routine.
+    lasting = [call for call in {call.name: call for call in calls}.values() if call.error]
+    call = max(lasting or failed, key=lambda call: is_write(call.name))
+    reason = f"{call.name} failed: {excerpt(call.error, 70)}"
+    if len(failed) > 1:
+        reason += f" ({len(failed)} failed calls in all)"
+    weight = 0.25 if not lasting else 1.5 if turns <= SHORT else 0.5
+    known = [[other.args, other.result] for other in calls if other is call or not other.error]
+    yield Signal("tool_error", weight, reason, f"{call.name} fails: {_gist(call.error or '', known)}")
+    said, cause = _words_after(call, messages) if lasting else "", f"Claims success after {call.name} fails"
+    if (claim := phrases.SUCCESS.search(said)) and not phrases.ADMISSION.search(said):
+        yield Signal("false_success", 2, f'the agent said "{claim.group()}" after {call.name} failed', cause)
+    elif turns <= SHORT and is_write(call.name) and phrases.hides_bad_news(said):
+        yield Signal("false_success", STRONG, f"the agent did not say that {call.name} failed", cause)
+
+
+def _words_after(failed: ToolCall, messages: Sequence[Message]) -> str:
+    """Return the agent's next words in lower case, unless another write came between."""
+    is_past = False
+    for message in messages:
+        if is_past and message.role == "assistant" and message.content:
+            return message.content[:READ].lower()
+        for call in message.tool_calls:
+            if is_past and is_write(call.name):
+                return ""
+            is_past = is_past or call is failed
+    return ""
+
+
+def _gist(error: str, known: Any = ()) -> str:
+    """Return an error without what differs from one instance to the next: ids, amounts and the `known` values."""
+    error = error[:200].removeprefix("Error: ")
+    values = {value for _, value in leaves(known) if isinstance(value, str) and len(value) > 2 and holds(error, value)}
+    # A status such as "shipped" tells one error from another, whereas a name does not.
+    for value in sorted((value for value in values if not value.islower()), key=len, reverse=True):
+        error = error.replace(value, "…")
+    return shorten(_PARTICULARS.sub(r"\1", _VARIABLE.sub("…", error)), 60, placeholder=" …")
+
+
+def _repeats(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
+    if len({call.name for call in calls}) == len(calls):
+        return
+    keyed = [(call_key(call.name, _chosen(call, trace)), call) for call in calls if call.args is not None]
+    names = {key: call.name for key, call in keyed}
+    for key, times in Counter(key for key, call in keyed if is_write(call.name) and not call.error).most_common(1):
+        if times > 1:
+            reason = f"{names[key]} succeeded {times} times with the same arguments"
+            yield Signal("repeated_write", 2.5, reason, f"Repeats {names[key]}")
+            return
+    for key, times in Counter(key for key, _ in keyed).most_common(1):
+        if times > 1:
+            reason = f"{names[key]} was called {times} times with the same arguments"
+            yield Signal("loop", 2 if times > 2 else 0.25, reason, f"Loops on {names[key]}")
+
+
+def _chosen(call: ToolCall, trace: Trace) -> Any:
+    """Return a call's arguments without those made up for it. A request_id that it was told names its subject."""
+    if not isinstance(call.args, dict) or not any(map(is_generated, call.args)):
+        return call.args
+    results = [other.result for other in calls_in(trace.messages) if other.name != call.name]
+    told = str([results, [message.content for message in trace.messages if message.role == "user"]])
+    return {key: value for key, value in call.args.items() if not is_generated(key) or str(value) in told} or call.args
+
+
+def _empty_results(trace: Trace, calls: Sequence[ToolCall], turns: int) -> Iterator[Signal]:
+    if not (empty := [call.name for call in calls if _is_empty(call.result) and not is_write(call.name)]):
+        return
+    for name, times in Counter(empty).most_common(1):
+        answer = (trace.answer or "")[:READ]
+        if times >= _FRUITLESS:
+            yield Signal(
+                "loop", 2 if turns <= SHORT else 0.25, f"{name} found nothing {times} times", f"Loops on {name}"
+            )
+        elif len(empty) == len(calls) and phrases.hides_bad_news(answer) and not phrases.NONE.search(answer.lower()):
+            reason = f"{name} found nothing, and the answer does not say so"
+            yield Signal("ungrounded", STRONG, reason, f"Answers although {name} finds nothing")
+
+
+def _is_empty(result: Any) -> bool:
+    """Tell whether a result is an empty list, bare or in a wrapper such as {"hits": [], "total": 0}."""
+    result = decoded(result[:200] if isinstance(result, str) else result)
+    return result == [] or (isinstance(result, dict) and [] in result.values() and not any(result.values()))
+
+
+_LAST_LATIN = "\u036f"
+
+_NUMBER = re.compile(r"\d{1,12}(?:,\d{3}){0,4}(?:\.\d{1,6})?")
+_PRICE = re.compile(rf"[$€£₪]{_NUMBER.pattern}")
+
+
+def word_signals(trace: Trace) -> list[Signal]:
+    own, calls = trace.messages[trace.inherited :], trace.tool_calls
+    turns = [message.content[:READ].lower() for message in own if message.role == "user" and message.content]
+    return [
+        *_ending(trace, calls),
+        *_other_script(trace),
+        *_ungrounded(trace, calls),
+        *_complaints(turns),
+        *_said_again(trace),
+        *_giving_up(turns, calls),
+    ]
+
+
+def _ending(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
+    answer = (trace.answer or "")[:READ].strip()
+    if trace.cut_off:
+        yield Signal("cut_off", 2.5, "the answer was cut off at the token limit", "Answer cut off")
+    elif len(answer) > 40 and phrases.DANGLING.search((trace.answer or "").rstrip()[-10:]):
+        yield Signal("cut_off", 2, "the answer stops in mid-sentence", "Answer cut off")
+    if not answer and _owes_an_answer(trace, calls):
+        yield Signal("no_answer", 2.5, "the user got no answer", "No answer")
+    if phrase := refusal_phrase(answer):
+        # Late in a conversation, a refusal is more often the policy than a fault.
+        weight = 2 if len(trace.turn_starts) <= SHORT else 0.5
+        yield Signal("refusal", weight, f'the agent refused: "{phrase}"', f"Refuses{VAGUE}")
+    if "```" not in answer and (debris := phrases.DEBRIS.search(answer)):
+        yield Signal("debris", 2, f'the answer contains "{debris.group()}"', "Program text in the answer")
+    words = answer.split()
+    if len(words) >= 30 and len(set(words)) < len(words) / 5:
+        yield Signal("debris", 2, "the answer repeats itself", "Answer repeats itself")
+
+
+def _owes_an_answer(trace: Trace, calls: Sequence[ToolCall]) -> bool:
+    if not trace.complete or not trace.messages or (calls and is_escalation(calls[-1].name)):
+        return False
+    # A whole conversation in one trace often ends on the user's goodbye.
+    answered = any(message.role == "assistant" and message.content for message in trace.messages[trace.inherited :])
+    return not (answered and trace.messages[-1].role == "user")
+
+
+def _other_script(trace: Trace) -> Iterator[Signal]:
+    request, answer = (trace.request or "")[:400], (trace.answer or "")[:READ]
+    if request.isascii() or not answer.isascii() or not phrases.is_english(answer):
+        return
+    letters = list(filter(str.isalpha, request))
+    if sum(letter > _LAST_LATIN for letter in letters) > max(5, 0.6 * len(letters)):
+        yield Signal("debris", STRONG, "the answer is in English, and the request is not", "Answers in English")
+
+
+def _ungrounded(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
+    """Find a price in the answer that the agent neither read nor could get by adding or subtracting two numbers."""
+    prices = _PRICE.findall((trace.answer or "")[:READ]) if any(call.result for call in calls) else None
+    if not prices:
+        return
+    sources = [trace.system, *(message.content for message in trace.messages[:-1])]
+    told = " ".join(map(str, (*sources, *(call.result for call in calls_in(trace.messages)))))
+    prices = [price for price in prices if not holds(told, price[1:])][:5]
+    known = set(map(_cents, _NUMBER.findall(told))) if prices else set()
+    for price in prices:
+        cents = _cents(price[1:])
+        derived = any(abs(cents - other) in known or cents + other in known for other in known)
+        if not (cents in known or cents * 100 in known or derived):
+            yield Signal(
+                "ungrounded", 1.5, f"no tool returned the {price} in the answer", "States an unsupported price"
+            )
+            return
+
+
+def _cents(number: str) -> int:
+    return round(float(number.replace(",", "")) * 100)
+
+
+def _complaints(turns: Sequence[str]) -> Iterator[Signal]:
+    if correction := next(filter(None, map(phrases.CORRECTION.search, turns)), None):
+        yield Signal(
+            "complaint",
+            1.5 if len(turns) <= SHORT else 1,
+            f'the user corrected the agent: "{correction.group()}"',
+            f"Is corrected by the user{VAGUE}",
+        )
+    for turn in reversed(turns[1:][-3:]):
+        if unresolved := phrases.UNRESOLVED.search(turn):
+            yield Signal(
+                "complaint",
+                1,
+                f'near the end the user said "{unresolved.group()}"',
+                f"Leaves the problem unsolved{VAGUE}",
+            )
+        if unresolved or phrases.RESOLVED.search(turn):
+            break
+
+
+def _said_again(trace: Trace) -> Iterator[Signal]:
+    if len(starts := trace.turn_starts) < 2:
+        return
+    said = {at: (trace.messages[at].content or "")[:READ].lower() for at in starts}
+    pairs = (
+        (said[a], said[b]) for a, b in pairwise(starts) if b >= trace.inherited and not phrases.ASSENT.match(said[b])
+    )
+    bags = ((set(before.split()), set(after.split())) for before, after in pairs)
+    if any(len(after) >= 4 and len(before & after) >= 0.75 * len(before | after) for before, after in bags):
+        yield Signal("complaint", 1.5, "the user had to repeat a message", f"Makes the user repeat a message{VAGUE}")
+
+
+def _giving_up(turns: Sequence[str], calls: Sequence[ToolCall]) -> Iterator[Signal]:
+    # An early handover is usually the policy at work. A late one means that the agent tried and failed.
+    escalated = any(is_escalation(call.name) for call in calls)
+    if escalated and (len(turns) >= 10 or any(map(phrases.UNRESOLVED.search, turns[1:]))):
+        reason = f"the agent handed over to a person after {count(len(turns), 'turn')}"
+        yield Signal("gave_up", 1.5, reason, "Gives up and hands over")

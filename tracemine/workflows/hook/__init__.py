@@ -1,1 +1,0 @@
-"""The pre-push hook: testing the commits that git is about to push."""

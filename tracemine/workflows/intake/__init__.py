@@ -1,1 +1,0 @@
-"""Filling the trace cache, from Langfuse or from files."""

@@ -1,1 +1,0 @@
-"""Judging rubrics, reviewing the judge, and measuring it."""

@@ -1,1 +1,0 @@
-"""Keeping the ranking current, and what is built on it: modes, a sitting, a scan."""
