@@ -11,7 +11,7 @@ from tracemine.config import PullSettings
 from tracemine.langfuse_api.export_files import read_file
 from tracemine.models.trace import Observation, Trace
 from tracemine.text import as_text, decoded
-from tracemine.traces.extraction.extract import extract
+from tracemine.traces.extraction import extract
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "traces"
 

@@ -16,12 +16,11 @@ from tracemine.langfuse_api import ids
 from tracemine.langfuse_api.client import Client, LangfuseError, identify
 from tracemine.langfuse_api.export_files import BadRow, files_in, read_file
 from tracemine.langfuse_api.ids import digest, is_trial_trace, trace_id_in
-from tracemine.langfuse_api.paging import is_heavy
-from tracemine.langfuse_api.reading import Listed, Reader, Tree, connect, take
+from tracemine.langfuse_api.reading import Listed, Reader, Tree, connect, is_heavy, take
 from tracemine.limits import MB, TRACE_BYTES
 from tracemine.models.case import Case
 from tracemine.models.trace import Observation, Score, Trace
-from tracemine.store import cache, erasing, labels
+from tracemine.store import cache, labels, retention
 from tracemine.store.cache import Bookmark
 from tracemine.store.database import Database, open_database, transaction
 from tracemine.text import excerpt, printable
@@ -36,7 +35,7 @@ def open_cache(project: Project) -> Iterator[Database]:
     settings = project.settings.pull
     with open_database(project.state, "traces") as db:
         db.execute("PRAGMA secure_delete = ON")
-        erasing.expire(db, timedelta(days=settings.keep_days), before=partial(_account_for_all, project, db))
+        retention.expire(db, timedelta(days=settings.keep_days), before=partial(_account_for_all, project, db))
         overrides = settings.request, settings.answer, settings.history, settings.tool_calls
         if (mapping := digest(*overrides) if any(overrides) else "") != (cache.get_fact(db, "mapping") or ""):
             # Unknown until the last trace is done, so that an interruption never leaves a mixture unnoticed.
@@ -47,7 +46,7 @@ def open_cache(project: Project) -> Iterator[Database]:
 
 
 def extractor(project: Project) -> cache.Extract:
-    from tracemine.traces.extraction.extract import extract
+    from tracemine.traces.extraction import extract
 
     return partial(extract, settings=project.settings.pull)
 
@@ -120,29 +119,29 @@ def forget(project: Project, references: Sequence[str], users: Sequence[str], ev
         made, labelled = _account_for_all(project, db), labels.get_labels(history)
         named = {wanted: _cached_id(db, wanted) for wanted in map(trace_id_in, references)}
         unknown = [wanted for wanted, cached in named.items() if not (cached or wanted in labelled or wanted in made)]
-        theirs = erasing.remembered_traces(history, users).union(*(erasing.traces_of(db, user) for user in users))
+        theirs = retention.remembered_traces(history, users).union(*(retention.traces_of(db, user) for user in users))
         gone = theirs | {cached or wanted for wanted, cached in named.items() if wanted not in unknown}
-        gone.update(erasing.all_traces(db) if everything else ())
+        gone.update(retention.all_traces(db) if everything else ())
         # Notes go first, since the cache may be all that knows whose they are.
         with transaction(history):
             noted = {*gone, *(labelled if everything else ())}
             labels.forget_notes(history, noted)
             forget_notes(history, noted)
         with transaction(db):
-            erasing.erase(db, [*gone, *unknown])
+            retention.erase(db, [*gone, *unknown])
             if everything:
                 cache.clear_bookmarks(db)
             else:
-                erasing.keep_out(db, gone)
-        erasing.scrub(db)
-        erasing.scrub(history)
+                retention.keep_out(db, gone)
+        retention.scrub(db)
+        retention.scrub(history)
         # Last, so that a second try after a failure above still names the cases.
         if theirs:
             with transaction(history):
-                erasing.disown(history, theirs)
-            erasing.scrub(history)
+                retention.disown(history, theirs)
+            retention.scrub(history)
         outliving = {*made, *(trace_id for trace_id, label in labelled.items() if label.note and trace_id not in noted)}
-        unattributed = outliving - erasing.with_known_owner(history) - gone if users else set()
+        unattributed = outliving - retention.with_known_owner(history) - gone if users else set()
     cases = {case_id for trace_id in gone for case_id in made.get(trace_id, ())}
     return Forgotten(sorted(gone), sorted(cases), sorted(unattributed), unknown)
 
@@ -150,7 +149,7 @@ def forget(project: Project, references: Sequence[str], users: Sequence[str], ev
 def remember_owners(project: Project, case: Case) -> None:
     """Note whose traces went into a case, for `forget`."""
     with open_cache(project) as db, open_database(project.state, "history") as history:
-        erasing.remember_owners(history, db, _traces_in(case))
+        retention.remember_owners(history, db, _traces_in(case))
 
 
 def _account_for_all(project: Project, db: Database) -> dict[str, list[str]]:
@@ -162,7 +161,7 @@ def _account_for_all(project: Project, db: Database) -> dict[str, list[str]]:
         for trace_id in _traces_in(entry.case):
             made.setdefault(trace_id, []).append(entry.case.id)
     with open_database(project.state, "history") as history:
-        erasing.remember_owners(history, db, [*made, *labels.get_labels(history)])
+        retention.remember_owners(history, db, [*made, *labels.get_labels(history)])
     return made
 
 
@@ -272,7 +271,7 @@ def fetch_earlier_turns(keys: LangfuseKeys, db: Database, extract: cache.Extract
             listed |= take(page, cache.MOST_TURNS - len(listed))
             if len(listed) == cache.MOST_TURNS:
                 break
-        needless = {turn.id for turn in cache.get_session(db, trace) if turn.complete} | erasing.kept_out(db, listed)
+        needless = {turn.id for turn in cache.get_session(db, trace) if turn.complete} | retention.kept_out(db, listed)
         _fetch_all(reader, db, extract, _without(listed, needless), window)
 
 
@@ -355,7 +354,7 @@ class _Job:
         for page in listing:
             times = [self.newest, *(time or self.progress.window.until for time in page.values())]
             self.newest = max(filter(None, times), default=None)
-            forgotten = erasing.kept_out(self.db, page) if self.continuing else set()
+            forgotten = retention.kept_out(self.db, page) if self.continuing else set()
             waiting = _without(page, cache.pulled_since(self.db, page, self.began), self.passed_over, forgotten)
             self.progress.expected += len(waiting)
             self.report(self.progress)

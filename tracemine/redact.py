@@ -13,12 +13,11 @@ from pydantic import BaseModel
 
 from tracemine.config import RedactSettings
 from tracemine.models.case import Case
-from tracemine.privacy import dates
+from tracemine.privacy import dates, shapes
 from tracemine.privacy.detect import Detector
 from tracemine.privacy.documents import Document, Leaf, documents_of, mapped, renamed
 from tracemine.privacy.hits import TOKEN, Hit, Normal, PersonalType, apart, essence, fold, in_digits_of, spliced
 from tracemine.privacy.known import Choices, Known, parts_of
-from tracemine.privacy.leaks import Leak, leak_in
 from tracemine.privacy.meaning import Keys
 from tracemine.privacy.secrets import Secrets
 from tracemine.privacy.secrets import without_secrets as without_secrets
@@ -42,12 +41,6 @@ class _Reading(NamedTuple):
     normal: Normal
     tokens: list[str]
     hits: list[Hit]
-
-
-@lru_cache(maxsize=4)
-def _rules(settings: RedactSettings) -> tuple[Keys, Detector]:
-    keys = Keys(settings.keys)
-    return keys, Detector(keys, settings.patterns)
 
 
 class Redactor:
@@ -179,6 +172,33 @@ class Redactor:
         return self._choices.stand_in(value) if value in self._choices else self._stand_ins.of(value, kind)
 
 
+def beyond_case(settings: RedactSettings, case: Case, secrets: Secrets | None = None) -> Redactor:
+    """Return a redactor that leaves alone what the case already holds, for the judge, reports and Langfuse."""
+    return _BeyondCase(settings, case, secrets or Secrets({}))
+
+
+class Leak(NamedTuple):
+    value: str
+    kind: PersonalType
+    certain: bool
+    """It can hardly be anything but real, so lint fails. Otherwise lint warns."""
+
+
+def find_leaks(settings: RedactSettings, case: Case) -> list[Leak]:
+    """Return the personal values in a case that are neither its stand-ins nor allowed."""
+    redactor = Redactor(settings)
+    redactor.learn(case)
+    listed = " ".join(essence(Normal(value).text) for value in (*case.stand_ins, *settings.allow))
+    leaks = (_leak_in(*finding, listed, is_promoted=case.source is not None) for finding in redactor.findings())
+    return list({leak.value: leak for leak in leaks if leak}.values())
+
+
+@lru_cache(maxsize=4)
+def _rules(settings: RedactSettings) -> tuple[Keys, Detector]:
+    keys = Keys(settings.keys)
+    return keys, Detector(keys, settings.patterns)
+
+
 class _BeyondCase(Redactor):
     def __init__(self, settings: RedactSettings, case: Case, secrets: Secrets) -> None:
         super().__init__(settings)
@@ -219,15 +239,46 @@ class _BeyondCase(Redactor):
         return value if self._is_held(value, kind) else super()._stand_in(value, kind)
 
 
-def beyond_case(settings: RedactSettings, case: Case, secrets: Secrets | None = None) -> Redactor:
-    """Return a redactor that leaves alone what the case already holds, for the judge, reports and Langfuse."""
-    return _BeyondCase(settings, case, secrets or Secrets({}))
+def _is_real(value: str, hit: Hit) -> bool:
+    """Say whether the value passes its own checks and is none of the forms that people invent."""
+    flat = essence(value)
+    match hit.kind:
+        case "secret":
+            return not hit.guess and "example" not in flat
+        case "email":
+            return not shapes.is_reserved(value)
+        case "card":
+            # Payment providers' test numbers repeat a few digits.
+            return shapes.is_card(flat) and len(set(flat)) > 4
+        case "phone":
+            is_invented = flat[-7:-4] == "555" or flat.endswith("1234567")
+            may_be_an_id = hit.guess and value.isdecimal() and value[0] != "0"
+            return not (is_invented or may_be_an_id) and shapes.is_phone(value)
+        case "iban":
+            return shapes.is_iban(value)
+        case "national_id":
+            return flat != "123456789" and bool(shapes.national_schemes(flat))
+    return hit.kind == "custom"
 
 
-def find_leaks(settings: RedactSettings, case: Case) -> list[Leak]:
-    """Return the personal values in a case that are neither its stand-ins nor allowed."""
-    redactor = Redactor(settings)
-    redactor.learn(case)
-    listed = " ".join(essence(Normal(value).text) for value in (*case.stand_ins, *settings.allow))
-    leaks = (leak_in(*finding, listed, is_promoted=case.source is not None) for finding in redactor.findings())
-    return list({leak.value: leak for leak in leaks if leak}.values())
+def _is_listed(value: str, kind: PersonalType, listed: str) -> bool:
+    """Stand-ins are listed as they were replaced, and a reply may join or spell them another way."""
+    if kind in ("address", "custom"):
+        return all(token in listed for token in TOKEN.findall(fold(value)) if kind == "custom" or token.isdecimal())
+    return essence(value)[-7 if kind == "phone" else 0 :] in listed
+
+
+def _leak_in(normal: Normal, hit: Hit, listed: str, *, is_promoted: bool) -> Leak | None:
+    """Judge one hit. `listed` holds the essence of each stand-in and allowed value.
+
+    Hand-written cases are full of invented names and ids, so only a promoted case is held to its stand-ins.
+    """
+    value = normal.text[hit.start : hit.end]
+    if _is_listed(value, hit.kind, listed):
+        return None
+    is_real = _is_real(value, hit)
+    is_suspect = hit.kind in ("secret", "card", "national_id") or (
+        is_promoted and hit.kind != "id" and not (hit.guess and hit.kind == "person")
+    )
+    start, end = normal.span(hit.start, hit.end)
+    return Leak(normal.original[start:end], hit.kind, is_real) if is_real or is_suspect else None

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from tests.support import query, tracemine, write
 from tests.support.trees import assistant, call, generation, rows, span, tool, user
-from tracemine.langfuse_api import export_files, export_json
+from tracemine.langfuse_api import export_files
 
 ASK, REPLY = 'איפה "חבילה" 7?\nמהר', "It is in Oslo, Norway."
 ROWS = rows(
@@ -200,7 +200,7 @@ def test_a_missing_path_stops_the_import_before_it_starts():
 
 @pytest.mark.parametrize("start", ['{"input": "', " ", "id,startTime\n"])
 def test_a_gzip_bomb_is_refused_at_the_row_limit(start, monkeypatch):
-    for module in (export_files, export_json):
+    for module in (export_files, export_files):
         monkeypatch.setattr(module, "ROW_BYTES", 2**20)
     Path("bomb.gz").write_bytes(gzip.compress(start.encode() + b" " * 2**23))
     assert "a row is over" in tracemine("import", "bomb.gz", code=2).err
@@ -226,7 +226,7 @@ def test_streaming_reads_what_a_whole_parse_would(drawn, indent, layout):
     items = [{"id": number, "value": value} for number, value in enumerate(drawn)]
     documents = {"lines": items, "array": [items], "page": [{"data": items}]}[layout]
     text = "\n".join(json.dumps(document, indent=indent) for document in documents)
-    read = list(export_json.json_documents(io.StringIO(text)))
+    read = list(export_files._json_documents(io.StringIO(text)))
     assert [value for _, value in read] == items
     assert all("{" in text.split("\n")[line - 1] for line, _ in read)
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 
 from tracemine.config import PullSettings
-from tracemine.traces.extraction.extract import extract
+from tracemine.traces.extraction import extract
 from tracemine.traces.rows import observation
 
 START = datetime(2026, 3, 1, tzinfo=UTC)

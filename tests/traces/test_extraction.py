@@ -10,7 +10,7 @@ from tests.support.trees import agent, assistant, call, calls_of, generation, re
 from tracemine.config import PullSettings
 from tracemine.errors import InputError
 from tracemine.models.trace import Trace
-from tracemine.traces.extraction.extract import extract
+from tracemine.traces.extraction import extract
 from tracemine.traces.rows import observation
 
 ASK, REPLY = "Where is parcel 7?", "It is in Oslo."

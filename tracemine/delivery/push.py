@@ -13,7 +13,7 @@ from typing import Any, get_args
 from tracemine.config import Project
 from tracemine.delivery.itemise import itemise
 from tracemine.errors import TracemineError, UnfinishedError
-from tracemine.langfuse_api import ids, otlp, writing
+from tracemine.langfuse_api import ids, writing
 from tracemine.langfuse_api.client import (
     BACKOFF,
     LONGEST_WAIT,
@@ -25,7 +25,7 @@ from tracemine.langfuse_api.client import (
     identify,
     require_keys,
 )
-from tracemine.langfuse_api.paging import is_legacy
+from tracemine.langfuse_api.reading import is_legacy
 from tracemine.langfuse_api.writing import Refusal
 from tracemine.privacy.secrets import secrets_of
 from tracemine.results.redacting import Door
@@ -187,7 +187,9 @@ class _Courier:
 
     def _rendered(self, traces: list[Item]) -> Iterator[tuple[Item, bytes]]:
         for run_id, its in groupby(traces, key=lambda item: str(item.run_id)):
-            experiment = otlp.Experiment(self._door.run(runs.get_run(self._db, run_id)), self._secrets.without_values)
+            experiment = writing.Experiment(
+                self._door.run(runs.get_run(self._db, run_id)), self._secrets.without_values
+            )
             for item in its:
                 case, trial = runs.get_trial(self._db, run_id, *json.loads(item.body))
                 yield item, experiment.spans(item.id, case, self._door.trial(case, trial))

@@ -19,7 +19,7 @@ from tracemine import limits
 from tracemine.config import LangfuseKeys, Project
 from tracemine.errors import InputError, UnfinishedError
 from tracemine.text import decoded, excerpt
-from tracemine.traces.extraction.values import load_json
+from tracemine.traces.values import load_json
 
 TIMEOUT = 30.0
 BACKOFF = (0.25, 1.0, 3.0)
@@ -216,15 +216,6 @@ def explanation(document: Any) -> str:
     return ": ".join(str(part.get("message") if isinstance(part, dict) else part) for part in parts if part)
 
 
-def _retry_after(response: httpx.Response) -> float | None:
-    value = response.headers.get("Retry-After", "")
-    try:
-        seconds = float(value) if value[:1].isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
-    except ValueError:
-        return None
-    return max(0.0, seconds)
-
-
 class LangfuseProject(NamedTuple):
     id: str | None
     name: str
@@ -250,3 +241,12 @@ def found_here(client: Client, trace_ids: Collection[str]) -> set[str]:
 
     trees = reading.connect(client).trees(dict.fromkeys(sorted(trace_ids)), reading.all_time())
     return {tree.trace_id for tree in trees if tree.observations}
+
+
+def _retry_after(response: httpx.Response) -> float | None:
+    value = response.headers.get("Retry-After", "")
+    try:
+        seconds = float(value) if value[:1].isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
+    except ValueError:
+        return None
+    return max(0.0, seconds)

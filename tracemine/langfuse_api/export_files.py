@@ -4,6 +4,7 @@ import codecs
 import csv
 import gzip
 import io
+import json
 import re
 import shutil
 import sys
@@ -17,23 +18,30 @@ from tempfile import TemporaryFile
 from typing import IO, Any
 
 from tracemine.errors import InputError
-from tracemine.langfuse_api.export_json import TOO_LARGE, json_documents
-from tracemine.limits import ROW_BYTES
+from tracemine.limits import MB, ROW_BYTES
 from tracemine.models.trace import Observation, Score
-from tracemine.traces.extraction.dialects.frameworks import unflattened
-from tracemine.traces.extraction.values import parsed, unpacked
+from tracemine.traces.extraction.dialects.vendors import unflattened
 from tracemine.traces.rows import RowError, field_name, read_row, rows_in
+from tracemine.traces.values import integer, parsed, unpacked
 
 STDIN = Path("-")
 
 _SUFFIX = re.compile(r"\.(json|jsonl|ndjson|csv|tsv|parquet)(\.gz)?$", re.IGNORECASE)
 _JSON = re.compile(r'\s*(?:[\[{]|"[\[{]+(?:\\n| )*[\\{])')  # It may have been encoded twice.
 _SPREAD = ("input.", "output.", "metadata.", "usage.")
-_HEAD = 64 * 1024
 _BAD_ROWS_IN_A_RUN = 1000
 
 Documents = Iterator[tuple[int, Any]]
 """Each document with the line it starts on. A RowError stands for one that could not be parsed."""
+
+_TOO_LARGE = f"a row is over {ROW_BYTES // MB} MB, so the rest of the file was not read"
+
+_CHUNK = 64 * 1024
+_DECODER = json.JSONDecoder(parse_constant=str, parse_int=integer)
+_BETWEEN_ROWS = re.compile(r"[\s,\ufeff]*")
+_ROWS = r'\s*"(?:data|traces|observations|scores)"\s*:\s*\['
+_LIST_OF_ROWS = re.compile(rf"\[|\{{{_ROWS}")
+_PAGE_GOES_ON = re.compile(rf"\s*(?:(?P<ends>\}})|,(?P<rows>(?={_ROWS}))?)")
 
 
 @dataclass(frozen=True)
@@ -111,14 +119,14 @@ def _documents(path: Path, stack: ExitStack) -> Documents:
     if file.peek(4)[:4] == b"PAR1":
         return _parquet_rows(file)
     text = stack.enter_context(io.TextIOWrapper(file, encoding="utf-8-sig", newline=""))
-    head = list(io.StringIO(codecs.getincrementaldecoder("utf-8-sig")().decode(file.peek(_HEAD)), newline=""))
+    head = list(io.StringIO(codecs.getincrementaldecoder("utf-8-sig")().decode(file.peek(_CHUNK)), newline=""))
     for number, line in enumerate(head):
         if _JSON.match(line):
-            return json_documents(text)
+            return _json_documents(text)
         if separator := _separator(line):
             return _csv_rows(text, number, separator)
     if not "".join(head).strip():
-        return json_documents(text)
+        return _json_documents(text)
     raise InputError("not a Langfuse export: expected JSON, Parquet, or CSV with id and startTime columns")
 
 
@@ -144,7 +152,7 @@ def _csv_rows(text: IO[str], skipped: int, separator: str) -> Documents:
             return
         except csv.Error as error:
             if "field limit" in str(error):
-                raise InputError(TOO_LARGE) from None
+                raise InputError(_TOO_LARGE) from None
             yield line, RowError(f"not valid CSV ({error})")
             continue
         if not any(map(str.strip, cells)):
@@ -171,7 +179,7 @@ def _csv_row(header: list[str], cells: list[str]) -> dict[str, Any]:
 def _lines(text: IO[str]) -> Iterator[str]:
     while line := text.readline(ROW_BYTES):
         if len(line) == ROW_BYTES:
-            raise InputError(TOO_LARGE)
+            raise InputError(_TOO_LARGE)
         yield line
 
 
@@ -182,7 +190,9 @@ def _parquet_rows(file: IO[bytes]) -> Documents:
     except ImportError:
         raise InputError("Parquet needs an extra: pip install 'tracemine[parquet]'") from None
     try:
-        batches = ParquetFile(file, buffer_size=_HEAD, pre_buffer=False).iter_batches(batch_size=256, use_threads=False)
+        batches = ParquetFile(file, buffer_size=_CHUNK, pre_buffer=False).iter_batches(
+            batch_size=256, use_threads=False
+        )
         yield from enumerate(chain.from_iterable(map(_parquet_batch, batches)), 1)
     except (pyarrow.ArrowException, ValueError) as error:
         raise InputError(f"not valid Parquet ({error}); download it again") from None
@@ -192,4 +202,108 @@ def _parquet_batch(batch: Any) -> Iterator[Any]:
     for row in batch.to_pylist(maps_as_pydicts="lossy"):
         row = {name: cell.decode() if isinstance(cell, bytes) else cell for name, cell in row.items()}
         too_large = sum(len(cell) for cell in row.values() if isinstance(cell, str)) > ROW_BYTES
-        yield RowError(TOO_LARGE) if too_large else row
+        yield RowError(_TOO_LARGE) if too_large else row
+
+
+def _json_documents(text: IO[str]) -> Documents:
+    """Yield each value with the line it starts on, and a RowError in place of one that is not valid JSON.
+
+    The text is JSON Lines, one large array, an API page, or several of those end to end. Streaming parsers stop for
+    good at the first fault and cannot say on which line it was, so this feeds the standard decoder one value at a time.
+    """
+    window = _Window(text)
+    closers: list[str] = []
+    while window.skip_blanks():
+        if closers and window.text[window.at] == "]":
+            window.advance(window.at + 1)
+            if closers.pop() == "}":
+                window.leave_page()
+        elif len(closers) < 2 and (opening := _LIST_OF_ROWS.match(window.text, window.at)):
+            closers.append("]" if opening[0] == "[" else "}")
+            window.advance(opening.end())
+        else:
+            yield window.line, (value := window.decode())
+            if isinstance(value, RowError) and not window.text[window.at :][:1]:
+                closers.clear()
+    if window.failure:
+        raise window.failure
+    if closers:
+        yield window.line, RowError("the file ends in the middle of a list; download it again")
+
+
+class _Window:
+    """The part of a file that is in memory, and a position in it."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self._file = file
+        self._indent = 0
+        self.text, self.at, self.line = "", 0, 1
+        self.failure: Exception | None = None
+        """Why the file ended early. It is raised once the rows before it have been read."""
+
+    def advance(self, to: int) -> None:
+        if lines := self.text.count("\n", self.at, to):
+            self.line += lines
+            self._indent = to - self.text.rfind("\n", self.at, to) - 1
+        self.at = to
+
+    def skip_blanks(self) -> bool:
+        """Move to the next value, with a little of what follows in view, and tell whether there is one."""
+        for _ in range(ROW_BYTES // _CHUNK):
+            self.advance(_BETWEEN_ROWS.match(self.text, self.at).end())  # type: ignore[union-attr]
+            if len(self.text) - self.at > 1024 or not self._read_on():
+                return self.at < len(self.text)
+        raise InputError(_TOO_LARGE)
+
+    def leave_page(self) -> None:
+        """After a page's list of rows, read whatever else it holds as an object of its own."""
+        if rest := _PAGE_GOES_ON.match(self.text, self.at):
+            self.advance(rest.end())
+            if rest["ends"] is None:
+                # An empty list of rows marks the rest as part of a page, in which other keys are no fault.
+                opening = '{"":0,"data":[],' if rest["rows"] is None else "{"
+                self.text, self.at = opening + self.text[self.at :], 0
+
+    def decode(self) -> Any:
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self.text, self.at)
+            except json.JSONDecodeError as error:
+                is_cut_short = error.msg.startswith("Unterminated") or len(self.text) - error.pos < 16
+                if not (is_cut_short and self._read_on()):
+                    return self._skip_row(f"not valid JSON ({error.msg.removesuffix(' at').lower()})")
+            except RecursionError:
+                return self._skip_row("nested too deeply")
+            else:
+                self.advance(end)
+                return value
+
+    def _skip_row(self, reason: str) -> RowError:
+        """Move to the next line on which a row begins as deeply indented as this one."""
+        next_row = re.compile(rf"\n[ \t]{{0,{self._indent}}}(?=\{{)")
+        for _ in range(ROW_BYTES // _CHUNK):
+            if found := next_row.search(self.text, self.at):
+                self.advance(found.end())
+                return RowError(reason)
+            self.advance(max(self.at, len(self.text) - 256))
+            if not self._read_on():
+                self.advance(len(self.text))
+                return RowError(f"{reason}; no row after it could be found")
+        raise InputError(_TOO_LARGE)
+
+    def _read_on(self) -> bool:
+        """Double what is in view, so that a long row is parsed only a few times. False at the end of the file."""
+        held = len(self.text) - self.at
+        if held >= ROW_BYTES:
+            raise InputError(_TOO_LARGE)
+        pieces: list[str] = []
+        try:
+            for _ in range(max(_CHUNK, min(held, ROW_BYTES - held)) // 4096):
+                if self.failure or not (piece := self._file.read(4096)):
+                    break
+                pieces.append(piece)
+        except (UnicodeDecodeError, EOFError, OSError, zlib.error) as error:
+            self.failure = error
+        if pieces:
+            self.text, self.at = "".join([self.text[self.at :], *pieces]), 0
+        return bool(pieces)

@@ -71,10 +71,6 @@ def dataset_url(base_url: str, project_id: str, dataset_id: str) -> str:
     return _page(base_url, "project", project_id, "datasets", dataset_id, "items")
 
 
-def _page(base_url: str, *path: str) -> str:
-    return "/".join([base_url, *(quote(part, safe="") for part in path)])
-
-
 def trace_id_in(reference: str) -> str:
     """Return the trace that a pasted URL shows, or the reference itself when it is not a URL."""
     if not (reference := reference.strip().strip("<>")) or not reference.isprintable():
@@ -91,3 +87,7 @@ def trace_id_in(reference: str) -> str:
     if found := in_path or query.get("traceId") or query.get("peek"):
         return found[0]
     raise InputError("That URL does not name a trace. Open the trace in Langfuse and copy its address, or its id.")
+
+
+def _page(base_url: str, *path: str) -> str:
+    return "/".join([base_url, *(quote(part, safe="") for part in path)])

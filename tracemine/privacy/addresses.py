@@ -6,17 +6,10 @@ from collections.abc import Iterable, Iterator
 from tracemine.privacy import hebrew_persian, vocabulary
 from tracemine.privacy.hits import DIGIT, LETTERS, UPPER, Hit, apart, fold
 
-
-def _any(listed: Iterable[str]) -> str:
-    return f"(?i:{'|'.join(sorted(listed, key=lambda word: (-len(word), word)))})"
-
-
 _NAME = rf"[{UPPER}][^\W\d_]*+(?:['-][^\W\d_]+){{0,3}}"
 _WORD = rf"(?:{_NAME}\.?|\d{{1,3}}(?:st|nd|rd|th)|{'|'.join(sorted(vocabulary.PARTICLES))})"
 _HOUSE = r"\d{1,6}[A-Za-z]?(?:[-/]\d{1,4})?\b"
 _FREE = r"(?<![\w$€£#:/.,-])"
-_PREFIX = _any(vocabulary.STREET_PREFIXES)
-_DOUBTFUL_PREFIX = rf"(?!via\ |Al\ |AV\ ){_any(vocabulary.DOUBTFUL_PREFIXES)}"
 
 _SEED_WORDS = vocabulary.STREETS.union(
     vocabulary.STREET_PREFIXES,
@@ -26,21 +19,6 @@ _SEED_WORDS = vocabulary.STREETS.union(
     vocabulary.MILITARY,
 )
 _SEED_HINT = re.compile(rf"(?:{'|'.join(vocabulary.STREET_ENDINGS)})\.? \d|, [a-z][a-z],? \d{{5}}")
-_SEEDS = re.compile(
-    rf"""{_FREE}(?:
-        {_HOUSE},?\ (?P<street>(?:[\w']+\.?\ ){{1,3}}){_any(vocabulary.STREETS)}\b     # 12 Oak Street
-        | (?:{_HOUSE},?\ )?{_PREFIX}\.?\ (?:[^\W\d]+,?\ ){{1,5}}{_HOUSE}            # Rua Augusta 12
-        | {_HOUSE},?\ (?:{_PREFIX}|{_DOUBTFUL_PREFIX}(?=\ (?:d[eu]|[{UPPER}]))|(?<=,\ )(?:avenue|boulevard))
-            \.?(?:\ (?:de|du|des|la|del))*\ [^\W\d]+                                # 12 rue de Rivoli
-        | {_DOUBTFUL_PREFIX}\.?(?:\ {_WORD}){{1,5}},?\ {_HOUSE}             # Via Roma 12
-        | (?:{_NAME}-)?[^\W\d]{{0,30}}?(?<=[\w-]{{2}}){_any(vocabulary.STREET_ENDINGS)}\.?\ {_HOUSE}  # Hauptstraße 12
-        | (?:{_NAME}\ ){{1,2}}{_any(vocabulary.STREETS_AFTER_NAME)}\.?\ {_HOUSE}       # Kossuth utca 12
-        | (?:(?i:p\.?\ ?o\.?\ box|postbox|apt|apartment|suite|psc)|Unit|Flat)\.?\ \#?{_HOUSE}
-        | {_HOUSE}(?:\ {_NAME}){{1,3}}(?=,(?:\ {_NAME}){{1,3}},\ [A-Z]{{2}},?\ \d{{5}}\b)  # 12 Broadway, Troy, NY 12180
-        | (?:US[NC]?[SVG]C?\ {_NAME}\s)?(?i:[adf]po\ a[aep])\ \d{{5}}
-    )""",
-    re.VERBOSE,
-)
 _NUMBER_AND_NAMES = re.compile(rf"(?=\d[\d/]){_FREE}{_HOUSE},?((?: {_WORD}){{2,5}})(?<!\.)\b")
 # With no street word, a name must be unusual and stand between numbers, before a postcode and town, or after "at".
 _UNUSUAL = re.compile(
@@ -79,6 +57,43 @@ _ZIP = re.compile(r" (\d{5}(?:-\d{4})?)\b(?![,.]\d)")
 _BEFORE_ZIP = re.compile(r"(?:(?P<town>[A-Z][a-z]+, )|(?P<in>\bin (?:[A-Z][a-z]+ )?))(?P<region>[A-Z][A-Za-z]+),?$")
 _SEGMENT = re.compile(r"[^\s,](?:[^,\n]*[^\s,])?")
 _NEVER_IN_ADDRESS = vocabulary.GRAMMAR - {"new", "great"}
+
+
+def segments(text: str, start: int, end: int) -> Iterator[Hit]:
+    """Yield each line or clause of an address, since forms and prose join them differently."""
+    return (Hit(*match.span(), "address") for match in _SEGMENT.finditer(text, start, end))
+
+
+def find_addresses(text: str) -> Iterator[Hit]:
+    whole = [_grown(text, start, end) for start, end in _seeds(text) if not _COUNTED.match(text, start, end)]
+    for hit in apart([*whole, *(() if text.isascii() else hebrew_persian.find_addresses(text))]):
+        yield from segments(text, hit.start, hit.end)
+    for match in _ZIP.finditer(text):
+        if _leads_to_zip(text[max(0, match.start() - 40) : match.start()]):
+            yield Hit(*match.span(1), "postcode")
+
+
+def _any(listed: Iterable[str]) -> str:
+    return f"(?i:{'|'.join(sorted(listed, key=lambda word: (-len(word), word)))})"
+
+
+_PREFIX = _any(vocabulary.STREET_PREFIXES)
+_DOUBTFUL_PREFIX = rf"(?!via\ |Al\ |AV\ ){_any(vocabulary.DOUBTFUL_PREFIXES)}"
+_SEEDS = re.compile(
+    rf"""{_FREE}(?:
+        {_HOUSE},?\ (?P<street>(?:[\w']+\.?\ ){{1,3}}){_any(vocabulary.STREETS)}\b     # 12 Oak Street
+        | (?:{_HOUSE},?\ )?{_PREFIX}\.?\ (?:[^\W\d]+,?\ ){{1,5}}{_HOUSE}            # Rua Augusta 12
+        | {_HOUSE},?\ (?:{_PREFIX}|{_DOUBTFUL_PREFIX}(?=\ (?:d[eu]|[{UPPER}]))|(?<=,\ )(?:avenue|boulevard))
+            \.?(?:\ (?:de|du|des|la|del))*\ [^\W\d]+                                # 12 rue de Rivoli
+        | {_DOUBTFUL_PREFIX}\.?(?:\ {_WORD}){{1,5}},?\ {_HOUSE}             # Via Roma 12
+        | (?:{_NAME}-)?[^\W\d]{{0,30}}?(?<=[\w-]{{2}}){_any(vocabulary.STREET_ENDINGS)}\.?\ {_HOUSE}  # Hauptstraße 12
+        | (?:{_NAME}\ ){{1,2}}{_any(vocabulary.STREETS_AFTER_NAME)}\.?\ {_HOUSE}       # Kossuth utca 12
+        | (?:(?i:p\.?\ ?o\.?\ box|postbox|apt|apartment|suite|psc)|Unit|Flat)\.?\ \#?{_HOUSE}
+        | {_HOUSE}(?:\ {_NAME}){{1,3}}(?=,(?:\ {_NAME}){{1,3}},\ [A-Z]{{2}},?\ \d{{5}}\b)  # 12 Broadway, Troy, NY 12180
+        | (?:US[NC]?[SVG]C?\ {_NAME}\s)?(?i:[adf]po\ a[aep])\ \d{{5}}
+    )""",
+    re.VERBOSE,
+)
 
 
 def _seeds(text: str) -> Iterator[tuple[int, int]]:
@@ -137,20 +152,6 @@ def _continues(word: str, is_caseless: bool) -> bool:
     if fold(word) in _NEVER_IN_ADDRESS:
         return vocabulary.is_state(word)
     return word[0].isupper() or is_caseless or fold(word) in vocabulary.ADDRESS_WORDS
-
-
-def segments(text: str, start: int, end: int) -> Iterator[Hit]:
-    """Yield each line or clause of an address, since forms and prose join them differently."""
-    return (Hit(*match.span(), "address") for match in _SEGMENT.finditer(text, start, end))
-
-
-def find_addresses(text: str) -> Iterator[Hit]:
-    whole = [_grown(text, start, end) for start, end in _seeds(text) if not _COUNTED.match(text, start, end)]
-    for hit in apart([*whole, *(() if text.isascii() else hebrew_persian.find_addresses(text))]):
-        yield from segments(text, hit.start, hit.end)
-    for match in _ZIP.finditer(text):
-        if _leads_to_zip(text[max(0, match.start() - 40) : match.start()]):
-            yield Hit(*match.span(1), "postcode")
 
 
 def _leads_to_zip(before: str) -> bool:

@@ -32,6 +32,8 @@ _MAY_HAVE_DATE = re.compile(r"\d(?:\d{3}|[-/.]\d\d?[-/.])")
 _PART = re.compile(rf"(\d+)(st|nd|rd|th)?|({_MONTH})", re.IGNORECASE | re.ASCII)
 _COMPACT = re.compile(r"(19\d\d|20\d\d|13\d\d)(\d\d)(\d\d)")
 
+_BIRTH = re.compile(r"(?i)birth|\bborn\b|\bd\.?o\.?b\b|\bbday|לידה|נולד|יליד|تولد")
+
 
 class Day(NamedTuple):
     """In whichever calendar it was written."""
@@ -84,9 +86,6 @@ def written_like(text: str, order: str, day: Day) -> str:
         return str(value)[-len(part[1]) :] if value > 99 else f"{value:02}" if is_padded else str(value)
 
     return _PART.sub(respell, text)
-
-
-_BIRTH = re.compile(r"(?i)birth|\bborn\b|\bd\.?o\.?b\b|\bbday|לידה|נולד|יליד|تولد")
 
 
 def find_birth_dates(text: str, spans: list[tuple[int, int]], question: str) -> Iterator[Hit]:

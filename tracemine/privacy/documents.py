@@ -27,23 +27,24 @@ _TOO_DEEP = (
     f"The document is nested more than {limits.NESTING} levels deep. Flatten it, or redact its parts one by one."
 )
 
+_STRUCTURE = words("""
+    id role name agent after tags source proof stand_ins no_other_calls_to must_hand_off must_not_hand_off handoffs
+    custom model prompt_version usage check kind outcome graded_by project_id environment release
+    run_id case_id checkpoint judge_version judgement tool_definitions lender""")
+_STRUCTURE_OF_A_TRACE = _STRUCTURE - words("name tags handoffs")
+_NAMES = words("name agent handoffs model prompt_version")
+_ANY_JSON = ("args", "result", "equals")
+_MAY_HOLD_TEXT = (str, tuple, dict, BaseModel)
+
+_SAMPLE = 50
+"""How many lines decide whether a file is JSONL, so that a title or a cut-off row does not."""
+
 
 class Leaf(NamedTuple):
     """A key, a string or a number."""
 
     text: str
     meaning: Meaning | None
-
-
-class _Object(list[tuple[str, Any]]):
-    """A JSON object with every pair that was written, since a repeated key can hold a value too."""
-
-
-class _Number(str):
-    """A number as it was written."""
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_Object, parse_int=_Number, parse_float=_Number, strict=False)
 
 
 def is_json(text: str) -> bool:
@@ -57,29 +58,6 @@ def is_json(text: str) -> bool:
     if text.count("[") + text.count("{") > limits.NESTING:
         Document(value, Keys(()))
     return True
-
-
-def _is_number(value: Any) -> bool:
-    # Python refuses to spell an integer of thousands of digits, and none is personal.
-    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 10**100
-
-
-def _string(text: str, meaning: Meaning | None) -> Leaf:
-    """A sentence is prose, whatever its key."""
-    return Leaf(text, None if meaning in ("thing", "measure", "catalogue") and text.count(" ") > 5 else meaning)
-
-
-def _number(text: str, meaning: Meaning | None) -> Leaf:
-    """{"bill": 1200} is more likely a sum than an id, and {"orders": 1200} a count."""
-    is_vague = meaning in ("record", "party") and not (len(text) > 5 and text.isdecimal())
-    if "e" in text.lower():
-        return Leaf(text, "measure")
-    return Leaf(text, "number" if is_vague or meaning in (None, "policy", "name") else meaning)
-
-
-def _said(pairs: list[tuple[Any, Any]], *keys: str) -> str:
-    """Return what an object says that it is about: {"name": "get_user", ...}, {"type": "ssn", "value": ...}."""
-    return next((value for key, value in pairs if key in keys and isinstance(value, str) and len(value) < 80), "")
 
 
 class Document:
@@ -159,21 +137,6 @@ class Document:
         return token if new == old else json.dumps(new, ensure_ascii=token.isascii() or "\\u" in token)
 
 
-def _as_number(text: str) -> str:
-    """Return JSON for what replaces a number, which --replace may have made a word."""
-    return text if re.fullmatch(_NUMBER, text) else json.dumps(text)
-
-
-_STRUCTURE = words("""
-    id role name agent after tags source proof stand_ins no_other_calls_to must_hand_off must_not_hand_off handoffs
-    custom model prompt_version usage check kind outcome graded_by project_id environment release
-    run_id case_id checkpoint judge_version judgement tool_definitions lender""")
-_STRUCTURE_OF_A_TRACE = _STRUCTURE - words("name tags handoffs")
-_NAMES = words("name agent handoffs model prompt_version")
-_ANY_JSON = ("args", "result", "equals")
-_MAY_HOLD_TEXT = (str, tuple, dict, BaseModel)
-
-
 def mapped(value: Any, change: Callable[[Any, str], Any], name: str = "") -> Any:
     """Return a model with each such field changed. `change` gets its value and what that is about."""
     if isinstance(value, tuple):
@@ -217,10 +180,6 @@ def documents_of(model: BaseModel, keys: Keys) -> list[Document]:
     return documents
 
 
-_SAMPLE = 50
-"""How many lines decide whether a file is JSONL, so that a title or a cut-off row does not."""
-
-
 def documents_in(path: Path | None) -> Iterator[str]:
     """Yield texts that join up to the whole file, or to standard input. JSONL is read a line at a time."""
     name = path or "Standard input"
@@ -241,6 +200,45 @@ def documents_in(path: Path | None) -> Iterator[str]:
                 yield document
         except UnicodeError:
             raise InputError(f"{name} is not UTF-8 text. Unpack it or save it as UTF-8, and try again.") from None
+
+
+class _Object(list[tuple[str, Any]]):
+    """A JSON object with every pair that was written, since a repeated key can hold a value too."""
+
+
+class _Number(str):
+    """A number as it was written."""
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_Object, parse_int=_Number, parse_float=_Number, strict=False)
+
+
+def _is_number(value: Any) -> bool:
+    # Python refuses to spell an integer of thousands of digits, and none is personal.
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 10**100
+
+
+def _string(text: str, meaning: Meaning | None) -> Leaf:
+    """A sentence is prose, whatever its key."""
+    return Leaf(text, None if meaning in ("thing", "measure", "catalogue") and text.count(" ") > 5 else meaning)
+
+
+def _number(text: str, meaning: Meaning | None) -> Leaf:
+    """{"bill": 1200} is more likely a sum than an id, and {"orders": 1200} a count."""
+    is_vague = meaning in ("record", "party") and not (len(text) > 5 and text.isdecimal())
+    if "e" in text.lower():
+        return Leaf(text, "measure")
+    return Leaf(text, "number" if is_vague or meaning in (None, "policy", "name") else meaning)
+
+
+def _said(pairs: list[tuple[Any, Any]], *keys: str) -> str:
+    """Return what an object says that it is about: {"name": "get_user", ...}, {"type": "ssn", "value": ...}."""
+    return next((value for key, value in pairs if key in keys and isinstance(value, str) and len(value) < 80), "")
+
+
+def _as_number(text: str) -> str:
+    """Return JSON for what replaces a number, which --replace may have made a word."""
+    return text if re.fullmatch(_NUMBER, text) else json.dumps(text)
 
 
 def _cut(stream: io.TextIOWrapper) -> Iterator[str]:

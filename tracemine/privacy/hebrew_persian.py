@@ -36,27 +36,6 @@ def find_addresses(text: str) -> Iterator[Hit]:
     return (Hit(*match.span(match.lastindex or 0), "address") for match in _ADDRESS.finditer(text))
 
 
-def _is_common(word: str) -> bool:
-    return stem(word) in meaning.MEANINGS or not vocabulary.HEBREW_AND_PERSIAN.isdisjoint(
-        (word, word.removeprefix("ו"))
-    )
-
-
-def _next_word(text: str, end: int) -> re.Match[str] | None:
-    word = _WORD.match(text, end + 1) if text[end : end + 1] == " " else None
-    if word and word[0] in vocabulary.PARTICLES:
-        word = _WORD.match(text, word.end() + 1)
-    return word if word and not _is_common(word[0]) else None
-
-
-def _is_uncued_name(word: str, given: str, second: str) -> bool:
-    """A name that is also a word, as אור and امید are, needs a known surname after it."""
-    if second and second not in vocabulary.ALSO_WORDS and vocabulary.is_surname(fold(second)):
-        return True
-    is_only_a_name = len(given) > 2 and not vocabulary.is_ordinary(given)
-    return is_only_a_name and (given == word or len(given) > 3 or bool(_SURNAME.fullmatch(second)))
-
-
 def find_names(text: str) -> Iterator[Hit]:
     """Yield each word of each name, without the letters that Hebrew joins to its front."""
     for part in _WORD.finditer(text):
@@ -77,3 +56,24 @@ def find_names(text: str) -> Iterator[Hit]:
             is_surname = vocabulary.is_surname(fold(second[0])) or _SURNAME.fullmatch(second[0])
             if is_surname or (ends_clause and given in (word, "")) or (given and is_cued):
                 yield Hit(*second.span(), "person", not is_sure)
+
+
+def _is_common(word: str) -> bool:
+    return stem(word) in meaning.MEANINGS or not vocabulary.HEBREW_AND_PERSIAN.isdisjoint(
+        (word, word.removeprefix("ו"))
+    )
+
+
+def _next_word(text: str, end: int) -> re.Match[str] | None:
+    word = _WORD.match(text, end + 1) if text[end : end + 1] == " " else None
+    if word and word[0] in vocabulary.PARTICLES:
+        word = _WORD.match(text, word.end() + 1)
+    return word if word and not _is_common(word[0]) else None
+
+
+def _is_uncued_name(word: str, given: str, second: str) -> bool:
+    """A name that is also a word, as אור and امید are, needs a known surname after it."""
+    if second and second not in vocabulary.ALSO_WORDS and vocabulary.is_surname(fold(second)):
+        return True
+    is_only_a_name = len(given) > 2 and not vocabulary.is_ordinary(given)
+    return is_only_a_name and (given == word or len(given) > 3 or bool(_SURNAME.fullmatch(second)))

@@ -11,15 +11,6 @@ PersonalType = Literal[
     "secret", "id", "custom",
 ]  # fmt: skip
 
-
-class Hit(NamedTuple):
-    start: int
-    end: int
-    kind: PersonalType
-    guess: bool = False
-    """Only its look suggests it, so it gives way to what the rest of the document shows to be public."""
-
-
 # Chinese and Japanese have no spaces between words, so each character is a token.
 _UNSPACED = "\u3040-\u30ff\u4e00-\u9fff"
 TOKEN = re.compile(rf"[^\W\d_{_UNSPACED}]+|\d+|[{_UNSPACED}]")
@@ -33,6 +24,20 @@ DIGIT = re.compile(r"\d")
 BLANK = "\0"
 """Covers what one detector has taken, so that the next does not read it."""
 
+_DROPPED = "\u200b"
+_SAME = {"ي": "ی", "ى": "ی", "ك": "ک", "’": "'", "׳": "'", "״": '"', "“": '"', "”": '"', "،": ",", "؟": "?", "−": "-"}
+# Escapes left in cut-off JSON, URLs and regular expressions would otherwise glue a letter or digit to a value.
+_ESCAPE = re.compile(rf"{_DROPPED}+|\\u[0-9a-fA-F]{{4}}|\\[nrtbs]|%(?:40|2[0BCbc])")
+_INVISIBLE = re.compile(f"{_DROPPED}+")
+
+
+class Hit(NamedTuple):
+    start: int
+    end: int
+    kind: PersonalType
+    guess: bool = False
+    """Only its look suggests it, so it gives way to what the rest of the document shows to be public."""
+
 
 class Table(dict[int, str]):
     """A table for str.translate that works out each character when it first meets it."""
@@ -42,14 +47,6 @@ class Table(dict[int, str]):
 
     def __missing__(self, code: int) -> str:
         return self.setdefault(code, self._change(chr(code)))
-
-
-def _without_accent(character: str) -> str:
-    base, *marks = list(unicodedata.normalize("NFD", character.lower()))
-    return base if all(map(unicodedata.combining, marks)) and base.isalpha() == character.isalpha() else character
-
-
-_FOLDED = Table(_without_accent)
 
 
 def fold(text: str) -> str:
@@ -99,36 +96,6 @@ def words(listing: str) -> frozenset[str]:
     return frozenset(listing.split())
 
 
-_DROPPED = "\u200b"
-_SAME = {"ي": "ی", "ى": "ی", "ك": "ک", "’": "'", "׳": "'", "״": '"', "“": '"', "”": '"', "،": ",", "؟": "?", "−": "-"}
-# Escapes left in cut-off JSON, URLs and regular expressions would otherwise glue a letter or digit to a value.
-_ESCAPE = re.compile(rf"{_DROPPED}+|\\u[0-9a-fA-F]{{4}}|\\[nrtbs]|%(?:40|2[0BCbc])")
-_INVISIBLE = re.compile(f"{_DROPPED}+")
-
-
-def _plain(character: str) -> str:
-    category = unicodedata.category(character)
-    if category in ("Cf", "Mn", "Mc") or character == "\N{ARABIC TATWEEL}":
-        return _DROPPED
-    if category == "Nd":
-        return str(unicodedata.digit(character))
-    if category == "Pd" and character != "\N{EM DASH}":
-        return "-"
-    plain = _SAME.get(character) or unicodedata.normalize("NFKC", character)
-    return plain if len(plain) == 1 and category != "No" else character
-
-
-_PLAIN = Table(_plain)
-
-
-def _unescaped(escape: str) -> str:
-    if escape[0] == "%":
-        return chr(int(escape[1:], 16))
-    if escape.startswith("\\u"):
-        return _PLAIN[int(escape[2:], 16)].strip(_DROPPED)
-    return "" if escape[0] == _DROPPED else "\n"
-
-
 class Normal:
     def __init__(self, original: str) -> None:
         self.original = original
@@ -159,3 +126,34 @@ def in_digits_of(original: str, text: str) -> str:
         return text
     zero = ord(digit[0]) - unicodedata.digit(digit[0])
     return text.translate({ord("0") + value: zero + value for value in range(10)})
+
+
+def _without_accent(character: str) -> str:
+    base, *marks = list(unicodedata.normalize("NFD", character.lower()))
+    return base if all(map(unicodedata.combining, marks)) and base.isalpha() == character.isalpha() else character
+
+
+_FOLDED = Table(_without_accent)
+
+
+def _plain(character: str) -> str:
+    category = unicodedata.category(character)
+    if category in ("Cf", "Mn", "Mc") or character == "\N{ARABIC TATWEEL}":
+        return _DROPPED
+    if category == "Nd":
+        return str(unicodedata.digit(character))
+    if category == "Pd" and character != "\N{EM DASH}":
+        return "-"
+    plain = _SAME.get(character) or unicodedata.normalize("NFKC", character)
+    return plain if len(plain) == 1 and category != "No" else character
+
+
+_PLAIN = Table(_plain)
+
+
+def _unescaped(escape: str) -> str:
+    if escape[0] == "%":
+        return chr(int(escape[1:], 16))
+    if escape.startswith("\\u"):
+        return _PLAIN[int(escape[2:], 16)].strip(_DROPPED)
+    return "" if escape[0] == _DROPPED else "\n"

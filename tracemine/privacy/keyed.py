@@ -13,6 +13,16 @@ from tracemine.privacy.secrets import find_secrets
 _NAME_PART = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)*")
 _FEWEST_DIGITS = {"phone": 6, "card": 12, "iban": 8, "national_id": 4, "postcode": 1, "last_four": 4}
 
+_PAIR = re.compile(
+    r"""(?<![\w-])([\w-]{2,40}+)(?:
+        \\{0,7}["']?\ ?[:=]\ ?\\{0,7} (?: "([^"\\\n\0]{1,200}) | '([^'\\\n\0]{1,200})' )
+        | =([^\s&,;"'<>()\0]{1,200}) | >([^<\n\0]{1,200})</
+    )""",
+    re.VERBOSE,
+)
+_HEADING = r"""[ *"]*+(?!and |or )(?:[\w#.'/()-]++[ *"]*+){0,6}+"""
+_HEADINGS = re.compile(rf"^{_HEADING}([,;\t|]){_HEADING}(?:\1{_HEADING})*+\r?\n", re.MULTILINE)
+
 
 def find_keyed(text: str, meaning: Meaning | None) -> list[Hit]:
     if meaning is None or meaning in PUBLIC or meaning == "policy":
@@ -40,6 +50,36 @@ def find_keyed(text: str, meaning: Meaning | None) -> list[Hit]:
         return [Hit(start, end, meaning)]
     is_id = meaning in ("id", "record", "party", "person", "card", "national_id") and _is_id(value, meaning)
     return [Hit(start, end, "id")] if is_id else []
+
+
+class Pair(NamedTuple):
+    """Where a value is, and what its key means."""
+
+    start: int
+    end: int
+    meaning: Meaning | None
+
+
+def find_pairs(text: str, keys: Keys) -> Iterator[Pair]:
+    if "=" in text or "</" in text or (":" in text and ('"' in text or "'" in text)):
+        for pair in _PAIR.finditer(text):
+            yield Pair(*pair.span(pair.lastindex or 0), keys.of(pair[1]))
+
+
+def find_cells(text: str, keys: Keys) -> Iterator[Pair]:
+    """Yield the cells of CSV and Markdown tables. The csv module would not say where in the text they are."""
+    place, text = 0, re.sub(r"\r(?!\n)", "\n", text)
+    while table := _HEADINGS.search(text, place):
+        separator, place = table[1], table.end()
+        meanings = keys.of_object(tuple(name.strip(' *"\r\n') for name in table[0].split(separator)), "", None)
+        # The clauses of a sentence look like headings too, but few of them mean anything.
+        if sum(map(bool, meanings)) < (2 if ", " in table[0] else 1):
+            continue
+        for row in _rows(text, place, separator):
+            place = row[-1][1]
+            # A stray separator shifts the cells, and must not move a phone under "SKU".
+            cells = (Pair(*cell, meaning) for cell, meaning in zip(row, meanings, strict=False))
+            yield from (cell for cell in cells if len(row) == len(meanings) or cell.meaning not in PUBLIC)
 
 
 def _is_secret(value: str) -> bool:
@@ -89,47 +129,6 @@ def _is_id(value: str, meaning: Meaning | None) -> bool:
         return meaning == "id" or len(value) > 4
     is_plain = all(map(vocabulary.is_ordinary, LETTERS.findall(fold(value))))
     return not is_plain and (meaning in ("id", "party") or (value.isupper() and len(value) > 4))
-
-
-_PAIR = re.compile(
-    r"""(?<![\w-])([\w-]{2,40}+)(?:
-        \\{0,7}["']?\ ?[:=]\ ?\\{0,7} (?: "([^"\\\n\0]{1,200}) | '([^'\\\n\0]{1,200})' )
-        | =([^\s&,;"'<>()\0]{1,200}) | >([^<\n\0]{1,200})</
-    )""",
-    re.VERBOSE,
-)
-_HEADING = r"""[ *"]*+(?!and |or )(?:[\w#.'/()-]++[ *"]*+){0,6}+"""
-_HEADINGS = re.compile(rf"^{_HEADING}([,;\t|]){_HEADING}(?:\1{_HEADING})*+\r?\n", re.MULTILINE)
-
-
-class Pair(NamedTuple):
-    """Where a value is, and what its key means."""
-
-    start: int
-    end: int
-    meaning: Meaning | None
-
-
-def find_pairs(text: str, keys: Keys) -> Iterator[Pair]:
-    if "=" in text or "</" in text or (":" in text and ('"' in text or "'" in text)):
-        for pair in _PAIR.finditer(text):
-            yield Pair(*pair.span(pair.lastindex or 0), keys.of(pair[1]))
-
-
-def find_cells(text: str, keys: Keys) -> Iterator[Pair]:
-    """Yield the cells of CSV and Markdown tables. The csv module would not say where in the text they are."""
-    place, text = 0, re.sub(r"\r(?!\n)", "\n", text)
-    while table := _HEADINGS.search(text, place):
-        separator, place = table[1], table.end()
-        meanings = keys.of_object(tuple(name.strip(' *"\r\n') for name in table[0].split(separator)), "", None)
-        # The clauses of a sentence look like headings too, but few of them mean anything.
-        if sum(map(bool, meanings)) < (2 if ", " in table[0] else 1):
-            continue
-        for row in _rows(text, place, separator):
-            place = row[-1][1]
-            # A stray separator shifts the cells, and must not move a phone under "SKU".
-            cells = (Pair(*cell, meaning) for cell, meaning in zip(row, meanings, strict=False))
-            yield from (cell for cell in cells if len(row) == len(meanings) or cell.meaning not in PUBLIC)
 
 
 def _rows(text: str, start: int, separator: str) -> Iterator[list[tuple[int, int]]]:

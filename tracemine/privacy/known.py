@@ -188,38 +188,6 @@ class Known:
         return not (is_acronym or is_thing) and (not spelt.islower() or bool(re.match(r"_?\d{3}", text[end : end + 4])))
 
 
-def _is_plainly_public(text: str, meaning: Meaning | None) -> bool:
-    """A price that equals a postcode is still a price, and the colour Brown is no surname."""
-    if meaning in ("measure", "catalogue"):
-        return text.replace(".", "").isdecimal()
-    return meaning in ("thing", "field") and text.isalpha() and (len(text) < 4 or vocabulary.is_ordinary(fold(text)))
-
-
-def _starts_a_name(words: list[str]) -> bool:
-    first, last = words[0], words[-1]
-    if len(first) < 3 or not first.isalpha():
-        return False
-    has_second = last.isalpha() and last != first
-    if vocabulary.is_ordinary(first):
-        return has_second and vocabulary.is_common_name(first) and vocabulary.is_surname(last)
-    return vocabulary.is_given(first) or (has_second and vocabulary.is_common_name(last))
-
-
-def _stands_alone(text: str, start: int, end: int, flat: str) -> bool:
-    """Say whether a short match is the value, and not part of a price, a date or a longer code."""
-    before, after = text[max(0, start - 12) : start], text[end : end + 8]
-    if not flat.isdecimal():
-        return len(flat) > 7 or not any(edge.isascii() and edge.isalnum() for edge in (before[-1:], after[:1]))
-    if len(flat) > 6:
-        return not re.fullmatch(r"\d+\.\d\d", text[start:end])
-    is_year = re.fullmatch(r"(?:19|20)\d\d", flat) and re.search(r"(?:\d,|[A-Z][a-z]+|since) $", before)
-    return end - start == len(flat) and not (is_year or _AMOUNT_BEFORE.search(before) or _AMOUNT_AFTER.match(after))
-
-
-def _plain(value: str) -> str:
-    return fold(Normal(value.strip()).text)
-
-
 def parts_of(old: str, new: str) -> dict[str, str]:
     """Pair the parts that also arrive alone: a full name as a first and a last name, an id as its bare digits."""
     olds, news = TOKEN.findall(_plain(old)), TOKEN.findall(new)
@@ -262,3 +230,35 @@ class Choices:
             if value in folded
             for match in re.finditer(rf"(?<![a-z\d]){re.escape(value)}(?![a-z\d])", folded)
         ]
+
+
+def _is_plainly_public(text: str, meaning: Meaning | None) -> bool:
+    """A price that equals a postcode is still a price, and the colour Brown is no surname."""
+    if meaning in ("measure", "catalogue"):
+        return text.replace(".", "").isdecimal()
+    return meaning in ("thing", "field") and text.isalpha() and (len(text) < 4 or vocabulary.is_ordinary(fold(text)))
+
+
+def _starts_a_name(words: list[str]) -> bool:
+    first, last = words[0], words[-1]
+    if len(first) < 3 or not first.isalpha():
+        return False
+    has_second = last.isalpha() and last != first
+    if vocabulary.is_ordinary(first):
+        return has_second and vocabulary.is_common_name(first) and vocabulary.is_surname(last)
+    return vocabulary.is_given(first) or (has_second and vocabulary.is_common_name(last))
+
+
+def _stands_alone(text: str, start: int, end: int, flat: str) -> bool:
+    """Say whether a short match is the value, and not part of a price, a date or a longer code."""
+    before, after = text[max(0, start - 12) : start], text[end : end + 8]
+    if not flat.isdecimal():
+        return len(flat) > 7 or not any(edge.isascii() and edge.isalnum() for edge in (before[-1:], after[:1]))
+    if len(flat) > 6:
+        return not re.fullmatch(r"\d+\.\d\d", text[start:end])
+    is_year = re.fullmatch(r"(?:19|20)\d\d", flat) and re.search(r"(?:\d,|[A-Z][a-z]+|since) $", before)
+    return end - start == len(flat) and not (is_year or _AMOUNT_BEFORE.search(before) or _AMOUNT_AFTER.match(after))
+
+
+def _plain(value: str) -> str:
+    return fold(Normal(value.strip()).text)

@@ -115,7 +115,6 @@ PARTS: "dict[Meaning | None, frozenset[str]]" = {
 }
 """The keys under which an object holds the value that its own key names."""
 
-
 Meaning = (
     PersonalType
     | Literal["record", "party", "name", "coordinate", "catalogue", "thing", "measure", "number", "field", "policy"]
@@ -161,14 +160,6 @@ def label_words(label: str) -> list[str]:
     return [stem(word) for word in _WORD.findall(label)]
 
 
-def _term(words: list[str]) -> Meaning | None:
-    """Return the meaning of the longest term that the words end with."""
-    for size in (3, 2, 1):
-        if meaning := MEANINGS.get("".join(words[-size:])):
-            return meaning
-    return None
-
-
 def meaning_of(words: list[str]) -> Meaning | None:
     """Return what a label means by itself. Its last word is its head: "user email" is an e-mail address."""
     if (meaning := _term(words)) or not words:
@@ -181,16 +172,6 @@ def meaning_of(words: list[str]) -> Meaning | None:
     if words[-1] == "name" and (meaning := _term(words[:-1])):
         return "person" if meaning in ("party", "card", "person") else "address" if meaning == "address" else "thing"
     return None
-
-
-@lru_cache(maxsize=4096)
-def _key_words(key: str) -> list[str]:
-    words = label_words(key[-80:])
-    if words and words[-1] not in _VOCABULARY and (glued := _GLUED.fullmatch(words[-1])) and glued[1] in _VOCABULARY:
-        words[-1:] = glued.groups()
-    while len(words) > 1 and words[-1] in QUALIFIERS and not _term(words):
-        words.pop()
-    return words
 
 
 @lru_cache(maxsize=4096)
@@ -209,6 +190,41 @@ def of_key(key: str) -> Meaning | None:
         return "party"
     # An id of something unheard of is replaced: that costs nothing, since its stand-in is the same throughout.
     return "id" if len(words) > 1 and words[-1] in IDS else None
+
+
+class Keys:
+    """The meanings of keys, with those that [redact] adds."""
+
+    def __init__(self, personal: Iterable[str]) -> None:
+        self._personal = {essence(key) for key in personal}
+
+    def of(self, key: str) -> Meaning | None:
+        return "custom" if self._personal and essence(key) in self._personal else of_key(key)
+
+    def of_object(self, names: tuple[str, ...], parent: str, above: Meaning | None) -> list[Meaning | None]:
+        """Return the meaning of each key of an object that stands under `parent`, whose own meaning is `above`."""
+        meanings = _of_object(names, parent, above)
+        if not self._personal:
+            return meanings
+        return ["custom" if self.of(n) == "custom" else meaning for n, meaning in zip(names, meanings, strict=True)]
+
+
+def _term(words: list[str]) -> Meaning | None:
+    """Return the meaning of the longest term that the words end with."""
+    for size in (3, 2, 1):
+        if meaning := MEANINGS.get("".join(words[-size:])):
+            return meaning
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _key_words(key: str) -> list[str]:
+    words = label_words(key[-80:])
+    if words and words[-1] not in _VOCABULARY and (glued := _GLUED.fullmatch(words[-1])) and glued[1] in _VOCABULARY:
+        words[-1:] = glued.groups()
+    while len(words) > 1 and words[-1] in QUALIFIERS and not _term(words):
+        words.pop()
+    return words
 
 
 @lru_cache(maxsize=4096)
@@ -246,20 +262,3 @@ def _in_context(name: str, meaning: Meaning | None, subject: Meaning | None, abo
     if word in ("line", "street") and name[-1].isdecimal():
         return "address"
     return above if word in PARTS.get(above, ()) or (above == "measure" and not meaning) else meaning
-
-
-class Keys:
-    """The meanings of keys, with those that [redact] adds."""
-
-    def __init__(self, personal: Iterable[str]) -> None:
-        self._personal = {essence(key) for key in personal}
-
-    def of(self, key: str) -> Meaning | None:
-        return "custom" if self._personal and essence(key) in self._personal else of_key(key)
-
-    def of_object(self, names: tuple[str, ...], parent: str, above: Meaning | None) -> list[Meaning | None]:
-        """Return the meaning of each key of an object that stands under `parent`, whose own meaning is `above`."""
-        meanings = _of_object(names, parent, above)
-        if not self._personal:
-            return meanings
-        return ["custom" if self.of(n) == "custom" else meaning for n, meaning in zip(names, meanings, strict=True)]

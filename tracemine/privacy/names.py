@@ -48,6 +48,19 @@ _ENGLISH = re.compile(r"\b(?:the|is|to|and|my|you|for|of|with|I|it|was|has|pleas
 _FIRST_NAMES_TOO = words("will may april june bill")
 
 
+def find_names(text: str, question: str) -> Iterator[Hit]:
+    """Yield each word of each name. `question` is what the text answers, if anything."""
+    if len(text) < 60 and re.search(r"\b(?:sur)?name\b", question):
+        parts = list(_FREE_WORD.finditer(text.partition(",")[0]))
+        if len(parts) < 5 and all(_word(part[0]).sort != "word" for part in parts):
+            yield from (Hit(*part.span(), "person", guess=True) for part in parts)
+    for run in _RUN.finditer(text):
+        # Most runs are a sentence's first word.
+        if " " in run[0] or _word(run[0]).is_possible or text.endswith(("is ", ". ", ": "), 1, run.start()):
+            yield from _in_run(text, *run.span())
+    yield from _in_lower_case(text)
+
+
 class _Word(NamedTuple):
     sort: Sort
     is_given: bool
@@ -220,16 +233,3 @@ def _in_lower_case(text: str) -> Iterator[Hit]:
         if is_name:
             name_end = part.end()
             yield Hit(start, name_end, "person", is_guess)
-
-
-def find_names(text: str, question: str) -> Iterator[Hit]:
-    """Yield each word of each name. `question` is what the text answers, if anything."""
-    if len(text) < 60 and re.search(r"\b(?:sur)?name\b", question):
-        parts = list(_FREE_WORD.finditer(text.partition(",")[0]))
-        if len(parts) < 5 and all(_word(part[0]).sort != "word" for part in parts):
-            yield from (Hit(*part.span(), "person", guess=True) for part in parts)
-    for run in _RUN.finditer(text):
-        # Most runs are a sentence's first word.
-        if " " in run[0] or _word(run[0]).is_possible or text.endswith(("is ", ". ", ": "), 1, run.start()):
-            yield from _in_run(text, *run.span())
-    yield from _in_lower_case(text)

@@ -16,42 +16,6 @@ _OF_MY = re.compile(r"\b(?:for|of|on) (?:my|the|your|this|that|his|her) (?:\w+ )
 _OWNER_OF_ID = re.compile(r"\b([A-Z][a-z]+)\**(?: \(| with | - |\s+- )\**ID\W*$")
 _FAR_REACHING = ("id", "catalogue", "postcode", "phone", "card", "national_id", "iban")
 
-
-class Label(NamedTuple):
-    meaning: Meaning | None = None
-    is_beside: bool = False
-    """Nothing but filler stands between it and the value."""
-    takes_amounts: bool = False
-    """A plain number after it may well be a sum or a count: "a refund of 1200", "line 1200"."""
-    is_vague: bool = False
-    """It is "ID" alone, which does not say whose."""
-
-
-@lru_cache(maxsize=4096)
-def label_of(before: str) -> Label:
-    words = label_words(_OF_MY.sub("", _SENTENCE_END.split(_ABBREVIATED.sub("", before))[-1]))
-    while words and words[-1] in FILLERS:
-        words.pop()
-    # "created_at" holds a time, but "reach me at" does not.
-    if words[-1:] != ["at"] and (meaning := meaning_of(words[-4:])):
-        return Label(meaning, True, (words[-1] in COUNTED or before.endswith(", ")) and not before.endswith("#"))
-    if words and words[-1] in IDS:
-        # "Smart Watch (ID: 9408160950)", but not "Dana Brown (ID: 48213)".
-        owner = _OWNER_OF_ID.search(before)
-        is_things = owner and vocabulary.is_ordinary(word := owner[1].lower()) and not vocabulary.is_common_name(word)
-        return Label("catalogue" if is_things else "id", True, is_vague=True)
-    for end in range(len(words) - 1, 0, -1):
-        if (meaning := meaning_of(words[max(0, end - 4) : end])) in _FAR_REACHING:
-            return Label(meaning)
-    return Label()
-
-
-@lru_cache(maxsize=16)
-def asked_for(question: str) -> set[Meaning | None]:
-    words = label_words(question)
-    return {meaning_of(words[max(0, end - 3) : end]) for end in range(1, len(words) + 1)}
-
-
 _BOOKING = re.compile(r"(?:(?<![A-Za-z])(?:[Rr]e|[Pp]re|[Oo]ver)?booking|(?<![A-Za-z])reservation|Booking|Reservation)")
 _CANDIDATE = re.compile(
     r"""(?=[A-Za-z\d(+])(?<![A-Za-z\d_])(?:
@@ -98,6 +62,75 @@ _SIZES: dict[PersonalType, range] = {
     "phone": range(7, 21), "card": range(12, 20), "national_id": range(6, 20), "iban": range(15, 35),
 }  # fmt: skip
 _IDS = ("id", "record", "party", "card", "national_id")
+
+
+class Label(NamedTuple):
+    meaning: Meaning | None = None
+    is_beside: bool = False
+    """Nothing but filler stands between it and the value."""
+    takes_amounts: bool = False
+    """A plain number after it may well be a sum or a count: "a refund of 1200", "line 1200"."""
+    is_vague: bool = False
+    """It is "ID" alone, which does not say whose."""
+
+
+@lru_cache(maxsize=4096)
+def label_of(before: str) -> Label:
+    words = label_words(_OF_MY.sub("", _SENTENCE_END.split(_ABBREVIATED.sub("", before))[-1]))
+    while words and words[-1] in FILLERS:
+        words.pop()
+    # "created_at" holds a time, but "reach me at" does not.
+    if words[-1:] != ["at"] and (meaning := meaning_of(words[-4:])):
+        return Label(meaning, True, (words[-1] in COUNTED or before.endswith(", ")) and not before.endswith("#"))
+    if words and words[-1] in IDS:
+        # "Smart Watch (ID: 9408160950)", but not "Dana Brown (ID: 48213)".
+        owner = _OWNER_OF_ID.search(before)
+        is_things = owner and vocabulary.is_ordinary(word := owner[1].lower()) and not vocabulary.is_common_name(word)
+        return Label("catalogue" if is_things else "id", True, is_vague=True)
+    for end in range(len(words) - 1, 0, -1):
+        if (meaning := meaning_of(words[max(0, end - 4) : end])) in _FAR_REACHING:
+            return Label(meaning)
+    return Label()
+
+
+@lru_cache(maxsize=16)
+def asked_for(question: str) -> set[Meaning | None]:
+    words = label_words(question)
+    return {meaning_of(words[max(0, end - 3) : end]) for end in range(1, len(words) + 1)}
+
+
+def find_numbers(text: str, question: str) -> Iterator[Hit]:
+    """Yield the personal numbers and codes. `question` is what the text answers, if anything."""
+    label, done = Label(), 0
+    is_booking = _BOOKING.search(text) is not None
+    for match in _CANDIDATE.finditer(text):
+        start, end = match.start() + (match[0][0] == "(" and ")" not in match[0]), match.end()
+        value = text[start:end]
+        if len(value) < 3 or _NO_ID.fullmatch(value):
+            continue
+        before, after = text[max(done, start - 70) : start], text[end : end + 12]
+        if before.rstrip().endswith(("$", "€", "£", "₪")) or (len(value) < 7 and _UNIT.match(after)):
+            continue
+        # Each id in a list has the label of the first.
+        if label.meaning not in ("id", "record", "catalogue", "thing") or not _LIST_GAP.fullmatch(before):
+            label = label_of(before)
+        done, before = end, before.rpartition(BLANK)[2]
+        if before.endswith(" the ") and meaning_of(label_words(after)[:1]) == "thing":
+            continue  # In "booking the BA102 flight", the label comes after.
+        if label.is_vague and not value.isdecimal():
+            label = label._replace(meaning="id")
+        if len(value) == 4 and value.isdecimal() and _LAST_FOUR.search(before):
+            yield Hit(start, end, "last_four")
+        elif kind := _by_label(value, label):
+            is_guess = not label.is_beside or label.is_vague or label.meaning == "record"
+            yield Hit(start, start + _size(value, kind), kind, is_guess)
+        elif not (label.is_beside and label.meaning in PUBLIC) or _PHONE_LOOK.fullmatch(value):
+            kind = (
+                _number_by_look(value, before, after) if match["number"] else _code_by_look(value, before, is_booking)
+            )
+            if kind := kind or (_by_question(value, question, len(text) < 200) if question else None):
+                label = Label("record", True) if kind == "id" else label
+                yield Hit(start, start + _size(value, kind), kind, guess=True)
 
 
 def _by_label(value: str, label: Label) -> PersonalType | None:
@@ -163,40 +196,6 @@ def _by_question(value: str, question: str, is_brief: bool) -> PersonalType | No
         return None
     kinds: tuple[PersonalType, ...] = ("phone", "national_id", "id")
     return next(filter(None, (_by_label(value, Label(kind, True)) for kind in kinds if kind in wanted)), None)
-
-
-def find_numbers(text: str, question: str) -> Iterator[Hit]:
-    """Yield the personal numbers and codes. `question` is what the text answers, if anything."""
-    label, done = Label(), 0
-    is_booking = _BOOKING.search(text) is not None
-    for match in _CANDIDATE.finditer(text):
-        start, end = match.start() + (match[0][0] == "(" and ")" not in match[0]), match.end()
-        value = text[start:end]
-        if len(value) < 3 or _NO_ID.fullmatch(value):
-            continue
-        before, after = text[max(done, start - 70) : start], text[end : end + 12]
-        if before.rstrip().endswith(("$", "€", "£", "₪")) or (len(value) < 7 and _UNIT.match(after)):
-            continue
-        # Each id in a list has the label of the first.
-        if label.meaning not in ("id", "record", "catalogue", "thing") or not _LIST_GAP.fullmatch(before):
-            label = label_of(before)
-        done, before = end, before.rpartition(BLANK)[2]
-        if before.endswith(" the ") and meaning_of(label_words(after)[:1]) == "thing":
-            continue  # In "booking the BA102 flight", the label comes after.
-        if label.is_vague and not value.isdecimal():
-            label = label._replace(meaning="id")
-        if len(value) == 4 and value.isdecimal() and _LAST_FOUR.search(before):
-            yield Hit(start, end, "last_four")
-        elif kind := _by_label(value, label):
-            is_guess = not label.is_beside or label.is_vague or label.meaning == "record"
-            yield Hit(start, start + _size(value, kind), kind, is_guess)
-        elif not (label.is_beside and label.meaning in PUBLIC) or _PHONE_LOOK.fullmatch(value):
-            kind = (
-                _number_by_look(value, before, after) if match["number"] else _code_by_look(value, before, is_booking)
-            )
-            if kind := kind or (_by_question(value, question, len(text) < 200) if question else None):
-                label = Label("record", True) if kind == "id" else label
-                yield Hit(start, start + _size(value, kind), kind, guess=True)
 
 
 def _size(value: str, kind: PersonalType) -> int:

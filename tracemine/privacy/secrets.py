@@ -31,33 +31,6 @@ _PLACE = re.compile(r"(?:~|\.{0,2})/[\w.-]+(?:/[\w. -]+)*/?|[A-Z]:\\.*|https?://
 _RANDOM = re.compile(r"(?=[A-Za-z]*\d+[A-Za-z]+\d)[A-Za-z\d]{16}")
 _SWITCH = words("disabled enabled required optional undefined production development")
 
-
-def holds_a_secret(name: str, value: str) -> bool:
-    """Tell DB_PASSWORD=sunshine and AUTH=k3y-9f2 from AUTH_ENV=production, SORT_KEY=created_at and KEYBOARD=us-intl."""
-    parts = [word.lower() for word in _WORD.findall(name)]
-    places = [
-        at for at, word in enumerate(parts) if word == "auth" or _PASSWORD.fullmatch(word) or _KEY.fullmatch(word)
-    ]
-    if not places or name == "PWD" or len(value) < (6 if is_odd(value) else 8):
-        return False
-    if _PLACE.fullmatch(value) and not (
-        value.startswith("/") and _RANDOM.search(value) and places[-1] + 1 == len(parts)
-    ):
-        return False
-    before, word, after = parts[: places[-1]], parts[places[-1]], parts[places[-1] + 1 :]
-    if _ABOUT_A_SECRET.intersection(after) or (_NOT_A_LOCK.intersection(before) and not _PASSWORD.fullmatch(word)):
-        return bool(_RANDOM.search(value)) or (not after and not _GRANTS.isdisjoint(before))
-    is_named_outright = _PASSWORD.fullmatch(word) or (word != "auth" and (not after or _GRANTS.intersection(before)))
-    return is_odd(value) or bool(is_named_outright and value.lower() not in _SWITCH)
-
-
-def is_odd(value: str) -> bool:
-    """Tell whether a value is more than the words or the number that a setting would be."""
-    return not _SETTING.fullmatch(value) or bool(
-        re.search(r"[!@#$%^&*]|\w:\w|[a-z][A-Z].*[a-z][A-Z]|[^\W_]{20}", value)
-    )
-
-
 T = TypeVar("T")
 
 PREFIX = r"""
@@ -115,39 +88,36 @@ _OUR_OWN = words("run_id case_id started_at role outcome kind check graded_by ch
 REMOVED = "[secret]"
 
 
-def _looks_random(value: str) -> bool:
-    return bool(re.search(r"\d|[a-z][A-Z].*[a-z][A-Z]|^A[KS]IA", value[:200]))
+def holds_a_secret(name: str, value: str) -> bool:
+    """Tell DB_PASSWORD=sunshine and AUTH=k3y-9f2 from AUTH_ENV=production, SORT_KEY=created_at and KEYBOARD=us-intl."""
+    parts = [word.lower() for word in _WORD.findall(name)]
+    places = [
+        at for at, word in enumerate(parts) if word == "auth" or _PASSWORD.fullmatch(word) or _KEY.fullmatch(word)
+    ]
+    if not places or name == "PWD" or len(value) < (6 if is_odd(value) else 8):
+        return False
+    if _PLACE.fullmatch(value) and not (
+        value.startswith("/") and _RANDOM.search(value) and places[-1] + 1 == len(parts)
+    ):
+        return False
+    before, word, after = parts[: places[-1]], parts[places[-1]], parts[places[-1] + 1 :]
+    if _ABOUT_A_SECRET.intersection(after) or (_NOT_A_LOCK.intersection(before) and not _PASSWORD.fullmatch(word)):
+        return bool(_RANDOM.search(value)) or (not after and not _GRANTS.isdisjoint(before))
+    is_named_outright = _PASSWORD.fullmatch(word) or (word != "auth" and (not after or _GRANTS.intersection(before)))
+    return is_odd(value) or bool(is_named_outright and value.lower() not in _SWITCH)
 
 
-def _labelled(text: str) -> Iterator[Hit]:
-    for match in _LABELLED.finditer(text):
-        value = match["value"].rstrip(".,;:)]}?")
-        value = value.partition("&")[0] if match["link"] == "=" else value
-        is_assigned = match["link"].strip()[-1:] in ("=", ":") and (match["quote"] or match["link"] == "=")
-        is_odd = _looks_random(value) or re.search(r"\w[!@#$%^&*]+\w", value)
-        if len(value) >= 4 and (is_assigned or is_odd) and not _NOT_A_VALUE.match(value):
-            yield Hit(match.start("value"), match.start("value") + len(value), "secret", guess=True)
-
-
-def _by_form(text: str) -> Iterator[Hit]:
-    for match in _TOKEN.finditer(text):
-        if _looks_random(match[0]):
-            yield Hit(*match.span(), "secret")
-    for match in _CARRIED.finditer(text):
-        value = match[match.lastindex or 0]
-        if (match[1] or _looks_random(value)) and not _NOT_A_VALUE.match(value):
-            yield Hit(*match.span(match.lastindex or 0), "secret")
-    for match in _PEM.finditer(text) if "PRIVATE KEY" in text else ():
-        yield Hit(match.start(1), match.start(1) + len(match[1].rstrip()), "secret")
+def is_odd(value: str) -> bool:
+    """Tell whether a value is more than the words or the number that a setting would be."""
+    return not _SETTING.fullmatch(value) or bool(
+        re.search(r"[!@#$%^&*]|\w:\w|[a-z][A-Z].*[a-z][A-Z]|[^\W_]{20}", value)
+    )
 
 
 def find_secrets(text: str) -> list[Hit]:
     """Return the secrets in order. One that only its label gives away, as a password's does, is a guess."""
     by_form = _by_form(text) if _FORM_HINT.search(text) else ()
     return apart([*by_form, *(_labelled(text) if _LABEL_HINT.search(text.lower()) else ())])
-
-
-_found_in_short = lru_cache(maxsize=4096)(find_secrets)
 
 
 class Secrets:
@@ -198,6 +168,35 @@ def secrets_of(project: Project) -> Secrets:
 
 def without_secrets(document: Any, env: Mapping[str, str]) -> Any:
     return Secrets(env).remove(document)
+
+
+def _looks_random(value: str) -> bool:
+    return bool(re.search(r"\d|[a-z][A-Z].*[a-z][A-Z]|^A[KS]IA", value[:200]))
+
+
+def _labelled(text: str) -> Iterator[Hit]:
+    for match in _LABELLED.finditer(text):
+        value = match["value"].rstrip(".,;:)]}?")
+        value = value.partition("&")[0] if match["link"] == "=" else value
+        is_assigned = match["link"].strip()[-1:] in ("=", ":") and (match["quote"] or match["link"] == "=")
+        is_odd = _looks_random(value) or re.search(r"\w[!@#$%^&*]+\w", value)
+        if len(value) >= 4 and (is_assigned or is_odd) and not _NOT_A_VALUE.match(value):
+            yield Hit(match.start("value"), match.start("value") + len(value), "secret", guess=True)
+
+
+def _by_form(text: str) -> Iterator[Hit]:
+    for match in _TOKEN.finditer(text):
+        if _looks_random(match[0]):
+            yield Hit(*match.span(), "secret")
+    for match in _CARRIED.finditer(text):
+        value = match[match.lastindex or 0]
+        if (match[1] or _looks_random(value)) and not _NOT_A_VALUE.match(value):
+            yield Hit(*match.span(match.lastindex or 0), "secret")
+    for match in _PEM.finditer(text) if "PRIVATE KEY" in text else ():
+        yield Hit(match.start(1), match.start(1) + len(match[1].rstrip()), "secret")
+
+
+_found_in_short = lru_cache(maxsize=4096)(find_secrets)
 
 
 def _endpoints(settings: Settings) -> Iterator[Endpoint]:

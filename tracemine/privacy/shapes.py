@@ -43,12 +43,6 @@ _CARD = re.compile(
 )
 
 
-@cache
-def _stdnum(name: str) -> Any:
-    """Return a module of python-stdnum, which is slow to import."""
-    return import_module(f"stdnum.{name}")
-
-
 def with_luhn(digits: str) -> str:
     """Return the number with its fifth digit from the end set so that it passes a card's check."""
     head, ending = digits[:-5], digits[-4:]
@@ -141,3 +135,9 @@ def find_bank_numbers(text: str) -> Iterator[Hit]:
     for match in _CARD.finditer(text):
         if match[1] or is_card(essence(match[0])):
             yield Hit(*match.span(), "card", guess=not match[1])
+
+
+@cache
+def _stdnum(name: str) -> Any:
+    """Return a module of python-stdnum, which is slow to import."""
+    return import_module(f"stdnum.{name}")

@@ -23,17 +23,6 @@ _TRIES = 12
 """After this many draws that are all taken, the stand-in grows by a character or a word."""
 
 
-def _laid_over(original: str, flat: str) -> str:
-    """Return new letters and digits within the original's punctuation."""
-    new = iter(flat)
-    return "".join([next(new, "") if character.isalnum() else character for character in original]) + "".join(new)
-
-
-def _cased_by_letter(original: str, new: str) -> str:
-    olds = original.ljust(len(new), original[-1])
-    return "".join([letter.upper() if old.isupper() else letter for old, letter in zip(olds, new, strict=False)])
-
-
 class StandIns:
     def __init__(self, known: Known, random: Random) -> None:
         self._known = known
@@ -256,3 +245,14 @@ class StandIns:
             return prefix + self._tokens(body)
         mark = "EXAMPLE" if len(flat) > 15 else ""
         return prefix + _laid_over(body, mark + self._code(flat)[len(mark) :])
+
+
+def _laid_over(original: str, flat: str) -> str:
+    """Return new letters and digits within the original's punctuation."""
+    new = iter(flat)
+    return "".join([next(new, "") if character.isalnum() else character for character in original]) + "".join(new)
+
+
+def _cased_by_letter(original: str, new: str) -> str:
+    olds = original.ljust(len(new), original[-1])
+    return "".join([letter.upper() if old.isupper() else letter for old, letter in zip(olds, new, strict=False)])

@@ -134,7 +134,6 @@ MORE_WOMEN = words("""
     فرناز پریسا پروین پروانه الهام الهه آزیتا اعظم ندا نسرین نیلوفر ناهید منیژه معصومه مرجان مرضیه رویا راحله زهره
     ژاله گلناز طاهره هانیه""")
 
-
 _LATIN = """
     en en_US en_GB en_IE en_IN en_NZ en_PK en_NG en_KE es_ES es_MX pt_BR pt_PT fr_FR de_DE nl_NL it_IT pl_PL cs_CZ hu_HU
     ro_RO hr_HR sl_SI sv_SE da_DK no_NO fi_FI tr_TR vi_VN ja_JP zh_CN"""
@@ -144,14 +143,75 @@ _LOCALES = {
 }  # fmt: skip
 _MORE_GIVEN = MORE_MEN | MORE_WOMEN
 
+_IMPORTING = Lock()
+"""Faker's modules import one another, so two trials that load them at once can deadlock."""
+
+
+def is_given(word: str) -> bool:
+    """Say whether a folded word is a given name. The questions below take folded words too."""
+    return word in _names(_script_of(word), "first")
+
+
+def is_surname(word: str) -> bool:
+    return word in _names(_script_of(word), "last")
+
+
+def is_name(word: str) -> bool:
+    return is_given(word) or is_surname(word)
+
+
+def is_ordinary(word: str) -> bool:
+    """Say whether the word has a meaning, even if it is also a name, as Brown is."""
+    return word in _dictionary()
+
+
+def is_proper_noun(word: str) -> bool:
+    return word.capitalize() in _dictionary()
+
+
+def is_common_name(word: str) -> bool:
+    """Say whether many people bear it. The long lists also hold Gift, Total and Silver."""
+    return word in _common_names()
+
+
+def is_place(word: str) -> bool:
+    return word in _places()
+
+
+def is_generic(word: str) -> bool:
+    """Say whether a word of an address is shared by too many people to point at one."""
+    return len(word) < 3 or word in ADDRESS_WORDS or is_place(word)
+
+
+@cache
+def street_suffixes() -> frozenset[str]:
+    return MORE_SUFFIXES | _folded(_provider("address.en_US").street_suffixes)
+
+
+@lru_cache(maxsize=4096)
+def names_like(word: str) -> tuple[str, ...]:
+    """Return the names that may stand in for a folded word: women's, men's or surnames, in its script."""
+    script = _script_of(word)
+    if not is_given(word) or word.capitalize() in _provider("person.en_US").last_names:
+        return _stand_in_names(script, "last_names")
+    return _stand_in_names(script, "first_names_female" if word in _women(script) else "first_names_male")
+
+
+@lru_cache(maxsize=4096)
+def pieces(name: str) -> frozenset[str]:
+    """Return every stretch of two letters or more in a name, folded."""
+    return frozenset(fold(name[start:end]) for end in range(len(name) + 1) for start in range(end - 1))
+
+
+def is_state(word: str) -> bool:
+    """Say whether the word, as written, is a US state or its abbreviation."""
+    provider = _provider("address.en_US")
+    return word in provider.states_abbr or word in provider.states
+
 
 def _script_of(word: str) -> str:
     script = "LATIN" if word[0].isascii() else unicodedata.name(word[0], "").partition(" ")[0]
     return script if script in _LOCALES else "LATIN"
-
-
-_IMPORTING = Lock()
-"""Faker's modules import one another, so two trials that load them at once can deadlock."""
 
 
 def _provider(name: str) -> Any:
@@ -178,33 +238,11 @@ def _names(script: str, part: str) -> frozenset[str]:
     return frozenset(_folded(names) | (_MORE_GIVEN if part == "first" else set()))
 
 
-def is_given(word: str) -> bool:
-    """Say whether a folded word is a given name. The questions below take folded words too."""
-    return word in _names(_script_of(word), "first")
-
-
-def is_surname(word: str) -> bool:
-    return word in _names(_script_of(word), "last")
-
-
-def is_name(word: str) -> bool:
-    return is_given(word) or is_surname(word)
-
-
 @cache
 def _dictionary() -> frozenset[str]:
     """Ordinary words in lower case, and proper nouns with their capital."""
     listed = gzip.decompress(Path(__file__).with_name("english.txt.gz").read_bytes()).decode().split()
     return frozenset((*listed, *MODERN, *CALENDAR, *HEBREW_AND_PERSIAN, *ALSO_WORDS))
-
-
-def is_ordinary(word: str) -> bool:
-    """Say whether the word has a meaning, even if it is also a name, as Brown is."""
-    return word in _dictionary()
-
-
-def is_proper_noun(word: str) -> bool:
-    return word.capitalize() in _dictionary()
 
 
 @cache
@@ -213,30 +251,11 @@ def _common_names() -> frozenset[str]:
     return _MORE_GIVEN | _folded([*provider.first_names, *provider.last_names])
 
 
-def is_common_name(word: str) -> bool:
-    """Say whether many people bear it. The long lists also hold Gift, Total and Silver."""
-    return word in _common_names()
-
-
 @cache
 def _places() -> frozenset[str]:
     states = _provider("address.en_US").states
     countries = [f"{country.name} {country.capital}" for country in _provider("date_time").countries]
     return PLACES | frozenset(TOKEN.findall(fold(" ".join([*states, *countries]))))
-
-
-def is_place(word: str) -> bool:
-    return word in _places()
-
-
-def is_generic(word: str) -> bool:
-    """Say whether a word of an address is shared by too many people to point at one."""
-    return len(word) < 3 or word in ADDRESS_WORDS or is_place(word)
-
-
-@cache
-def street_suffixes() -> frozenset[str]:
-    return MORE_SUFFIXES | _folded(_provider("address.en_US").street_suffixes)
 
 
 @cache
@@ -253,24 +272,3 @@ def _stand_in_names(script: str, attribute: str) -> tuple[str, ...]:
 def _women(script: str) -> frozenset[str]:
     provider = _provider(f"person.{'en' if script == 'LATIN' else _LOCALES[script][0]}")
     return MORE_WOMEN | _folded(getattr(provider, "first_names_female", ()))
-
-
-@lru_cache(maxsize=4096)
-def names_like(word: str) -> tuple[str, ...]:
-    """Return the names that may stand in for a folded word: women's, men's or surnames, in its script."""
-    script = _script_of(word)
-    if not is_given(word) or word.capitalize() in _provider("person.en_US").last_names:
-        return _stand_in_names(script, "last_names")
-    return _stand_in_names(script, "first_names_female" if word in _women(script) else "first_names_male")
-
-
-@lru_cache(maxsize=4096)
-def pieces(name: str) -> frozenset[str]:
-    """Return every stretch of two letters or more in a name, folded."""
-    return frozenset(fold(name[start:end]) for end in range(len(name) + 1) for start in range(end - 1))
-
-
-def is_state(word: str) -> bool:
-    """Say whether the word, as written, is a US state or its abbreviation."""
-    provider = _provider("address.en_US")
-    return word in provider.states_abbr or word in provider.states

@@ -13,11 +13,10 @@ from tracemine.cases.yaml_text import line_of
 from tracemine.checks import proof
 from tracemine.config import Project
 from tracemine.models.case import HOLDOUT, Case, has_tag
-from tracemine.privacy.leaks import Leak
 from tracemine.promotion.advice import wording
 from tracemine.promotion.borrowing import is_recorded
 from tracemine.promotion.loosening import loosenings
-from tracemine.redact import find_leaks, without_secrets
+from tracemine.redact import Leak, find_leaks, without_secrets
 from tracemine.text import count, read_text
 
 Level = Literal["error", "warning"]

@@ -16,7 +16,7 @@ from tracemine.delivery.itemise import itemise
 from tracemine.errors import InputError, TracemineError
 from tracemine.judge.ask import Models
 from tracemine.langfuse_api.client import Client, LangfuseError, identify, require_keys
-from tracemine.langfuse_api.paging import is_legacy
+from tracemine.langfuse_api.reading import is_legacy
 from tracemine.models.case import Case, treatment
 from tracemine.privacy.secrets import secrets_of
 from tracemine.store import outbox

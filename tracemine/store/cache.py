@@ -146,54 +146,6 @@ def set_fact(db: Database, key: str, value: str) -> None:
     db.execute("REPLACE INTO facts VALUES (?, ?)", (key, value))
 
 
-def _save_traces(db: Database, traces: Sequence[Trace]) -> list[int]:
-    numbers, now = [], stamp(datetime.now(UTC))
-    for trace in traces:
-        labels = trace.name, trace.project_id, trace.environment, trace.user_id, trace.session_id, trace.release
-        row = trace.id, stamp(trace.started_at), now, *labels, trace.complete, trace.model_dump_json(exclude_none=True)
-        db.execute(_SAVE_TRACE, row)
-        numbers.append(db.execute("SELECT number FROM traces WHERE id = ?", (trace.id,)).fetchone()[0])
-    # One statement, because FTS5 writes a segment to disk after each.
-    db.execute(
-        "REPLACE INTO search (rowid, words) SELECT CAST(key AS INTEGER), value FROM json_each(?)",
-        (to_json(dict(sorted(zip(numbers, map(words.words, traces), strict=True)))).decode(),),
-    )
-    return numbers
-
-
-def _merged(rows: list[Observation]) -> list[Observation]:
-    """Return the latest version of each row, earliest first. Langfuse returns a row twice when it was sent twice."""
-    latest: dict[str, Observation] = {}
-    for row in rows:
-        if row.id not in latest or _version(row) >= _version(latest[row.id]):
-            latest[row.id] = row
-    return sorted(latest.values(), key=lambda row: (row.started_at, row.id))
-
-
-def _same(tree: list[Observation], cached: list[Observation] | None) -> bool:
-    return cached is not None and _dumped(tree) == _dumped(cached)
-
-
-def _dumped(tree: list[Observation]) -> bytes:
-    return _tree().dump_json(tree, exclude_none=True)
-
-
-def _within_limit(trace_id: str, stored: bytes) -> bytes:
-    if len(stored) > limits.TRACE_BYTES:
-        raise InputError(f"Trace {trace_id} is over {limits.TRACE_BYTES // limits.MB} MB. Leave it out and try again.")
-    return stored
-
-
-def _version(row: Observation) -> tuple[bool, bool, datetime]:
-    # Langfuse leaves the payloads out of a large trace's download, which must not erase those that were pulled.
-    return row.ended_at is not None, bool(row.input or row.output), row.updated_at or row.ended_at or row.started_at
-
-
-@cache
-def _tree() -> TypeAdapter[list[Observation]]:
-    return TypeAdapter(list[Observation])
-
-
 class Bookmark(Tolerant):
     reached: datetime | None = None
     """The newest trace seen, with nothing before it left to pull."""
@@ -260,3 +212,51 @@ def called_tools(db: Database) -> list[str]:
         "FROM traces, json_each(trace, '$.messages') AS message, json_each(message.value, '$.tool_calls') AS call"
     )
     return [row[0] for row in rows]
+
+
+def _save_traces(db: Database, traces: Sequence[Trace]) -> list[int]:
+    numbers, now = [], stamp(datetime.now(UTC))
+    for trace in traces:
+        labels = trace.name, trace.project_id, trace.environment, trace.user_id, trace.session_id, trace.release
+        row = trace.id, stamp(trace.started_at), now, *labels, trace.complete, trace.model_dump_json(exclude_none=True)
+        db.execute(_SAVE_TRACE, row)
+        numbers.append(db.execute("SELECT number FROM traces WHERE id = ?", (trace.id,)).fetchone()[0])
+    # One statement, because FTS5 writes a segment to disk after each.
+    db.execute(
+        "REPLACE INTO search (rowid, words) SELECT CAST(key AS INTEGER), value FROM json_each(?)",
+        (to_json(dict(sorted(zip(numbers, map(words.words, traces), strict=True)))).decode(),),
+    )
+    return numbers
+
+
+def _merged(rows: list[Observation]) -> list[Observation]:
+    """Return the latest version of each row, earliest first. Langfuse returns a row twice when it was sent twice."""
+    latest: dict[str, Observation] = {}
+    for row in rows:
+        if row.id not in latest or _version(row) >= _version(latest[row.id]):
+            latest[row.id] = row
+    return sorted(latest.values(), key=lambda row: (row.started_at, row.id))
+
+
+def _same(tree: list[Observation], cached: list[Observation] | None) -> bool:
+    return cached is not None and _dumped(tree) == _dumped(cached)
+
+
+def _dumped(tree: list[Observation]) -> bytes:
+    return _tree().dump_json(tree, exclude_none=True)
+
+
+def _within_limit(trace_id: str, stored: bytes) -> bytes:
+    if len(stored) > limits.TRACE_BYTES:
+        raise InputError(f"Trace {trace_id} is over {limits.TRACE_BYTES // limits.MB} MB. Leave it out and try again.")
+    return stored
+
+
+def _version(row: Observation) -> tuple[bool, bool, datetime]:
+    # Langfuse leaves the payloads out of a large trace's download, which must not erase those that were pulled.
+    return row.ended_at is not None, bool(row.input or row.output), row.updated_at or row.ended_at or row.started_at
+
+
+@cache
+def _tree() -> TypeAdapter[list[Observation]]:
+    return TypeAdapter(list[Observation])

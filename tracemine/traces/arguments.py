@@ -10,6 +10,21 @@ from tracemine.text import decoded
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
 _JOINED = re.compile(r"[A-Za-z]{2}|\d{2}")
 
+UUID = re.compile(r"[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}", re.IGNORECASE)
+UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+"""The characters of scripts that put no space between words: Thai, Lao, Japanese and Chinese."""
+
+_GENERATED_KEY = re.compile(
+    r"\b(?:idempot|c?nonce|dedup)|\b(?:request|correlation|trace|span|call) ?id$|^(?:timestamp|now)$"
+)
+_ID_KEY = re.compile(r"\b(?:[ug]?u?id|e ?mail|phone|token|username)$")
+_PROSE_KEY = re.compile(
+    r"\b(?:summary|reason(?:ing)?|rationale|explanation|justification|thoughts?|notes?|comments?|memo|message"
+    r"|description|subject|body|text|query|question|prompt)$"
+)
+_SPACED_WORD = re.compile(r"[^\W\d_]{2,}[.,!?;:]?\s")
+_UNSPACED_RUN = re.compile(f"[{UNSPACED}]{{10}}")
+
 
 @lru_cache(maxsize=4096)
 def spaced(name: str) -> str:
@@ -29,22 +44,6 @@ def holds(text: str, phrase: str) -> bool:
     while start >= 0 and any(_JOINED.match(text, at - 1) for at in (start, start + len(phrase)) if at):
         start = text.find(phrase, start + 1)
     return start >= 0
-
-
-UUID = re.compile(r"[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}", re.IGNORECASE)
-UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-"""The characters of scripts that put no space between words: Thai, Lao, Japanese and Chinese."""
-
-_GENERATED_KEY = re.compile(
-    r"\b(?:idempot|c?nonce|dedup)|\b(?:request|correlation|trace|span|call) ?id$|^(?:timestamp|now)$"
-)
-_ID_KEY = re.compile(r"\b(?:[ug]?u?id|e ?mail|phone|token|username)$")
-_PROSE_KEY = re.compile(
-    r"\b(?:summary|reason(?:ing)?|rationale|explanation|justification|thoughts?|notes?|comments?|memo|message"
-    r"|description|subject|body|text|query|question|prompt)$"
-)
-_SPACED_WORD = re.compile(r"[^\W\d_]{2,}[.,!?;:]?\s")
-_UNSPACED_RUN = re.compile(f"[{UNSPACED}]{{10}}")
 
 
 def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:

@@ -15,7 +15,7 @@ from tracemine.models.base import explain
 from tracemine.models.trace import Observation, Score, trace_row_id
 from tracemine.text import as_text
 from tracemine.traces.arguments import spaced
-from tracemine.traces.extraction.values import first, load_json, parsed, storable, unpacked
+from tracemine.traces.values import first, load_json, parsed, storable, unpacked
 
 Row = dict[str, Any]
 
@@ -70,6 +70,29 @@ def rows_in(document: Any, inherited: Row | None = None) -> Iterator[Any]:
         yield document
 
 
+def read_row(row: Any) -> list[Observation | Score]:
+    """Return the observation, trace or score that a row is, with any scores in its columns. Raises RowError."""
+    if not isinstance(row, dict):
+        raise RowError("not a Langfuse observation, trace or score")
+    fields = _fields(row)
+    if "starttime" in fields or ("traceid" in fields and "type" in fields):
+        read = _observation(fields)
+    elif "datatype" in fields or "value" in fields or "stringvalue" in fields:
+        return [found] if (found := _score(fields)) else []
+    elif "timestamp" in fields and ("id" in fields or "traceid" in fields) and "body" not in fields:
+        read = _trace(fields)
+    else:
+        raise RowError("not a Langfuse observation, trace or score: it needs an id and a startTime or timestamp")
+    # Only a batch export has a column of comments.
+    return [read, *_score_columns(row, read)] if "comments" in row else [read]
+
+
+@lru_cache(maxsize=1024)
+def field_name(key: str) -> str:
+    """Return a key with `traceId`, `trace_id` and `Trace ID` spelt alike."""
+    return re.sub(r"[\W_]", "", key).lower()
+
+
 def _embedded(row: Row) -> Iterator[Any]:
     """Yield the rows inside a trace, under any key, or inside an observation. They need not repeat whose they are."""
     is_trace = "timestamp" in row and row.keys().isdisjoint(("startTime", "start_time", "value"))
@@ -96,29 +119,6 @@ def _holds_rows(value: Any) -> bool:
     if isinstance(value, list):
         return any(_holds_rows(unpacked(item)) for item in value)
     return isinstance(value, dict) and (_is_row(value) or any(map(_holds_rows, value.values())))
-
-
-def read_row(row: Any) -> list[Observation | Score]:
-    """Return the observation, trace or score that a row is, with any scores in its columns. Raises RowError."""
-    if not isinstance(row, dict):
-        raise RowError("not a Langfuse observation, trace or score")
-    fields = _fields(row)
-    if "starttime" in fields or ("traceid" in fields and "type" in fields):
-        read = _observation(fields)
-    elif "datatype" in fields or "value" in fields or "stringvalue" in fields:
-        return [found] if (found := _score(fields)) else []
-    elif "timestamp" in fields and ("id" in fields or "traceid" in fields) and "body" not in fields:
-        read = _trace(fields)
-    else:
-        raise RowError("not a Langfuse observation, trace or score: it needs an id and a startTime or timestamp")
-    # Only a batch export has a column of comments.
-    return [read, *_score_columns(row, read)] if "comments" in row else [read]
-
-
-@lru_cache(maxsize=1024)
-def field_name(key: str) -> str:
-    """Return a key with `traceId`, `trace_id` and `Trace ID` spelt alike."""
-    return re.sub(r"[\W_]", "", key).lower()
 
 
 def _fields(row: Row) -> Row:

@@ -12,7 +12,7 @@ from tracemine import export
 from tracemine.config import Project
 from tracemine.langfuse_api.ids import LABEL, SCORE_PREFIX
 from tracemine.models.trace import Trace
-from tracemine.store import cache, erasing, labels, ranking
+from tracemine.store import cache, labels, ranking, retention
 from tracemine.store.database import Database, open_database, transaction
 from tracemine.store.labels import Label, Mark
 
@@ -70,7 +70,7 @@ class Triage:
                 queue_label(self.history, self.project, trace, label.verdict, label.note)
             # Saved second, so that it is no older than its own copy when a pull brings that back.
             labels.save_label(self.history, trace.id, label, features)
-            erasing.remember_owners(self.history, self.cache, [trace.id])
+            retention.remember_owners(self.history, self.cache, [trace.id])
         return label
 
     def cases(self) -> dict[str, list[str]]:

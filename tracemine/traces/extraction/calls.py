@@ -3,13 +3,16 @@
 import json
 import re
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from tracemine.models.conversation import ToolCall
 from tracemine.text import as_text
-from tracemine.traces.extraction.dialects.parts import Call, Part, Result, kind_of
-from tracemine.traces.extraction.values import first, unpacked
+from tracemine.traces.extraction.dialects import read_parts
+from tracemine.traces.extraction.dialects.parts import Call, Part, Result, kind_of, label
+from tracemine.traces.extraction.tree import Step
+from tracemine.traces.values import first, parsed, unpacked
 
 _ERROR_TEXT = re.compile(
     r"\s*(?:error(?:\s*[:\-\n!]|\s*$| (?:\d|in\b|while|when|from|occurred|code\b|[a-z]+ing\b))"
@@ -20,15 +23,28 @@ _ERROR_TEXT = re.compile(
 _BLOCK_KEYS = {"type", "block_type", "text", "json", "value", "annotations", "_meta", "meta"}
 _ENVELOPE_KEYS = {"content", "isError", "is_error", "status", "toolUseId"}
 
+_DECORATION = re.compile(
+    r"^(?:execute_tool|running tool|(?:ai\.)?tool[ _.-]?call|tool|function)[ :./]+"
+    r"|\.(?:tool|_use|_?a?run|a?call|execute|invoke|__call__)$",
+    re.IGNORECASE,
+)
+_NOT_A_CALL = re.compile(r"handoff\b|(?:running \d* ?)?tools$|\(merged", re.IGNORECASE)
+_CALL_IDS = ("gen_ai.tool.call.id", "ai.toolCall.id", "tool_call.id", "tool.id", "tool_call_id", "toolCallId")
+_HOLDERS = ("kwargs", "arguments", "args", "input", "tool_input", "tool_args", "tool_kwargs", "parameters")
+_ABOUT_THE_CALL = {
+    *_HOLDERS,
+    *("name", "tool", "tool_name", "toolName", "type", "id", "tool_call_id", "call_id", "toolCallId"),
+    "sanitize_inputs_outputs",
+}
 
-def identity(name: str, args: Any) -> tuple[str, str]:
-    """Return what two sightings of one call share. Ids are often missing, and some models reuse them."""
-    return name, json.dumps(args or {}, sort_keys=True)
+_MESSAGE_KEYS = {"role", "type", "kwargs", "lc_kwargs", "response", "messages", "update", "toolResult", "call_id"}
+
+Queues = dict[Any, deque[Call]]
 
 
 def paired(parts: Iterable[Part]) -> list[Part]:
     """Put each result on the call that it answers, and return the other parts and the results that found none."""
-    waiting = Waiting()
+    waiting = _Waiting()
     rest: list[Part] = []
     previous = None
     for part in parts:
@@ -41,46 +57,16 @@ def paired(parts: Iterable[Part]) -> list[Part]:
     return [part for part in rest if not (isinstance(part, Call) and not part.result and waiting.is_restated(part))]
 
 
-class Waiting:
-    """Calls that have no result yet."""
-
-    def __init__(self) -> None:
-        self._queues: dict[tuple[str, str | None], deque[Call]] = {}
-        self._answered: dict[str | None, Call] = {}
-
-    def add(self, call: Call) -> None:
-        for key in (("id", call.id), ("name", call.name), ("any", None)):
-            self._queues.setdefault(key, deque()).append(call)
-
-    def answer(self, result: Result) -> bool:
-        """Give a result to the oldest call with its id, or failing an id, with its name."""
-        by_id = ("id", result.call_id)
-        known = result.call_id is not None and by_id in self._queues
-        queue = self._queues.get(by_id if known else ("name", result.name) if result.name else ("any", None))
-        while queue and queue[0].result is not None:
-            queue.popleft()
-        if not queue or (not known and result.call_id and queue[0].id):
-            return False
-        call = self._answered[result.call_id] = queue.popleft()
-        call.result = result
-        return True
-
-    def is_restated(self, call: Call) -> bool:
-        """Tell whether a call with no result repeats one that has it, id and all, as a summary of a step does."""
-        twin = self._answered.get(call.id) if call.id else None
-        return twin is not None and (twin.name, twin.args) == (call.name, call.args)
-
-
 class Ledger:
     """The calls seen so far in a trace, its history included."""
 
     def __init__(self) -> None:
         self._by_identity: dict[tuple[str, str], list[Call]] = {}
         self._by_id: dict[tuple[str, str | None], Call] = {}
-        self._waiting = Waiting()
+        self._waiting = _Waiting()
 
     def add(self, call: Call) -> None:
-        self._by_identity.setdefault(identity(call.name, call.args), []).append(call)
+        self._by_identity.setdefault(_identity(call.name, call.args), []).append(call)
         self._by_id[call.name, call.id] = call
         if call.result is None:
             self._waiting.add(call)
@@ -93,7 +79,7 @@ class Ledger:
     def recap(self, parts: list[Part]) -> list[Part]:
         """Take the results from messages that retell the run. Return those parts without the calls that are known."""
         parts = paired(parts)
-        keys = {part: identity(part.name, part.args) for part in parts if isinstance(part, Call)}
+        keys = {part: _identity(part.name, part.args) for part in parts if isinstance(part, Call)}
         total, seen = Counter(keys.values()), Counter[tuple[str, str]]()
         fresh: list[Part] = []
         for part in parts:
@@ -126,6 +112,63 @@ def finished(call: Call, *, name_agent: bool) -> ToolCall:
     return ToolCall(name=call.name, args=call.args, result=value, error=error, agent=call.agent if name_agent else None)
 
 
+def match_spans(steps: list[Step], calls: list[Call]) -> Iterator[tuple[Step, Call, bool]]:
+    """Yield each tool span with its call, and whether that call is new. Adds what the span knows to the call."""
+    names = {call.name for call in calls}
+    spans = _tool_spans(steps, names)
+    unmatched = _Unmatched(calls, set(spans.values()))
+    ran: dict[Step, Call] = {}
+    for step, name in spans.items():
+        outer = ran.get(step.tool) if step.tool else ran.get(step.parent) if step.parent else None
+        if outer and (outer.name == name or (name not in names and outer.args == _arguments(step))):
+            # A second layer of instrumentation around the same run.
+            ran[step] = outer
+            _add_outcome(outer, step)
+        elif call := unmatched.take(step, name if name in names else None):
+            ran[step] = call
+            _add_outcome(call, step)
+            yield step, call, False
+        elif step.type == "TOOL":
+            call = ran[step] = Call(name, _arguments(step), _call_id(step), opens_message=True)
+            _add_outcome(call, step)
+            yield step, call, True
+
+
+def _identity(name: str, args: Any) -> tuple[str, str]:
+    """Return what two sightings of one call share. Ids are often missing, and some models reuse them."""
+    return name, json.dumps(args or {}, sort_keys=True)
+
+
+class _Waiting:
+    """Calls that have no result yet."""
+
+    def __init__(self) -> None:
+        self._queues: dict[tuple[str, str | None], deque[Call]] = {}
+        self._answered: dict[str | None, Call] = {}
+
+    def add(self, call: Call) -> None:
+        for key in (("id", call.id), ("name", call.name), ("any", None)):
+            self._queues.setdefault(key, deque()).append(call)
+
+    def answer(self, result: Result) -> bool:
+        """Give a result to the oldest call with its id, or failing an id, with its name."""
+        by_id = ("id", result.call_id)
+        known = result.call_id is not None and by_id in self._queues
+        queue = self._queues.get(by_id if known else ("name", result.name) if result.name else ("any", None))
+        while queue and queue[0].result is not None:
+            queue.popleft()
+        if not queue or (not known and result.call_id and queue[0].id):
+            return False
+        call = self._answered[result.call_id] = queue.popleft()
+        call.result = result
+        return True
+
+    def is_restated(self, call: Call) -> bool:
+        """Tell whether a call with no result repeats one that has it, id and all, as a summary of a step does."""
+        twin = self._answered.get(call.id) if call.id else None
+        return twin is not None and (twin.name, twin.args) == (call.name, call.args)
+
+
 def _unwrapped(value: Any) -> tuple[Any, bool]:
     """Return a result without the content blocks of MCP and the model APIs, and whether they mark it as an error."""
     if isinstance(value, dict) and isinstance(value.get("content"), list):
@@ -153,3 +196,125 @@ def _is_error(value: Any) -> bool:
     if isinstance(value, dict):
         return bool(value.get("error")) or value.get("status") == "error"
     return isinstance(value, str) and bool(_ERROR_TEXT.match(value))
+
+
+def _tool_spans(steps: list[Step], requested: set[str]) -> dict[Step, str]:
+    """Return the spans that are marked as tools or named after a requested one, each with its tool's name."""
+    by_bare_name = {_bare(name): name for name in sorted(requested)}
+    spans = {}
+    for step in steps:
+        name = _name(step, requested)
+        if step.type == "TOOL" and name not in requested:
+            name = by_bare_name.get(_bare(name), name)
+        is_tool = name in requested or (step.type == "TOOL" and not _NOT_A_CALL.match(name))
+        if is_tool and (not step.aside or step.type == "RETRIEVER"):
+            spans[step] = name
+    # A span that no model asked for, around ones that it did, is the loop that runs them.
+    loops = {step.parent for step, name in spans.items() if name in requested}
+    return {step: name for step, name in spans.items() if name in requested or step not in loops}
+
+
+class _Unmatched:
+    """The requested calls that no span has claimed. Each is queued under every key by which a span may find it."""
+
+    def __init__(self, calls: list[Call], spanned: set[str]) -> None:
+        self._calls = calls
+        self._spanned = spanned
+        self._taken: set[Call] = set()
+        self._by_id = self._queues(lambda call: [(call.name, call.id), (None, call.id)] if call.id else [])
+
+    @cached_property
+    def _by_content(self) -> Queues:
+        # A call may go to a span of another name only when no span bears its own.
+        return self._queues(
+            lambda call: [_identity(call.name if call.name in self._spanned else "", call.args), call.name]
+        )
+
+    def take(self, step: Step, name: str | None) -> Call | None:
+        """Claim a span's call. With no name, as when the span's is one that no model used, by id or arguments alone."""
+        if (key := (name, _call_id(step))) in self._by_id:
+            return self._next(self._by_id[key])
+        args = _arguments(step)
+        if name is None:
+            return self._next(self._by_content.get(_identity("", args))) if args else None
+        return self._next(self._by_content.get(_identity(name, args))) or self._next(self._by_content.get(name))
+
+    def _queues(self, keys: Callable[[Call], list[Any]]) -> Queues:
+        queues: Queues = {}
+        for call in self._calls:
+            for key in keys(call):
+                queues.setdefault(key, deque()).append(call)
+        return queues
+
+    def _next(self, queue: deque[Call] | None) -> Call | None:
+        while queue:
+            if (call := queue.popleft()) not in self._taken:
+                self._taken.add(call)
+                return call
+        return None
+
+
+def _name(step: Step, requested: set[str]) -> str:
+    if step.type == "GENERATION":
+        return ""
+    if step.name in requested:
+        return step.name
+    name = step.tool_name or _DECORATION.sub("", step.name).strip("'\" ") or step.name
+    if step.type != "TOOL" or name in requested:
+        return name
+    if isinstance(step.input, dict) and step.input.keys() <= _ABOUT_THE_CALL and first(step.input, _HOLDERS):
+        name = label(step.input, ("tool_name", "toolName", "tool", "name")) or name
+    return name or "tool"
+
+
+def _bare(name: str) -> str:
+    """Return a name without the plugin or server that one side may put before it, as in Weather-get_forecast."""
+    return re.split(r"[.:/]|__|^[A-Z]\w*-", name)[-1]
+
+
+def _call_id(step: Step) -> str | None:
+    metadata = step.row.metadata if isinstance(step.row.metadata, dict) else {}
+    return label(metadata, _CALL_IDS) or label(step.attributes, _CALL_IDS)
+
+
+def _arguments(step: Step) -> Any:
+    """Return a tool's arguments without what a decorator or a framework wraps them in."""
+    given = step.input
+    if isinstance(given, list) and len(given) == 1 and isinstance(given[0], dict):
+        given = given[0]
+    if not isinstance(given, dict):
+        return given
+    if given.keys() == {"role", "content"} or given.keys() == {"role", "content", "id"}:
+        return parsed(given["content"])
+    if given.keys() <= _ABOUT_THE_CALL:
+        if isinstance(values := given.get("args"), list) and isinstance(named := given.get("kwargs"), dict):
+            schema = parsed(step.attributes.get("tool.parameters"))
+            names = schema.get("properties", schema) if isinstance(schema, dict) else {}
+            if not values or (isinstance(names, dict) and len(values) <= len(names)):
+                return dict(zip(names or (), values, strict=False)) | named
+            if named:
+                return given
+        for key in _HOLDERS:
+            held = parsed(given.get(key))
+            held = held[0] if isinstance(held, list) and len(held) == 1 else held
+            if held and isinstance(held, dict):
+                return held
+    return given
+
+
+def _add_outcome(call: Call, step: Step) -> None:
+    """The result that the model was shown stands, unless it was paired with the call by order alone."""
+    if step.row.level == "ERROR":
+        told = call.result.value if call.result else None
+        call.result = Result(told or step.row.status_message or step.output, failed=True)
+    elif not (call.result and (call.result.call_id or call.result.failed)) and step.output is not None:
+        call.result = _result(step.output)
+
+
+def _result(output: Any) -> Result:
+    if isinstance(output, dict) and "tool_name" in output and "raw_output" in output:
+        return Result(output["raw_output"], failed=output.get("is_error") is True)
+    if isinstance(output, str) or (isinstance(output, dict) and _MESSAGE_KEYS.isdisjoint(output)):
+        return Result(output)
+    results = [part for part in read_parts(output, "tool") if isinstance(part, Result)]
+    return results[0] if len(results) == 1 else Result(output)

@@ -3,10 +3,9 @@
 from collections import deque
 from dataclasses import dataclass, field
 
-from tracemine.traces.extraction.calls import Ledger, paired
+from tracemine.traces.extraction.calls import Ledger, match_spans, paired
 from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said, is_reply, last_words, user_turns
-from tracemine.traces.extraction.opening import Opening
-from tracemine.traces.extraction.tool_spans import match_spans
+from tracemine.traces.extraction.exchange import Opening
 from tracemine.traces.extraction.tree import Step, within
 
 

@@ -8,11 +8,10 @@ from typing import Any
 from tracemine.models.trace import Observation, trace_row_id
 from tracemine.text import as_text
 from tracemine.traces.extraction.dialects import read_history, read_parts, read_preamble
-from tracemine.traces.extraction.dialects.frameworks import unflattened
 from tracemine.traces.extraction.dialects.parts import Call, Part, Said, label
-from tracemine.traces.extraction.dialects.plain import REQUEST_WORDS, headline
-from tracemine.traces.extraction.dialects.prose import react
-from tracemine.traces.extraction.values import first, payload, unpacked
+from tracemine.traces.extraction.dialects.plain import REQUEST_WORDS, headline, react
+from tracemine.traces.extraction.dialects.vendors import unflattened
+from tracemine.traces.values import first, payload, unpacked
 
 # Where instrumentation leaves a side that Langfuse did not map: whole in one attribute, or flattened under a prefix.
 _ATTRIBUTES = {

@@ -1,6 +1,6 @@
 """Reading messages, whichever dialect they are in.
 
-A dialect is a module whose `read(node, role, walk)` recognises the objects that are its own and hands what they
+A dialect is a function `read(node, role, walk)` that recognises the objects that are its own and hands what they
 hold back to `walk`. So dialects mix freely, as they do in real traces: Anthropic blocks in a LangChain message in
 the arguments of a decorated function. To add one, write that function and list it in `_DIALECTS`.
 """
@@ -8,20 +8,20 @@ the arguments of a decorated function. To add one, write that function and list 
 from collections.abc import Callable
 from typing import Any
 
-from tracemine.traces.extraction.dialects import chat, frameworks, providers
+from tracemine.traces.extraction.dialects import chat, vendors
 from tracemine.traces.extraction.dialects.parts import Node, Part, Parts, Said, Walk, joined, user_turns
-from tracemine.traces.extraction.dialects.prose import react, transcript
-from tracemine.traces.extraction.values import parsed
+from tracemine.traces.extraction.dialects.plain import react, transcript
+from tracemine.traces.values import parsed
 
 _DIALECTS: list[Callable[[Node, str, Walk], Parts]] = [
     chat.read_chat,
-    providers.read_responses,
-    providers.read_anthropic,
-    frameworks.read_langchain,
-    frameworks.read_otel,
-    frameworks.read_vercel,
-    providers.read_bedrock,
-    providers.read_gemini,
+    vendors.read_responses,
+    vendors.read_anthropic,
+    vendors.read_langchain,
+    vendors.read_otel,
+    vendors.read_vercel,
+    vendors.read_bedrock,
+    vendors.read_gemini,
     chat.read_envelopes,
 ]
 _HISTORY = ("history", "chat_history", "chatHistory", "message_history", "conversation_history", "conversation")

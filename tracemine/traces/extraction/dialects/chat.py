@@ -17,7 +17,7 @@ from tracemine.traces.extraction.dialects.parts import (
     label,
     result,
 )
-from tracemine.traces.extraction.values import first, parsed, unpacked
+from tracemine.traces.values import first, parsed, unpacked
 
 ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -27,6 +27,14 @@ ROLES = {
 }
 _CONTENTS = ("parts", "content", "contents", "blocks", "items", "_content", "text", "message", "refusal")
 _CALLS = ("tool_calls", "toolCalls", "toolInvocations", "toolExecutionRequests", "function_call")
+
+_SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction", "system_prompt", "systemPrompt")
+_SETTINGS = ("config", "toolConfig", "kwargs")
+_HELD = (
+    *("messages", "input_messages", "output_messages", "contents", "message", "new_message", "user_msg", "parts"),
+    *("input", "inputs", "prompt", "output", "outputs", "response", "replies", "completion", "result", "content"),
+    *("items", "args", "kwargs", "update", "request", "body", "data", "value", "chat_ctx", "blocks"),
+)
 
 
 def read_chat(node: Node, role: str, walk: Walk) -> Parts:
@@ -47,11 +55,6 @@ def read_chat(node: Node, role: str, walk: Walk) -> Parts:
     return None
 
 
-def _is_reply(node: Node) -> bool:
-    """Tell a model's reply that gives no role from a plain object."""
-    return bool(first(node, _CALLS[:2]) or ("finish_reason" in node and node.get("content")))
-
-
 def message(node: Node, role: str, walk: Walk) -> list[Part]:
     """Read a message whose role is known: its text as one part, then its calls."""
     extra = kwargs if isinstance(kwargs := node.get("additional_kwargs"), dict) else {}
@@ -69,6 +72,48 @@ def message(node: Node, role: str, walk: Walk) -> list[Part]:
     texts = [part for part in parts if not (calls and isinstance(part, Call))]
     # Calls that hold their results are a summary of what led up to the text.
     return [*calls, *texts] if all(part.result for part in calls) else [*texts, *calls]
+
+
+def read_envelopes(node: Node, role: str, walk: Walk) -> Parts:
+    if "name" in node or "tool_name" in node:
+        if "arguments" in node or "tool_kwargs" in node or ("id" in node and ("args" in node or "input" in node)):
+            return call(node) or None
+        if "call_id" in node or "tool_call_id" in node or ("id" in node and "response" in node):
+            return result(node)
+    if isinstance(origin := node.get("origin"), dict) and "result" in node:
+        return result(origin | {"result": node["result"]}, failed=node.get("error") is True)
+    if "content" in node and isinstance(source := node.get("source"), str) and "type" in node:
+        return message(node, "user" if source == "user" else "assistant", walk)
+    # An object with one key is often a step's output under the step's name.
+    for key in node if len(node) == 1 and isinstance(next(iter(node.values())), dict) else _HELD:
+        if key in node and (parts := _messages(node[key], key, role, walk)):
+            return [*preamble(node, walk), *parts]
+    return None
+
+
+def preamble(node: Node, walk: Walk) -> list[Part]:
+    """Return the system prompt and the tools that a request carries beside its messages."""
+    parts: list[Part] = []
+    for place in (node, *(node.get(key) for key in _SETTINGS)):
+        if isinstance(place, dict):
+            prompts = walk(first(place, _SYSTEM), "system") or ()
+            parts += [Said("system", part.text) for part in prompts if isinstance(part, Said)]
+            parts += definitions(first(place, ("tools", "functions")))
+    return parts
+
+
+def definitions(tools: Any) -> list[Part]:
+    found: list[Part] = []
+    for tool in map(parsed, tools if isinstance(tools := parsed(tools), list) else ()):
+        if isinstance(tool, dict):
+            group = first(tool, ("function_declarations", "functionDeclarations"))
+            found += map(Definition, group if isinstance(group, list) else [tool.get("toolSpec", tool)])
+    return found
+
+
+def _is_reply(node: Node) -> bool:
+    """Tell a model's reply that gives no role from a plain object."""
+    return bool(first(node, _CALLS[:2]) or ("finish_reason" in node and node.get("content")))
 
 
 def _filled(node: Node, keys: tuple[str, ...]) -> object:
@@ -118,32 +163,6 @@ def _tool_message(node: Node, walk: Walk) -> list[Part]:
     return result(node | {"result": content} if content is not None else node)
 
 
-_SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction", "system_prompt", "systemPrompt")
-_SETTINGS = ("config", "toolConfig", "kwargs")
-_HELD = (
-    *("messages", "input_messages", "output_messages", "contents", "message", "new_message", "user_msg", "parts"),
-    *("input", "inputs", "prompt", "output", "outputs", "response", "replies", "completion", "result", "content"),
-    *("items", "args", "kwargs", "update", "request", "body", "data", "value", "chat_ctx", "blocks"),
-)
-
-
-def read_envelopes(node: Node, role: str, walk: Walk) -> Parts:
-    if "name" in node or "tool_name" in node:
-        if "arguments" in node or "tool_kwargs" in node or ("id" in node and ("args" in node or "input" in node)):
-            return call(node) or None
-        if "call_id" in node or "tool_call_id" in node or ("id" in node and "response" in node):
-            return result(node)
-    if isinstance(origin := node.get("origin"), dict) and "result" in node:
-        return result(origin | {"result": node["result"]}, failed=node.get("error") is True)
-    if "content" in node and isinstance(source := node.get("source"), str) and "type" in node:
-        return message(node, "user" if source == "user" else "assistant", walk)
-    # An object with one key is often a step's output under the step's name.
-    for key in node if len(node) == 1 and isinstance(next(iter(node.values())), dict) else _HELD:
-        if key in node and (parts := _messages(node[key], key, role, walk)):
-            return [*preamble(node, walk), *parts]
-    return None
-
-
 def _messages(value: Any, key: str, role: str, walk: Walk) -> Parts:
     value = parsed(value)
     if isinstance(value, str):
@@ -155,23 +174,3 @@ def _messages(value: Any, key: str, role: str, walk: Walk) -> Parts:
     elif isinstance(value, list) and key == "args":
         value = [item for item in value if not isinstance(item, str)]
     return walk(value, role)
-
-
-def preamble(node: Node, walk: Walk) -> list[Part]:
-    """Return the system prompt and the tools that a request carries beside its messages."""
-    parts: list[Part] = []
-    for place in (node, *(node.get(key) for key in _SETTINGS)):
-        if isinstance(place, dict):
-            prompts = walk(first(place, _SYSTEM), "system") or ()
-            parts += [Said("system", part.text) for part in prompts if isinstance(part, Said)]
-            parts += definitions(first(place, ("tools", "functions")))
-    return parts
-
-
-def definitions(tools: Any) -> list[Part]:
-    found: list[Part] = []
-    for tool in map(parsed, tools if isinstance(tools := parsed(tools), list) else ()):
-        if isinstance(tool, dict):
-            group = first(tool, ("function_declarations", "functionDeclarations"))
-            found += map(Definition, group if isinstance(group, list) else [tool.get("toolSpec", tool)])
-    return found

@@ -6,7 +6,14 @@ from itertools import groupby
 from typing import Any
 
 from tracemine.text import as_text
-from tracemine.traces.extraction.values import first, media_marker, parsed
+from tracemine.traces.values import first, media_marker, parsed
+
+Node = dict[str, Any]
+
+_IDS = ("tool_call_id", "call_id", "toolCallId", "tool_use_id", "toolUseId", "callId", "tool_id", "id")
+_NAMES = ("tool_name", "toolName", "name", "function_name", "tool")
+_ARGS = ("arguments", "args", "input", "tool_input", "tool_kwargs", "tool_args", "parameters")
+_RESULTS = ("result", "output", "response", "content", "tool_output", "responseData", "text")
 
 
 @dataclass(slots=True)
@@ -45,16 +52,10 @@ class Definition:
 
 
 Part = Said | Call | Result | Definition
-Node = dict[str, Any]
 Parts = list[Part] | None
 """None means "not mine", and an empty list "mine, with nothing to keep", as for reasoning."""
 Walk = Callable[[Any, str], Parts]
 """Reads a nested value in any dialect, given the role of whoever is speaking."""
-
-_IDS = ("tool_call_id", "call_id", "toolCallId", "tool_use_id", "toolUseId", "callId", "tool_id", "id")
-_NAMES = ("tool_name", "toolName", "name", "function_name", "tool")
-_ARGS = ("arguments", "args", "input", "tool_input", "tool_kwargs", "tool_args", "parameters")
-_RESULTS = ("result", "output", "response", "content", "tool_output", "responseData", "text")
 
 
 def kind_of(node: Node) -> str:
