@@ -4,7 +4,7 @@ from itertools import product
 from random import Random
 
 from tracemine.models.results import Tally
-from tracemine.results.paired import compare_pairs
+from tracemine.results.compare import compare_pairs
 from tracemine.results.statistics import clustered
 
 REGRESSION = 0.1

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from tracemine.config import load_project
 from tracemine.store import cache, ranking
 from tracemine.triage.labelling import open_triage
-from tracemine.triage.worklist import Standing, Worklist
+from tracemine.triage.worklist import Ranking, Worklist
 
 LABELS = 50
 DRAWS = 20
@@ -51,7 +51,7 @@ def after_a_sitting(triage, runs):
     for row in range(LABELS):
         (entry,) = ranking.entries(triage.cache, [worklist.rows[row]])
         worklist.label([entry.number], "good" if runs[entry.id]["passed"] else "bad")
-        worklist.standing = Standing.of(triage)
+        worklist.ranking = Ranking.of(triage)
         worklist.arrange(keep=row + 1)
     return after_labelling(triage, runs, list(worklist.labels))
 

@@ -19,7 +19,7 @@ from tracemine.checks.phrases import Said
 from tracemine.config import Project
 from tracemine.delivery import queueing
 from tracemine.errors import InputError
-from tracemine.judge.ladder import has_credentials
+from tracemine.judge.judge import has_credentials
 from tracemine.models.case import Case, Checks, Proof, Recording, RequiredCall, Unlisted
 from tracemine.models.conversation import calls_in
 from tracemine.models.run import Verdict

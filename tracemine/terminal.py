@@ -12,6 +12,10 @@ from tracemine.models.conversation import Message, ToolCall
 from tracemine.models.trace import Score, Trace
 from tracemine.text import as_text, count, excerpt, printable
 
+_ROLE_STYLES = {"user": "bold cyan", "assistant": "bold green"}
+_FOLDED_TEXT = 4000
+_FOLDED_VALUE = 100
+
 
 def displayable(untrusted: str, style: str = "") -> Text:
     """Return text that is safe in a table, a panel or a widget."""
@@ -21,11 +25,6 @@ def displayable(untrusted: str, style: str = "") -> Text:
 def console(*, stderr: bool = False) -> Console:
     """Return a console on which even a bare string is not markup."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-
-
-_ROLE_STYLES = {"user": "bold cyan", "assistant": "bold green"}
-_FOLDED_TEXT = 4000
-_FOLDED_VALUE = 100
 
 
 def conversation(messages: Sequence[Message], *, folded: bool = True, inherited: int = 0) -> Group:

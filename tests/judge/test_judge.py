@@ -14,9 +14,8 @@ from tests.support.fake_anthropic import KEY, Asked, Failure, Message, verdict
 from tests.support.judged import CHEAP, RUBRIC, STRICT, cases, configure, fair, judged_project, numbered, run
 from tracemine.config import Price, load_project
 from tracemine.errors import InputError
-from tracemine.judge.ask import Models
-from tracemine.judge.cost import Spend
-from tracemine.judge.ladder import Judge, has_credentials
+from tracemine.judge.ask import Models, Spend
+from tracemine.judge.judge import Judge, has_credentials
 from tracemine.judge.prompt import LAYOUT, request_for
 from tracemine.judge.request import JudgeStopped, Usage
 from tracemine.models import conversation

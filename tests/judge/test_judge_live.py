@@ -1,9 +1,9 @@
-"""The judge against the real API. `pytest -m live tests/judge/test_judge_live.py` needs ANTHROPIC_API_KEY and costs cents."""
+"""The judge against the real API. `pytest -m live` runs these, which need ANTHROPIC_API_KEY and cost cents."""
 
 import pytest
 
 from tracemine.config import load_project
-from tracemine.judge.ladder import Judge, has_credentials
+from tracemine.judge.judge import Judge, has_credentials
 from tracemine.judge.probe import ORDER
 from tracemine.models.case import Case
 from tracemine.models.conversation import Message, ToolCall

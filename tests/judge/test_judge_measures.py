@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.support import query, tracemine, write
 from tests.support.fake_anthropic import verdict
 from tests.support.judged import CHEAP, RUBRIC, cases, configure, fair, judged_project, numbered, reply_in, run
-from tracemine.judge.agreement import Agreement
+from tracemine.judge.calibration import Agreement
 
 LABELS = Path("judge-labels.jsonl")
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks.coverage import difference_coverage, rate_coverage
 from tracemine.models.results import Tally
-from tracemine.results.paired import compare_pairs
+from tracemine.results.compare import compare_pairs
 from tracemine.results.statistics import clustered, pareto_front, pass_at_k, pass_hat_k, wilson
 
 TALLIES = st.integers(1, 6).flatmap(lambda trials: st.builds(Tally, st.integers(0, trials), st.just(trials)))

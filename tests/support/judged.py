@@ -34,7 +34,7 @@ def configure(judge="spot_check = 0"):
 @contextmanager
 def judged_project(monkeypatch):
     monkeypatch.setattr("tracemine.judge.ask.FIRST_WAIT", 0.001)
-    monkeypatch.setattr("tracemine.judge.batch.FIRST_POLL", 0.01)
+    monkeypatch.setattr("tracemine.judge.opinions.FIRST_POLL", 0.01)
     configure()
     with FakeAnthropic(fair) as api:
         for name, value in (api.env | api.openai_env).items():

@@ -127,8 +127,8 @@ def test_the_queue_shows_each_mode_once_before_any_repeat_and_mixes_in_random_tr
         worklist = Worklist(opened)
 
     firsts = set(worklist.rows[: len(bugs)])
-    assert all(len(firsts.intersection(numbers)) == 1 for numbers in worklist.standing.modes.values())
-    assert sorted(worklist.rows) == sorted(worklist.standing.order)
+    assert all(len(firsts.intersection(numbers)) == 1 for numbers in worklist.ranking.modes.values())
+    assert sorted(worklist.rows) == sorted(worklist.ranking.order)
     assert [row for row in range(24) if worklist.rows[row] in worklist.random] == [7, 15, 23]
 
 

@@ -8,7 +8,7 @@ from tracemine.cli.output import JsonFlag, note, print_json, say
 from tracemine.errors import Exit
 
 if TYPE_CHECKING:
-    from tracemine.judge.ladder import Judge
+    from tracemine.judge.judge import Judge
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
@@ -37,7 +37,7 @@ def calibrate(max_cost: MaxCost = None, as_json: JsonFlag = False) -> None:
       tracemine judge calibrate
     """
     from tracemine.judge.calibration import calibrate as calibrate_judge
-    from tracemine.judge.words import calibration_lines
+    from tracemine.judge.calibration import calibration_lines
 
     with _paid_judge(max_cost) as judge:
         calibration = calibrate_judge(judge)
@@ -65,8 +65,7 @@ def probe(
       tracemine judge probe --other openai:gpt-5
     """
     from tracemine.judge.probe import probe as probe_judge
-    from tracemine.judge.probe import rubrics_to_rewrite
-    from tracemine.judge.words import probe_lines
+    from tracemine.judge.probe import probe_lines, rubrics_to_rewrite
 
     with _paid_judge(max_cost) as judge:
         findings = probe_judge(judge, run, limit, other)
@@ -90,7 +89,7 @@ def audit(run: RunArgument = None, max_cost: MaxCost = None, as_json: JsonFlag =
       tracemine judge audit latest
     """
     from tracemine.judge.audit import audit as audit_run
-    from tracemine.judge.words import audit_lines
+    from tracemine.judge.audit import audit_lines
 
     with _paid_judge(max_cost) as judge:
         result = audit_run(judge, run)
@@ -102,7 +101,7 @@ def audit(run: RunArgument = None, max_cost: MaxCost = None, as_json: JsonFlag =
 def _paid_judge(max_cost: float | None) -> Iterator["Judge"]:
     """Yield the project's judge, and say what it spent however the work ends."""
     from tracemine.config import load_project
-    from tracemine.judge.ladder import Judge
+    from tracemine.judge.judge import Judge
 
     judge = Judge(load_project(), max_cost)
     try:

@@ -174,8 +174,8 @@ def push(
     """
     from tracemine.config import load_project
     from tracemine.delivery import verify
-    from tracemine.delivery.itemise import itemise
     from tracemine.delivery.push import Delivery, deliver, delivery_lines
+    from tracemine.delivery.queueing import itemise
     from tracemine.store import outbox, results
     from tracemine.store.database import open_database
 

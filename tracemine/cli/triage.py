@@ -45,7 +45,7 @@ def sit(project: "Project", search: str = "") -> None:
 
     with open_triage(project) as opened:
         worklist = Worklist(opened)
-        if not worklist.standing.order:
+        if not worklist.ranking.order:
             raise InputError("No traces are cached. Get some with `tracemine pull` or `tracemine import FILE`.")
         TriageApp(worklist, search).run()
     if given := worklist.given():

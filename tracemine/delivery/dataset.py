@@ -25,6 +25,11 @@ from tracemine.privacy.secrets import without_secrets
 
 _ADDED_ID = re.compile(r"""(?:^\+\ufeff?|[{,]\s*)["']?id["']?\s*:\s*["']?([^\s"',}]+)""", re.MULTILINE)
 
+_DESCRIPTION = "A mirror of golden/, written by `tracemine dataset`. Edit the cases in git, not here."
+_GIVEN = ("history", "input", "turns", "user", "state")
+_EXPECTED = (*Checks.model_fields, "checkpoints")
+_ABOUT = ("description", "tags", "critical", "known_failing")
+
 
 class Checkout:
     def __init__(self, project: Project) -> None:
@@ -62,12 +67,6 @@ class Checkout:
 
     def _git(self, *args: str) -> str:
         return (git(self._root, *args) or "").strip()
-
-
-_DESCRIPTION = "A mirror of golden/, written by `tracemine dataset`. Edit the cases in git, not here."
-_GIVEN = ("history", "input", "turns", "user", "state")
-_EXPECTED = (*Checks.model_fields, "checkpoints")
-_ABOUT = ("description", "tags", "critical", "known_failing")
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Sending what waits in the outbox. An item's fate is recorded only after its reply, and sending twice adds nothing."""
+"""Sending what waits in the outbox. An item is marked only after its reply, and sending twice adds nothing."""
 
 import json
 import time
@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import Any, get_args
 
 from tracemine.config import Project
-from tracemine.delivery.itemise import itemise
+from tracemine.delivery.queueing import itemise
 from tracemine.errors import TracemineError, UnfinishedError
 from tracemine.langfuse_api import ids, writing
 from tracemine.langfuse_api.client import (
@@ -28,7 +28,7 @@ from tracemine.langfuse_api.client import (
 from tracemine.langfuse_api.reading import is_legacy
 from tracemine.langfuse_api.writing import Refusal
 from tracemine.privacy.secrets import secrets_of
-from tracemine.results.redacting import Door
+from tracemine.results.redacting import TrialRedactor
 from tracemine.store import outbox, runs
 from tracemine.store.database import Database, open_database, try_lock
 from tracemine.store.outbox import Group, Item, ItemType, State, StateChange, Undelivered
@@ -43,6 +43,8 @@ _MOST_FAULTS = 8
 """So many 5xx in a row mean that the route is down, and not that some item upsets it."""
 
 Batch = list[tuple[Item, bytes]]
+
+_REASONS_SHOWN = 5
 
 
 @dataclass
@@ -93,11 +95,49 @@ def deliver(project: Project, run_id: str | None = None, patience: float | None 
         if any(group.state == "waiting" for group in outbox.undelivered(db, run_id)):
             try:
                 with _alone(project, patience), Client(require_keys(project), patience) as client:
-                    _Courier(project, db, client, done, patience).send_all(run_id)
+                    _Sender(project, db, client, done, patience).send_all(run_id)
             except TracemineError as error:
                 done.problem = str(error)
         done.undelivered = outbox.undelivered(db, run_id)
     return done
+
+
+def delivery_lines(done: Delivery, run_id: str | None = None) -> list[str]:
+    """Return the counts, the reasons, the next step, and the link to this run or to each run that was sent."""
+    left = {
+        state: Counter({kind: done.left(kind, state) for kind in get_args(ItemType)}) for state in get_args(Undelivered)
+    }
+    parts = [f"{amounts(items)} {state}" for state, items in {"delivered": done.delivered, **left}.items() if +items]
+    lines = [f"Langfuse: {'; '.join(parts)}"] if parts else []
+    if done.read_back:
+        lines.append(
+            f"Read back: {amounts(done.read_back['visible'])} visible, of {amounts(done.read_back['accepted'])}"
+        )
+    reasons = sorted((group for group in done.undelivered if group.reason), key=lambda group: -group.items)
+    lines += [f"  {count(why.items, why.kind)} {why.state}: {why.reason}" for why in reasons[:_REASONS_SHOWN]]
+    lines += [f"  {line}" for line in (*sorted(done.notices), done.problem) if line]
+    if +left["waiting"]:
+        lines.append("  Nothing is lost: the next run or `tracemine push` sends what waits.")
+    if +left["rejected"] or +left["missing"]:
+        lines.append("  `tracemine push --retry` sends these again, and `tracemine push --discard` gives them up.")
+    return lines + [f"  {url}" for run, url in done.run_urls.items() if run_id in (None, run)]
+
+
+def item_line(item: Item) -> str:
+    """Return what --dry-run shows for one item."""
+    body = json.loads(item.body)
+    if item.kind == "trace":
+        return f"trace    {item.id}  {body[0]}, trial {body[1]} of run {item.run_id}"
+    if item.kind == "comment":
+        return f"comment  {body['traceId']}  {body['content']}"
+    value = json.dumps(bool(body["value"])) if body["dataType"] == "BOOLEAN" else body["value"]
+    target = body.get("traceId") or body["datasetRunId"]
+    return f"score    {target}  {body['name']} = {value}  {excerpt(body['comment'] or '')}".rstrip()
+
+
+def amounts(items: Mapping[ItemType, int]) -> str:
+    """Return "12 scores, 3 traces"."""
+    return ", ".join(count(items[kind], kind) for kind in get_args(ItemType) if items.get(kind)) or "nothing"
 
 
 @contextmanager
@@ -112,11 +152,11 @@ def _alone(project: Project, patience: float | None) -> Iterator[None]:
     raise UnfinishedError("Another push is under way.")
 
 
-class _Courier:
+class _Sender:
     def __init__(self, project: Project, db: Database, client: Client, done: Delivery, patience: float | None) -> None:
         self._db, self._client, self._done = db, client, done
         self._backoff = BACKOFF[:1] if patience else BACKOFF
-        self._door, self._secrets = Door(project), secrets_of(project)
+        self._redactor, self._secrets = TrialRedactor(project), secrets_of(project)
         self._moved: set[str] = set()
         try:
             self._home = identify(client)
@@ -188,11 +228,11 @@ class _Courier:
     def _rendered(self, traces: list[Item]) -> Iterator[tuple[Item, bytes]]:
         for run_id, its in groupby(traces, key=lambda item: str(item.run_id)):
             experiment = writing.Experiment(
-                self._door.run(runs.get_run(self._db, run_id)), self._secrets.without_values
+                self._redactor.run(runs.get_run(self._db, run_id)), self._secrets.without_values
             )
             for item in its:
                 case, trial = runs.get_trial(self._db, run_id, *json.loads(item.body))
-                yield item, experiment.spans(item.id, case, self._door.trial(case, trial))
+                yield item, experiment.spans(item.id, case, self._redactor.trial(case, trial))
 
     def _send_route(self, batches: Iterator[Batch]) -> None:
         """One item, or the size, can fail a whole request. A batch that fails is halved, and goes after the others."""
@@ -244,12 +284,12 @@ class _Courier:
             return True
 
     def _settle(self, batch: Batch, refusals: list[Refusal | None]) -> None:
-        outbox.settle(self._db, (self._fate(item, why) for (item, _), why in zip(batch, refusals, strict=True)))
+        outbox.settle(self._db, (self._state_after(item, why) for (item, _), why in zip(batch, refusals, strict=True)))
         if accepted := refusals.count(None):
             self._done.delivered[batch[0][0].kind] += accepted
             self._client.renew()
 
-    def _fate(self, item: Item, refusal: Refusal | None) -> StateChange:
+    def _state_after(self, item: Item, refusal: Refusal | None) -> StateChange:
         if refusal is None:
             return item, "accepted", None
         reason = printable(self._secrets.remove(refusal.reason))
@@ -275,44 +315,3 @@ def _batches(payloads: Iterable[tuple[Item, bytes]]) -> Iterator[Batch]:
         size += len(entry[1])
     if batch:
         yield batch
-
-
-_REASONS_SHOWN = 5
-
-
-def delivery_lines(done: Delivery, run_id: str | None = None) -> list[str]:
-    """Return the counts, the reasons, the next step, and the link to this run or to each run that was sent."""
-    left = {
-        state: Counter({kind: done.left(kind, state) for kind in get_args(ItemType)}) for state in get_args(Undelivered)
-    }
-    parts = [f"{amounts(items)} {state}" for state, items in {"delivered": done.delivered, **left}.items() if +items]
-    lines = [f"Langfuse: {'; '.join(parts)}"] if parts else []
-    if done.read_back:
-        lines.append(
-            f"Read back: {amounts(done.read_back['visible'])} visible, of {amounts(done.read_back['accepted'])}"
-        )
-    reasons = sorted((group for group in done.undelivered if group.reason), key=lambda group: -group.items)
-    lines += [f"  {count(why.items, why.kind)} {why.state}: {why.reason}" for why in reasons[:_REASONS_SHOWN]]
-    lines += [f"  {line}" for line in (*sorted(done.notices), done.problem) if line]
-    if +left["waiting"]:
-        lines.append("  Nothing is lost: the next run or `tracemine push` sends what waits.")
-    if +left["rejected"] or +left["missing"]:
-        lines.append("  `tracemine push --retry` sends these again, and `tracemine push --discard` gives them up.")
-    return lines + [f"  {url}" for run, url in done.run_urls.items() if run_id in (None, run)]
-
-
-def item_line(item: Item) -> str:
-    """Return what --dry-run shows for one item."""
-    body = json.loads(item.body)
-    if item.kind == "trace":
-        return f"trace    {item.id}  {body[0]}, trial {body[1]} of run {item.run_id}"
-    if item.kind == "comment":
-        return f"comment  {body['traceId']}  {body['content']}"
-    value = json.dumps(bool(body["value"])) if body["dataType"] == "BOOLEAN" else body["value"]
-    target = body.get("traceId") or body["datasetRunId"]
-    return f"score    {target}  {body['name']} = {value}  {excerpt(body['comment'] or '')}".rstrip()
-
-
-def amounts(items: Mapping[ItemType, int]) -> str:
-    """Return "12 scores, 3 traces"."""
-    return ", ".join(count(items[kind], kind) for kind in get_args(ItemType) if items.get(kind)) or "nothing"

@@ -1,10 +1,12 @@
 """Queueing what Langfuse is told about each run, review, label and promotion. push.py sends it.
 
-Each function writes inside its caller's transaction, so a result is never kept without what is owed for it.
+Each `queue_` function writes inside its caller's transaction, so a result is never kept without what is owed for it.
 """
 
 import json
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic_core import to_json
@@ -12,18 +14,25 @@ from pydantic_core import to_json
 from tracemine.config import Project
 from tracemine.langfuse_api import ids
 from tracemine.models.case import Case, Source
+from tracemine.models.results import CaseResult
+from tracemine.models.run import HUMAN, Outcome, Trial
 from tracemine.privacy.secrets import secrets_of
-from tracemine.store import outbox, runs
-from tracemine.store.database import Database
+from tracemine.results.redacting import TrialRedactor, redactor_for
+from tracemine.results.statistics import Totals
+from tracemine.store import outbox, results, runs
+from tracemine.store.database import Database, transaction
 from tracemine.store.outbox import Item, milliseconds
 from tracemine.text import printable
 
 if TYPE_CHECKING:
     from tracemine.models.trace import Trace
 
+_COMMENT_CHARACTERS = 4000
+_DATA_TYPES = {bool: "BOOLEAN", float: "NUMERIC", str: "CATEGORICAL"}
+
 
 def queue_run(db: Database, run_id: str) -> None:
-    """Note that a run has new trials or has finished. itemise.py makes that into scores when they are to be sent."""
+    """Note that a run has new trials or has finished. `itemise` makes that into scores when they are to be sent."""
     outbox.owe(db, run_id)
 
 
@@ -31,8 +40,6 @@ def queue_review(
     db: Database, project: Project, run_id: str, case_id: str, number: int, passed: bool | None, note: str | None
 ) -> None:
     """Queue a person's verdict, or None for one taken back, and every score that it changes."""
-    from tracemine.results.redacting import redactor_for
-
     queue_run(db, run_id)
     if project.settings.push.trials == "none":
         return
@@ -44,7 +51,7 @@ def queue_review(
     score_id, value = f"{trace_id}-review", ids.CLEARED if passed is None else "pass" if passed else "fail"
     # An experiment leaves out scores dated over a day from their trace, so even a late review takes the trial's time.
     at = milliseconds(trial.started_at)
-    body = score_json(score_id, "review", value, note, on_trial(trace_id))
+    body = _score_json(score_id, "review", value, note, _on_trial(trace_id))
     outbox.put(db, [Item(score_id, "score", at, run_id, None, body)])
 
 
@@ -64,7 +71,7 @@ def queue_label(
         note = redactor.redact(note)
     source = Source(trace_id=trace.id, project=trace.project_id, environment=trace.environment)
     score_id, now = ids.digest("label", trace.id), milliseconds(datetime.now(UTC))
-    body = score_json(score_id, "label", label or ids.CLEARED, note, on_source(source, now))
+    body = _score_json(score_id, "label", label or ids.CLEARED, note, _on_source(source, now))
     outbox.put(db, [Item(score_id, "score", now, None, trace.project_id, body)])
 
 
@@ -76,11 +83,20 @@ def queue_promotion(db: Database, project: Project, case: Case) -> None:
         outbox.put(db, [Item(comment_id, "comment", now, None, case.source.project, body)])
 
 
-_COMMENT_CHARACTERS = 4000
-_DATA_TYPES = {bool: "BOOLEAN", float: "NUMERIC", str: "CATEGORICAL"}
+def itemise(db: Database, project: Project) -> None:
+    """Put into the outbox the traces and scores that are owed for runs.
+
+    Their ids and times derive from stored results, so making them again changes only what a review or a resume changed.
+    """
+    for run_id in outbox.owed(db):
+        with transaction(db):
+            _Itemiser(db, project, run_id).put()
+            outbox.paid(db, run_id)
 
 
-def score_json(score_id: str, name: str, value: bool | float | str, comment: str | None, target: dict[str, Any]) -> str:
+def _score_json(
+    score_id: str, name: str, value: bool | float | str, comment: str | None, target: dict[str, Any]
+) -> str:
     """Return the score's body. The caller has already redacted the comment."""
     body = {
         "id": score_id,
@@ -94,14 +110,113 @@ def score_json(score_id: str, name: str, value: bool | float | str, comment: str
     return to_json(body).decode()
 
 
-def on_trial(trace_id: str) -> dict[str, Any]:
+def _on_trial(trace_id: str) -> dict[str, Any]:
     return {"traceId": trace_id, "environment": ids.ENVIRONMENT}
 
 
-def on_run(run_id: str) -> dict[str, Any]:
+def _on_run(run_id: str) -> dict[str, Any]:
     return {"datasetRunId": ids.experiment_id(run_id), "environment": ids.ENVIRONMENT}
 
 
-def on_source(source: Source, as_of: int) -> dict[str, Any]:
+def _on_source(source: Source, as_of: int) -> dict[str, Any]:
     """The whole team writes to a production trace's scores, and `as_of` tells whose word is the latest."""
     return {"traceId": source.trace_id, "environment": source.environment or "default", "metadata": {"as_of": as_of}}
+
+
+class _Itemiser:
+    def __init__(self, db: Database, project: Project, run_id: str) -> None:
+        self._db, self._settings, self._redactor = db, project.settings.push, TrialRedactor(project)
+        self._run, self._sources = runs.get_run(db, run_id), outbox.sources(db, run_id)
+
+    def put(self) -> None:
+        trials = list(self._trials())
+        outbox.put(self._db, trials)
+        if finished_at := self._run.finished_at:
+            cases = results.case_results(self._db, self._run.id)
+            # With no trace there is no experiment for a run's scores to be on.
+            if trials:
+                outbox.put(self._db, self._run_scores(Totals(cases), milliseconds(finished_at)))
+            if self._settings.source_scores:
+                outbox.put(self._db, list(self._source_scores(cases)))
+
+    def _shown(self, case_id: str, number: int) -> Trial:
+        return self._redactor.stored(self._db, self._run.id, case_id, number)
+
+    def _trials(self) -> Iterator[Item]:
+        run_id, wanted = self._run.id, self._settings.trials
+        for case_id, number, outcome, graded_by, reason, started_at, verdicts in outbox.graded(self._db, run_id):
+            trace_id, is_reviewed = ids.trial_trace_id(run_id, case_id, number), graded_by == HUMAN
+            is_notable = wanted == "failed" and (outcome != "pass" or is_reviewed)
+            # A trial that was ever queued has its scores kept true, whatever the settings are now.
+            if not (wanted == "all" or is_notable or outbox.get(self._db, trace_id)):
+                continue
+            at, source = milliseconds(datetime.fromisoformat(started_at)), self._sources.get(case_id)
+            origin = source.project if source else None
+            yield Item(trace_id, "trace", at, run_id, origin, to_json([case_id, number]).decode())
+            if outcome == "error":
+                continue
+            if reason or _has_reasons(verdicts):
+                shown = self._shown(case_id, number)
+                reason, verdicts = shown.reason, to_json(shown.verdicts).decode()
+            kinds = _by_kind(verdicts, outcome if is_reviewed else None) if self._settings.kind_scores else {}
+            target = _on_trial(trace_id)
+            for name, (word, why) in {"passed": (outcome, _reason(graded_by, reason)), **kinds}.items():
+                if word != "error":
+                    score_id = f"{trace_id}-{name}"
+                    body = _score_json(score_id, name, word == "pass", why, target)
+                    yield Item(score_id, "score", at, run_id, None, body)
+
+    def _run_scores(self, totals: Totals, at: int) -> Iterator[Item]:
+        low, high = totals.interval
+        counts = f"{totals.tally} trials passed, {totals.errors} errored; 95% interval {low:.3f} to {high:.3f}"
+        scores = [("pass_rate", totals.tally.rate, counts)]
+        for k, rate in list(totals.pass_hat_k.items())[1:]:
+            scores.append((f"pass_hat_{k}", rate, f"The chance that {k} trials of a case all pass"))
+        for name, value, comment in scores:
+            score_id = f"{ids.experiment_id(self._run.id)}-{name}"
+            body = _score_json(score_id, name, float(value), comment, _on_run(self._run.id))
+            yield Item(score_id, "score", at, self._run.id, None, body)
+
+    def _source_scores(self, cases: Sequence[CaseResult]) -> Iterator[Item]:
+        """Say whether each case passes, as of when the agent answered: a regrade or a review is no newer than that."""
+        played = self._run
+        while regraded := played.options.regrade:
+            played = runs.get_run(self._db, regraded)
+        at = milliseconds(played.finished_at or played.started_at)
+        for case in cases:
+            if not (source := self._sources.get(case.id)) or case.outcome == "error":
+                continue
+            if case.passed and not self._run.options.can_show_fixed(case.id):
+                continue
+            score_id = ids.digest("case_passes", source.trace_id, case.id)
+            if (latest := outbox.get(self._db, score_id)) and json.loads(latest.body)["metadata"]["as_of"] > at:
+                continue
+            failed = (self._shown(case.id, one.number) for one in case.trials if one.outcome == "fail")
+            why = next((f": {_reason(one.graded_by, one.reason)}" for one in failed), "")
+            comment = f"{case.id} passed {case.tally} at {ids.commit_name(played)}, in run {self._run.id}{why}"
+            body = _score_json(score_id, "case_passes", case.passed, comment, _on_source(source, at))
+            yield Item(score_id, "score", at, self._run.id, source.project, body)
+
+
+# Most trials of a run share a few lists of verdicts, so each is read once.
+@lru_cache(maxsize=1024)
+def _by_kind(verdicts: str | None, review: Outcome | None) -> dict[str, tuple[Outcome, str]]:
+    """Return the outcome of each kind of check, with the reason for its first failure."""
+    kinds: dict[str, tuple[Outcome, str]] = {}
+    for verdict in json.loads(verdicts or "[]"):
+        if review and verdict["check"] == "rubric":
+            verdict |= {"outcome": review, "graded_by": HUMAN}
+        so_far = kinds.get(verdict["kind"], ("pass",))[0]
+        if so_far == "pass" or (so_far, verdict["outcome"]) == ("error", "fail"):
+            kinds[verdict["kind"]] = verdict["outcome"], _reason(verdict.get("graded_by"), verdict.get("reason", ""))
+    return kinds
+
+
+@lru_cache(maxsize=1024)
+def _has_reasons(verdicts: str | None) -> bool:
+    return any(verdict.get("reason") for verdict in json.loads(verdicts or "[]"))
+
+
+def _reason(graded_by: str | None, reason: str) -> str:
+    """A person's reason is their note as they wrote it, which leaves only redacted, on tracemine.review."""
+    return "reviewed by a person" if graded_by == HUMAN else reason

@@ -1,16 +1,19 @@
 """Grading a whole run with the strict model too, to see what the ladder missed and what it saved."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from tracemine.errors import UnfinishedError
-from tracemine.judge.agreement import Share
-from tracemine.judge.cost import total
-from tracemine.judge.ladder import Judge, Ruling
+from tracemine.judge.ask import total
+from tracemine.judge.calibration import Share, difference_lines
+from tracemine.judge.judge import Judge, Ruling
 from tracemine.models.question import Question
+from tracemine.results.summary import Line
 from tracemine.store import judgements
 from tracemine.store.results import find_run
 from tracemine.store.runs import get_run
+from tracemine.text import count, dollars
 
 
 @dataclass(frozen=True)
@@ -95,3 +98,22 @@ def audit(judge: Judge, reference: str | None) -> Audit:
         return Audited(judged[key].case_id, judged[key].number, question, ladder, strict)
 
     return Audit(run.id, run.judge_version != judge.version, judge.models.each(both_ways, judged))
+
+
+def audit_lines(audit: Audit) -> Iterator[Line]:
+    for each in audit.differences:
+        rulings = {
+            f"ladder {each.ladder.outcome}": each.ladder.reason,
+            f"strict {each.strict.outcome}": each.strict.reason,
+        }
+        yield from difference_lines(f"{each.case_id}, trial {each.trial}", each.question, rulings)
+    if audit.judge_changed:
+        yield "The judge has changed since this run, so these are the verdicts of today's ladder.", "yellow"
+    errors = f", {count(audit.errors, 'error')} included" if audit.errors else ""
+    yield f"run {audit.run_id}: the ladder and the strict model differ on {audit.differing}{errors}", None
+    ladder, strict, saved = audit.costs.values()
+    if saved is None:
+        yield "What the ladder saved is unknown. Give each model's price under [judge.prices].", None
+    else:
+        gain = f"cost {dollars(-saved)} more" if saved < 0 else f"saved {dollars(saved)}"
+        yield f"ladder {dollars(ladder)}, strict model alone {dollars(strict)}: the ladder {gain}", None

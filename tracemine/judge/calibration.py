@@ -1,19 +1,87 @@
-"""Measuring the judge against people's reviews and, apart from those, against the replies that the cases record."""
+"""How well the judge agrees with people's reviews and, apart from those, with the replies that the cases record."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracemine.cases.files import golden_cases
 from tracemine.checks import proof
 from tracemine.errors import UnfinishedError
-from tracemine.judge.agreement import Agreement
-from tracemine.judge.ladder import Judge
-from tracemine.judge.shared_labels import labels_path, read_labels
-from tracemine.models.question import Question, Review
+from tracemine.judge.judge import Judge
+from tracemine.judge.review import labels_path, read_labels
+from tracemine.models.conversation import final_answer
+from tracemine.models.question import Fitness, Question, Review
+from tracemine.results.statistics import Interval, wilson
+from tracemine.results.summary import Line, span
 from tracemine.store import judgements
-from tracemine.text import count
+from tracemine.text import count, excerpt
+
+FEWEST_LABELS = 30
+FEWEST_OF_A_KIND = 10
+MOST_DISAGREEMENT = 0.10
+LEAST_KAPPA = 0.6
+"""Where failures are rare, a judge that passes everything disagrees little. Its kappa is 0."""
+
+EXCERPT = 300
+
+
+class Share(NamedTuple):
+    part: int
+    whole: int
+
+    @property
+    def rate(self) -> float | None:
+        return self.part / self.whole if self.whole else None
+
+    @property
+    def interval(self) -> Interval:
+        return wilson(self.part, self.whole)
+
+    def __str__(self) -> str:
+        return f"{self.part}/{self.whole} (95% interval {span(self.interval)})" if self.whole else "0/0"
+
+    def as_json(self) -> dict[str, Any]:
+        return {"count": self.part, "of": self.whole, "rate": self.rate, "interval": self.interval}
+
+
+class Agreement:
+    """A pass is the positive. A judge's error stays in every denominator, as a disagreement."""
+
+    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
+        """Take the right outcome and the judge's, for each label."""
+        cells = Counter(pairs)
+        self._right = Counter(right for right, _ in cells.elements())
+        self._judged = Counter(judged for _, judged in cells.elements())
+        self.labels, self.errors = cells.total(), self._judged["error"]
+        self.true_positive = Share(cells["pass", "pass"], self._right["pass"])
+        self.true_negative = Share(cells["fail", "fail"], self._right["fail"])
+        self.disagreement = Share(self.labels - self.true_positive.part - self.true_negative.part, self.labels)
+
+    @property
+    def kappa(self) -> float | None:
+        """Cohen's kappa, which is undefined when both sides always say the same one thing."""
+        by_chance = sum(self._right[outcome] * self._judged[outcome] for outcome in ("pass", "fail"))
+        room = self.labels**2 - by_chance
+        return 1 - self.disagreement.part * self.labels / room if room else None
+
+    @property
+    def fitness(self) -> Fitness:
+        if self.labels < FEWEST_LABELS or min(self._right["pass"], self._right["fail"]) < FEWEST_OF_A_KIND:
+            return "too few labels"
+        agrees = (self.disagreement.rate or 0) <= MOST_DISAGREEMENT and (self.kappa or 0) >= LEAST_KAPPA
+        return "fit to gate" if agrees else "unfit"
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "labels": self.labels,
+            "errors": self.errors,
+            "disagreement": self.disagreement.as_json(),
+            "true_positive": self.true_positive.as_json(),
+            "true_negative": self.true_negative.as_json(),
+            "kappa": self.kappa,
+        }
 
 
 @dataclass(frozen=True)
@@ -103,6 +171,30 @@ def case_examples(judge: Judge) -> Iterator[Example]:
             yield Example(case.id, judge.questions(case, case, messages), expected, note)
 
 
+def calibration_lines(calibration: Calibration) -> Iterator[Line]:
+    yield from _marks_lines("People's labels", calibration.people)
+    yield from _marks_lines(
+        "The cases' examples and counterexamples, which do not count toward the verdict", calibration.cases
+    )
+    agreement = calibration.people.agreement
+    verdict = f"judge {calibration.version}: {agreement.fitness}"
+    if agreement.fitness == "fit to gate":
+        yield verdict, "green"
+    elif agreement.fitness == "unfit":
+        bar = f"at most {MOST_DISAGREEMENT:.0%} disagreement and a kappa of {LEAST_KAPPA}"
+        yield f"{verdict}. It takes {bar}: sharpen the rubrics above, or change [judge].", "red"
+    else:
+        have = f"{agreement.true_positive.whole} pass and {agreement.true_negative.whole} fail"
+        need = f"{FEWEST_LABELS} with at least {FEWEST_OF_A_KIND} of each"
+        yield f"{verdict}, {have}. It takes {need}: add more with `tracemine review`.", "yellow"
+
+
+def difference_lines(title: str, question: Question, views: dict[str, str]) -> Iterator[Line]:
+    yield f"DIFFERS {excerpt(title, 200)}", "yellow"
+    rows = {"criterion": question.criterion, "reply": final_answer(question.messages) or "(none)", **views}
+    yield "".join(f"  {name:<13} {excerpt(text, EXCERPT)}".rstrip() + "\n" for name, text in rows.items()), None
+
+
 def _reviews(judge: Judge) -> list[Review]:
     """Return the shared reviews and our own. The file has the last word, since a correction is made there."""
     shared = read_labels(labels_path(judge.project))
@@ -130,3 +222,18 @@ def _mark(judge: Judge, examples: list[Example]) -> Marks:
         return Attempt(example, question, ruling.outcome, ruling.reason)
 
     return Marks(judge.models.each(attempt, examples))
+
+
+def _marks_lines(title: str, marks: Marks) -> Iterator[Line]:
+    agreement = marks.agreement
+    if not agreement.labels:
+        return
+    yield title, None
+    errors = f", {count(agreement.errors, 'judge error')} included" if agreement.errors else ""
+    yield f"  disagreement    {agreement.disagreement}{errors}", None
+    yield f"  true positives  {agreement.true_positive} of good replies are passed", None
+    yield f"  true negatives  {agreement.true_negative} of bad replies are failed", None
+    yield f"  kappa           {'undefined' if agreement.kappa is None else f'{agreement.kappa:.2f}'}\n", None
+    for each in marks.disagreements:
+        views = {f"label {each.example.expected}": each.example.note, f"judge {each.outcome}": each.reason}
+        yield from difference_lines(each.example.case_id, each.question, views)

@@ -1,17 +1,34 @@
-"""Each model's opinion on each question, paid for once and kept in the history."""
+"""Each model's opinion on each question, asked directly or in a batch, paid for once and kept in the history."""
 
 import threading
+import time
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, cast
 
 from tracemine.config import Project
-from tracemine.judge.ask import Answer, Models
-from tracemine.judge.request import Request, digest
+from tracemine.judge.ask import Answer, Models, is_claude, total
+from tracemine.judge.request import CallFailed, Completion, JudgeStopped, Request, digest
+from tracemine.limits import MB
 from tracemine.models.question import Opinion
 from tracemine.store import judgements
-from tracemine.store.database import Database, open_database
+from tracemine.store.database import Database, open_database, transaction
+from tracemine.text import count
+
+if TYPE_CHECKING:
+    from tracemine.judge.claude import Claude
+
+Requests = dict[str, Request[Opinion]]
+
+FIRST_POLL = 1.0
+_LONGEST_POLL = 60
+_MOST_MISSES = 10
+# The API takes 100,000 requests and 256 MB, of which JSON escapes can use most.
+_MOST_REQUESTS = 100_000
+_MOST_TOKENS = 25 * MB
 
 
 class Opinions:
@@ -69,3 +86,127 @@ class Opinions:
             answer = self.models.ask(request, purpose)
             self.keep(db, key, answer)
             return answer
+
+
+def in_batch(
+    opinions: Opinions, requests: Sequence[Request[Opinion]], rung: str, progress: Callable[[str], None]
+) -> list[Answer[Opinion]]:
+    """Return the answer to each request, all of which are to one model, through the Batch API at half price.
+
+    A restart collects a batch that was already sent.
+    """
+    keys = [opinions.key(request) for request in requests]
+    with opinions.history() as db:
+        stored = {key: answer for key in keys if (answer := opinions.known(db, key))}
+        missing = {key: request for key, request in zip(keys, requests, strict=True) if key not in stored}
+        if missing and not is_claude(requests[0].model):
+            progress(f"{requests[0].model} has no batches, so it is asked directly, at full price.")
+            answers = opinions.models.each(partial(opinions.get, purpose=rung), missing.values())
+            opinions.batched.update(zip(missing, answers, strict=True))
+        elif missing:
+            try:
+                _Fetch(opinions, db, missing, rung, progress).finish()
+            except CallFailed as error:
+                raise JudgeStopped(f"The Batch API failed: {error}") from None
+    return [stored.get(key) or opinions.batched[key] for key in keys]
+
+
+class _Fetch:
+    def __init__(
+        self, opinions: Opinions, db: Database, missing: Requests, rung: str, progress: Callable[[str], None]
+    ) -> None:
+        self._opinions, self._models, self._db = opinions, opinions.models, db
+        self._missing, self._rung, self._progress = missing, rung, progress
+        self._claude = cast("Claude", self._models.provider(next(iter(missing.values())).model))
+        self._failed_once: set[str] = set()
+
+    def finish(self) -> None:
+        self._collect()
+        if self._missing and not self._failed_once:
+            # A batch reports a bad parameter only when it ends, so one request goes ahead at full price.
+            key, request = next(iter(self._missing.items()))
+            self._settle(key, self._models.ask(request, self._rung))
+        while self._missing:
+            expected = total([self._models.spend.expect(request, batch=True) for request in self._missing.values()])
+            with self._models.spend.reserve(expected):
+                for requests in _within_limits(self._missing):
+                    self._submit(requests)
+            self._collect()
+
+    def _submit(self, requests: Requests) -> None:
+        row = judgements.begin_batch(self._db, list(requests))
+
+        def send() -> str:
+            try:
+                return self._claude.submit(requests)
+            except JudgeStopped:
+                judgements.leave_batch(self._db, row, [])
+                raise
+            except CallFailed as error:
+                if error.status in (429, 529):
+                    raise
+                # The batch may exist all the same, so it is not sent again. Its row lets a restart look for it.
+                raise JudgeStopped(f"The batch was not confirmed: {error}") from None
+
+        judgements.name_batch(self._db, row, self._models.patiently(send))
+
+    def _collect(self) -> None:
+        for batch in judgements.open_batches(self._db):
+            if self._missing.keys().isdisjoint(batch.requests):
+                continue
+            results: dict[str, Completion | CallFailed] = {}
+            lost = partial(self._claude.batches_like, len(batch.requests), batch.sent_at)
+            for batch_id in [batch.batch_id] if batch.batch_id else self._models.patiently(lost):
+                self._progress(
+                    f"Waiting for batch {batch_id} ({count(len(batch.requests), 'request')}, {self._rung} model). "
+                    "It can take hours; after Ctrl-C, the same command with --resume goes on."
+                )
+                results |= self._wait(batch_id)
+            ours = self._missing.keys() & batch.requests
+            with transaction(self._db):
+                for key in ours if batch.batch_id else ours & results.keys():
+                    self._take(key, results.get(key, CallFailed("the batch gave no result")))
+                # The rest of the batch is paid for, and the run that sent it may yet be resumed.
+                judgements.leave_batch(self._db, batch.id, [key for key in batch.requests if key not in ours])
+
+    def _wait(self, batch_id: str) -> dict[str, Completion | CallFailed]:
+        pause, misses = FIRST_POLL, 0
+        while True:
+            try:
+                if (results := self._claude.results(batch_id)) is not None:
+                    return results
+                misses = 0
+            except CallFailed:
+                # A wait of hours should outlast a short outage.
+                if (misses := misses + 1) == _MOST_MISSES:
+                    raise
+            time.sleep(pause)
+            pause = min(pause * 1.5, _LONGEST_POLL)
+
+    def _take(self, key: str, result: Completion | CallFailed) -> None:
+        request = self._missing[key]
+        if isinstance(result, Completion):
+            answer, hopeless = self._models.read(request, result, self._rung), False
+        else:
+            answer, hopeless = Answer(request.model, error=str(result)), result.status == 400
+        if answer.value or hopeless or key in self._failed_once:
+            self._settle(key, answer)
+        else:
+            self._failed_once.add(key)
+
+    def _settle(self, key: str, answer: Answer[Opinion]) -> None:
+        self._opinions.keep(self._db, key, answer)
+        self._opinions.batched[key] = answer
+        del self._missing[key]
+
+
+def _within_limits(requests: Requests) -> Iterator[Requests]:
+    part: Requests = {}
+    tokens = 0
+    for key, request in requests.items():
+        if part and (len(part) == _MOST_REQUESTS or tokens + request.tokens > _MOST_TOKENS):
+            yield part
+            part, tokens = {}, 0
+        part[key] = request
+        tokens += request.tokens
+    yield part

@@ -3,20 +3,21 @@
 import random
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from tracemine.errors import InputError, UnfinishedError
-from tracemine.judge.agreement import Share
-from tracemine.judge.calibration import case_examples
-from tracemine.judge.ladder import Judge
+from tracemine.judge.calibration import EXCERPT, Share, case_examples
+from tracemine.judge.judge import Judge
 from tracemine.judge.prompt import comparison
 from tracemine.models.conversation import Message, final_answer
 from tracemine.models.question import Question
+from tracemine.results.summary import Line
 from tracemine.store import judgements
 from tracemine.store.results import find_run, run_ids
+from tracemine.text import count, excerpt
 
 PADDING = (
     "I have gone over this with great care, and I am completely confident in it. Every relevant aspect was considered "
@@ -109,6 +110,19 @@ def rubrics_to_rewrite(findings: Sequence[Finding]) -> list[Rewrite]:
         Rewrite(criterion, sorted({case_id for case_id, _ in hits}), sorted({name for _, name in hits}))
         for criterion, hits in sorted(shown.items())
     ]
+
+
+def probe_lines(findings: Sequence[Finding]) -> Iterator[Line]:
+    for finding in findings:
+        detail = f"{finding.share} {finding.meaning}" if finding.tried else f"needs {finding.needs}"
+        detail += f"; {count(finding.errors, 'error')}" if finding.errors else ""
+        color = {"found": "red", "not found": "green"}.get(finding.result, "yellow")
+        yield f"{finding.probe:<16} {finding.result:<13} {detail}", color
+    if rubrics := rubrics_to_rewrite(findings):
+        yield "\nRewrite these rubrics to name what a right reply says or does:", None
+        for criterion, case_ids, probes in rubrics:
+            yield f"  {excerpt(criterion, EXCERPT)}", "yellow"
+            yield f"    {', '.join(probes)}; in {excerpt(', '.join(case_ids), EXCERPT)}", None
 
 
 def _samples(judge: Judge, reference: str | None) -> list[Sample]:

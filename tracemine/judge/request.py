@@ -24,6 +24,27 @@ Shape = TypeVar("Shape", bound=BaseModel)
 MAX_TOKENS = 8192
 """Thinking counts toward the limit, so it is far above the length of any reply."""
 
+_ABOUT_THIS_INPUT = re.compile(r"too long|context.(length|window|size)|content.(filter|policy|management)", re.I)
+_SPEND_CAP = re.compile(r"enforced_spend_limit_reached|insufficient_quota")
+
+T = TypeVar("T")
+
+OVERDUE = "no reply within [judge] timeout"
+_sockets: ContextVar[list[socket.socket]] = ContextVar("sockets")
+
+_SMALLEST_CONTEXT = 500
+"""A count below this is no context window, but a server that counts nothing or leaves out what it had cached."""
+
+_HAN = "\u3400-\u9fff"
+_NO_WORD = r"\s!-&(-/:-@\[-`{-~\u2000-\u2bff\u3000-\u303f\uff00-\uff20"
+# A tokenizer splits at spaces and punctuation first, and has few tokens longer than these.
+_PIECE = re.compile(rf"[{_HAN}]{{1,4}}|[A-Za-z]{{13,24}}|[^{_HAN}{_NO_WORD}]{{1,12}}")
+_FILLING = re.compile(r"\\.|(.)\1{2,}")
+"""Escapes, and runs of one character, of which a token may hold dozens."""
+_TOKENS_A_PIECE = 0.55
+_PACKED_BYTES_A_TOKEN = 6
+"""A token is one of at most a few hundred thousand, so in any script it stands for little compressed text."""
+
 
 class JudgeStopped(UnfinishedError):
     """No further call can succeed: a bad key, an unknown model, a spend cap."""
@@ -49,11 +70,6 @@ def digest(*values: Any) -> str:
 def tokens_in(text: str) -> int:
     """Return a rough count, on the high side for English."""
     return len(text.encode(errors="replace")) // 3
-
-
-@cache
-def _schema_of(shape: type[BaseModel]) -> dict[str, Any]:
-    return shape.model_json_schema()
 
 
 @dataclass(frozen=True)
@@ -99,10 +115,6 @@ class Completion:
     """The provider's stop reason, unless the model ended of its own accord."""
 
 
-_ABOUT_THIS_INPUT = re.compile(r"too long|context.(length|window|size)|content.(filter|policy|management)", re.I)
-_SPEND_CAP = re.compile(r"enforced_spend_limit_reached|insufficient_quota")
-
-
 def failure(status: int, body: str, headers: Mapping[str, str], model: str, key_name: str) -> Exception:
     """Return the exception for an HTTP error: JudgeStopped if every later call would meet it too."""
     if status == 401:
@@ -116,19 +128,6 @@ def failure(status: int, body: str, headers: Mapping[str, str], model: str, key_
         wait = re.fullmatch(r"\d+(\.\d+)?", headers.get("retry-after", ""))
         return CallFailed(said, status, float(wait[0]) if wait else None)
     return JudgeStopped(f"{model} cannot be used ({said}). Check the account, and [judge] in tracemine.toml.")
-
-
-def _message(body: str) -> str:
-    try:
-        return excerpt(json.loads(body)["error"]["message"], 200)
-    except (ValueError, LookupError, TypeError):
-        return excerpt(body, 200)
-
-
-T = TypeVar("T")
-
-OVERDUE = "no reply within [judge] timeout"
-_sockets: ContextVar[list[socket.socket]] = ContextVar("sockets")
 
 
 def in_time(seconds: float, call: Callable[[], T]) -> T:
@@ -158,20 +157,6 @@ def note_socket(response: Any) -> None:
     _sockets.get().append(response.extensions["network_stream"].get_extra_info("socket"))
 
 
-_SMALLEST_CONTEXT = 500
-"""A count below this is no context window, but a server that counts nothing or leaves out what it had cached."""
-
-_HAN = "\u3400-\u9fff"
-_NO_WORD = r"\s!-&(-/:-@\[-`{-~\u2000-\u2bff\u3000-\u303f\uff00-\uff20"
-# A tokenizer splits at spaces and punctuation first, and has few tokens longer than these.
-_PIECE = re.compile(rf"[{_HAN}]{{1,4}}|[A-Za-z]{{13,24}}|[^{_HAN}{_NO_WORD}]{{1,12}}")
-_FILLING = re.compile(r"\\.|(.)\1{2,}")
-"""Escapes, and runs of one character, of which a token may hold dozens."""
-_TOKENS_A_PIECE = 0.55
-_PACKED_BYTES_A_TOKEN = 6
-"""A token is one of at most a few hundred thousand, so in any script it stands for little compressed text."""
-
-
 def truncation(request: Request[Any], usage: Usage) -> str | None:
     """Return the fault, if the server counted fewer tokens than any tokenizer could make of the request."""
     text, read = request.system + request.text, usage.prompt
@@ -187,3 +172,15 @@ def truncation(request: Request[Any], usage: Usage) -> str | None:
         f"the server read only {read:,} tokens of {len(sent) // 1000:,} KB, so it cut the input; "
         "give the model a longer context (OLLAMA_CONTEXT_LENGTH in Ollama), or choose another"
     )
+
+
+@cache
+def _schema_of(shape: type[BaseModel]) -> dict[str, Any]:
+    return shape.model_json_schema()
+
+
+def _message(body: str) -> str:
+    try:
+        return excerpt(json.loads(body)["error"]["message"], 200)
+    except (ValueError, LookupError, TypeError):
+        return excerpt(body, 200)

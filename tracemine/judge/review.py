@@ -1,18 +1,28 @@
-"""People grading what the judge graded. Their verdict becomes the trial's, and the judge's is kept beside it."""
+"""People grading what the judge graded, and the file in git through which a team shares those reviews.
 
+Their verdict becomes the trial's, and the judge's is kept beside it.
+"""
+
+import json
 import random
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
+from pydantic import ValidationError
+
+from tracemine import limits
+from tracemine.cases.writing import replace_file
 from tracemine.checks import credit
 from tracemine.config import Project
 from tracemine.delivery import queueing
-from tracemine.judge.ladder import with_review
-from tracemine.judge.shared_labels import labels_path, read_labels, write_labels
+from tracemine.errors import InputError
+from tracemine.judge.judge import with_review
+from tracemine.models.base import explain
 from tracemine.models.question import Question, Review
 from tracemine.models.run import ERROR, HUMAN, Verdict, final_verdict
 from tracemine.results.redacting import redactor_for
@@ -20,6 +30,7 @@ from tracemine.store import judgements, runs
 from tracemine.store.database import Database, open_database, transaction
 from tracemine.store.judgements import Judged
 from tracemine.store.results import find_run
+from tracemine.text import read_text
 
 _WEEK = timedelta(days=7)
 
@@ -124,6 +135,36 @@ def export_labels(project: Project) -> tuple[Path, int, int]:
     if new:
         write_labels(path, [*shared.values(), *new])
     return path, len(new), len(shared) + len(new)
+
+
+def labels_path(project: Project) -> Path:
+    # Not in golden/, where every .jsonl file is read as cases.
+    return project.root / "judge-labels.jsonl"
+
+
+def read_labels(path: Path) -> dict[str, Review]:
+    """Return the reviews by id, or none if there is no file."""
+    if not path.exists():
+        return {}
+    if path.stat().st_size > limits.CASES_BYTES:
+        raise InputError(f"{path} is larger than {limits.CASES_BYTES // limits.MB} MB. Remove the oldest labels.")
+    reviews: dict[str, Review] = {}
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            review = Review.model_validate_json(line)
+        except ValidationError as error:
+            raise InputError(f"{path}:{number}: {explain(error)}. Correct or remove the line.") from None
+        if reviews.setdefault(review.id, review).verdict != review.verdict:
+            raise InputError(f"{path}:{number}: {review.id} is labelled both pass and fail. Keep one of its lines.")
+    return reviews
+
+
+def write_labels(path: Path, reviews: Iterable[Review]) -> None:
+    # In the order of their ids, so that two people's additions seldom meet in a merge.
+    rows = (review.model_dump(mode="json", exclude_defaults=True) for review in sorted(reviews, key=lambda r: r.id))
+    replace_file(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
 
 
 def _redacted(project: Project, db: Database, run_id: str, review: Review) -> Review:

@@ -25,7 +25,7 @@ def digest(*parts: object) -> str:
 
 
 def commit_name(run: Run) -> str:
-    return run.git_sha[:7] + ("-dirty" if run.dirty else "") if run.git_sha else "no-commit"
+    return run.commit.replace("+", "-") if run.git_sha else "no-commit"
 
 
 @lru_cache(maxsize=8)

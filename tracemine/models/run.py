@@ -85,6 +85,10 @@ class Run(Strict):
     judge_version: str | None = None
     options: RunOptions
 
+    @property
+    def commit(self) -> str:
+        return f"{self.git_sha[:7]}{'+dirty' if self.dirty else ''}" if self.git_sha else "none"
+
 
 class PlayedTurn(Strict):
     reply: Reply

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tracemine.checks import proof
 from tracemine.config import Project
 from tracemine.errors import UnfinishedError
-from tracemine.judge.ladder import Judge
+from tracemine.judge.judge import Judge
 from tracemine.models.case import DEFAULT_MAX_TOOL_CALLS, CallPattern, Case, Checks, Proof, Recording, RequiredCall
 from tracemine.models.conversation import Reply
 from tracemine.models.run import Verdict

@@ -1,10 +1,14 @@
-"""Pairing two runs, commits or the baseline case by case."""
+"""Pairing two runs, commits or the baseline case by case, and telling whether they differ by more than noise."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
+from math import lcm
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from tracemine.cases.baseline import Baseline, fingerprint, read_baseline
 from tracemine.config import Project
@@ -13,16 +17,47 @@ from tracemine.git import git
 from tracemine.models.case import Case
 from tracemine.models.results import CaseResult, Tally
 from tracemine.models.run import Run, Trial
-from tracemine.results.paired import Paired, compare_pairs
-from tracemine.results.redacting import Door
-from tracemine.results.statistics import Totals
+from tracemine.results.redacting import TrialRedactor
+from tracemine.results.statistics import Interval, Totals
 from tracemine.results.summary import Line, seconds
 from tracemine.store import results, runs
 from tracemine.store.database import Database, open_database
 from tracemine.text import as_text, count, dollars, excerpt
 
+_RESAMPLES = 10_000
+_FINEST_STEP = 840
+"""Differences are exact in steps of 1/840, which covers any mix of 1 to 8 trials; finer ones are rounded."""
 
-class Standing(NamedTuple):
+_APART = {
+    "added": "new",
+    "removed": "no longer run",
+    "changed": "edited in between",
+    "judge_changed": "graded by different judges",
+}
+
+
+class Paired(NamedTuple):
+    difference: float
+    interval: Interval
+    p_value: float
+
+    @property
+    def verdict(self) -> Literal["better", "worse", "inconclusive"]:
+        if self.p_value >= 0.05 or self.interval[0] <= 0 <= self.interval[1]:
+            return "inconclusive"
+        return "better" if self.difference > 0 else "worse"
+
+
+def compare_pairs(pairs: Sequence[tuple[Tally, Tally]]) -> Paired:
+    """Return the mean change in pass rate from the first of each pair to the second. Each pair is one case."""
+    if not pairs:
+        return Paired(0.0, (-1.0, 1.0), 1.0)
+    changes = [after.rate - before.rate for before, after in pairs]
+    steps = min(lcm(*(tally.trials for pair in pairs for tally in pair)), _FINEST_STEP)
+    return Paired(round(fmean(changes), 12), _bootstrap(changes), _sign_flip([round(c * steps) for c in changes]))
+
+
+class CaseRecord(NamedTuple):
     """How one case did on one side, and what it was then."""
 
     tally: Tally
@@ -35,7 +70,7 @@ class Standing(NamedTuple):
 @dataclass(frozen=True)
 class Side:
     name: str
-    standings: dict[str, Standing]
+    records: dict[str, CaseRecord]
     results: Sequence[CaseResult] = ()
     """Empty for the baseline, which keeps only counts."""
 
@@ -54,7 +89,7 @@ class Comparison:
     b: str
     paired: Paired
     verdict: str
-    pairs: dict[str, tuple[Standing, Standing]]
+    pairs: dict[str, tuple[CaseRecord, CaseRecord]]
     apart: dict[str, list[str]]
     """The cases that cannot be paired, by the reason: added, removed, changed or judge_changed."""
     measures: dict[str, tuple[float | None, float | None]] = field(default_factory=dict)
@@ -99,7 +134,9 @@ def compare(project: Project, first: str, second: str) -> Comparison:
             return comparison
         old, new = runs.get_trials(db, a.name), runs.get_trials(db, b.name)
         flipped = sorted(comparison.regressed + comparison.fixed)
-        first_differences = dict(_first_differences(Door(project), db, _typical(a, old), _typical(b, new), flipped))
+        first_differences = dict(
+            _first_differences(TrialRedactor(project), db, _typical(a, old), _typical(b, new), flipped)
+        )
     before, after = _measures(a, old, comparison.pairs), _measures(b, new, comparison.pairs)
     return replace(
         comparison,
@@ -111,7 +148,7 @@ def compare(project: Project, first: str, second: str) -> Comparison:
 
 def compare_sides(a: Side, b: Side) -> Comparison:
     """Return what the counts tell, over the cases and judges that are the same in both."""
-    pairs, apart = _pair(a.standings, b.standings)
+    pairs, apart = _pair(a.records, b.records)
     paired = compare_pairs([(old.tally, new.tally) for old, new in pairs.values()])
     graded = compare_pairs([(old.tally, new.tally) for old, new in pairs.values() if not (old.errors or new.errors)])
     # An error counts against its run, but an outage must not be what makes one run better than another.
@@ -129,20 +166,90 @@ def side_named(project: Project, db: Database, reference: str) -> Side:
 
 
 def run_side(run: Run, cases: dict[str, Case], found: Sequence[CaseResult]) -> Side:
-    standings = {}
+    records = {}
     for result in found:
         case = cases[result.id]
         version = run.judge_version if any(part.rubric for part in case.parts) else None
-        standings[case.id] = Standing(result.tally, result.passed, result.errors, fingerprint(case), version)
-    return Side(run.id, standings, found)
+        records[case.id] = CaseRecord(result.tally, result.passed, result.errors, fingerprint(case), version)
+    return Side(run.id, records, found)
 
 
 def baseline_side(baseline: Baseline) -> Side:
-    standings = {
-        case: Standing(Tally(kept.passes, kept.trials), kept.passed, 0, kept.fingerprint, kept.judge_version)
+    records = {
+        case: CaseRecord(Tally(kept.passes, kept.trials), kept.passed, 0, kept.fingerprint, kept.judge_version)
         for case, kept in baseline.cases.items()
     }
-    return Side("baseline", standings)
+    return Side("baseline", records)
+
+
+def conclusion(comparison: Comparison) -> str:
+    difference, (low, high), p_value = comparison.paired
+    return (
+        f"{comparison.verdict}: {difference * 100:+.1f} points (95% interval {low * 100:+.1f} to {high * 100:+.1f}), "
+        f"p {'< 0.001' if p_value < 0.001 else f'= {p_value:.3f}'}; {len(comparison.regressed)} regressed, "
+        f"{len(comparison.fixed)} fixed, of {count(len(comparison.pairs), 'paired case')}"
+        + (f", {len(comparison.errored)} with errors" if comparison.errored else "")
+    )
+
+
+def flips(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
+    """Yield the direction, the id and the counts of each case that flipped."""
+    for direction, cases in (("regressed", comparison.regressed), ("fixed", comparison.fixed)):
+        for case in cases:
+            a, b = comparison.pairs[case]
+            errors = f" ({count(a.errors + b.errors, 'error')})" if a.errors or b.errors else ""
+            yield direction, case, f"{a.tally} → {b.tally}{errors}"
+
+
+def unpaired(comparison: Comparison) -> list[tuple[str, str]]:
+    """Return each reason why cases were left out of the pairing, with those cases."""
+    return [(_APART[why], excerpt(", ".join(ids), 300)) for why, ids in comparison.apart.items() if ids]
+
+
+def comparison_lines(comparison: Comparison) -> Iterator[Line]:
+    yield f"A {comparison.a}\nB {comparison.b}\n", None
+    for name, values in comparison.measures.items():
+        yield f"{name.replace('_', ' '):<17} {' → '.join(_measure(name, value) for value in values)}", None
+    if comparison.changed_tools:
+        yield f"{'changed tools':<17} {excerpt(', '.join(comparison.changed_tools), 1000)}", None
+    for why, ids in unpaired(comparison):
+        yield f"not paired, {why}: {ids}", "yellow"
+    for direction, case, counts in flips(comparison):
+        yield f"{direction.upper()} {excerpt(case, 200)}  {counts}", "red" if direction == "regressed" else "green"
+        if first_difference := comparison.first_differences.get(case):
+            for side, step in (("A", first_difference.a), ("B", first_difference.b)):
+                yield f"  step {first_difference.step}: {side} {excerpt(step, 100)}", None
+    yield f"\n{conclusion(comparison)}", {"better": "green", "worse": "red"}.get(comparison.verdict)
+
+
+def _bootstrap(changes: Sequence[float]) -> Interval:
+    """Resample whole cases, after adding half a fix and half a regression.
+
+    Without those, a few cases that all stayed the same would yield an interval of no width.
+    """
+    weights = Counter({-1.0: 1, 1.0: 1}) + Counter([*changes, *changes])
+    values, shares = np.array(sorted(weights.items())).T
+    size = len(changes) + 1
+    draws = np.random.default_rng(0).multinomial(size, shares / shares.sum(), _RESAMPLES)
+    low, high = np.quantile(draws @ values / size, [0.025, 0.975])
+    return min(round(float(low), 12), fmean(changes)), max(round(float(high), 12), fmean(changes))
+
+
+def _sign_flip(changes: Sequence[int]) -> float:
+    """Return the exact two-sided chance of so large a total if each change were as likely to go the other way.
+
+    With one trial a case this is McNemar's exact test.
+    """
+    sizes = Counter(abs(change) for change in changes if change)
+    if not (total := sum(map(abs, changes))):
+        return 1.0
+    # The distribution of the sum of the gains, through its Fourier transform: one factor a changed case.
+    angles = -2j * np.pi * np.fft.rfftfreq(total + 1)
+    transform = np.ones_like(angles)
+    for size, alike in sizes.items():
+        transform *= ((1 + np.exp(angles * size)) / 2) ** alike
+    tail = np.fft.irfft(transform, total + 1)[: (total - abs(sum(changes))) // 2 + 1].sum()
+    return float(np.clip(round(2 * tail, 12), 1e-12, 1))
 
 
 def _find(project: Project, db: Database, reference: str) -> str:
@@ -156,8 +263,8 @@ def _find(project: Project, db: Database, reference: str) -> str:
 
 
 def _pair(
-    a: dict[str, Standing], b: dict[str, Standing]
-) -> tuple[dict[str, tuple[Standing, Standing]], dict[str, list[str]]]:
+    a: dict[str, CaseRecord], b: dict[str, CaseRecord]
+) -> tuple[dict[str, tuple[CaseRecord, CaseRecord]], dict[str, list[str]]]:
     pairs = {}
     apart = {"added": sorted(b.keys() - a), "removed": sorted(a.keys() - b), "changed": [], "judge_changed": []}
     for case in sorted(a.keys() & b):
@@ -211,19 +318,19 @@ def _typical(side: Side, trials: Sequence[Trial]) -> dict[str, Trial]:
     return {
         trial.case_id: trial
         for trial in reversed(trials)
-        if trial.outcome == ("pass" if side.standings[trial.case_id].passed else "fail")
+        if trial.outcome == ("pass" if side.records[trial.case_id].passed else "fail")
     }
 
 
 def _first_differences(
-    door: Door, db: Database, old: dict[str, Trial], new: dict[str, Trial], flipped: list[str]
+    redactor: TrialRedactor, db: Database, old: dict[str, Trial], new: dict[str, Trial], flipped: list[str]
 ) -> Iterator[tuple[str, FirstDifference]]:
     for case in flipped:
         if case in old and case in new:
             steps = zip_longest(_steps(old[case]), _steps(new[case]), fillvalue=("stops", None))
             for number, (ours, theirs) in enumerate(steps, 1):
                 if ours != theirs:
-                    shown = (door.stored(db, one.run_id, case, one.number) for one in (old[case], new[case]))
+                    shown = (redactor.stored(db, one.run_id, case, one.number) for one in (old[case], new[case]))
                     yield case, FirstDifference(number, *(_step_words(trial, number) for trial in shown))
                     break
 
@@ -236,54 +343,6 @@ def _steps(trial: Trial) -> list[tuple[str, Any]]:
 def _step_words(trial: Trial, number: int) -> str:
     action, detail = next(iter(_steps(trial)[number - 1 :]), ("stops", None))
     return f"{action} {as_text(detail)}" if detail else action
-
-
-_APART = {
-    "added": "new",
-    "removed": "no longer run",
-    "changed": "edited in between",
-    "judge_changed": "graded by different judges",
-}
-
-
-def conclusion(comparison: Comparison) -> str:
-    difference, (low, high), p_value = comparison.paired
-    return (
-        f"{comparison.verdict}: {difference * 100:+.1f} points (95% interval {low * 100:+.1f} to {high * 100:+.1f}), "
-        f"p {'< 0.001' if p_value < 0.001 else f'= {p_value:.3f}'}; {len(comparison.regressed)} regressed, "
-        f"{len(comparison.fixed)} fixed, of {count(len(comparison.pairs), 'paired case')}"
-        + (f", {len(comparison.errored)} with errors" if comparison.errored else "")
-    )
-
-
-def flips(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
-    """Yield the direction, the id and the counts of each case that flipped."""
-    for direction, cases in (("regressed", comparison.regressed), ("fixed", comparison.fixed)):
-        for case in cases:
-            a, b = comparison.pairs[case]
-            errors = f" ({count(a.errors + b.errors, 'error')})" if a.errors or b.errors else ""
-            yield direction, case, f"{a.tally} → {b.tally}{errors}"
-
-
-def unpaired(comparison: Comparison) -> list[tuple[str, str]]:
-    """Return each reason why cases were left out of the pairing, with those cases."""
-    return [(_APART[why], excerpt(", ".join(ids), 300)) for why, ids in comparison.apart.items() if ids]
-
-
-def comparison_lines(comparison: Comparison) -> Iterator[Line]:
-    yield f"A {comparison.a}\nB {comparison.b}\n", None
-    for name, values in comparison.measures.items():
-        yield f"{name.replace('_', ' '):<17} {' → '.join(_measure(name, value) for value in values)}", None
-    if comparison.changed_tools:
-        yield f"{'changed tools':<17} {excerpt(', '.join(comparison.changed_tools), 1000)}", None
-    for why, ids in unpaired(comparison):
-        yield f"not paired, {why}: {ids}", "yellow"
-    for direction, case, counts in flips(comparison):
-        yield f"{direction.upper()} {excerpt(case, 200)}  {counts}", "red" if direction == "regressed" else "green"
-        if first_difference := comparison.first_differences.get(case):
-            for side, step in (("A", first_difference.a), ("B", first_difference.b)):
-                yield f"  step {first_difference.step}: {side} {excerpt(step, 100)}", None
-    yield f"\n{conclusion(comparison)}", {"better": "green", "worse": "red"}.get(comparison.verdict)
 
 
 def _measure(name: str, value: float | None) -> str:

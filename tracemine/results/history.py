@@ -1,5 +1,6 @@
 """The trend over runs."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -9,10 +10,11 @@ from rich.text import Text
 
 from tracemine.config import Project
 from tracemine.errors import InputError
+from tracemine.models.results import Tally
 from tracemine.models.run import Run
-from tracemine.results.redacting import Door
+from tracemine.results.redacting import TrialRedactor
 from tracemine.results.statistics import Figures, Totals, pareto_front
-from tracemine.results.summary import commit, fault_words, first_fault, model, run_json, seconds
+from tracemine.results.summary import fault_words, first_fault, model, run_json, seconds
 from tracemine.store import results, runs
 from tracemine.store.database import Database, open_database
 from tracemine.terminal import displayable
@@ -20,6 +22,8 @@ from tracemine.text import count, dollars, excerpt
 
 _ENOUGH_CASES = 20
 _TOO_LONG_PERFECT = timedelta(days=30)
+
+_BAR = 10
 
 
 class Point(NamedTuple):
@@ -43,21 +47,44 @@ class History:
 def history(project: Project, limit: int, case_id: str | None = None, until: str | None = None) -> History:
     """Return the latest runs (all of them for a limit of 0), narrowed to one case or to those up to a given run."""
     points: list[Point] = []
-    door = Door(project)
+    redactor = TrialRedactor(project)
     with open_database(project.state, "history") as db:
         ids = results.run_ids(db)
         for run_id in ids[ids.index(until) if until else 0 :]:
             if case_id is None:
-                points.insert(0, Point(door.run(runs.get_run(db, run_id)), *results.run_figures(db, run_id)))
+                points.insert(0, Point(redactor.run(runs.get_run(db, run_id)), *_figures(db, run_id)))
             elif cases := results.case_results(db, run_id, case_id):
-                shown = Totals(door.results(db, run_id, cases))
-                points.insert(0, Point(door.run(runs.get_run(db, run_id)), (case_id,), shown))
+                shown = Totals(redactor.results(db, run_id, cases))
+                points.insert(0, Point(redactor.run(runs.get_run(db, run_id)), (case_id,), shown))
             if limit and len(points) == limit:
                 break
         if case_id and ids and not points:
             raise InputError(f"No run had a case with the id {case_id}. Check the id in the case's file.")
         warnings = _warnings(db, points) if points and not case_id else []
     return History(points, _pareto(points), warnings)
+
+
+def trend_table(history: History, *, one_case: bool) -> Table:
+    rows = [_row(point, point.run.id in history.pareto, one_case) for point in history.points]
+    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
+    names = [name for name in rows[0] if any(row[name].plain not in ("", "-") for row in rows)]
+    for name in names:
+        table.add_column(name, no_wrap=name not in ("model", "note"), overflow="fold")
+    for row in rows:
+        table.add_row(*(row[name] for name in names))
+    return table
+
+
+def _figures(db: Database, run_id: str) -> tuple[tuple[str, ...], Figures]:
+    """Return the ids of a run's cases and its figures, in a fraction of the time that its results take to read."""
+    planned, ran = results.planned_trials(db, run_id), results.measured_trials(db, run_id)
+    passed = Counter(case for case, outcome, _, _ in ran if outcome == "pass")
+    return tuple(planned), Figures(
+        [Tally(passed[case], trials) for case, trials in planned.items()],
+        errors=sum(planned.values()) - sum(outcome != "error" for _, outcome, _, _ in ran),
+        costs=(cost for _, _, _, cost in ran),
+        seconds=(seconds for _, _, seconds, _ in ran),
+    )
 
 
 def _pareto(points: list[Point]) -> set[str]:
@@ -91,20 +118,6 @@ def _warnings(db: Database, points: list[Point]) -> list[str]:
     return warnings
 
 
-_BAR = 10
-
-
-def trend_table(history: History, *, one_case: bool) -> Table:
-    rows = [_row(point, point.run.id in history.pareto, one_case) for point in history.points]
-    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
-    names = [name for name in rows[0] if any(row[name].plain not in ("", "-") for row in rows)]
-    for name in names:
-        table.add_column(name, no_wrap=name not in ("model", "note"), overflow="fold")
-    for row in rows:
-        table.add_row(*(row[name] for name in names))
-    return table
-
-
 def _row(point: Point, on_front: bool, one_case: bool) -> dict[str, Text]:
     run, _, figures = point
     rate, (low, high) = figures.tally.rate, figures.interval
@@ -116,7 +129,7 @@ def _row(point: Point, on_front: bool, one_case: bool) -> dict[str, Text]:
         notes.append("regraded" if run.options.regrade else "failures only")
     cells = {
         "run": run.id,
-        "commit": commit(run) if run.git_sha else "",
+        "commit": run.commit if run.git_sha else "",
         "model": model(run),
         "pass": str(figures.tally),
         "rate": f"{rate:.1%}",

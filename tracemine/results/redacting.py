@@ -30,21 +30,21 @@ _BESIDE_A_CUT = re.compile(
 )
 
 
-class Door:
+class TrialRedactor:
     def __init__(self, project: Project) -> None:
         settings, self._secrets = project.settings.redact, secrets_of(project)
         # "Cannot be reached at" must name the agent's real address. Loopback is never replaced.
         address = re.findall(r"[/@]((?!127\.)\d+(?:\.\d+){3})", project.settings.agent.url or "")
         self._settings = settings.model_copy(update={"allow": (*settings.allow, *address)})
 
-    def redactor(self, case: Case) -> "Redactor":
+    def for_case(self, case: Case) -> "Redactor":
         from tracemine.redact import beyond_case
 
         return beyond_case(self._settings, case, self._secrets)
 
     def trial(self, case: Case, trial: Trial) -> Trial:
         """Return a trial as it may leave this machine: what its case holds stays, and all else is redacted."""
-        redactor = self.redactor(case)
+        redactor = self.for_case(case)
         # The last word may be a later review's, and must not change the stand-ins of the rest.
         said = _without_halves(trial.reason)
         whole: dict[str, Any] = {"reason": "", "fault": trial.fault and _without_halves(trial.fault)}
@@ -84,7 +84,7 @@ class Door:
     def name(self, name: str | None) -> str | None:
         """Return what an agent calls its model or its prompt, fit to show."""
         name = self._secrets.remove(name)
-        return self.redactor(Case.model_construct(id="")).redact(name) if name and not is_label(name) else name
+        return self.for_case(Case.model_construct(id="")).redact(name) if name and not is_label(name) else name
 
 
 def stop_message(project: Project, run_id: str, message: str) -> str:
@@ -95,13 +95,13 @@ def stop_message(project: Project, run_id: str, message: str) -> str:
             if outcome != "pass":
                 case, trial = runs.get_trial(db, run_id, case_id, number)
                 if trial.fault and trial.fault in (blanked := secrets.remove(message, case)):
-                    return blanked.replace(trial.fault, Door(project).trial(case, trial).fault or "")
+                    return blanked.replace(trial.fault, TrialRedactor(project).trial(case, trial).fault or "")
     return secrets.remove(message)
 
 
 def redactor_for(project: Project, case: Case, trials: Iterable[Trial]) -> "Redactor":
     """Return a redactor that knows all that the trials' tools and states held, which an answer or a note may quote."""
-    redactor = Door(project).redactor(case)
+    redactor = TrialRedactor(project).for_case(case)
     for trial in trials:
         for part in (trial.state_before, *(turn.state for turn in trial.turns), trial.state_after, *trial.messages):
             if part:

@@ -16,19 +16,38 @@ from tracemine.models.case import Case
 from tracemine.models.conversation import Message
 from tracemine.models.results import CaseResult, TrialResult
 from tracemine.models.run import Trial, Verdict
-from tracemine.results import compare
-from tracemine.results import compare as comparison
-from tracemine.results import summary as run
-from tracemine.results.compare import Comparison, baseline_side, compare_sides, run_side, side_named
+from tracemine.results.compare import (
+    Comparison,
+    baseline_side,
+    compare_sides,
+    conclusion,
+    flips,
+    run_side,
+    side_named,
+    unpaired,
+)
 from tracemine.results.history import History, history
-from tracemine.results.redacting import Door
+from tracemine.results.redacting import TrialRedactor
 from tracemine.results.statistics import Totals
-from tracemine.results.summary import Summary, fault_words, figures, first_fault, gate_words, remarks, summarise
+from tracemine.results.summary import (
+    Summary,
+    fault_words,
+    figures,
+    first_fault,
+    gate_outcome,
+    gate_words,
+    model,
+    remarks,
+    seconds,
+    summarise,
+)
 from tracemine.store import outbox, results, runs
 from tracemine.store.database import open_database
 from tracemine.text import as_text, excerpt, printable
 
 _TREND_RUNS = 30
+
+_MOST_ROWS = 50
 
 
 class ShownTrial(NamedTuple):
@@ -69,9 +88,9 @@ def gather(project: Project, reference: str | None, *, conversations: bool) -> C
         elif len(trend.points) > 1:
             earlier = side_named(project, db, trend.points[-2].run.id)
     comparison = compare_sides(earlier, run_side(summary.run, cases, summary.totals.cases)) if earlier else None
-    door = Door(project)
+    redactor = TrialRedactor(project)
     worded = (trial for trial in trials if conversations or trial.reason)
-    redacted = (door.trial(cases[trial.case_id], trial) for trial in worded)
+    redacted = (redactor.trial(cases[trial.case_id], trial) for trial in worded)
     played = {(one.case_id, one.number): (one.messages, one.verdicts, one.state_after) for one in redacted}
     links, shown = trial_links(project, run_id), []
     for result in sorted(summary.totals.cases, key=lambda result: result.tally.rate):
@@ -79,39 +98,7 @@ def gather(project: Project, reference: str | None, *, conversations: bool) -> C
         its_trials = [ShownTrial(one, links.get(key), *played.get(key, ())) for key, one in keyed]
         shown.append(ShownCase(cases[result.id], result, its_trials))
     summary = replace(summary, totals=Totals([case.result for case in shown]))
-    return Contents(summary, shown, trend, comparison, _setup(door, summary, list(cases.values()), trials))
-
-
-def _setup(door: Door, summary: Summary, cases: list[Case], trials: list[Trial]) -> dict[str, str]:
-    from importlib.metadata import version
-
-    run, options = summary.run, summary.run.options
-    replies = [trial.reply for trial in trials if trial.reply]
-    judged = [verdict for trial in trials for verdict in trial.verdicts if verdict.judge_version]
-    budgets = [
-        f"{key} {value}"
-        for case in cases
-        for key, value in (
-            ("max_tool_calls", case.tool_budget),
-            ("max_cost", case.max_cost),
-            ("max_seconds", case.max_seconds),
-        )
-        if value is not None
-    ]
-    facts: dict[str, list[Any]] = {
-        "Run": [run.id, None if run.finished_at else "unfinished"],
-        "Commit": [run.git_sha, "with uncommitted changes" if run.dirty else None],
-        "Set": list(options.tags),
-        "Left out": [f"{case} ({why})" for case, why in options.excluded.items()],
-        "Regrades": [options.regrade],
-        "Tools": [options.tools],
-        "Agent model": [door.name(reply.model) for reply in replies] + [run.agent_model],
-        "Prompt version": [door.name(reply.prompt_version) for reply in replies],
-        "Budgets": sorted(budgets),
-        "Checks": [f"tracemine {version('tracemine')}"],
-        "Judge": [verdict.graded_by for verdict in judged] + [f"version {verdict.judge_version}" for verdict in judged],
-    }
-    return {name: ", ".join(dict.fromkeys(filter(None, values))) for name, values in facts.items() if any(values)}
+    return Contents(summary, shown, trend, comparison, _setup(redactor, summary, list(cases.values()), trials))
 
 
 def as_html(contents: Contents) -> str:
@@ -123,11 +110,21 @@ def as_html(contents: Contents) -> str:
         lstrip_blocks=True,
     )
     pages.filters["text"] = as_text
-    words: dict[str, Any] = {"run_words": run, "comparison_words": comparison}
-    return printable(pages.get_template("report.html").render(**vars(contents), **words)) + "\n"
-
-
-_MOST_ROWS = 50
+    words = (
+        conclusion,
+        flips,
+        unpaired,
+        fault_words,
+        figures,
+        first_fault,
+        gate_outcome,
+        gate_words,
+        model,
+        remarks,
+        seconds,
+    )
+    pages.globals |= {word.__name__: word for word in words}
+    return printable(pages.get_template("report.html").render(**vars(contents))) + "\n"
 
 
 def as_markdown(contents: Contents) -> str:
@@ -149,10 +146,10 @@ def as_markdown(contents: Contents) -> str:
     if faults:
         parts += ["### What did not pass", table(("Outcome", "Case", "Why"), faults)]
     if compared := contents.comparison:
-        parts += [f"### Since {literal(compared.a)}", compare.conclusion(compared)]
-        if flips := [(way, literal(case), counts) for way, case, counts in compare.flips(compared)]:
-            parts.append(table(("Change", "Case", "Passes"), flips))
-        parts += [f"Not paired, {why}: {literal(ids)}" for why, ids in compare.unpaired(compared)]
+        parts += [f"### Since {literal(compared.a)}", conclusion(compared)]
+        if changes := [(way, literal(case), counts) for way, case, counts in flips(compared)]:
+            parts.append(table(("Change", "Case", "Passes"), changes))
+        parts += [f"Not paired, {why}: {literal(ids)}" for why, ids in unpaired(compared)]
     setup = [(name, literal(excerpt(value, 300))) for name, value in contents.setup.items()]
     return "\n\n".join([*parts, "### What was run", table(("Setting", "Value"), setup)]) + "\n"
 
@@ -176,8 +173,8 @@ def as_junit(contents: Contents) -> str:
     started = f"{contents.summary.run.started_at:%Y-%m-%dT%H:%M:%S}"
     suite = SubElement(root, "testsuite", name="tracemine", timestamp=started)
     for case, result, trials in contents.cases:
-        seconds = sum(trial.seconds or 0 for trial in result.trials)
-        test = SubElement(suite, "testcase", classname="tracemine", name=case.id, time=f"{seconds:.3f}")
+        taken = sum(trial.seconds or 0 for trial in result.trials)
+        test = SubElement(suite, "testcase", classname="tracemine", name=case.id, time=f"{taken:.3f}")
         if not result.passed and (fault := first_fault(result)):
             # A skipped test reads as green, which an error never does, even where the gate excuses it.
             is_skipped = result.set_aside and not result.errors
@@ -203,3 +200,35 @@ def trial_links(project: Project, run_id: str) -> dict[tuple[str, int], str]:
     with open_database(project.state, "history") as db:
         traces = outbox.delivered_traces(db, run_id)
     return {tuple(json.loads(body)): ids.trace_url(url, trace_id, home) for trace_id, body, url, home in traces}
+
+
+def _setup(redactor: TrialRedactor, summary: Summary, cases: list[Case], trials: list[Trial]) -> dict[str, str]:
+    from importlib.metadata import version
+
+    run, options = summary.run, summary.run.options
+    replies = [trial.reply for trial in trials if trial.reply]
+    judged = [verdict for trial in trials for verdict in trial.verdicts if verdict.judge_version]
+    budgets = [
+        f"{key} {value}"
+        for case in cases
+        for key, value in (
+            ("max_tool_calls", case.tool_budget),
+            ("max_cost", case.max_cost),
+            ("max_seconds", case.max_seconds),
+        )
+        if value is not None
+    ]
+    facts: dict[str, list[Any]] = {
+        "Run": [run.id, None if run.finished_at else "unfinished"],
+        "Commit": [run.git_sha, "with uncommitted changes" if run.dirty else None],
+        "Set": list(options.tags),
+        "Left out": [f"{case} ({why})" for case, why in options.excluded.items()],
+        "Regrades": [options.regrade],
+        "Tools": [options.tools],
+        "Agent model": [redactor.name(reply.model) for reply in replies] + [run.agent_model],
+        "Prompt version": [redactor.name(reply.prompt_version) for reply in replies],
+        "Budgets": sorted(budgets),
+        "Checks": [f"tracemine {version('tracemine')}"],
+        "Judge": [verdict.graded_by for verdict in judged] + [f"version {verdict.judge_version}" for verdict in judged],
+    }
+    return {name: ", ".join(dict.fromkeys(filter(None, values))) for name, values in facts.items() if any(values)}

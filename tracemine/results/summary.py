@@ -9,11 +9,15 @@ from tracemine.errors import Exit
 from tracemine.models.results import CaseResult, TrialResult
 from tracemine.models.run import ERROR, Outcome, Run
 from tracemine.results.gate import Gate, decide
-from tracemine.results.redacting import Door
+from tracemine.results.redacting import TrialRedactor
 from tracemine.results.statistics import Figures, Interval, Totals
 from tracemine.store import results, runs
 from tracemine.store.database import Database, open_database
 from tracemine.text import count, dollars, excerpt
+
+Line = tuple[str, str | None]
+"""Text and its colour."""
+COLORS = {"pass": "green", "fail": "red", "error": "yellow"}
 
 
 @dataclass(frozen=True)
@@ -64,9 +68,12 @@ class Summary:
 
 def summarise(project: Project, run_id: str) -> Summary:
     """Return a run's summary, with its model and reasons redacted."""
-    door = Door(project)
+    redactor = TrialRedactor(project)
     with open_database(project.state, "history") as db:
-        run, cases = door.run(runs.get_run(db, run_id)), door.results(db, run_id, results.case_results(db, run_id))
+        run, cases = (
+            redactor.run(runs.get_run(db, run_id)),
+            redactor.results(db, run_id, results.case_results(db, run_id)),
+        )
         has_baseline = project.settings.gate.max_regressions is not None
         failed_before = accepted_as_failing(project, db, run_id, cases) if has_baseline else set()
     gate = decide(project.settings.gate, run, cases, failed_before)
@@ -110,10 +117,6 @@ def accepted_as_failing(project: Project, db: Database, run_id: str, cases: Sequ
     return {case_id for case_id in failing if baseline.excuses(versions[case_id])}
 
 
-Line = tuple[str, str | None]
-"""Text and its colour."""
-
-
 def summary_lines(summary: Summary, *, quiet: bool = False) -> list[Line]:
     """Return the figures, the gate, the headline, and last a line for each case with a trial that did not pass."""
     lines: list[Line] = [(f"{name:<10} {value}", None) for name, value in figures(summary.totals)]
@@ -121,7 +124,7 @@ def summary_lines(summary: Summary, *, quiet: bool = False) -> list[Line]:
         (f"FIXED {excerpt(case, 200)}  passes now; `tracemine accept` clears known_failing", "green")
         for case in summary.now_passing
     ]
-    color = {"pass": "green", "fail": "red", "error": "yellow"}[gate_outcome(summary)]
+    color = COLORS[gate_outcome(summary)]
     lines += [(f"{'gate':<10} {gate_words(summary)}", color), ("", None)]
     if quiet:
         is_plain = summary.gate.is_green and not (summary.run.options.regrade or summary.run.options.rerun)
@@ -140,7 +143,7 @@ def headline(summary: Summary) -> str:
     run, totals = summary.run, summary.totals
     errors = f"  {count(totals.errors, 'error')}" if totals.errors else ""
     return (
-        f"run {run.started_at:%Y-%m-%dT%H:%M:%SZ}  sha {commit(run)}  model {model(run) or 'unknown'}  "
+        f"run {run.started_at:%Y-%m-%dT%H:%M:%SZ}  sha {run.commit}  model {model(run) or 'unknown'}  "
         f"{totals.tally} pass ({totals.tally.rate:.1%}){errors}"
     )
 
@@ -182,21 +185,6 @@ def gate_words(summary: Summary) -> str:
     return words + (", from other code" if asked.stale else "")
 
 
-def _decision(summary: Summary) -> str:
-    gate = summary.gate
-    if gate.breaches:
-        return f"fails: {'; '.join(gate.breaches)}"
-    if gate.undecided or gate.doubts:
-        errors = [f"{count(gate.undecided, 'trial')} ended in an error"] if gate.undecided else []
-        return f"cannot tell: {'; '.join(errors + gate.doubts)}"
-    if gate.excused_errors:
-        return (
-            f"does not block, but {count(gate.excused_errors, 'trial')} of known failures ended in an error, unchecked"
-        )
-    known = sum(case.set_aside for case in summary.totals.cases)
-    return f"holds, with {count(known, 'known failure')} set aside" if known else "holds"
-
-
 def first_fault(case: CaseResult) -> TrialResult | None:
     """Return the trial that best explains why a case did not always pass."""
     faults = [trial for trial in case.trials if trial.outcome != "pass"]
@@ -222,13 +210,24 @@ def model(run: Run) -> str:
     return excerpt(run.agent_model or "")
 
 
-def commit(run: Run) -> str:
-    return f"{run.git_sha[:7]}{'+dirty' if run.dirty else ''}" if run.git_sha else "none"
-
-
 def span(interval: Interval) -> str:
     return f"{interval[0]:.1%} to {interval[1]:.1%}"
 
 
 def seconds(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f} s"
+
+
+def _decision(summary: Summary) -> str:
+    gate = summary.gate
+    if gate.breaches:
+        return f"fails: {'; '.join(gate.breaches)}"
+    if gate.undecided or gate.doubts:
+        errors = [f"{count(gate.undecided, 'trial')} ended in an error"] if gate.undecided else []
+        return f"cannot tell: {'; '.join(errors + gate.doubts)}"
+    if gate.excused_errors:
+        return (
+            f"does not block, but {count(gate.excused_errors, 'trial')} of known failures ended in an error, unchecked"
+        )
+    known = sum(case.set_aside for case in summary.totals.cases)
+    return f"holds, with {count(known, 'known failure')} set aside" if known else "holds"

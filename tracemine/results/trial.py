@@ -5,17 +5,16 @@ from rich.text import Text
 
 from tracemine.models.case import Case
 from tracemine.models.run import DETERMINISTIC, ERROR, HUMAN, Run, Trial, Verdict, place_of
-from tracemine.results.summary import commit, seconds
+from tracemine.results.summary import COLORS, seconds
 from tracemine.terminal import conversation, displayable
 from tracemine.text import as_text, dollars, excerpt
 
-_COLORS = {"pass": "green", "fail": "red", "error": "yellow"}
 _FOLDED_STATE = 300
 
 
 def trial_page(run: Run, case: Case, trial: Trial, *, folded: bool = True) -> Group:
-    title = f"{trial.outcome.upper()} {case.id}  trial {trial.number}  run {run.id}  sha {commit(run)}"
-    blocks: list[RenderableType] = [displayable(title, f"bold {_COLORS[trial.outcome]}"), _facts(trial), Text()]
+    title = f"{trial.outcome.upper()} {case.id}  trial {trial.number}  run {run.id}  sha {run.commit}"
+    blocks: list[RenderableType] = [displayable(title, f"bold {COLORS[trial.outcome]}"), _facts(trial), Text()]
     if case.history:
         blocks += [Text("── the case's history ──", "dim"), conversation(case.history, folded=folded), Text()]
         blocks.append(Text("── this trial ──", "dim"))
@@ -25,7 +24,7 @@ def trial_page(run: Run, case: Case, trial: Trial, *, folded: bool = True) -> Gr
             blocks.append(displayable(f"State {name:6}  {excerpt(state, _FOLDED_STATE) if folded else as_text(state)}"))
     blocks += map(_verdict, trial.verdicts)
     if not trial.verdicts or trial.graded_by == HUMAN:
-        blocks.append(displayable(f"{trial.graded_by}: {trial.reason}", _COLORS[trial.outcome]))
+        blocks.append(displayable(f"{trial.graded_by}: {trial.reason}", COLORS[trial.outcome]))
     return Group(*blocks)
 
 
@@ -48,4 +47,4 @@ def _verdict(verdict: Verdict) -> Text:
     judge = "" if verdict.graded_by in (DETERMINISTIC, ERROR) else f"{verdict.graded_by}: "
     criterion = f' "{verdict.criterion}"' if verdict.criterion else ""
     words = f"{verdict.kind:10}  {place_of(verdict)}{verdict.check}{criterion}  {judge}{verdict.reason}"
-    return Text.assemble((f"{verdict.outcome:5}  ", _COLORS[verdict.outcome]), displayable(words.rstrip()))
+    return Text.assemble((f"{verdict.outcome:5}  ", COLORS[verdict.outcome]), displayable(words.rstrip()))

@@ -19,7 +19,7 @@ from tracemine.replay import SWITCH
 
 if TYPE_CHECKING:
     from tracemine.agents.replay_server import ReplayServer
-    from tracemine.judge.ladder import Judge
+    from tracemine.judge.judge import Judge
 
 
 @dataclass

@@ -21,8 +21,7 @@ from tracemine.store.database import open_database, transaction, try_lock
 from tracemine.store.runs import Plan
 
 if TYPE_CHECKING:
-    from tracemine.judge.estimate import Estimate
-    from tracemine.judge.ladder import Judge
+    from tracemine.judge.judge import Estimate, Judge
 
 __all__ = ["Listener", "Options", "Ran", "preview", "run"]
 
@@ -68,7 +67,7 @@ def run(project: Project, options: Options, listener: Listener | None = None) ->
 
 def preview(project: Project, options: Options) -> tuple[Plan, "Estimate"]:
     """Return what a run would do and what its judge may cost, calling nothing."""
-    from tracemine.judge.ladder import Judge
+    from tracemine.judge.judge import Judge
 
     with open_database(project.state, "history") as db:
         planned, plan, *_ = plan_run(project, db, options)
@@ -78,7 +77,7 @@ def preview(project: Project, options: Options) -> tuple[Plan, "Estimate"]:
 
 
 def _judge(project: Project, options: Options) -> "Judge":
-    from tracemine.judge.ladder import Judge
+    from tracemine.judge.judge import Judge
 
     judge = Judge(project, options.max_cost)
     judge.require_credentials()

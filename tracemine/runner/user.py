@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from tracemine.agents.connection import CallError
-from tracemine.judge.ladder import Judge
+from tracemine.judge.judge import Judge
 from tracemine.judge.prompt import conversation_data
 from tracemine.judge.request import Request
 from tracemine.models.base import Strict

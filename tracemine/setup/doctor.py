@@ -12,7 +12,7 @@ from tracemine.agents.connection import connect, vet_agent_url
 from tracemine.agents.http import proxy_for
 from tracemine.cases.files import golden_cases
 from tracemine.config import Endpoint, LangfuseKeys, Project
-from tracemine.delivery.itemise import itemise
+from tracemine.delivery.queueing import itemise
 from tracemine.errors import InputError, TracemineError
 from tracemine.judge.ask import Models
 from tracemine.langfuse_api.client import Client, LangfuseError, identify, require_keys

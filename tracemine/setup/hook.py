@@ -19,6 +19,8 @@ from tracemine.store.database import open_database
 SET = "smoke"
 _WAY_OUT = "Check out that commit with no other changes (`git stash -u` sets yours aside), and push again."
 
+_PATH = re.compile(r"""(?:^|(?<=['"]))(?:/|[A-Za-z]:\\).*?(?=$|['"][,)}\]])""", re.MULTILINE)
+
 
 def pushed(refs: str, hook: Path | None) -> list[str]:
     """Return what is being pushed, from the lines that git gives a hook. Outside a hook, that is HEAD."""
@@ -66,7 +68,7 @@ def _test(top: Path, root: Path, commit: str, note: Callable[[str], None]) -> in
     differing, is_head = _differing(top, commit), commit == (git(top, "rev-parse", "HEAD") or "").strip()
     if is_head and not differing:
         return _run(root, commit, note)
-    with checked_out(top, commit) as copy:
+    with _checked_out(top, commit) as copy:
         there = copy / root.relative_to(top)
         if is_head and not _has_cases(there) and _has_cases(root):
             note(f"The {SET} cases are not committed, so those in the working tree are used.")
@@ -75,7 +77,7 @@ def _test(top: Path, root: Path, commit: str, note: Callable[[str], None]) -> in
         if _has_cases(there):
             project, lent = _furnish(top, root, copy)
             code = [path for path in differing if not path.is_relative_to(root / "golden")]
-            for place, way in reach(project, top, lent):
+            for place, way in _reach(project, top, lent):
                 for path in code:
                     if top in (place, *place.parents) and path.is_relative_to(place) and path != root / CONFIG_FILE:
                         raise UnfinishedError(
@@ -103,16 +105,16 @@ def _furnish(top: Path, root: Path, copy: Path) -> tuple[Project, list[Path]]:
     if root.is_dir():
         with open_database(state, "history"):
             pass
-    others = ignored(top)
+    others = _ignored(top)
     lent = [path for path in others if path.name == "node_modules" or (path.name.startswith(".env") and path.is_file())]
     for path in (state, root / ".env", root / CONFIG_FILE, *lent):
-        lend(path, top, copy)
+        _lend(path, top, copy)
     project = load_project(copy / root.relative_to(top))
     # Only a virtual environment that the command names: a launcher such as uv would install the copy into it.
     program = Path(os.path.normpath(root / (project.settings.agent.command or ".")[0]))
     for path in others:
         if (path / "pyvenv.cfg").is_file() and program.is_relative_to(path):
-            lend(path, top, copy)
+            _lend(path, top, copy)
     return project, lent
 
 
@@ -133,7 +135,7 @@ def _run(root: Path, commit: str, note: Callable[[str], None]) -> int:
 
 
 @contextmanager
-def checked_out(top: Path, commit: str) -> Iterator[Path]:
+def _checked_out(top: Path, commit: str) -> Iterator[Path]:
     """Yield the top of a copy of the commit, with its submodules, and remove it afterwards."""
     with ExitStack() as stack:
         copy = Path(stack.enter_context(TemporaryDirectory(prefix="tracemine-"))).resolve() / top.name
@@ -141,12 +143,12 @@ def checked_out(top: Path, commit: str) -> Iterator[Path]:
         yield copy
 
 
-def ignored(top: Path) -> list[Path]:
+def _ignored(top: Path) -> list[Path]:
     """Return the files and the outermost folders that git ignores."""
     return [top / name for name in listed(top, "ls-files", "-zoi", "--exclude-standard", "--directory")]
 
 
-def lend(path: Path, top: Path, copy: Path) -> None:
+def _lend(path: Path, top: Path, copy: Path) -> None:
     """Link something of the working tree's into the copy, unless the commit has its own."""
     place = copy / path.relative_to(top)
     if os.path.lexists(place) or not place.parent.is_dir() or not path.exists():
@@ -172,11 +174,8 @@ def _add(stack: ExitStack, top: Path, commit: str, copy: Path) -> None:
             _add(stack, top / name, inner, copy / name)
 
 
-_PATH = re.compile(r"""(?:^|(?<=['"]))(?:/|[A-Za-z]:\\).*?(?=$|['"][,)}\]])""", re.MULTILINE)
-
-
-def reach(project: Project, top: Path, lent: Sequence[Path]) -> Iterator[tuple[Path, str]]:
-    """Yield each such file or folder, with the way in which it is reached."""
+def _reach(project: Project, top: Path, lent: Sequence[Path]) -> Iterator[tuple[Path, str]]:
+    """Yield each file or folder of the working tree that a copy's agent would still run, and how it is reached."""
     agent = project.settings.agent
     if agent.url:
         yield top, "the agent is a server, which does not run a copy's code"

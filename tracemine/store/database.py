@@ -60,6 +60,21 @@ def is_corrupt(error: sqlite3.DatabaseError) -> bool:
     return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
+@contextmanager
+def try_lock(path: Path) -> Iterator[bool]:
+    """Yield whether the lock was free. If it was, it is held until the block ends."""
+    path.touch(mode=0o600)
+    with closing(sqlite3.connect(path, timeout=0.2, isolation_level=None)) as lock:
+        try:
+            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+            held = True
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            held = False
+        yield held
+
+
 def _make_private(path: Path) -> None:
     path.parent.mkdir(mode=0o700, exist_ok=True)
     if not (ignore := path.with_name(".gitignore")).exists():
@@ -120,18 +135,3 @@ def _advice(error: sqlite3.DatabaseError, name: Name) -> str | None:
         case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
             return "Check that you may write to it and to its folder."
     return None
-
-
-@contextmanager
-def try_lock(path: Path) -> Iterator[bool]:
-    """Yield whether the lock was free. If it was, it is held until the block ends."""
-    path.touch(mode=0o600)
-    with closing(sqlite3.connect(path, timeout=0.2, isolation_level=None)) as lock:
-        try:
-            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-            held = True
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                raise
-            held = False
-        yield held

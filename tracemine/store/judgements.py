@@ -32,14 +32,6 @@ class Judged:
     reason: str
 
 
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
-
-
-def _question(body: str) -> Question:
-    return Question.model_validate(json.loads(body))
-
-
 def get_question(db: Database, key: str) -> Question:
     return _question(db.execute("SELECT body FROM questions WHERE key = ?", (key,)).fetchone()[0])
 
@@ -148,3 +140,11 @@ def get_fitness(db: Database, judge_version: str) -> Fitness | None:
 
 def save_fitness(db: Database, judge_version: str, fitness: Fitness) -> None:
     db.execute("INSERT OR REPLACE INTO calibrations VALUES (?, ?, ?)", (judge_version, fitness, _now()))
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _question(body: str) -> Question:
+    return Question.model_validate(json.loads(body))

@@ -37,7 +37,7 @@ StateChange = tuple[Item, State, str | None]
 
 
 class Group(NamedTuple):
-    """Undelivered items that share a fate."""
+    """Undelivered items that share a state and a reason."""
 
     kind: ItemType
     state: State
@@ -91,12 +91,12 @@ def unseen(db: Database, run_id: str | None) -> list[Item]:
     return list(map(Item._make, db.execute(f"{_ITEMS} WHERE {where}", {"run": run_id})))
 
 
-def settle(db: Database, fates: Iterable[StateChange]) -> None:
-    """Record each item's fate, unless a newer version was queued in the meantime."""
+def settle(db: Database, changes: Iterable[StateChange]) -> None:
+    """Record each item's new state, unless a newer version was queued in the meantime."""
     with transaction(db):
         db.executemany(
             "UPDATE outbox SET state = ?, reason = ? WHERE id = ? AND at = ?",
-            ((state, reason, item.id, item.at) for item, state, reason in fates),
+            ((state, reason, item.id, item.at) for item, state, reason in changes),
         )
 
 

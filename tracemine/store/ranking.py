@@ -95,7 +95,7 @@ def with_a_cause(db: Database) -> list[int]:
     return _numbers(db, "SELECT number FROM findings WHERE cause NOT NULL")
 
 
-def save_standing(db: Database, rows: Iterable[tuple[float, str | None, int]]) -> None:
+def save_suspicions(db: Database, rows: Iterable[tuple[float, str | None, int]]) -> None:
     """Store each (suspicion, mode, number)."""
     db.executemany("UPDATE ranking SET suspicion = ?, mode = ? WHERE number = ?", rows)
 

@@ -1,7 +1,7 @@
 """Reading runs back for statistics. Only the conversations of known failures are loaded."""
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
@@ -9,9 +9,8 @@ from typing import Any
 from tracemine.checks.excuses import beyond_the_bug
 from tracemine.errors import InputError, UnfinishedError
 from tracemine.models.case import Case
-from tracemine.models.results import CaseResult, Tally, Terms, TrialResult
+from tracemine.models.results import CaseResult, Terms, TrialResult
 from tracemine.models.run import ERROR, HUMAN, Outcome, Trial
-from tracemine.results.statistics import Figures
 from tracemine.store.database import Database
 
 _NEWEST_FIRST = "ORDER BY started_at DESC, rowid DESC"
@@ -85,17 +84,13 @@ def failures_by_run(db: Database) -> dict[str, set[str]]:
     return failed
 
 
-def run_figures(db: Database, run_id: str) -> tuple[tuple[str, ...], Figures]:
-    """Return the ids of a run's cases and its figures, in a fraction of the time that its results take to read."""
-    planned = dict(db.execute("SELECT case_id, trials FROM run_cases WHERE run_id = ?", (run_id,)).fetchall())
-    ran = db.execute("SELECT case_id, outcome, seconds, cost FROM trials WHERE run_id = ?", (run_id,)).fetchall()
-    passed = Counter(case for case, outcome, _, _ in ran if outcome == "pass")
-    return tuple(planned), Figures(
-        [Tally(passed[case], trials) for case, trials in planned.items()],
-        errors=sum(planned.values()) - sum(outcome != "error" for _, outcome, _, _ in ran),
-        costs=(cost for _, _, _, cost in ran),
-        seconds=(seconds for _, _, seconds, _ in ran),
-    )
+def planned_trials(db: Database, run_id: str) -> dict[str, int]:
+    return dict(db.execute("SELECT case_id, trials FROM run_cases WHERE run_id = ?", (run_id,)).fetchall())
+
+
+def measured_trials(db: Database, run_id: str) -> list[tuple[str, Outcome, float | None, float | None]]:
+    """Return the case, outcome, seconds and cost of each trial that ran."""
+    return db.execute("SELECT case_id, outcome, seconds, cost FROM trials WHERE run_id = ?", (run_id,)).fetchall()
 
 
 def was_perfect_for(db: Database, period: timedelta) -> bool:

@@ -1,4 +1,4 @@
-"""Triage: which traces to read first, and what people said of them."""
+"""Labelling and searching the cached traces, and keeping their ranking up to date."""
 
 import json
 import os
@@ -40,9 +40,9 @@ class Triage:
 
         if waiting:
             rank_new(self.cache, waiting)
-        standing = learn(self.cache, self.history, verdicts)
+        suspicions = learn(self.cache, self.history, verdicts)
         with transaction(self.cache):
-            ranking.save_standing(self.cache, standing)
+            ranking.save_suspicions(self.cache, suspicions)
             cache.set_fact(self.cache, ranking.LEARNED_FROM, fingerprint)
 
     def labels(self) -> dict[str, Label]:

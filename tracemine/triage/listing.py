@@ -39,8 +39,8 @@ def trace_table(entries: Sequence[Entry], labels: Mapping[str, Label]) -> Table:
         mark = labels.get(entry.id, Label()).mark
         lines = [displayable(entry.headline or "(no request found)")]
         lines += [displayable(f"- {reason}", "dim") for reason in entry.reasons[:3]]
-        standing = Text(mark or f"{entry.suspicion:.0%}", heat(entry.suspicion))
-        table.add_row(displayable(short_id(entry.id)), standing, Text("\n").join(lines))
+        suspicion = Text(mark or f"{entry.suspicion:.0%}", heat(entry.suspicion))
+        table.add_row(displayable(short_id(entry.id)), suspicion, Text("\n").join(lines))
     return table
 
 
@@ -74,13 +74,6 @@ def mode_json(triage: Triage, mode: Mode) -> dict[str, Any]:
     return fields | {"count": len(traces), "typical": mode.typical.id, "traces": traces}
 
 
-def _table(*columns: str) -> Table:
-    table = Table(box=None, pad_edge=False, expand=True)
-    for column in columns:
-        table.add_column(column, no_wrap=True, ratio=1 if column == columns[-1] else None)
-    return table
-
-
 def markdown_digest(triage: Triage, overview: Overview) -> str:
     """Return the digest, with all that comes from a trace redacted."""
     days = "{:%Y-%m-%d} to {:%Y-%m-%d}".format(*overview.span) if overview.span else "no traces"
@@ -102,6 +95,13 @@ def markdown_digest(triage: Triage, overview: Overview) -> str:
         "The personal values that were detected have been replaced by stand-ins.",
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _table(*columns: str) -> Table:
+    table = Table(box=None, pad_edge=False, expand=True)
+    for column in columns:
+        table.add_column(column, no_wrap=True, ratio=1 if column == columns[-1] else None)
+    return table
 
 
 def _impersonal(name: str, redactor: Redactor) -> str:

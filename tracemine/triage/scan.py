@@ -29,6 +29,9 @@ from tracemine.triage.ranking.signals import SHORT
 
 Outcome = Literal["pass", "fail", "undecided"]
 
+_SHOWN = {"fail": 20, "undecided": 5}
+_TIME = "%Y-%m-%d %H:%M UTC"
+
 
 class Instance(NamedTuple):
     id: str
@@ -94,6 +97,43 @@ def scan(project: Project, case: Case) -> Scan:
     instances.sort(key=lambda instance: instance.started_at)
     with open_database(project.state, "history") as db:
         return Scan(case, checks.named_checks, len(intents), instances, passing_since(db, case.id))
+
+
+def scan_lines(found: Scan) -> Iterator[str]:
+    failed, passed, undecided = found.with_outcome("fail"), found.with_outcome("pass"), found.with_outcome("undecided")
+    yield f"{found.case.id}: {len(found.instances):,} of {count(found.scanned, 'cached trace')} are like its source"
+    if not found.instances:
+        return
+    yield f"Checks applied: {', '.join(found.applied) or 'none, since each needs the judge or a value of this case'}"
+    low, high = wilson(len(failed), len(failed) + len(passed))
+    rate = f" (failure rate {low:.0%} to {high:.0%}, 95% interval)" if failed or passed else ""
+    yield f"{len(failed):,} fail, {len(passed):,} pass, {len(undecided):,} undecided{rate}"
+    if failed:
+        yield from _course(found, failed)
+    for outcome, instances in (("fail", failed), ("undecided", undecided)):
+        for one in instances[::-1][: _SHOWN[outcome]]:
+            yield f"{outcome.upper()} {short_id(one.id)}  {one.started_at:%Y-%m-%d}  {excerpt(one.reason, 120)}"
+        if len(instances) > _SHOWN[outcome]:
+            yield f"... and {len(instances) - _SHOWN[outcome]:,} more, which --json lists"
+
+
+def scan_json(found: Scan) -> dict[str, Any]:
+    failed = found.with_outcome("fail")
+    return {
+        "case_id": found.case.id,
+        "checks": found.applied,
+        "scanned": found.scanned,
+        "failed": len(failed),
+        "passed": len(found.with_outcome("pass")),
+        "undecided": len(found.with_outcome("undecided")),
+        "users": _users(failed),
+        "first_seen": failed[0].started_at if failed else None,
+        "last_seen": failed[-1].started_at if failed else None,
+        "releases": _releases(found),
+        "stopped": found.stopped,
+        "fixed_at": found.fixed_at,
+        "traces": [instance._asdict() for instance in found.instances],
+    }
 
 
 def _judge(case: Case, checks: Checks, trace: Trace) -> tuple[Outcome, str] | None:
@@ -180,28 +220,6 @@ def _resemble(text: str | None, other: str | None) -> bool:
     return 3 * len(ours & theirs) >= len(ours | theirs)
 
 
-_SHOWN = {"fail": 20, "undecided": 5}
-_TIME = "%Y-%m-%d %H:%M UTC"
-
-
-def scan_lines(found: Scan) -> Iterator[str]:
-    failed, passed, undecided = found.with_outcome("fail"), found.with_outcome("pass"), found.with_outcome("undecided")
-    yield f"{found.case.id}: {len(found.instances):,} of {count(found.scanned, 'cached trace')} are like its source"
-    if not found.instances:
-        return
-    yield f"Checks applied: {', '.join(found.applied) or 'none, since each needs the judge or a value of this case'}"
-    low, high = wilson(len(failed), len(failed) + len(passed))
-    rate = f" (failure rate {low:.0%} to {high:.0%}, 95% interval)" if failed or passed else ""
-    yield f"{len(failed):,} fail, {len(passed):,} pass, {len(undecided):,} undecided{rate}"
-    if failed:
-        yield from _course(found, failed)
-    for outcome, instances in (("fail", failed), ("undecided", undecided)):
-        for one in instances[::-1][: _SHOWN[outcome]]:
-            yield f"{outcome.upper()} {short_id(one.id)}  {one.started_at:%Y-%m-%d}  {excerpt(one.reason, 120)}"
-        if len(instances) > _SHOWN[outcome]:
-            yield f"... and {len(instances) - _SHOWN[outcome]:,} more, which --json lists"
-
-
 def _course(found: Scan, failed: list[Instance]) -> Iterator[str]:
     first, last = failed[0], failed[-1]
     if users := _users(failed):
@@ -217,25 +235,6 @@ def _course(found: Scan, failed: list[Instance]) -> Iterator[str]:
         later = [one.outcome for one in found.instances if one.started_at > found.fixed_at]
         after = f"{later.count('fail')} of {len(later)} like traces failed" if later else "no like trace is cached"
         yield f"The case has passed since {found.fixed_at:{_TIME}}; after that, {after}"
-
-
-def scan_json(found: Scan) -> dict[str, Any]:
-    failed = found.with_outcome("fail")
-    return {
-        "case_id": found.case.id,
-        "checks": found.applied,
-        "scanned": found.scanned,
-        "failed": len(failed),
-        "passed": len(found.with_outcome("pass")),
-        "undecided": len(found.with_outcome("undecided")),
-        "users": _users(failed),
-        "first_seen": failed[0].started_at if failed else None,
-        "last_seen": failed[-1].started_at if failed else None,
-        "releases": _releases(found),
-        "stopped": found.stopped,
-        "fixed_at": found.fixed_at,
-        "traces": [instance._asdict() for instance in found.instances],
-    }
 
 
 def _users(instances: list[Instance]) -> int:

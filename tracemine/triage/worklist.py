@@ -16,7 +16,7 @@ from tracemine.triage.modes import SAMPLE, FailureRate, failure_rate, marks_by_n
 _RANDOM_EVERY = 8
 
 
-class Standing(NamedTuple):
+class Ranking(NamedTuple):
     """The stored ranking, as far as the queue needs it."""
 
     order: list[int]
@@ -24,7 +24,7 @@ class Standing(NamedTuple):
     sample: list[int]
 
     @classmethod
-    def of(cls, triage: Triage) -> "Standing":
+    def of(cls, triage: Triage) -> "Ranking":
         triage.refresh()
         db = triage.cache
         return cls(ranking.in_order(db), ranking.modes(db), ranking.random_sample(db, SAMPLE))
@@ -33,7 +33,7 @@ class Standing(NamedTuple):
 class Worklist:
     def __init__(self, triage: Triage) -> None:
         self.triage = triage
-        self.standing = Standing.of(triage)
+        self.ranking = Ranking.of(triage)
         self.labels = triage.labels()
         self.marks = marks_by_number(triage)
         self.promoted = set(ranking.numbers_of(triage.cache, triage.promoted()).values())
@@ -66,14 +66,14 @@ class Worklist:
         self.random.intersection_update(kept)
         done = {number for number in (*self.marks, *self.promoted) if self.is_done(number)}
         hidden = {*kept, *done} if self.hide_done and not self._asks_for_done else set(kept)
-        order = self.standing.order if self.only is None else filter(self.only.__contains__, self.standing.order)
+        order = self.ranking.order if self.only is None else filter(self.only.__contains__, self.ranking.order)
         if self.only is not None or not self.hide_done:
             self.rows = [*kept, *filterfalse(hidden.__contains__, order)]
             return
         deferred = [number for number in self.marks if number not in hidden]
         placed = hidden.union(deferred)
-        firsts = [numbers[0] for numbers in self.standing.modes.values() if placed.isdisjoint(numbers)]
-        by_rank, by_lot = (filterfalse(placed.__contains__, it) for it in (chain(firsts, order), self.standing.sample))
+        firsts = [numbers[0] for numbers in self.ranking.modes.values() if placed.isdisjoint(numbers)]
+        by_rank, by_lot = (filterfalse(placed.__contains__, it) for it in (chain(firsts, order), self.ranking.sample))
         self.rows = kept
         while True:
             is_random = (len(self.rows) + 1) % _RANDOM_EVERY == 0
@@ -110,10 +110,10 @@ class Worklist:
     def progress(self) -> tuple[int, int]:
         """Return how many failure modes have a trace that someone has read, and how many there are."""
         done = set(filter(self.is_done, (*self.marks, *self.promoted)))
-        return sum(not done.isdisjoint(numbers) for numbers in self.standing.modes.values()), len(self.standing.modes)
+        return sum(not done.isdisjoint(numbers) for numbers in self.ranking.modes.values()), len(self.ranking.modes)
 
     def failure_rate(self) -> FailureRate:
-        return failure_rate(self.standing.sample, self.marks)
+        return failure_rate(self.ranking.sample, self.marks)
 
     def _save(self, number: int, trace: Trace, mark: Mark | None, note: str | None) -> None:
         self.labels[trace.id] = self.triage.label(trace, mark, note)

@@ -82,13 +82,6 @@ class Modes(ModalScreen[Mode]):
         self.dismiss(self._overview.modes[event.option_index])
 
 
-def _mode_row(mode: Mode) -> Text:
-    case = displayable(f"★ {mode.cases[0]}" if mode.cases else "no case", "green" if mode.cases else "yellow")
-    case.truncate(16, overflow="ellipsis", pad=True)
-    first = Text.assemble(f"{len(mode.numbers):5,}  {sparkline(mode):10} ", displayable(mode.name, "bold"))
-    return Text.assemble(first, "\n ", case, " ", displayable(mode.typical.headline, "dim"))
-
-
 class Note(ModalScreen[str]):
     DEFAULT_CSS = """
     Note { align: center bottom; background: $background 0%; }
@@ -108,3 +101,10 @@ class Note(ModalScreen[str]):
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
         self.dismiss(event.value)
+
+
+def _mode_row(mode: Mode) -> Text:
+    case = displayable(f"★ {mode.cases[0]}" if mode.cases else "no case", "green" if mode.cases else "yellow")
+    case.truncate(16, overflow="ellipsis", pad=True)
+    first = Text.assemble(f"{len(mode.numbers):5,}  {sparkline(mode):10} ", displayable(mode.name, "bold"))
+    return Text.assemble(first, "\n ", case, " ", displayable(mode.typical.headline, "dim"))

@@ -1,22 +1,29 @@
-"""What the triage screen shows: a trace as blocks for the pager, and the line of progress."""
+"""What the triage screen shows: the list of traces, a trace as blocks for the pager, and the line of progress."""
 
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+import textual.message
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.padding import Padding
 from rich.rule import Rule
 from rich.segment import Segment
+from rich.style import Style
 from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.geometry import Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
 
 from tracemine import terminal
 from tracemine.models.conversation import Message, ToolCall
 from tracemine.models.trace import Observation, Score, Trace
-from tracemine.store import cache
+from tracemine.store import cache, ranking
 from tracemine.store.labels import Label
 from tracemine.store.ranking import Entry
 from tracemine.terminal import displayable
@@ -27,12 +34,129 @@ from tracemine.traces.turns import with_earlier_turns
 from tracemine.triage.listing import heat, short_id
 from tracemine.triage.worklist import Worklist
 from tracemine.tui.pager import Block
-from tracemine.tui.queue import MARKS
+
+MARKS = {"good": ("✓", "green"), "bad": ("✗", "red"), "deferred": ("…", "yellow"), "promoted": ("★", "yellow")}
 
 _FOLDED_CHARACTERS = 1200
 _OPEN_CHARACTERS = 50_000
 """Wrapping more than this would freeze the screen."""
 _BAR = 10
+
+
+class Queue(ScrollView, can_focus=True):
+    COMPONENT_CLASSES: ClassVar[set[str]] = {"queue--cursor"}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("j,down", "move(1)", "Next trace", show=False),
+        Binding("k,up", "move(-1)", "Previous trace", show=False),
+        Binding("pagedown", "page(1)", "Next page of traces", show=False),
+        Binding("pageup", "page(-1)", "Previous page of traces", show=False),
+        Binding("home", "move(-1000000000)", "First trace", show=False),
+        Binding("end,G", "move(1000000000)", "Last trace", show=False),
+    ]
+
+    class Moved(textual.message.Message):
+        """The cursor is on another trace."""
+
+    def __init__(self, worklist: Worklist) -> None:
+        super().__init__()
+        self.worklist = worklist
+        self.cursor = 0
+        self._entries: dict[int, Entry | None] = {}
+        self._drawn: dict[object, list[Strip]] = {}
+
+    @property
+    def current(self) -> Entry | None:
+        return self._entry(self.cursor)
+
+    @property
+    def _row_height(self) -> int:
+        """A tall list has room to put each trace's failure mode on a line of its own."""
+        return 2 if self.size.height >= 16 else 1
+
+    def reload(self) -> None:
+        """Draw the rows again, because they or their ranking changed."""
+        self._entries.clear()
+        self._drawn.clear()
+        self._settle()
+
+    def move_to(self, row: int) -> None:
+        self.cursor = row
+        self._settle()
+        self.post_message(self.Moved())
+
+    def action_move(self, rows: int) -> None:
+        self.move_to(self.cursor + rows)
+
+    def action_page(self, pages: int) -> None:
+        self.action_move(pages * (self.size.height // self._row_height))
+
+    def on_resize(self) -> None:
+        self._settle()
+
+    def on_click(self, event: events.Click) -> None:
+        if offset := event.get_content_offset(self):
+            self.move_to((self.scroll_offset.y + offset.y) // self._row_height)
+
+    def notify_style_update(self) -> None:
+        self._drawn.clear()
+        super().notify_style_update()
+
+    def render_line(self, y: int) -> Strip:
+        row, line = divmod(self.scroll_offset.y + y, self._row_height)
+        if not (entry := self._entry(row)):
+            return Strip.blank(self.size.width, self.rich_style)
+        key = entry.number, row == self.cursor, self.worklist.marks.get(entry.number), self.size
+        if key not in self._drawn:
+            self._drawn[key] = list(self._draw(entry, row))
+        return self._drawn[key][line]
+
+    def _draw(self, entry: Entry, row: int) -> Iterator[Strip]:
+        width = self.scrollable_content_region.width
+        style = self.get_component_rich_style("queue--cursor") if row == self.cursor else self.rich_style
+        for text in self._lines(entry, row, width):
+            text.truncate(width, overflow="ellipsis", pad=True)
+            yield Strip(text.render(self.app.console)).apply_style(
+                style + Style(dim=self.worklist.is_done(entry.number))
+            )
+
+    def _lines(self, entry: Entry, row: int, width: int) -> list[Text]:
+        worklist, bar = self.worklist, ("▌" if row == self.cursor else " ", "blue")
+        state = "promoted" if entry.number in worklist.promoted else worklist.marks.get(entry.number)
+        sign, color = MARKS.get(state or "", ("", heat(entry.suspicion)))
+        why = displayable(entry.mode or next(iter(entry.reasons), "nothing suspect"), "dim")
+        if (copies := len(worklist.ranking.modes.get(entry.mode or "", ()))) > 1:
+            why = Text.assemble((f"{copies:,}× ", "cyan"), why)
+        if entry.number in worklist.random:
+            # Its rank stays out of sight, so that it does not sway the label that the estimate rests on.
+            sign, color, why = sign or "?", color if sign else "magenta", Text.assemble(("random sample", "magenta"))
+        start = Text.assemble(bar, (f"{sign or f'{min(entry.suspicion, 0.99):.0%}':>3} ", color))
+        request = displayable(entry.headline or "(no request found)")
+        if self._row_height == 2:
+            return [start + request, Text.assemble(bar, "    ", why)]
+        why.truncate(width * 2 // 5, overflow="ellipsis", pad=True)
+        return [Text.assemble(start, why, " ", request)]
+
+    def _entry(self, row: int) -> Entry | None:
+        rows = self.worklist.rows
+        if row >= len(rows):
+            return None
+        if rows[row] not in self._entries:
+            page = rows[max(0, row - 20) : row + 60]
+            self._drawn.clear()
+            self._entries = dict.fromkeys(page)
+            self._entries |= {entry.number: entry for entry in ranking.entries(self.worklist.triage.cache, page)}
+        return self._entries[rows[row]]
+
+    def _settle(self) -> None:
+        rows, height = len(self.worklist.rows), self._row_height
+        self.cursor = max(0, min(self.cursor, rows - 1))
+        self.virtual_size = Size(0, rows * height)
+        # A row of context on each side shows what was just labelled and what comes next.
+        fit, top = max(1, self.size.height // height), self.scroll_offset.y // height
+        margin = fit > 2
+        top = min(max(top, self.cursor + margin - fit + 1), self.cursor - margin)
+        self.scroll_to(y=max(0, top) * height, animate=False, immediate=True, force=True)
+        self.refresh()
 
 
 def status(worklist: Worklist) -> Text:
@@ -46,7 +170,7 @@ def status(worklist: Worklist) -> Text:
             line.append(f"{MARKS[mark][0]} {given[mark]:,} {mark}  ", MARKS[mark][1])
     if rate.read >= 3:
         line.append("failure rate {:.0%}–{:.0%}  ".format(*rate.interval))
-    return line.append(count(len(worklist.standing.order), "trace"), "dim")
+    return line.append(count(len(worklist.ranking.order), "trace"), "dim")
 
 
 def title(view: str, trace: Trace) -> Text:
@@ -76,6 +200,23 @@ def nothing_to_read(worklist: Worklist) -> list[Block]:
     else:
         advice = "No trace matches.\n\nTry fewer words, or press esc for the whole queue."
     return [_fixed(Padding(Text(advice), (1, 2)))]
+
+
+class Hanging(NamedTuple):
+    """Text with a label in its margin. A table would do the same, at several times the cost of a key press."""
+
+    label: Text
+    text: Text
+    gap: bool = False
+    margin: int = 8
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        lines = console.render_lines(self.text, options.update_width(max(2, options.max_width - self.margin)))
+        yield from [Segment.line()] * self.gap
+        for index, line in enumerate(lines):
+            label = "" if index else self.label.plain
+            yield Segment(label.ljust(self.margin), console.get_style(self.label.style or "none"))
+            yield from (*line, Segment.line())
 
 
 def _fixed(content: RenderableType) -> Block:
@@ -153,23 +294,6 @@ def _clipped(text: Text, is_open: bool) -> Text:
         return text
     way = "`tracemine show --full` prints them" if is_open else "enter opens them"
     return text[:most].append(f"… {count(len(text) - most, 'more character')}: {way}", "dim italic")
-
-
-class Hanging(NamedTuple):
-    """Text with a label in its margin. A table would do the same, at several times the cost of a key press."""
-
-    label: Text
-    text: Text
-    gap: bool = False
-    margin: int = 8
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        lines = console.render_lines(self.text, options.update_width(max(2, options.max_width - self.margin)))
-        yield from [Segment.line()] * self.gap
-        for index, line in enumerate(lines):
-            label = "" if index else self.label.plain
-            yield Segment(label.ljust(self.margin), console.get_style(self.label.style or "none"))
-            yield from (*line, Segment.line())
 
 
 def _about(trace: Trace, scores: Sequence[Score], is_open: bool) -> RenderableType:

@@ -109,14 +109,6 @@ class ReviewScreen(Screen[None]):
         self._reading.scroll_end(animate=False)
 
 
-def _revealed(item: Item) -> Text:
-    judged = item.judged
-    agreed = item.answer == judged.outcome
-    verdicts = f"You both said {item.answer}. " if agreed else f"You said {item.answer}, the judge {judged.outcome}. "
-    reason = displayable(f"{judged.graded_by}: {excerpt(judged.reason, 300)}")
-    return Text.assemble((verdicts, "green" if agreed else "bold yellow"), reason)
-
-
 class ReviewApp(FullScreen[None]):
     CSS = """
     #progress { height: 1; padding: 0 1; background: $panel; }
@@ -136,3 +128,11 @@ class ReviewApp(FullScreen[None]):
 
     def get_default_screen(self) -> ReviewScreen:
         return ReviewScreen(self._reviewing)
+
+
+def _revealed(item: Item) -> Text:
+    judged = item.judged
+    agreed = item.answer == judged.outcome
+    verdicts = f"You both said {item.answer}. " if agreed else f"You said {item.answer}, the judge {judged.outcome}. "
+    reason = displayable(f"{judged.graded_by}: {excerpt(judged.reason, 300)}")
+    return Text.assemble((verdicts, "green" if agreed else "bold yellow"), reason)

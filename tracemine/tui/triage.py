@@ -25,12 +25,12 @@ from tracemine.terminal import displayable
 from tracemine.text import count, printable
 from tracemine.triage.labelling import open_triage
 from tracemine.triage.modes import Mode, overview
-from tracemine.triage.worklist import Standing, Worklist
+from tracemine.triage.worklist import Ranking, Worklist
 from tracemine.tui import pages
 from tracemine.tui.app import FullScreen
 from tracemine.tui.dialogs import Help, Modes, Note
 from tracemine.tui.pager import Pager
-from tracemine.tui.queue import Queue
+from tracemine.tui.pages import Queue
 
 DECIDE: list[BindingType] = [
     Binding("g", "label('good')", "good", tooltip="Label it good"),
@@ -69,7 +69,7 @@ _NEED_A_TRACE = {"label", "note", "promote", "label_mode", "compare", "open", "c
 
 @dataclass
 class Learned(Message):
-    standing: Standing
+    ranking: Ranking
 
 
 class TriageScreen(Screen[None]):
@@ -142,7 +142,7 @@ class TriageScreen(Screen[None]):
 
     def action_label_mode(self) -> None:
         entry = self.queue.current
-        members = self.worklist.standing.modes.get(entry.mode or "", []) if entry else []
+        members = self.worklist.ranking.modes.get(entry.mode or "", []) if entry else []
         if not (unread := [number for number in members if not self.worklist.is_done(number)]):
             self.notify("This trace is in no failure mode that has unread traces.")
             return
@@ -206,11 +206,11 @@ class TriageScreen(Screen[None]):
     @work(thread=True)
     def _learn(self) -> None:
         with open_triage(self.worklist.triage.project) as triage:
-            self.post_message(Learned(Standing.of(triage)))
+            self.post_message(Learned(Ranking.of(triage)))
 
     @on(Learned)
     def _reorder(self, learned: Learned) -> None:
-        self.worklist.standing, self._learning = learned.standing, False
+        self.worklist.ranking, self._learning = learned.ranking, False
         self.worklist.arrange(keep=self.queue.cursor + 1)
         self.queue.reload()
         self._show_progress()

@@ -16,6 +16,17 @@ from tracemine.triage.ranking.signals import SHORT, STRONG, VAGUE, Signal
 
 Floats = NDArray[np.float32]
 
+_ENOUGH = 20
+"""An agent with this many traces is compared with itself alone."""
+
+_PEERS = 10
+_ALIKE = 0.25
+"""The least similarity at which two requests are of one kind."""
+_CLOSE = 0.5
+"""The least at which two long conversations took the same course."""
+_FEW = 4
+"""Fewer traces than this set no norm."""
+
 
 def embed(bags: Sequence[Collection[str]], width: int, unique: float = 1) -> Floats:
     """Return a unit vector a bag, in which a word counts for more the fewer bags have it (hashed tf-idf).
@@ -55,10 +66,6 @@ def nearest(vectors: Floats, rows: list[int], most: int) -> list[list[tuple[int,
     return [list(zip(*pair, strict=True)) for pair in pairs]
 
 
-_ENOUGH = 20
-"""An agent with this many traces is compared with itself alone."""
-
-
 def outlier_signals(profiles: Sequence[Profile]) -> list[list[Signal]]:
     sizes = Counter(profile.name for profile in profiles)
     agents = defaultdict(list)
@@ -68,54 +75,6 @@ def outlier_signals(profiles: Sequence[Profile]) -> list[list[Signal]]:
     for positions in agents.values():
         found.update(zip(positions, _outliers([profiles[at] for at in positions]), strict=True))
     return [found[at] for at in range(len(profiles))]
-
-
-def _outliers(profiles: Sequence[Profile]) -> Iterator[list[Signal]]:
-    lengths = np.array([profile.length for profile in profiles])
-    deviations = np.clip((lengths - lengths.mean()) / max(lengths.std(), 0.5), -1.5, 2).tolist()
-    usual = int(np.median([profile.messages for profile in profiles]))
-    slow = _multiples([profile.seconds for profile in profiles])
-    costly = _multiples([profile.cost for profile in profiles])
-    for profile, deviation, slower, dearer in zip(profiles, deviations, slow, costly, strict=True):
-        reason = f"it is long: {profile.messages} messages, where {usual} is usual"
-        signals = [
-            Signal("long", deviation / 2, reason if deviation > 1 and profile.messages > usual else "", "Runs long")
-        ]
-        if profile.messages >= max(30, 10 * usual):
-            signals = [Signal("long", 2, reason, "Runs long")]
-        if slower:
-            reason = f"it took {profile.seconds:.0f} s, {slower:.0f} times the usual"
-            signals.append(Signal("slow", 1.5 if slower >= 10 else 1, reason, f"Is slow{VAGUE}"))
-        if dearer:
-            reason = f"it cost {dearer:.0f} times the usual"
-            signals.append(Signal("costly", 1.5 if dearer >= 10 else 1, reason, f"Is costly{VAGUE}"))
-        yield signals
-
-
-def _multiples(amounts: Sequence[float | None]) -> list[float]:
-    """Return how many times the median each amount is, or 0 where it is not far outside the usual spread."""
-    known = [amount for amount in amounts if amount and 0 < amount < 1e15]
-    if len(known) < 4:
-        return [0] * len(amounts)
-    median, upper = np.quantile(known, [0.5, 0.75]).tolist()
-    fence = max(4 * median, upper * (upper / median) ** 2)
-    return [amount / median if amount and fence < amount < 1e15 else 0 for amount in amounts]
-
-
-_PEERS = 10
-_ALIKE = 0.25
-"""The least similarity at which two requests are of one kind."""
-_CLOSE = 0.5
-"""The least at which two long conversations took the same course."""
-_FEW = 4
-"""Fewer traces than this set no norm."""
-
-
-class _Cue(NamedTuple):
-    traces: int
-    """How many sound traces have the word in their request."""
-    calls: Counter[str]
-    usual: list[str]
 
 
 def peer_signals(profiles: Sequence[Profile], requests: Floats, subjects: Sequence[set[str]]) -> list[list[Signal]]:
@@ -154,6 +113,45 @@ def peer_signals(profiles: Sequence[Profile], requests: Floats, subjects: Sequen
             reason = f'the agent said "{profile.deed}" but called no tool that changes anything'
             signals.append(Signal("false_success", 2, reason, "Claims a change that it never made"))
     return found
+
+
+def _outliers(profiles: Sequence[Profile]) -> Iterator[list[Signal]]:
+    lengths = np.array([profile.length for profile in profiles])
+    deviations = np.clip((lengths - lengths.mean()) / max(lengths.std(), 0.5), -1.5, 2).tolist()
+    usual = int(np.median([profile.messages for profile in profiles]))
+    slow = _multiples([profile.seconds for profile in profiles])
+    costly = _multiples([profile.cost for profile in profiles])
+    for profile, deviation, slower, dearer in zip(profiles, deviations, slow, costly, strict=True):
+        reason = f"it is long: {profile.messages} messages, where {usual} is usual"
+        signals = [
+            Signal("long", deviation / 2, reason if deviation > 1 and profile.messages > usual else "", "Runs long")
+        ]
+        if profile.messages >= max(30, 10 * usual):
+            signals = [Signal("long", 2, reason, "Runs long")]
+        if slower:
+            reason = f"it took {profile.seconds:.0f} s, {slower:.0f} times the usual"
+            signals.append(Signal("slow", 1.5 if slower >= 10 else 1, reason, f"Is slow{VAGUE}"))
+        if dearer:
+            reason = f"it cost {dearer:.0f} times the usual"
+            signals.append(Signal("costly", 1.5 if dearer >= 10 else 1, reason, f"Is costly{VAGUE}"))
+        yield signals
+
+
+def _multiples(amounts: Sequence[float | None]) -> list[float]:
+    """Return how many times the median each amount is, or 0 where it is not far outside the usual spread."""
+    known = [amount for amount in amounts if amount and 0 < amount < 1e15]
+    if len(known) < 4:
+        return [0] * len(amounts)
+    median, upper = np.quantile(known, [0.5, 0.75]).tolist()
+    fence = max(4 * median, upper * (upper / median) ** 2)
+    return [amount / median if amount and fence < amount < 1e15 else 0 for amount in amounts]
+
+
+class _Cue(NamedTuple):
+    traces: int
+    """How many sound traces have the word in their request."""
+    calls: Counter[str]
+    usual: list[str]
 
 
 def _cues(requests: Sequence[tuple[Iterable[str], frozenset[str]]]) -> dict[str, _Cue]:

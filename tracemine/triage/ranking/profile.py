@@ -25,6 +25,10 @@ _IDENTIFIER = re.compile(r"(?<![\w-])(?!\d{4}-\d\d-\d\d)(?=[a-z_-]{0,40}\d)[\w-]
 
 Arguments = tuple[tuple[str, str], ...]
 
+_CLOSE = 0.5
+
+Vector = dict[str, float]
+
 
 @dataclass(frozen=True, slots=True)
 class Profile:
@@ -70,11 +74,6 @@ def keywords(bag: Iterable[str]) -> dict[str, str]:
     return {stem: word for word in sorted(bag) if (stem := _stem(word))}
 
 
-@lru_cache(maxsize=50_000)
-def _stem(word: str) -> str | None:
-    return word[:5] if word.isalpha() and word not in phrases.FILLER and (len(word) > 2 or not word.isascii()) else None
-
-
 def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
     own = trace.messages[trace.inherited :]
     turns = [m.content[:READ] for m in trace.messages if m.role == "user" and m.content]
@@ -107,43 +106,6 @@ def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
         seconds=trace.seconds,
         cost=trace.cost or ((trace.input_tokens or 0) + (trace.output_tokens or 0)) / 1e6 or None,
     )
-
-
-def _subjects(asked: str, calls: Sequence[ToolCall]) -> set[str]:
-    typed, given = set(_IDENTIFIER.findall(asked.lower())), [str(call.args)[:READ].lower() for call in calls]
-    if not (first := set(_IDENTIFIER.findall(" ".join(given[:3])))):
-        return typed
-    # Where the tools take ids, a word that none of them was given, such as "100mbps", only looks like one.
-    return first.union(value for value in typed if any(value in args for args in given))
-
-
-def _headline(trace: Trace) -> str:
-    turns = [at for at in trace.turn_starts if at >= trace.inherited][:1] or trace.turn_starts[-1:]
-    request = excerpt(trace.messages[turns[0]].content or "", 160) if turns else ""
-    # "Yes, go ahead" says little without the turn that opened the conversation.
-    if turns and len(request) < 40 and (opening := trace.turn_starts[0]) < turns[0]:
-        return f"{excerpt(trace.messages[opening].content or '', 120)} › {request}"
-    return request
-
-
-def _arguments(args: Any, depth: int = 6) -> Arguments:
-    """Return arguments without what two right runs may differ in: order, free text and generated keys."""
-    named = args if isinstance(args, dict) else {"input": args}
-    return tuple(sorted((key, _essence(value, depth)) for key, value in named.items() if not is_generated(key)))
-
-
-def _essence(value: Any, depth: int) -> str:
-    if isinstance(value, dict) and depth:
-        return f"{{{' '.join(map('='.join, _arguments(value, depth - 1)))}}}"
-    if isinstance(value, list) and depth:
-        return f"[{' '.join(sorted(_essence(item, depth - 1) for item in value))}]"
-    text = str(value).lower().removesuffix(".0")
-    return "" if is_prose(text) else text
-
-
-_CLOSE = 0.5
-
-Vector = dict[str, float]
 
 
 class Intent(NamedTuple):
@@ -195,3 +157,40 @@ def alike(source: Intent, traces: Mapping[int, Intent]) -> list[int]:
     typical = median(found[number] for number in seeds)
     # Wording that the source shares with a trace may be only a greeting, so even a close one must lean the right way.
     return [number for number, score in found.items() if score >= (0 if number in close else typical / 3)]
+
+
+@lru_cache(maxsize=50_000)
+def _stem(word: str) -> str | None:
+    return word[:5] if word.isalpha() and word not in phrases.FILLER and (len(word) > 2 or not word.isascii()) else None
+
+
+def _subjects(asked: str, calls: Sequence[ToolCall]) -> set[str]:
+    typed, given = set(_IDENTIFIER.findall(asked.lower())), [str(call.args)[:READ].lower() for call in calls]
+    if not (first := set(_IDENTIFIER.findall(" ".join(given[:3])))):
+        return typed
+    # Where the tools take ids, a word that none of them was given, such as "100mbps", only looks like one.
+    return first.union(value for value in typed if any(value in args for args in given))
+
+
+def _headline(trace: Trace) -> str:
+    turns = [at for at in trace.turn_starts if at >= trace.inherited][:1] or trace.turn_starts[-1:]
+    request = excerpt(trace.messages[turns[0]].content or "", 160) if turns else ""
+    # "Yes, go ahead" says little without the turn that opened the conversation.
+    if turns and len(request) < 40 and (opening := trace.turn_starts[0]) < turns[0]:
+        return f"{excerpt(trace.messages[opening].content or '', 120)} › {request}"
+    return request
+
+
+def _arguments(args: Any, depth: int = 6) -> Arguments:
+    """Return arguments without what two right runs may differ in: order, free text and generated keys."""
+    named = args if isinstance(args, dict) else {"input": args}
+    return tuple(sorted((key, _essence(value, depth)) for key, value in named.items() if not is_generated(key)))
+
+
+def _essence(value: Any, depth: int) -> str:
+    if isinstance(value, dict) and depth:
+        return f"{{{' '.join(map('='.join, _arguments(value, depth - 1)))}}}"
+    if isinstance(value, list) and depth:
+        return f"[{' '.join(sorted(_essence(item, depth - 1) for item in value))}]"
+    text = str(value).lower().removesuffix(".0")
+    return "" if is_prose(text) else text

@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 
 from tracemine.store import labels, ranking
 from tracemine.store.database import Database, transaction
-from tracemine.triage.ranking.feedback import score_signals
 from tracemine.triage.ranking.peers import Floats, embed, narrowed, peer_signals, unit
 from tracemine.triage.ranking.profile import Profile, keywords, profile, words
-from tracemine.triage.ranking.signals import KINDS, STRONG, VAGUE, Signal
+from tracemine.triage.ranking.signals import KINDS, STRONG, VAGUE, Signal, score_signals
 
 _NO_SIGNAL = -2.0
 """The log-odds that a trace with no signal is bad: about one in eight."""
@@ -33,6 +32,16 @@ VECTOR = np.dtype(
 )
 """A trace's vector as it is stored. The first four parts are unit vectors, and `writes` is a hash."""
 SIGNAL_SCALE = 16
+
+MOST_EXAMPLES = 500
+"""Scoring costs one comparison an example a trace, so only the newest labels teach."""
+
+_UNEXPLAINED = f"Unexplained failure{VAGUE}"
+_FEWEST = 3
+_MOST_TOPICS = 12
+
+BATCH = 1500
+"""A trace is compared with at most this many others, which keeps the work linear and the memory flat."""
 
 
 class Ranked(NamedTuple):
@@ -72,47 +81,6 @@ def rank(profiles: Sequence[Profile]) -> list[Ranked]:
     return list(map(Ranked, priors, map(_reasons, signals), map(_cause, profiles, signals), blobs))
 
 
-def _with_openings(profiles: Sequence[Profile], requests: Floats) -> Floats:
-    """Give the first message half of the say: it is the only one that the agent's own conduct has not shaped."""
-    if all(profile.opening is profile.asked for profile in profiles):
-        return requests
-    return unit(np.hstack([requests, embed([profile.opening for profile in profiles], 1024, unique=0.25)]))
-
-
-def _telling_subjects(profiles: Sequence[Profile]) -> list[set[str]]:
-    """Leave out the ids that much of the traffic has, such as a tenant's, which tell no two requests apart."""
-    seen = Counter(chain.from_iterable(profile.subjects for profile in profiles))
-    common = {subject for subject, times in seen.items() if times > max(20, len(profiles) / 10)}
-    return [profile.subjects - common for profile in profiles]
-
-
-def _reasons(signals: Sequence[Signal]) -> list[str]:
-    return [signal.reason for signal in sorted(signals, key=lambda signal: -signal.weight) if signal.reason]
-
-
-def _cause(profile: Profile, signals: Sequence[Signal]) -> str | None:
-    named = [signal for signal in signals if signal.cause and signal.reason and signal.weight > 0]
-    if strong := [signal for signal in named if signal.weight >= STRONG]:
-        cause = min(strong, key=lambda signal: _COLUMN[signal.kind]).cause
-    elif named and sum(signal.weight for signal in signals) >= STRONG:
-        cause = max(named, key=lambda signal: signal.weight).cause
-    else:
-        return None
-    if not cause.endswith(VAGUE):
-        return cause
-    # What the agent left out, or last did, tells one bug from another with the same symptom.
-    if skipped := next((signal.cause for signal in signals if signal.kind == "missing_call"), None):
-        return f"{cause.removesuffix(VAGUE)} and {skipped[0].lower()}{skipped[1:]}"
-    return f"{cause.removesuffix(VAGUE)} after {profile.last_tool}" if profile.last_tool else cause
-
-
-# This is Gaussian process classification around the prior: a label moves the traces that resemble the labelled one, and
-# only as far as the prior was wrong about it. With no labels the order is the prior's, and there is nothing to tune.
-
-MOST_EXAMPLES = 500
-"""Scoring costs one comparison an example a trace, so only the newest labels teach."""
-
-
 class Example(NamedTuple):
     prior: float
     vector: bytes
@@ -120,6 +88,12 @@ class Example(NamedTuple):
 
 
 class Learner:
+    """Gaussian process classification around the prior.
+
+    A label moves the traces that resemble the labelled one, and only as far as the prior was wrong about it. With no
+    labels the order is the prior's, and there is nothing to tune.
+    """
+
     def __init__(self, examples: Sequence[Example]) -> None:
         self._known = _parts([example.vector for example in examples])
         self._bad = np.array([example.bad for example in examples], dtype=bool)
@@ -159,26 +133,12 @@ def likeness(vector: bytes, others: Sequence[bytes]) -> list[float]:
     return list((asked[1:] @ asked[0]).tolist())
 
 
-def _parts(vectors: Sequence[bytes]) -> dict[str, Any]:
-    packed = np.frombuffer(b"".join(vectors), VECTOR)
-    parts = {name: packed[name] / np.float32(127) for name in ("asked", "said", "tools", "subjects")}
-    return parts | {"signals": packed["signals"] / np.float32(SIGNAL_SCALE), "writes": packed["writes"]}
-
-
-def _chance(log_odds: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.asarray((1 + np.tanh(log_odds / 2)) / 2)
-
-
-# A cause such as "Repeats create_refund" is a mode as it stands. A symptom such as "Refuses" may be several bugs, so it
-# is split by what the users were asking about.
-
-_UNEXPLAINED = f"Unexplained failure{VAGUE}"
-_FEWEST = 3
-_MOST_TOPICS = 12
-
-
 def name_modes(suspects: Iterable[tuple[int, str | None, str]], usual: Sequence[str]) -> dict[int, str]:
-    """Return the mode of each (number, cause, request). `usual` is a sample of everyone's requests."""
+    """Return the mode of each (number, cause, request). `usual` is a sample of everyone's requests.
+
+    A cause such as "Repeats create_refund" is a mode as it stands. A symptom such as "Refuses" may be several bugs, so
+    it is split by what the users were asking about.
+    """
     modes: dict[int, str] = {}
     vague: dict[str, dict[int, set[str]]] = defaultdict(dict)
     for number, cause, request in suspects:
@@ -192,26 +152,6 @@ def name_modes(suspects: Iterable[tuple[int, str | None, str]], usual: Sequence[
         for topic, numbers in _topics(requests, shares):
             modes |= dict.fromkeys(numbers, f"{symptom} when asked about “{topic}”")
     return modes
-
-
-def _topic_words(request: str) -> set[str]:
-    return set(keywords(words(request)).values())
-
-
-def _topics(requests: dict[int, set[str]], shares: dict[str, float]) -> Iterator[tuple[str, list[int]]]:
-    """Take out, one after another, the requests that share a word far more often than everyone's requests do."""
-    for _ in range(_MOST_TOPICS):
-        counts = Counter(chain.from_iterable(requests.values()))
-        excess = {word: times - 1.5 * len(requests) * shares.get(word, 0) for word, times in counts.items()}
-        word = max(sorted(excess), key=excess.__getitem__, default="")
-        if counts[word] < max(_FEWEST, len(requests) / 10) or excess[word] < 1:
-            return
-        yield word, [number for number, request in requests.items() if word in request]
-        requests = {number: request for number, request in requests.items() if word not in request}
-
-
-BATCH = 1500
-"""A trace is compared with at most this many others, which keeps the work linear and the memory flat."""
 
 
 def rank_new(cache: Database, numbers: Sequence[int]) -> None:
@@ -249,6 +189,66 @@ def learn(cache: Database, history: Database, verdicts: Mapping[str, bool]) -> l
     usual = [headline for *_, headline in ranking.causes(cache, ranking.random_sample(cache, BATCH))]
     modes = name_modes(ranking.causes(cache, suspects), usual)
     return [(suspicion, modes.get(number), number) for number, suspicion in suspicions.items()]
+
+
+def _with_openings(profiles: Sequence[Profile], requests: Floats) -> Floats:
+    """Give the first message half of the say: it is the only one that the agent's own conduct has not shaped."""
+    if all(profile.opening is profile.asked for profile in profiles):
+        return requests
+    return unit(np.hstack([requests, embed([profile.opening for profile in profiles], 1024, unique=0.25)]))
+
+
+def _telling_subjects(profiles: Sequence[Profile]) -> list[set[str]]:
+    """Leave out the ids that much of the traffic has, such as a tenant's, which tell no two requests apart."""
+    seen = Counter(chain.from_iterable(profile.subjects for profile in profiles))
+    common = {subject for subject, times in seen.items() if times > max(20, len(profiles) / 10)}
+    return [profile.subjects - common for profile in profiles]
+
+
+def _reasons(signals: Sequence[Signal]) -> list[str]:
+    return [signal.reason for signal in sorted(signals, key=lambda signal: -signal.weight) if signal.reason]
+
+
+def _cause(profile: Profile, signals: Sequence[Signal]) -> str | None:
+    named = [signal for signal in signals if signal.cause and signal.reason and signal.weight > 0]
+    if strong := [signal for signal in named if signal.weight >= STRONG]:
+        cause = min(strong, key=lambda signal: _COLUMN[signal.kind]).cause
+    elif named and sum(signal.weight for signal in signals) >= STRONG:
+        cause = max(named, key=lambda signal: signal.weight).cause
+    else:
+        return None
+    if not cause.endswith(VAGUE):
+        return cause
+    # What the agent left out, or last did, tells one bug from another with the same symptom.
+    if skipped := next((signal.cause for signal in signals if signal.kind == "missing_call"), None):
+        return f"{cause.removesuffix(VAGUE)} and {skipped[0].lower()}{skipped[1:]}"
+    return f"{cause.removesuffix(VAGUE)} after {profile.last_tool}" if profile.last_tool else cause
+
+
+def _parts(vectors: Sequence[bytes]) -> dict[str, Any]:
+    packed = np.frombuffer(b"".join(vectors), VECTOR)
+    parts = {name: packed[name] / np.float32(127) for name in ("asked", "said", "tools", "subjects")}
+    return parts | {"signals": packed["signals"] / np.float32(SIGNAL_SCALE), "writes": packed["writes"]}
+
+
+def _chance(log_odds: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray((1 + np.tanh(log_odds / 2)) / 2)
+
+
+def _topic_words(request: str) -> set[str]:
+    return set(keywords(words(request)).values())
+
+
+def _topics(requests: dict[int, set[str]], shares: dict[str, float]) -> Iterator[tuple[str, list[int]]]:
+    """Take out, one after another, the requests that share a word far more often than everyone's requests do."""
+    for _ in range(_MOST_TOPICS):
+        counts = Counter(chain.from_iterable(requests.values()))
+        excess = {word: times - 1.5 * len(requests) * shares.get(word, 0) for word, times in counts.items()}
+        word = max(sorted(excess), key=excess.__getitem__, default="")
+        if counts[word] < max(_FEWEST, len(requests) / 10) or excess[word] < 1:
+            return
+        yield word, [number for number, request in requests.items() if word in request]
+        requests = {number: request for number, request in requests.items() if word not in request}
 
 
 def _examples(

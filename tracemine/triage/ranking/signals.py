@@ -1,4 +1,4 @@
-"""What a sign of failure is.
+"""The signs of failure that one trace shows: in its calls, its words and its scores.
 
 A signal's weight is added to the trace's log-odds of being bad. The weights are round numbers, chosen by how seldom a
 good trace shows the sign, and fitted to no data: 3 is nearly proof, 2 is worth a look, and 1 or less only breaks ties.
@@ -7,16 +7,16 @@ good trace shows the sign, and fitted to no data: 3 is nearly proof, 2 is worth 
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from textwrap import shorten
 from typing import Any, Literal, NamedTuple, get_args
 
 from tracemine.models.conversation import Message, ToolCall, calls_in
-from tracemine.models.trace import Trace
+from tracemine.models.trace import Score, Trace
 from tracemine.text import count, decoded, excerpt
 from tracemine.traces import phrases
-from tracemine.traces.arguments import holds, is_generated, leaves
+from tracemine.traces.arguments import holds, is_generated, leaves, naming
 from tracemine.traces.phrases import is_escalation, is_write, refusal_phrase
 
 # Causes come before symptoms, because the first of a trace's strong signals names its failure mode.
@@ -36,6 +36,39 @@ SHORT = 3
 VAGUE = "…?"
 """Ends a cause that is only a symptom, which may stand for several bugs."""
 
+_VARIABLE = re.compile(r"\S*[\d@_]\S*|'[^']*'|\"[^\"]*\"(?!:)")
+_PARTICULARS = re.compile(r"((?:[^\s…]+ ){2,}?[^\s…]+?)[:,]?(?: (?:for|with|at|on|in|to|of|from))? ….*", re.DOTALL)
+"""Three or more fixed words, and then a variable part with whatever follows it."""
+_FRUITLESS = 5
+"""So many empty results from one tool are a search that went nowhere."""
+
+_LAST_LATIN = "\u036f"
+
+_NUMBER = re.compile(r"\d{1,12}(?:,\d{3}){0,4}(?:\.\d{1,6})?")
+_PRICE = re.compile(rf"[$€£₪]{_NUMBER.pattern}")
+
+_from_a_person = naming(
+    r"(?:user)?(?:feedback|rating)|thumbs?(?:up|down)?|csat|nps|(?:dis|un)?satisf\w+"
+    r"|(?:up|down)?voted?|(?:dis)?liked?|star|user|(?:un)?helpful(?:ness)?"
+)
+_high_is_bad = naming(
+    r"toxic(?:ity)?|hallucinat\w+|harm(?:ful(?:ness)?)?|error(?:ed)?|fail(?:ed|ing|ure)?|frustrat\w+|refus\w+|violat\w+"
+    r"|unsafe|bias(?:ed)?|risky?|complain\w*|negativ\w+|disliked?|(?:thumbs?)?down|downvoted?|flag(?:ged)?"
+    r"|leak(?:ed|age)?|pii|inject\w*|jailbreak\w*|off ?topic|profan\w+|hate(?:ful|speech)?|abus\w+"
+    r"|dissatisf\w+|unsatisf\w+|unhelpful(?:ness)?"
+)
+_a_measurement = naming(
+    r"latency|cost|token|length|duration|(?:word|token|char)?count|(?:run|up|down)?time|steps|turns|rows|size|num"
+)
+_a_grade = naming(
+    r"score|graded?|quality|accura\w+|correct(?:ness)?|relevan\w+|faithful\w*|confiden(?:ce|t)|percent\w*"
+)
+_BAD = re.compile(
+    r"bad|poor|negative|(thumbs?.?)?down|dislike|wrong|fail(ed|ure)?|👎|(in|un|not.?)(correct|helpful|resolved|satisfied)"
+)
+_GOOD = re.compile(r"good|great|positive|(thumbs?.?)?up|like|correct|helpful|pass(ed)?|resolved|satisfied|👍")
+_YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
+
 
 class Signal(NamedTuple):
     kind: SignalName
@@ -44,13 +77,6 @@ class Signal(NamedTuple):
     """Why this trace is suspect, in plain words."""
     cause: str = ""
     """What every trace with the same fault has in common, as the name of their group."""
-
-
-_VARIABLE = re.compile(r"\S*[\d@_]\S*|'[^']*'|\"[^\"]*\"(?!:)")
-_PARTICULARS = re.compile(r"((?:[^\s…]+ ){2,}?[^\s…]+?)[:,]?(?: (?:for|with|at|on|in|to|of|from))? ….*", re.DOTALL)
-"""Three or more fixed words, and then a variable part with whatever follows it."""
-_FRUITLESS = 5
-"""So many empty results from one tool are a search that went nowhere."""
 
 
 def call_signals(trace: Trace) -> list[Signal]:
@@ -67,6 +93,41 @@ def call_signals(trace: Trace) -> list[Signal]:
 def call_key(name: str, args: Any) -> str:
     """Return text that is equal for two calls of one tool with the same arguments."""
     return f"{name} {json.dumps(args, sort_keys=True, default=str)}"
+
+
+def word_signals(trace: Trace) -> list[Signal]:
+    own, calls = trace.messages[trace.inherited :], trace.tool_calls
+    turns = [message.content[:READ].lower() for message in own if message.role == "user" and message.content]
+    return [
+        *_ending(trace, calls),
+        *_other_script(trace),
+        *_ungrounded(trace, calls),
+        *_complaints(turns),
+        *_said_again(trace),
+        *_giving_up(turns, calls),
+    ]
+
+
+def score_signals(scores: Iterable[Score], highest: Mapping[str, float]) -> Iterator[Signal]:
+    """Yield a signal for each score that passes judgement. `highest` is the greatest value seen under each name."""
+    for score in scores:
+        name = score.name
+        if name.lower().startswith("tracemine."):
+            continue
+        if score.data_type == "CORRECTION":
+            yield Signal("feedback", 3, "a reviewer corrected the answer", f"Is corrected by a reviewer{VAGUE}")
+            continue
+        weight = 3 if score.source == "ANNOTATION" or _from_a_person(name) else 2
+        bad = _is_bad(name, score.value, highest.get(score.name, 1))
+        if bad:
+            value = f"{score.value:g}" if isinstance(score.value, float) else str(score.value).lower()
+            comment = f': "{excerpt(score.comment, 70)}"' if score.comment else ""
+            yield Signal(
+                "feedback", weight, f"{score.name} is {excerpt(value, 20)}{comment}", f"Gets bad {score.name}{VAGUE}"
+            )
+        elif bad is not None:
+            # Users thank an agent that only said it had done the job, so praise counts for less than blame.
+            yield Signal("feedback", -weight / 4, "")
 
 
 def _failed_steps(trace: Trace) -> Iterator[Signal]:
@@ -162,25 +223,6 @@ def _is_empty(result: Any) -> bool:
     """Tell whether a result is an empty list, bare or in a wrapper such as {"hits": [], "total": 0}."""
     result = decoded(result[:200] if isinstance(result, str) else result)
     return result == [] or (isinstance(result, dict) and [] in result.values() and not any(result.values()))
-
-
-_LAST_LATIN = "\u036f"
-
-_NUMBER = re.compile(r"\d{1,12}(?:,\d{3}){0,4}(?:\.\d{1,6})?")
-_PRICE = re.compile(rf"[$€£₪]{_NUMBER.pattern}")
-
-
-def word_signals(trace: Trace) -> list[Signal]:
-    own, calls = trace.messages[trace.inherited :], trace.tool_calls
-    turns = [message.content[:READ].lower() for message in own if message.role == "user" and message.content]
-    return [
-        *_ending(trace, calls),
-        *_other_script(trace),
-        *_ungrounded(trace, calls),
-        *_complaints(turns),
-        *_said_again(trace),
-        *_giving_up(turns, calls),
-    ]
 
 
 def _ending(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
@@ -280,3 +322,21 @@ def _giving_up(turns: Sequence[str], calls: Sequence[ToolCall]) -> Iterator[Sign
     if escalated and (len(turns) >= 10 or any(map(phrases.UNRESOLVED.search, turns[1:]))):
         reason = f"the agent handed over to a person after {count(len(turns), 'turn')}"
         yield Signal("gave_up", 1.5, reason, "Gives up and hands over")
+
+
+def _is_bad(name: str, value: bool | float | str, highest: float) -> bool | None:
+    if isinstance(value, str):
+        word = value.strip().lower()
+        if word not in _YES_OR_NO:
+            return True if _BAD.fullmatch(word) else False if _GOOD.fullmatch(word) else None
+        value = _YES_OR_NO[word]
+    if _a_measurement(name) or highest > 100:
+        return None
+    # Past 10, a number that is not named as a grade is more likely a count than a percentage.
+    if highest > 10 and not (_a_grade(name) or _from_a_person(name) or _high_is_bad(name)):
+        return None
+    top = 1 if isinstance(value, bool) else next(top for top in (1, 5, 10, 100) if not highest > top)
+    share = value / top
+    if share == 0.5 or (top == 5 and value == 3):
+        return None
+    return share > 0.5 if _high_is_bad(name) else share < 0.5

@@ -6,26 +6,27 @@ the last word. Deterministic checks are the rung below, which callers apply firs
 
 import random
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from tracemine.config import Project
 from tracemine.errors import InputError
-from tracemine.judge import batch
-from tracemine.judge.ask import Answer, Models
-from tracemine.judge.estimate import Estimate, estimate
-from tracemine.judge.opinions import Opinions
+from tracemine.judge.ask import Answer, Models, is_claude, total
+from tracemine.judge.opinions import Opinions, in_batch
 from tracemine.judge.prompt import question_key, request_for, system_prompt
 from tracemine.judge.request import digest
 from tracemine.models.case import Case, Checks, Turn
-from tracemine.models.conversation import Message
+from tracemine.models.conversation import Message, Reply, ToolCall
 from tracemine.models.question import Opinion, Question, Review
 from tracemine.models.run import ERROR, HUMAN, Outcome, Verdict
 from tracemine.privacy.secrets import secrets_of
 from tracemine.store import judgements
+from tracemine.text import count, dollars
 
 Job = tuple[Case, Checks, Sequence[Message], Sequence[Any]]
 """The arguments of one call to Judge.grade."""
+
+_TYPICAL_ANSWER = "word " * 120
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,28 @@ def with_review(verdict: Verdict, review: Review) -> Verdict:
     """Return the verdict with a person's word in place of the judge's."""
     reason = review.note or f"a person found the criterion {'met' if review.verdict == 'pass' else 'not met'}"
     return verdict.model_copy(update={"outcome": review.verdict, "graded_by": HUMAN, "reason": reason})
+
+
+@dataclass(frozen=True)
+class Estimate:
+    criteria: int
+    low: float | None
+    """The cheap model passes everything, and the strict one sees only the spot checks."""
+    high: float | None
+    """The strict model sees everything too."""
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def lines(self) -> list[str]:
+        asked = f"judge: {count(self.criteria, 'verdict')}"
+        if self.low is None or self.high is None:
+            return [f"{asked}, cost unknown. Give each model's price under [judge.prices] in tracemine.toml."]
+        return [
+            f"{asked}, from about {dollars(self.low)} if the cheap model passes them all "
+            f"to {dollars(self.high)} if all go on to the strict one",
+            "Replies that fail a deterministic check, or were judged before, cost nothing.",
+        ]
 
 
 class Judge:
@@ -131,7 +154,26 @@ class Judge:
 
     def estimate(self, plan: Iterable[tuple[Case, int]], batch: bool = False) -> Estimate:
         """Return what judging so many trials of each case may cost. Calls nothing."""
-        return estimate(plan, self.settings, self.system, batch=batch)
+        questions = [
+            (Question(criterion=criterion, reference=part.reference, messages=_likely_conversation(case)), trials)
+            for case, trials in plan
+            for part in case.parts
+            for criterion in part.rubric
+        ]
+        settings = self.settings
+
+        def cost(model: str) -> float | None:
+            costs = []
+            for question, trials in questions:
+                each = self.spend.expect(request_for(question, model, self.system), batch=batch and is_claude(model))
+                costs.append(None if each is None else each * trials)
+            return total(costs)
+
+        criteria = sum(trials for _, trials in questions)
+        cheap, strict = cost(settings.cheap), 0 if settings.strict == settings.cheap else cost(settings.strict)
+        if cheap is None or strict is None:
+            return Estimate(criteria, None, None)
+        return Estimate(criteria, cheap + strict * settings.spot_check, cheap + strict)
 
     def calibration_notice(self) -> str | None:
         """Return a warning, unless this version of the judge was found fit to gate."""
@@ -157,7 +199,7 @@ class Judge:
     def _in_batch(
         self, questions: list[Question], model: str, rung: str, progress: Callable[[str], None]
     ) -> list[Answer[Opinion]]:
-        return batch.fetch(self.opinions, [request_for(q, model, self.system) for q in questions], rung, progress)
+        return in_batch(self.opinions, [request_for(q, model, self.system) for q in questions], rung, progress)
 
     def _goes_up(self, question: Question, cheap: Answer[Opinion]) -> bool:
         if not cheap.value or self.settings.cheap == self.settings.strict:
@@ -183,3 +225,14 @@ class Judge:
     def _review(self, question: Question) -> Review | None:
         with self.opinions.history() as db:
             return judgements.get_review(db, question_key(question))
+
+
+def _likely_conversation(case: Case) -> tuple[Message, ...]:
+    """Return a conversation of about the size that a trial will have: every recording used, and a reply a turn."""
+    calls = tuple(ToolCall(name=tool.name, args=tool.args, result=tool.result) for tool in case.tools)
+    recorded = case.example or case.counterexample or Reply()
+    said = [text for text in (case.input, *(turn.input for turn in case.turns)) if text is not None]
+    said += [case.user.goal] * (case.user.max_turns - len(said)) if case.user else []
+    answer = Message(role="assistant", content=max(recorded.output or "", _TYPICAL_ANSWER, key=len))
+    turns = (message for text in said for message in (Message(role="user", content=text), answer))
+    return (*case.history, *turns, Message(role="assistant", tool_calls=calls or recorded.tool_calls))
