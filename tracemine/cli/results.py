@@ -41,7 +41,7 @@ def history(
     elif not found.points:
         say("There are no runs yet. Start one with `tracemine run`.")
     else:
-        from tracemine.results.history import trend_table
+        from tracemine.results.views import trend_table
         from tracemine.terminal import console
 
         console().print(trend_table(found, one_case=bool(case)))

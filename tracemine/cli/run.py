@@ -198,7 +198,7 @@ def trial(
             }
         )
     else:
-        from tracemine.results.trial import trial_page
+        from tracemine.results.views import trial_page
         from tracemine.terminal import console
 
         console().print(trial_page(found_in, case, found, folded=not full))

@@ -5,25 +5,19 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from rich.table import Table
-from rich.text import Text
-
 from tracemine.config import Project
 from tracemine.errors import InputError
 from tracemine.models.results import Tally
 from tracemine.models.run import Run
 from tracemine.results.redacting import TrialRedactor
 from tracemine.results.statistics import Figures, Totals, pareto_front
-from tracemine.results.summary import fault_words, first_fault, model, run_json, seconds
+from tracemine.results.summary import run_json
 from tracemine.store import results, runs
 from tracemine.store.database import Database, open_database
-from tracemine.terminal import displayable
-from tracemine.text import count, dollars, excerpt
+from tracemine.text import count
 
 _ENOUGH_CASES = 20
 _TOO_LONG_PERFECT = timedelta(days=30)
-
-_BAR = 10
 
 
 class Point(NamedTuple):
@@ -62,17 +56,6 @@ def history(project: Project, limit: int, case_id: str | None = None, until: str
             raise InputError(f"No run had a case with the id {case_id}. Check the id in the case's file.")
         warnings = _warnings(db, points) if points and not case_id else []
     return History(points, _pareto(points), warnings)
-
-
-def trend_table(history: History, *, one_case: bool) -> Table:
-    rows = [_row(point, point.run.id in history.pareto, one_case) for point in history.points]
-    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
-    names = [name for name in rows[0] if any(row[name].plain not in ("", "-") for row in rows)]
-    for name in names:
-        table.add_column(name, no_wrap=name not in ("model", "note"), overflow="fold")
-    for row in rows:
-        table.add_row(*(row[name] for name in names))
-    return table
 
 
 def _figures(db: Database, run_id: str) -> tuple[tuple[str, ...], Figures]:
@@ -116,29 +99,3 @@ def _warnings(db: Database, points: list[Point]) -> list[str]:
             "Add recent bugs with `tracemine triage`."
         )
     return warnings
-
-
-def _row(point: Point, on_front: bool, one_case: bool) -> dict[str, Text]:
-    run, _, figures = point
-    rate, (low, high) = figures.tally.rate, figures.interval
-    filled = int(rate * _BAR)
-    notes = ["unfinished"] if not run.finished_at else [f"{figures.errors} errored"] if figures.errors else []
-    if isinstance(figures, Totals) and (trial := first_fault(figures.cases[0])):
-        notes = [excerpt(fault_words(trial), 100)]
-    if run.options.regrade or run.options.rerun:
-        notes.append("regraded" if run.options.regrade else "failures only")
-    cells = {
-        "run": run.id,
-        "commit": run.commit if run.git_sha else "",
-        "model": model(run),
-        "pass": str(figures.tally),
-        "rate": f"{rate:.1%}",
-        "95% interval": "" if one_case else f"{low:.0%}–{high:.0%}",
-        "trend": "",
-        "cost": dollars(figures.cost),
-        "p50": seconds(figures.latency(50)),
-        "": "*" if on_front and not one_case else "",
-        "note": ", ".join(notes),
-    }
-    bar = Text.assemble(("█" * filled, "yellow" if figures.errors else "green"), ("░" * (_BAR - filled), "red"))
-    return {name: displayable(cell) for name, cell in cells.items()} | {"trend": bar}

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.table import Table
 from rich.text import Text
 
-from tracemine.redact import Redactor
-from tracemine.results import report
 from tracemine.store import cache, ranking
 from tracemine.store.labels import Label
 from tracemine.store.ranking import Entry
@@ -17,6 +15,9 @@ from tracemine.text import count, excerpt
 from tracemine.triage.labelling import Triage
 from tracemine.triage.modes import Mode, Overview
 from tracemine.triage.ranking.profile import words
+
+if TYPE_CHECKING:
+    from tracemine.redact import Redactor
 
 _BARS = "▁▂▃▄▅▆▇█"
 _ARROWS = {"rising": " ↑", "falling": " ↓"}
@@ -76,6 +77,9 @@ def mode_json(triage: Triage, mode: Mode) -> dict[str, Any]:
 
 def markdown_digest(triage: Triage, overview: Overview) -> str:
     """Return the digest, with all that comes from a trace redacted."""
+    from tracemine.redact import Redactor
+    from tracemine.results import report
+
     days = "{:%Y-%m-%d} to {:%Y-%m-%d}".format(*overview.span) if overview.span else "no traces"
     rows = []
     for mode in overview.modes:
@@ -104,7 +108,7 @@ def _table(*columns: str) -> Table:
     return table
 
 
-def _impersonal(name: str, redactor: Redactor) -> str:
+def _impersonal(name: str, redactor: "Redactor") -> str:
     """Return a mode's name redacted. Its topic is one lower-case word, which may be a piece of a name or an address."""
     personal = words(" ".join(change.original for change in redactor.changes))
     return str(redactor.redact(re.sub("“(.*?)”", lambda topic: "“…”" if topic[1] in personal else topic[0], name)))
