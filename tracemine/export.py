@@ -1,4 +1,7 @@
-"""Traces in: pulled from Langfuse or imported from its export files, into the cache, and found there again."""
+"""Traces in: pulled from Langfuse or imported from its export files, into the cache, and found there again.
+
+The HTTP client and the file readers load only where they are used, so that reading a cached trace starts quickly.
+"""
 
 import logging
 from collections import defaultdict
@@ -6,56 +9,45 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
-from tracemine.config import LangfuseKeys, Project
+from tracemine.config import Project
 from tracemine.errors import InputError, UnfinishedError
-from tracemine.langfuse_api import ids
-from tracemine.langfuse_api.client import Client, LangfuseError, identify
-from tracemine.langfuse_api.export_files import BadRow, files_in, read_file
-from tracemine.langfuse_api.ids import digest, is_trial_trace, trace_id_in
-from tracemine.langfuse_api.reading import Listed, Reader, Tree, connect, is_heavy, take
+from tracemine.langfuse_api.ids import LABEL, digest, is_trial_trace, trace_id_in
 from tracemine.limits import MB, TRACE_BYTES
-from tracemine.models.case import Case
 from tracemine.models.trace import Observation, Score, Trace
-from tracemine.store import cache, labels, retention
-from tracemine.store.cache import Bookmark
-from tracemine.store.database import Database, open_database, transaction
+from tracemine.store import cache, retention
+from tracemine.store.cache import Bookmark, extractor, find_id
+from tracemine.store.database import Database, transaction
+from tracemine.store.retention import open_cache
 from tracemine.text import excerpt, printable
-from tracemine.traces.selection import Filters, Window, roots_of
+from tracemine.traces.selection import Filters, Listed, Window, roots_of, take
+
+if TYPE_CHECKING:
+    from tracemine.langfuse_api.export_files import BadRow
+    from tracemine.langfuse_api.reading import Reader, Tree
 
 _log = logging.getLogger(__name__)
 
 
-@contextmanager
-def open_cache(project: Project) -> Iterator[Database]:
-    """Yield the cache with expired traces erased, and the rest read as [pull] now says."""
-    settings = project.settings.pull
-    with open_database(project.state, "traces") as db:
-        db.execute("PRAGMA secure_delete = ON")
-        retention.expire(db, timedelta(days=settings.keep_days), before=partial(_account_for_all, project, db))
-        overrides = settings.request, settings.answer, settings.history, settings.tool_calls
-        if (mapping := digest(*overrides) if any(overrides) else "") != (cache.get_fact(db, "mapping") or ""):
-            # Unknown until the last trace is done, so that an interruption never leaves a mixture unnoticed.
-            cache.set_fact(db, "mapping", "changing")
-            cache.extract_again(db, extractor(project))
-            cache.set_fact(db, "mapping", mapping)
-        yield db
+FIRST_WINDOW = timedelta(days=7)
+OVERLAP = timedelta(minutes=30)
+"""Langfuse may take 15 minutes to show a row, which then lands behind the point that the last pull reached."""
+_DAY = timedelta(days=1)
+_LOOK_BACK = timedelta(days=30)
+"""How far back to look for a session's turns, or for the trace that a new score is on."""
 
-
-def extractor(project: Project) -> cache.Extract:
-    from tracemine.traces.extraction import extract
-
-    return partial(extract, settings=project.settings.pull)
+_BATCH_BYTES = 8 * MB
+_ROW_OVERHEAD = 2000
+_PROBLEMS_KEPT = 20
 
 
 def find_trace(project: Project, reference: str, fresh: bool = False) -> Trace:
     """Return the trace that an id, a unique prefix or a URL names. With `fresh`, a running one is fetched again."""
     wanted = trace_id_in(reference)
     with open_cache(project) as db:
-        trace_id = _cached_id(db, wanted) or wanted
+        trace_id = find_id(db, wanted) or wanted
         trace = cache.get_trace(db, trace_id)
         if is_trial_trace(trace_id):
             raise InputError(
@@ -63,7 +55,7 @@ def find_trace(project: Project, reference: str, fresh: bool = False) -> Trace:
             )
         if project.langfuse and (trace is None or (fresh and not trace.complete)):
             try:
-                fetch_trace(project.langfuse, db, extractor(project), trace_id)
+                _fetch_trace(project, db, trace_id)
             except UnfinishedError as error:
                 if trace is None:
                     raise
@@ -91,100 +83,13 @@ def whole_conversation(project: Project, trace: Trace) -> Trace:
         asked = f"earlier turns {digest(trace.id)}"
         if project.langfuse and not trace.inherited and cache.get_fact(db, asked) != str(len(earlier)):
             try:
-                fetch_earlier_turns(project.langfuse, db, extractor(project), trace)
+                _fetch_earlier_turns(project, db, trace)
                 earlier = cache.get_session(db, trace)
                 if all(turn.complete for turn in earlier):
                     cache.set_fact(db, asked, str(len(earlier)))
             except UnfinishedError as error:
                 _log.warning(printable(f"Using the cached turns of this session, which may not be all. {error}"))
         return with_earlier_turns(trace, earlier)
-
-
-class Forgotten(NamedTuple):
-    traces: list[str]
-    """Those whose text or notes were here."""
-    cases: list[str]
-    """The golden cases that were made from them, or that borrowed a result from them."""
-    unattributed: list[str]
-    """When forgetting a user: traces with a note or a case, of which this machine cannot tell whose they were."""
-    unknown: list[str]
-    """What was named and is not here."""
-
-
-def forget(project: Project, references: Sequence[str], users: Sequence[str], everything: bool) -> Forgotten:
-    """Erase traces, and the notes made on them, from .tracemine/."""
-    from tracemine.store.outbox import forget_notes
-
-    with open_cache(project) as db, open_database(project.state, "history") as history:
-        made, labelled = _account_for_all(project, db), labels.get_labels(history)
-        named = {wanted: _cached_id(db, wanted) for wanted in map(trace_id_in, references)}
-        unknown = [wanted for wanted, cached in named.items() if not (cached or wanted in labelled or wanted in made)]
-        theirs = retention.remembered_traces(history, users).union(*(retention.traces_of(db, user) for user in users))
-        gone = theirs | {cached or wanted for wanted, cached in named.items() if wanted not in unknown}
-        gone.update(retention.all_traces(db) if everything else ())
-        # Notes go first, since the cache may be all that knows whose they are.
-        with transaction(history):
-            noted = {*gone, *(labelled if everything else ())}
-            labels.forget_notes(history, noted)
-            forget_notes(history, noted)
-        with transaction(db):
-            retention.erase(db, [*gone, *unknown])
-            if everything:
-                cache.clear_bookmarks(db)
-            else:
-                retention.keep_out(db, gone)
-        retention.scrub(db)
-        retention.scrub(history)
-        # Last, so that a second try after a failure above still names the cases.
-        if theirs:
-            with transaction(history):
-                retention.disown(history, theirs)
-            retention.scrub(history)
-        outliving = {*made, *(trace_id for trace_id, label in labelled.items() if label.note and trace_id not in noted)}
-        unattributed = outliving - retention.with_known_owner(history) - gone if users else set()
-    cases = {case_id for trace_id in gone for case_id in made.get(trace_id, ())}
-    return Forgotten(sorted(gone), sorted(cases), sorted(unattributed), unknown)
-
-
-def remember_owners(project: Project, case: Case) -> None:
-    """Note whose traces went into a case, for `forget`."""
-    with open_cache(project) as db, open_database(project.state, "history") as history:
-        retention.remember_owners(history, db, _traces_in(case))
-
-
-def _account_for_all(project: Project, db: Database) -> dict[str, list[str]]:
-    """Note whose each trace with a label or a case is, before the cache loses any. Return the cases by trace."""
-    from tracemine.cases.files import read_cases
-
-    made: dict[str, list[str]] = {}
-    for entry in read_cases([project.golden])[0]:
-        for trace_id in _traces_in(entry.case):
-            made.setdefault(trace_id, []).append(entry.case.id)
-    with open_database(project.state, "history") as history:
-        retention.remember_owners(history, db, [*made, *labels.get_labels(history)])
-    return made
-
-
-def _traces_in(case: Case) -> set[str]:
-    lenders = {recording.lender for recording in case.tools if recording.lender}
-    return lenders | {case.source.trace_id} if case.source else lenders
-
-
-def _cached_id(db: Database, wanted: str) -> str | None:
-    found = cache.ids_starting(db, wanted, 4) or cache.ids_starting(db, wanted.lower(), 4)
-    if len(found) > 1 and found[0] != wanted:
-        raise InputError(f"More than one trace starts with {wanted}, such as {', '.join(found)}. Give more of the id.")
-    return found[0] if found else None
-
-
-# A pull that is interrupted is listed again by the next one, which skips the traces that were saved.
-
-FIRST_WINDOW = timedelta(days=7)
-OVERLAP = timedelta(minutes=30)
-"""Langfuse may take 15 minutes to show a row, which then lands behind the point that the last pull reached."""
-_DAY = timedelta(days=1)
-_LOOK_BACK = timedelta(days=30)
-"""How far back to look for a session's turns, or for the trace that a new score is on."""
 
 
 @dataclass(frozen=True)
@@ -220,23 +125,27 @@ class Progress:
     """Why the pull is unfinished."""
 
 
-def pull(
-    keys: LangfuseKeys, db: Database, extract: cache.Extract, request: Request, report: Callable[[Progress], None]
-) -> Progress:
-    """Pull a window into the cache, calling `report` at each step. A failure after the first request is in `.error`."""
-    now = datetime.now(UTC)
-    key = ids.digest(keys.base_url, keys.public_key, request.filters)
-    last = cache.get_bookmark(db, key)
-    window = _window(request, last, now)
-    continuing = request.since is None and request.until is None and bool(last.reached or last.began)
-    with Client(keys) as client:
+def pull(project: Project, request: Request, report: Callable[[Progress], None]) -> Progress:
+    """Pull a window into the cache, calling `report` at each step. A failure after the first request is in `.error`.
+
+    A pull that is interrupted is listed again by the next one, which skips the traces that were saved.
+    """
+    from tracemine.langfuse_api.client import Client, LangfuseError, identify, require_keys
+    from tracemine.langfuse_api.reading import connect
+
+    keys, now = require_keys(project), datetime.now(UTC)
+    key = digest(keys.base_url, keys.public_key, request.filters)
+    with open_cache(project) as db, Client(keys) as client:
+        last = cache.get_bookmark(db, key)
+        window = _window(request, last, now)
+        continuing = request.since is None and request.until is None and bool(last.reached or last.began)
         progress = Progress(client.url, window, request.filters, continuing or bool(last.began))
         reader = connect(client)
         # A pull with a limit is a look at the newest traces, and leaves the bookmark to those that take everything.
         began = now if request.limit else last.began or now
         if not request.limit:
             cache.save_bookmark(db, key, last.model_copy(update={"unfinished_since": window.since, "began": began}))
-        job = _Job(reader, db, extract, progress, report, began, continuing, request.limit)
+        job = _Job(reader, db, extractor(project), progress, report, began, continuing, request.limit)
         try:
             job.run(last.missed)
         except UnfinishedError as error:
@@ -253,29 +162,69 @@ def pull(
     return progress
 
 
-def fetch_trace(keys: LangfuseKeys, db: Database, extract: cache.Extract, trace_id: str) -> None:
-    """Put one trace in the cache, if Langfuse has it."""
+@dataclass
+class Imported:
+    traces: set[str] = field(default_factory=set)
+    changed: set[str] = field(default_factory=set)
+    """The traces that were not in the cache, or differed from it."""
+    trials: set[str] = field(default_factory=set)
+    """Traces of tracemine's own runs, which are left out."""
+    observations: int = 0
+    scores: int = 0
+    bad_rows: int = 0
+    problems: list[str] = field(default_factory=list)
+    """The first of the bad rows, each as file:line: reason."""
+
+    def reject(self, problem: "BadRow | InputError") -> None:
+        self.bad_rows += 1
+        # A fault that ends a file is the one that must not be crowded out.
+        if len(self.problems) < _PROBLEMS_KEPT or isinstance(problem, InputError) or not problem.line:
+            self.problems.append(str(problem))
+
+
+def import_files(project: Project, paths: Sequence[Path]) -> Imported:
+    """Save every readable row of these files and folders, a batch at a time. `-` is standard input."""
+    from tracemine.langfuse_api.export_files import files_in
+
+    files = [file for path in paths for file in files_in(path)]
+    imported = Imported()
+    with open_cache(project) as db:
+        for trees, scores in _batches(files, imported):
+            with transaction(db):
+                cache.save_scores(db, scores)
+                _save(db, extractor(project), trees, imported)
+            imported.scores += len({(score.trace_id, score.id) for score in scores})
+    return imported
+
+
+def _fetch_trace(project: Project, db: Database, trace_id: str) -> None:
     now = datetime.now(UTC)
-    with Client(keys) as client:
-        reader = connect(client)
-        _fetch_all(reader, db, extract, reader.locate(trace_id), Window(now - _LOOK_BACK, now))
+    with _reader(project) as reader:
+        _fetch_all(reader, db, extractor(project), reader.locate(trace_id), Window(now - _LOOK_BACK, now))
 
 
-def fetch_earlier_turns(keys: LangfuseKeys, db: Database, extract: cache.Extract, trace: Trace) -> None:
-    """Put the traces that came before this one in its session in the cache."""
+def _fetch_earlier_turns(project: Project, db: Database, trace: Trace) -> None:
     window = Window(trace.started_at - _LOOK_BACK, trace.started_at)
-    with Client(keys) as client:
-        reader = connect(client)
+    with _reader(project) as reader:
         listed: Listed = {}
         for page in reader.listing(window, Filters(session=trace.session_id)):
             listed |= take(page, cache.MOST_TURNS - len(listed))
             if len(listed) == cache.MOST_TURNS:
                 break
         needless = {turn.id for turn in cache.get_session(db, trace) if turn.complete} | retention.kept_out(db, listed)
-        _fetch_all(reader, db, extract, _without(listed, needless), window)
+        _fetch_all(reader, db, extractor(project), _without(listed, needless), window)
 
 
-def _fetch_all(reader: Reader, db: Database, extract: cache.Extract, listed: Listed, window: Window) -> None:
+@contextmanager
+def _reader(project: Project) -> Iterator["Reader"]:
+    from tracemine.langfuse_api.client import Client, require_keys
+    from tracemine.langfuse_api.reading import connect
+
+    with Client(require_keys(project)) as client:
+        yield connect(client)
+
+
+def _fetch_all(reader: "Reader", db: Database, extract: cache.Extract, listed: Listed, window: Window) -> None:
     while batch := take(listed, reader.batch):
         for tree in reader.trees(batch, window):
             if tree.failure:
@@ -301,7 +250,7 @@ def _without(listed: Listed, *unwanted: set[str]) -> Listed:
 
 @dataclass
 class _Job:
-    reader: Reader
+    reader: "Reader"
     db: Database
     extract: cache.Extract
     progress: Progress
@@ -321,7 +270,7 @@ class _Job:
             self._fetch([missed_before | cache.still_running(self.db, window.since - _DAY)])
         if not self.progress.error and (oldest := cache.oldest_not_pulled_since(self.db, self.began)):
             # A label that is changed keeps the time it was first given, so all of them are read each time.
-            self._save_late_scores(oldest - _DAY, ids.LABEL)
+            self._save_late_scores(oldest - _DAY, LABEL)
             if self.continuing and not (self.limit or filters.sample):
                 self._save_late_scores(window.since, None)
 
@@ -367,12 +316,12 @@ class _Job:
     def _room(self) -> int:
         return self.reader.batch if self.limit is None else self.limit - self.progress.traces
 
-    def _is_wanted(self, tree: Tree) -> bool:
+    def _is_wanted(self, tree: "Tree") -> bool:
         if tree.failure or not self.progress.filters.matches(tree.observations):
             return False
         return self.continuing or any(row.started_at in self.progress.window for row in roots_of(tree.observations))
 
-    def _save(self, trees: list[Tree], batch: Listed) -> list[str]:
+    def _save(self, trees: list["Tree"], batch: Listed) -> list[str]:
         for tree in trees:
             if tree.failure:
                 self.progress.missed[tree.trace_id], self.missed[tree.trace_id] = tree.failure, batch[tree.trace_id]
@@ -387,12 +336,14 @@ class _Job:
 
     def _save_scores(self, trace_ids: list[str]) -> bool:
         """Say whether the traces' scores were read. Once that fails the traces go on without, for the next pull."""
+        from tracemine.langfuse_api.client import LangfuseError
+
         if self.progress.error:
             return False
         try:
             scores = self.reader.scores_apart(trace_ids)
         except LangfuseError as error:
-            if not is_heavy(error):
+            if not error.is_heavy:
                 raise
             self.progress.error = f"The traces' scores could not be read. {error}"
             return False
@@ -406,45 +357,9 @@ class _Job:
             cache.save_scores(self.db, (score for score in page if score.trace_id in cached))
 
 
-_BATCH_BYTES = 8 * MB
-_ROW_OVERHEAD = 2000
-_PROBLEMS_KEPT = 20
-
-
-@dataclass
-class Imported:
-    traces: set[str] = field(default_factory=set)
-    changed: set[str] = field(default_factory=set)
-    """The traces that were not in the cache, or differed from it."""
-    trials: set[str] = field(default_factory=set)
-    """Traces of tracemine's own runs, which are left out."""
-    observations: int = 0
-    scores: int = 0
-    bad_rows: int = 0
-    problems: list[str] = field(default_factory=list)
-    """The first of the bad rows, each as file:line: reason."""
-
-    def reject(self, problem: BadRow | InputError) -> None:
-        self.bad_rows += 1
-        # A fault that ends a file is the one that must not be crowded out.
-        if len(self.problems) < _PROBLEMS_KEPT or not (isinstance(problem, BadRow) and problem.line):
-            self.problems.append(str(problem))
-
-
-def import_files(project: Project, paths: Sequence[Path]) -> Imported:
-    """Save every readable row of these files and folders, a batch at a time. `-` is standard input."""
-    files = [file for path in paths for file in files_in(path)]
-    imported = Imported()
-    with open_cache(project) as db:
-        for trees, scores in _batches(files, imported):
-            with transaction(db):
-                cache.save_scores(db, scores)
-                _save(db, extractor(project), trees, imported)
-            imported.scores += len({(score.trace_id, score.id) for score in scores})
-    return imported
-
-
 def _batches(files: list[Path], imported: Imported) -> Iterator[tuple[dict[str, list[Observation]], list[Score]]]:
+    from tracemine.langfuse_api.export_files import BadRow, read_file
+
     trees: dict[str, list[Observation]] = defaultdict(list)
     scores: list[Score] = []
     size, current = 0, None

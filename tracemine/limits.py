@@ -1,4 +1,9 @@
-"""How large and how deep an input may be. Anything past these is refused; docs/configuration.md lists them."""
+"""How large, deep and slow an input may be. Anything past these is refused; docs/configuration.md lists them."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
 
 MB = 1024 * 1024
 
@@ -28,3 +33,20 @@ def too_deep(value: object, levels: int = NESTING) -> bool:
     """Tell whether a JSON value is nested past the limit."""
     children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return levels < 0 or any(too_deep(child, levels - 1) for child in children)
+
+
+def in_time(seconds: float, call: Callable[[], T]) -> T:
+    """Return what the call returns, or raise TimeoutError. HTTP timeouts cover neither DNS nor a reply that drips."""
+    from concurrent.futures import Future
+    from threading import Thread
+
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return outcome.result(seconds)

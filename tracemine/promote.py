@@ -34,6 +34,7 @@ from tracemine.promotion.typed_checks import checks_of
 from tracemine.store import cache, ranking
 from tracemine.store.cache import called_tools
 from tracemine.store.database import open_database, transaction
+from tracemine.store.retention import open_cache, remember_case_owners
 from tracemine.traces.turns import Cut, all_cuts, candidates
 from tracemine.triage import labelling
 
@@ -100,7 +101,7 @@ class Promotion:
         self.project = project
         self.trace = export.whole_conversation(project, trace)
         self.cuts = all_cuts(self.trace)
-        with export.open_cache(project) as db:
+        with open_cache(project) as db:
             session = cache.get_session(db, self.trace)
         self.redaction = Redaction(project.settings.redact, self.trace, session, options.keep, options.replace)
         self._others = [entry.case for entry in read_cases([project.golden])[0]]
@@ -141,7 +142,7 @@ class Promotion:
         if proposal.refusal:
             raise InputError(f"{proposal.refusal}\nNothing was written.")
         path, text = self.path_of(proposal.case), checked_yaml(proposal.case)
-        export.remember_owners(self.project, proposal.case)
+        remember_case_owners(self.project, proposal.case)
         with open_database(self.project.state, "history") as db, transaction(db):
             queueing.queue_promotion(db, self.project, proposal.case)
             create_file(path, text)
@@ -188,7 +189,7 @@ class Promotion:
 
     @cached_property
     def _cached_tools(self) -> list[str]:
-        with export.open_cache(self.project) as db:
+        with open_cache(self.project) as db:
             return called_tools(db)
 
     def _slips(self, checks: Checks, options: Options, known: Known) -> Iterator[str]:
@@ -268,7 +269,7 @@ class Promotion:
         return tools, len(tools) - own, warnings
 
     def _lenders(self, tool: str) -> list[Trace]:
-        with export.open_cache(self.project) as db:
+        with open_cache(self.project) as db:
             numbers = cache.search(db, f'"{tool}"')[-_LENDERS:]
             latest = [trace for _, trace, _ in ranking.read_traces(db, numbers)]
         return [*self.peers.nearest, *reversed(latest)]

@@ -2,6 +2,8 @@
 
 import random
 import string
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from tests.support.langfuse_rows import ago, cached_ids, give_score, langfuse, t
 from tracemine import export
 from tracemine.config import load_project
 from tracemine.store import cache
+from tracemine.store.retention import open_cache
 
 A = trace_id("a")
 every_server = pytest.mark.parametrize("legacy", [False, True], ids=["v4", "v3"])
@@ -132,7 +135,7 @@ def test_search_in_any_script():
     imported([r for k, text in TEXTS.items() for r in trace_rows(k, 9, text, result=results.get(k), traceId=k)])
     names = dict(query("SELECT number, id FROM traces", database="traces"))
 
-    with export.open_cache(load_project()) as db:
+    with open_cache(load_project()) as db:
         found = {text: [names[n] for n in cache.search(db, text)] for texts in FINDS.values() for text in texts}
 
     assert found == {text: [name] if name else [] for name, texts in FINDS.items() for text in texts}
@@ -140,7 +143,7 @@ def test_search_in_any_script():
 
 @given(st.text(st.characters() | st.sampled_from('"*()-:^ \ud83d＂')))
 def test_no_query_is_a_syntax_error(text):
-    with export.open_cache(load_project()) as db:
+    with open_cache(load_project()) as db:
         assert cache.search(db, text) == []
 
 
@@ -155,7 +158,7 @@ def test_erased_text_is_gone_from_the_files(how):
     ]
     ids = [trace_id(secret) for secret in secrets]
     # Another program's connection keeps the write-ahead log from being removed on exit.
-    with langfuse(traces(200) + private) as fake, export.open_cache(load_project()) as other:
+    with langfuse(traces(200) + private) as fake, open_cache(load_project()) as other:
         give_score(fake, secrets[0], "complaint", secrets[0])
         tracemine("pull")
         fake.add(row | {"output": "Changed.", "updatedAt": ago(1)} for row in private[::3])
@@ -196,3 +199,13 @@ def test_a_forgotten_trace_comes_back_only_when_asked_for():
         tracemine("pull", "--since", "1h")
 
     assert A in cached_ids()
+
+
+@pytest.mark.parametrize("command", [["traces"], ["show", A]])
+def test_reading_the_cache_loads_no_http_client(command):
+    imported(trace_rows("a"))
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "tracemine", *command], capture_output=True, text=True
+    )
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, "sqlite3" in loaded, "httpx" in loaded) == (0, True, False)

@@ -1,19 +1,16 @@
 """What the three ways of reaching the user's code have in common: JSON in, JSON out, within a deadline."""
 
-import json
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
-
-from pydantic_core import from_json
 
 from tracemine import limits
 from tracemine.config import Endpoint, Project
 from tracemine.errors import InputError
 from tracemine.hosts import shown
 from tracemine.privacy.secrets import without_secrets
-from tracemine.text import ending, excerpt
+from tracemine.text import ending, excerpt, load_json
 
 Request = dict[str, Any]
 
@@ -55,20 +52,13 @@ class Connection(ABC):
 
 
 def parse_json(data: bytes) -> Any:
-    """Return the value that the bytes spell, fit to be stored: no NaN, no half of a surrogate pair."""
+    """Return the JSON that the user's code sent, or raise CallError."""
     try:
-        try:
-            value = from_json(data, allow_inf_nan=False)
-        except ValueError:
-            lenient = json.loads(data.decode("utf-8-sig", "replace"), parse_constant=lambda _: None)
-            value = json.loads(json.dumps(lenient, ensure_ascii=False).encode(errors="replace"))
-        if data.count(b"[") + data.count(b"{") > limits.NESTING and limits.too_deep(value):
-            raise RecursionError
+        return load_json(data)
     except RecursionError:
         raise CallError(f"sent JSON nested more than {limits.NESTING} levels deep") from None
     except ValueError:
         raise CallError(f"did not send JSON: {quoted(data)}") from None
-    return value
 
 
 def quoted(data: bytes) -> str:

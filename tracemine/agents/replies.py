@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tracemine.agents.connection import CallError, parse_json, quoted
 from tracemine.models.conversation import Reply, Testimony, ToolCall
-from tracemine.text import as_text, excerpt
+from tracemine.text import as_text, decoded, excerpt
 
 # Keys and values are compared as `_bare` leaves them, so toolCalls and tool_calls are one.
 _CALL_LISTS = re.compile(r"(tool|function)s?(calls?|called|uses?|used|invocations)|(used|called|invoked)tools")
@@ -56,7 +56,7 @@ def read_call(sent: Any) -> ToolCall:
         raise CallError(f'sent a tool call with no "name": {excerpt(sent)}')
     return ToolCall(
         name=name,
-        args=_unpacked(_first(call, *_ARGS)),
+        args=decoded(_first(call, *_ARGS)),
         result=call.get("result"),
         error=_text(call.get("error") or None),
         agent=_text(call.get("agent")),
@@ -104,12 +104,12 @@ def _complaint(others: dict[str, Any]) -> str | None:
 def _calls(ours: Any, others: dict[str, Any]) -> tuple[list[ToolCall], bool, tuple[Any, ...]]:
     """Return the calls that a reply reports, whether it does report them, and the parts that may name more."""
     calls = [read_call(call) for call in _items(ours)]
-    is_listed = isinstance(_unpacked(ours), list)
+    is_listed = isinstance(decoded(ours), list)
     unclear: list[Any] = []
     # A list that the agent filled for us is what it means to say. Its other keys can only cast doubt on that.
     is_curated = bool(calls)
     for key, value in others.items():
-        value = _this_turn(_unpacked(value))
+        value = _this_turn(decoded(value))
         is_listed |= bool(_CALL_LISTS.fullmatch(key)) and value == []
         found = []
         for item in _calls_within({key: value}):
@@ -177,15 +177,8 @@ def _text(value: Any) -> str | None:
     return None if value is None else as_text(value)
 
 
-def _unpacked(value: Any) -> Any:
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        with suppress(CallError):
-            return parse_json(value.encode())
-    return value
-
-
 def _items(value: Any) -> list[Any]:
-    value = _unpacked(value)
+    value = decoded(value)
     return value if isinstance(value, list) else [value] if value else []
 
 
@@ -206,7 +199,7 @@ _OPTIONAL: dict[str, Any] = {
     "handoffs": lambda handoffs: [_receiver(handoff) for handoff in _items(handoffs)],
     "model": as_text,
     "prompt_version": as_text,
-    "tool_definitions": _unpacked,
+    "tool_definitions": decoded,
     "usage": lambda usage: usage if isinstance(usage, dict) else None,
     "cost": _dollars,
 }

@@ -72,7 +72,6 @@ def pull(
     from tracemine import export
     from tracemine.config import load_project
     from tracemine.errors import Exit, InputError
-    from tracemine.langfuse_api.client import require_keys
     from tracemine.traces.selection import Filters, ScoreFilter, parse_time
     from tracemine.triage import labelling
 
@@ -93,9 +92,8 @@ def pull(
     )
     start, end = (None if text is None else parse_time(text, now) for text in (since, until))
     request = export.Request(start, end, filters, limit or None)
-    keys = require_keys(project)
-    with export.open_cache(project) as db, showing_progress() as report:
-        result = export.pull(keys, db, export.extractor(project), request, report)
+    with showing_progress() as report:
+        result = export.pull(project, request, report)
     if result.changed > 2000:
         note("Ranking the new traces.")
     labelling.refresh(project)
@@ -237,14 +235,14 @@ def forget(
       tracemine forget 4bf92f35
       tracemine forget --user customer-1042
     """
-    from tracemine import export
     from tracemine.config import load_project
     from tracemine.errors import InputError
+    from tracemine.store import retention
     from tracemine.text import count, excerpt
 
     if not (traces or user or everything):
         raise InputError("Say what to forget: a trace, --user ID or --all.")
-    forgotten = export.forget(load_project(), traces or (), user or (), everything)
+    forgotten = retention.forget(load_project(), traces or (), user or (), everything)
     if json:
         print_json({"forgotten": forgotten.traces, "cases": forgotten.cases, "unattributed": forgotten.unattributed})
     elif forgotten.traces:

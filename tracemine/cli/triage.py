@@ -162,10 +162,11 @@ def show(
     from tracemine import export
     from tracemine.config import load_project
     from tracemine.store.cache import get_scores
+    from tracemine.store.retention import open_cache
 
     project = load_project()
     trace = export.whole_conversation(project, export.find_trace(project, reference))
-    with export.open_cache(project) as db:
+    with open_cache(project) as db:
         scores = get_scores(db, trace.id)
     if redact:
         from tracemine.redact import Redactor

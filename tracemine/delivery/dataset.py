@@ -17,8 +17,9 @@ from tracemine.config import Project
 from tracemine.errors import UnfinishedError
 from tracemine.git import git
 from tracemine.langfuse_api import ids
-from tracemine.langfuse_api.client import Client, found_here, identify, require_keys
+from tracemine.langfuse_api.client import Client, identify, require_keys
 from tracemine.langfuse_api.ids import digest
+from tracemine.langfuse_api.reading import found_here
 from tracemine.langfuse_api.sdk import typed_client
 from tracemine.models.case import Case, Checks
 from tracemine.privacy.secrets import without_secrets
@@ -91,7 +92,7 @@ def mirror(project: Project, name: str) -> Mirror:
     if not cases:
         raise UnfinishedError(f"There are no cases in {project.golden}. Make one with `tracemine promote`.")
     here = Checkout(project)
-    with Client(keys) as client, typed_client(keys, client) as api:
+    with Client(keys) as client, typed_client(client) as api:
         home = identify(client)
         dataset = api.datasets.create(name=name, description=_DESCRIPTION)
         done = Mirror(name, ids.dataset_url(client.url, dataset.project_id, dataset.id))

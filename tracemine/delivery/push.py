@@ -21,11 +21,10 @@ from tracemine.langfuse_api.client import (
     UNNAMED,
     Client,
     LangfuseError,
-    found_here,
     identify,
     require_keys,
 )
-from tracemine.langfuse_api.reading import is_legacy
+from tracemine.langfuse_api.reading import found_here, is_legacy
 from tracemine.langfuse_api.writing import Refusal
 from tracemine.privacy.secrets import secrets_of
 from tracemine.results.redacting import TrialRedactor

@@ -6,16 +6,15 @@ import re
 import socket
 import zlib
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, cached_property
-from threading import Thread
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
+from tracemine import limits
 from tracemine.errors import UnfinishedError
 from tracemine.text import excerpt
 
@@ -132,19 +131,14 @@ def failure(status: int, body: str, headers: Mapping[str, str], model: str, key_
 
 def in_time(seconds: float, call: Callable[[], T]) -> T:
     """Return what the call returns, or raise CallFailed and hang up once the time is over."""
-    outcome: Future[T] = Future()
     sockets: list[socket.socket] = []
 
-    def run() -> None:
+    def run() -> T:
         _sockets.set(sockets)
-        try:
-            outcome.set_result(call())
-        except BaseException as error:
-            outcome.set_exception(error)
+        return call()
 
-    Thread(target=run, daemon=True).start()
     try:
-        return outcome.result(seconds)
+        return limits.in_time(seconds, run)
     except TimeoutError:
         for reading in sockets[-1:]:
             with suppress(OSError):

@@ -3,13 +3,11 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import Future
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from functools import partial
-from threading import Thread
 from typing import Any, NamedTuple, Self
 
 import httpx
@@ -18,8 +16,7 @@ from pydantic_core import from_json
 from tracemine import limits
 from tracemine.config import LangfuseKeys, Project
 from tracemine.errors import InputError, UnfinishedError
-from tracemine.text import decoded, excerpt
-from tracemine.traces.values import load_json
+from tracemine.text import decoded, excerpt, load_json
 
 TIMEOUT = 30.0
 BACKOFF = (0.25, 1.0, 3.0)
@@ -31,8 +28,6 @@ _RATE_LIMIT_PAUSES = (1.0, 1.0, 2.0, 2.0, 4.0, 8.0, 8.0, 15.0, 15.0, 15.0)
 
 NOT_SERVED = (403, 404, 405, 501)
 """What a server, or a gateway before it, answers for a route that it does not offer."""
-
-_Reply = tuple[httpx.Response, bytes]
 
 
 class LangfuseError(UnfinishedError):
@@ -48,6 +43,11 @@ class LangfuseError(UnfinishedError):
     @property
     def is_server_fault(self) -> bool:
         return (self.status or 0) >= 500 and self.status not in NOT_SERVED
+
+    @property
+    def is_heavy(self) -> bool:
+        """Whether asking for less might help. What Cloud sends for a reply past its size limit is not documented."""
+        return self.status in (None, 408, 413, 414, 422, 431) or self.is_server_fault
 
 
 def require_keys(project: Project) -> LangfuseKeys:
@@ -65,7 +65,7 @@ class Client:
     def __init__(self, keys: LangfuseKeys, patience: float | None = None) -> None:
         if keys.doubt:
             raise InputError(keys.doubt)
-        self._keys = keys
+        self.keys = keys
         self._patience = math.inf if patience is None else patience
         self.renew()
         self.received = 0
@@ -112,8 +112,10 @@ class Client:
     def _send(self, method: str, path: str, retry: bool, **options: Any) -> Any:
         failures, refusals = iter(BACKOFF if retry else ()), iter(_RATE_LIMIT_PAUSES)
         while True:
+            seconds = max(0.1, min(self.time_left(), TIMEOUT * 10))
+            exchange = partial(self._exchange, method, path, options, min(seconds, TIMEOUT))
             try:
-                response, body = self._in_time(partial(self._exchange, method, path, options))
+                response, body = limits.in_time(seconds + 0.2, exchange)
             except (httpx.RequestError, TimeoutError) as cause:
                 error = self.unanswered(cause)
                 if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout) and not self.received:
@@ -136,21 +138,9 @@ class Client:
     def time_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def _in_time(self, exchange: Callable[[float], _Reply]) -> _Reply:
-        """Run an exchange on a thread, since httpx's timeouts cover neither a DNS lookup nor a reply that drips."""
-        outcome: Future[_Reply] = Future()
-        seconds = max(0.1, min(self.time_left(), TIMEOUT * 10))
-
-        def run() -> None:
-            try:
-                outcome.set_result(exchange(min(seconds, TIMEOUT)))
-            except Exception as error:
-                outcome.set_exception(error)
-
-        Thread(target=run, daemon=True).start()
-        return outcome.result(seconds + 0.2)
-
-    def _exchange(self, method: str, path: str, options: dict[str, Any], seconds: float) -> _Reply:
+    def _exchange(
+        self, method: str, path: str, options: dict[str, Any], seconds: float
+    ) -> tuple[httpx.Response, bytes]:
         body = bytearray()
         timeout = httpx.Timeout(seconds, connect=min(seconds, 5))
         with self._http.stream(method, path, timeout=timeout, **options) as response:
@@ -166,7 +156,7 @@ class Client:
         with suppress(ValueError):
             return from_json(body, allow_inf_nan=False)
         try:
-            return load_json(body or b"{}")
+            return load_json(body or b"{}", salvage=True)
         except ValueError:
             raise self.not_langfuse() from None
 
@@ -199,7 +189,7 @@ class Client:
         return LangfuseError(f"Langfuse at {self.url} {advice}", status, f"{status} {reason}".strip(), wait)
 
     def _without_keys(self, text: str) -> str:
-        return text.replace(self._keys.secret_key, "[key]").replace(self._keys.public_key, "[key]")
+        return text.replace(self.keys.secret_key, "[key]").replace(self.keys.public_key, "[key]")
 
 
 def instant(moment: datetime) -> str:
@@ -233,14 +223,6 @@ def identify(client: Client) -> LangfuseProject:
         case {"data": [{"id": str(project_id), "name": str(name)}, *_]}:
             return LangfuseProject(project_id, name)
     raise LangfuseError(f"{client.url} names no project for these keys. Check LANGFUSE_BASE_URL and the keys.", 200)
-
-
-def found_here(client: Client, trace_ids: Collection[str]) -> set[str]:
-    """Return those of another project's traces that are here. A project that is moved keeps them under a new id."""
-    from tracemine.langfuse_api import reading
-
-    trees = reading.connect(client).trees(dict.fromkeys(sorted(trace_ids)), reading.all_time())
-    return {tree.trace_id for tree in trees if tree.observations}
 
 
 def _retry_after(response: httpx.Response) -> float | None:

@@ -20,9 +20,10 @@ from typing import IO, Any
 from tracemine.errors import InputError
 from tracemine.limits import MB, ROW_BYTES
 from tracemine.models.trace import Observation, Score
+from tracemine.text import integer
 from tracemine.traces.extraction.dialects.vendors import unflattened
 from tracemine.traces.rows import RowError, field_name, read_row, rows_in
-from tracemine.traces.values import integer, parsed, unpacked
+from tracemine.traces.values import parsed, unpacked
 
 STDIN = Path("-")
 

@@ -5,12 +5,10 @@ Each generation of server has a reader, and both give the same observations.
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from itertools import islice
-from typing import Any
 from urllib.parse import quote
 
 from tracemine import limits
@@ -18,16 +16,13 @@ from tracemine.langfuse_api.client import NOT_SERVED, Client, LangfuseError, ins
 from tracemine.langfuse_api.ids import is_trial_trace
 from tracemine.models.trace import Observation, Score
 from tracemine.traces import rows
-from tracemine.traces.selection import Filters, Window
-
-Listed = dict[str, datetime | None]
-"""Trace ids, each with a time at which it was running, where that is known."""
+from tracemine.traces.rows import Row
+from tracemine.traces.selection import Filters, Listed, Window, take
 
 _EVERY_FIELD = "core,basic,time,io,metadata,model,usage,trace_context"
 _LONGEST_TRACE = timedelta(days=1)
 _BEFORE_LANGFUSE = datetime(2020, 1, 1, tzinfo=UTC)
 
-Row = dict[str, Any]
 
 LARGEST_PAGE = 1000
 _PATH = "/v2/observations"
@@ -48,11 +43,6 @@ class Tree:
 
 def all_time() -> Window:
     return Window(_BEFORE_LANGFUSE, datetime.now(UTC) + _LONGEST_TRACE)
-
-
-def take(listed: Listed, most: int) -> Listed:
-    """Remove and return the first few."""
-    return {trace_id: listed.pop(trace_id) for trace_id in list(islice(listed, most))}
 
 
 def connect(client: Client) -> "Reader":
@@ -234,7 +224,7 @@ class LegacyReader(Reader):
             except rows.RowError as error:
                 yield Tree(trace_id, failure=str(error))
             except LangfuseError as error:
-                if is_heavy(error):
+                if error.is_heavy:
                     # Raises in an outage, so that only a trace that fails by itself is passed over.
                     self.client.get("/traces", {"limit": 1, "fields": "core", "fromTimestamp": instant(window.until)})
                     yield Tree(trace_id, failure=_too_heavy(error))
@@ -248,11 +238,6 @@ class LegacyReader(Reader):
         return []
 
 
-def is_heavy(error: LangfuseError) -> bool:
-    """Say whether asking for less might help. What Cloud sends for a reply past its size limit is not documented."""
-    return error.status in (None, 408, 413, 414, 422, 431) or error.is_server_fault
-
-
 def is_legacy(client: Client) -> bool:
     """Say whether the server has only v3's API. Its version does not tell, since an operator can switch v4's off."""
     try:
@@ -262,6 +247,13 @@ def is_legacy(client: Client) -> bool:
             raise
         return error.status in (404, 501)
     return False
+
+
+def found_here(client: Client, trace_ids: Collection[str]) -> set[str]:
+    """Return those of another project's traces that are here. A project that is moved keeps them under a new id."""
+
+    trees = connect(client).trees(dict.fromkeys(sorted(trace_ids)), all_time())
+    return {tree.trace_id for tree in trees if tree.observations}
 
 
 def _too_heavy(error: LangfuseError) -> str:
@@ -361,7 +353,7 @@ class _ObservationPages:
 
     def _ask_for_less(self, error: LangfuseError, query: Row, span: timedelta) -> bool:
         """Shrink the page, and the span too when the query was slow. Say whether there was anything to shrink."""
-        if not is_heavy(error):
+        if not error.is_heavy:
             raise error
         if error.status not in (413, 422):
             # An outage looks the same, and this ends it at once, not after every size has been tried.

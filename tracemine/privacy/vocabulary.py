@@ -30,16 +30,12 @@ MAKERS = words("""
 """Brands that are nobody's name. The capitalised word after one is its product."""
 
 MODERN = MAKERS | words("""
-    anthropic langfuse openai tracemine
-    app apps wifi esim sim apn vpn sms mms faq usb hdmi ssd cpu gpu ram login logout signup username email gmail
-    bluetooth hotspot voicemail smartphone smartwatch earbuds hoodie ebook webcam chatbot checkin chargeback
-    autopay prepaid postpaid copay telehealth rebook rebooking rebooked nonrefundable nonstop roundtrip onestop
-    cancelled cancelling baggages traveller colour centre favourite licence cheque json api url uri pdf html http
-    https sql iban ip id ids dob ssn visa mastercard amex maestro paypal venmo zelle klarna revolut fedex usps dhl
-    uber lyft airbnb netflix spotify youtube facebook instagram whatsapp android iphone ipad macbook dell
-    chase max pro mini lite ultra plus oui bien merci gracias hola hmm ugh oops yeah yep nope thx pls plz btw asap
-    bot ai claude openai gpt langfuse null none nan english french german spanish irish welsh dutch danish arabic
-    hebrew persian bagless clicky backlight stovetop touchscreen colorway""")
+    anthropic langfuse openai tracemine wifi esim apn vpn sms mms faq usb hdmi ssd cpu gpu signup gmail bluetooth
+    hotspot ebook chatbot checkin chargeback autopay copay telehealth rebook rebooking rebooked roundtrip colour
+    centre favourite cheque json api url uri pdf html http https sql iban ip dob ssn mastercard amex paypal venmo
+    zelle klarna revolut fedex usps dhl uber lyft airbnb netflix spotify youtube facebook instagram whatsapp iphone
+    ipad macbook oui bien merci gracias hola hmm thx pls plz btw asap ai claude gpt nan english german spanish irish
+    dutch danish arabic hebrew persian touchscreen""")
 """Ordinary words and products that the dictionary lacks, or holds only as names."""
 
 NAMESAKES = words("""

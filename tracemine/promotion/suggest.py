@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tracemine import export
 from tracemine.models.case import Checks
 from tracemine.models.conversation import ToolCall, calls_in
 from tracemine.models.trace import Score, Trace
 from tracemine.promotion.recording import stable
 from tracemine.promotion.typed_checks import FLAGGED, checks_of, described
 from tracemine.store import cache
+from tracemine.store.retention import open_cache
 from tracemine.text import count
 from tracemine.traces import phrases
 from tracemine.traces.phrases import is_escalation, is_write, refusal_phrase
@@ -76,7 +76,7 @@ def suggestions(promotion: "Promotion", options: "Options") -> list[Suggestion]:
         ideas = list(_of_a_right_reply(cuts))
     else:
         peers = promotion.peers
-        with export.open_cache(promotion.project) as db:
+        with open_cache(promotion.project) as db:
             scores = cache.get_scores(db, promotion.trace.id)
         ideas = [
             *_corrections(scores, cuts[0]),

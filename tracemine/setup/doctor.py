@@ -75,7 +75,7 @@ def _langfuse(project: Project, cases: Sequence[Case]) -> Iterator[Finding]:
             home = identify(client)
             region = _REGIONS.get(client.url, "self-hosted")
             yield Finding("keys", "ok", f"project {home.name} at {client.url} ({region})")
-            yield _attempt("server", partial(_generation, keys, client))
+            yield _attempt("server", partial(_generation, client))
     except TracemineError as error:
         refused = isinstance(error, LangfuseError) and error.status == 401
         yield Finding("keys", "fail", f"{error}{_key_advice(keys) if refused else ''}")
@@ -99,11 +99,11 @@ def _key_advice(keys: LangfuseKeys) -> str:
     return ""
 
 
-def _generation(keys: LangfuseKeys, client: Client) -> str:
+def _generation(client: Client) -> str:
     from tracemine.langfuse_api.sdk import typed_client
 
     name = "Langfuse"
-    with suppress(LangfuseError), typed_client(keys, client, _PATIENCE) as api:
+    with suppress(LangfuseError), typed_client(client, _PATIENCE) as api:
         name += f" {api.health.health(request_options={'max_retries': 0}).version}"
     if is_legacy(client):
         return f"{name}, with the v3 API: one request a trace, and runs appear as sessions"

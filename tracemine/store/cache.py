@@ -4,12 +4,13 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 
 from pydantic import Field, TypeAdapter
 from pydantic_core import to_json
 
 from tracemine import limits
+from tracemine.config import Project
 from tracemine.errors import InputError
 from tracemine.models.base import Tolerant
 from tracemine.models.trace import Observation, Score, Trace
@@ -212,6 +213,20 @@ def called_tools(db: Database) -> list[str]:
         "FROM traces, json_each(trace, '$.messages') AS message, json_each(message.value, '$.tool_calls') AS call"
     )
     return [row[0] for row in rows]
+
+
+def extractor(project: Project) -> Extract:
+    from tracemine.traces.extraction import extract
+
+    return partial(extract, settings=project.settings.pull)
+
+
+def find_id(db: Database, wanted: str) -> str | None:
+    """Return the cached id that this is, or is the start of."""
+    found = ids_starting(db, wanted, 4) or ids_starting(db, wanted.lower(), 4)
+    if len(found) > 1 and found[0] != wanted:
+        raise InputError(f"More than one trace starts with {wanted}, such as {', '.join(found)}. Give more of the id.")
+    return found[0] if found else None
 
 
 def _save_traces(db: Database, traces: Sequence[Trace]) -> list[int]:

@@ -13,9 +13,9 @@ from pydantic_core import to_json
 from tracemine.errors import InputError
 from tracemine.models.base import explain
 from tracemine.models.trace import Observation, Score, trace_row_id
-from tracemine.text import as_text
+from tracemine.text import as_text, load_json, storable
 from tracemine.traces.arguments import spaced
-from tracemine.traces.values import first, load_json, parsed, storable, unpacked
+from tracemine.traces.values import first, parsed, unpacked
 
 Row = dict[str, Any]
 
@@ -242,7 +242,9 @@ def _written_time(text: str) -> datetime:
 
 def _metadata(value: Any) -> Any:
     """Return metadata as JSON values within the nesting limit, whichever parser it came from."""
-    return (unpacked(value) if isinstance(value, str) else value and load_json(to_json(value, fallback=str))) or None
+    return (
+        unpacked(value) if isinstance(value, str) else value and load_json(to_json(value, fallback=str), salvage=True)
+    ) or None
 
 
 def _mapping(value: Any) -> Row:

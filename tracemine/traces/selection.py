@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
+from itertools import islice
 from typing import Self
 
 from tracemine.errors import InputError
@@ -33,6 +34,9 @@ _COMPARISONS = {
     "=": operator.eq,
 }
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+Listed = dict[str, datetime | None]
+"""Trace ids, each with a time at which it was running, where that is known."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +144,11 @@ def parse_time(text: str, now: datetime) -> datetime:
             f"'{text}' is not a time. Give an age such as 30m, 12h, 7d or 2w, or a date such as 2026-01-31 or "
             "2026-01-31T09:30Z."
         ) from None
+
+
+def take(listed: Listed, most: int) -> Listed:
+    """Remove and return the first few."""
+    return {trace_id: listed.pop(trace_id) for trace_id in list(islice(listed, most))}
 
 
 def _number(text: str) -> float | None:

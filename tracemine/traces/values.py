@@ -1,19 +1,14 @@
 """Values as programs log them: JSON, JSON encoded twice, a Python repr, media in base64."""
 
 import ast
-import json
 import re
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pydantic_core import from_json
+from tracemine.limits import MB
+from tracemine.text import load_json, storable
 
-from tracemine.limits import MB, NESTING
-
-_PARSER_DEPTH = 200
-"""Where the fast parser gives up. Padding a text with brackets makes it check our lower limit."""
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _REPR = re.compile(r"""\{'|\[[{(]*'|\(['{]|\[?[A-Z][\w.]*\(\s*\w+=""")
 _ENUM_REPR = re.compile(r"<[\w.]+: ('[^'<>]*'|\d+)>")
 _MEDIA_TOKEN = re.compile(r"@@@langfuseMedia:type=([\w.+/-]+)\|[^@]*@@@")
@@ -30,39 +25,11 @@ def first(node: Mapping[str, Any], keys: Iterable[str]) -> Any:
     return None
 
 
-def load_json(source: str | bytes) -> Any:
-    """Return the value that JSON spells, fit to be stored. Raises ValueError."""
-    text = source if isinstance(source, str) else source.decode()
-    try:
-        if text.count("[") + text.count("{") > NESTING:
-            from_json("[" * (_PARSER_DEPTH - NESTING) + text + "]" * (_PARSER_DEPTH - NESTING))
-        return from_json(text, allow_inf_nan=False)
-    except (ValueError, TypeError):
-        # The fast parser refuses NaN, half an emoji, raw line breaks and deep nesting, all of which traces hold.
-        try:
-            return storable(json.loads(text, strict=False, parse_constant=str, parse_int=integer))
-        except RecursionError:
-            raise ValueError("nested too deeply") from None
-
-
-def storable(value: Any, levels: int = NESTING) -> Any:
-    """Return a value without lone surrogates, which UTF-8 cannot hold, and cut off at the nesting limit."""
-    if isinstance(value, str):
-        return _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", value)
-    if not isinstance(value, dict | list):
-        return value
-    if not levels:
-        return "[nested too deeply]"
-    if isinstance(value, list):
-        return [storable(item, levels - 1) for item in value]
-    return {storable(key): storable(item, levels - 1) for key, item in value.items()}
-
-
 def unpacked(value: Any) -> Any:
     """Return the object, array or string that text spells in JSON, however often it was encoded. `41822` stays text."""
     while isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
         try:
-            value = load_json(value)
+            value = load_json(value, salvage=True)
         except ValueError:
             break
     return value
@@ -95,11 +62,6 @@ def payload(value: Any) -> Any:
 def media_marker(kind: str, base64: str = "") -> str:
     """Return what stands for a file in a conversation, such as `[image/png, 12 KB]`."""
     return f"[{kind}, {max(1, round(len(base64) * 0.75 / 1024)):,} KB]" if base64 else f"[{kind}]"
-
-
-def integer(digits: str) -> int | str:
-    """Return an integer exactly: as text when it has more digits than Python will convert."""
-    return int(digits) if len(digits) < 4000 else digits
 
 
 def _literal(node: ast.expr) -> Any:

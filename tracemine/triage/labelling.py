@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
 
-from tracemine import export
 from tracemine.config import Project
 from tracemine.langfuse_api.ids import LABEL, SCORE_PREFIX
 from tracemine.models.trace import Trace
 from tracemine.store import cache, labels, ranking, retention
 from tracemine.store.database import Database, open_database, transaction
 from tracemine.store.labels import Label, Mark
+from tracemine.store.retention import open_cache
 
 _CASES = "cases by trace"
 _COLUMNS = {"user": "user_id", "session": "session_id", "env": "environment", "release": "release", "name": "name"}
@@ -133,7 +133,7 @@ class Triage:
 
 @contextmanager
 def open_triage(project: Project) -> Iterator[Triage]:
-    with export.open_cache(project) as traces, open_database(project.state, "history") as history:
+    with open_cache(project) as traces, open_database(project.state, "history") as history:
         yield Triage(project, traces, history)
 
 

@@ -7,7 +7,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from tracemine import export
 from tracemine.cases.files import golden_cases, load_cases
 from tracemine.checks import check_reply
 from tracemine.checks.proof import evidence, given_to, portable_checks
@@ -21,6 +20,7 @@ from tracemine.results.statistics import wilson
 from tracemine.store import ranking
 from tracemine.store.database import open_database
 from tracemine.store.results import passing_since
+from tracemine.store.retention import open_cache
 from tracemine.text import count, decoded, excerpt
 from tracemine.traces.turns import all_cuts
 from tracemine.triage.listing import short_id
@@ -82,7 +82,7 @@ def find_case(project: Project, reference: str) -> Case:
 def scan(project: Project, case: Case) -> Scan:
     checks, recorded = portable_checks(case), evidence(case) or Reply()
     tools = [rule.name for rule in case.must_call] + [call.name for call in recorded.tool_calls]
-    with export.open_cache(project) as db:
+    with open_cache(project) as db:
         intents = {
             number: intent(trace.messages, (call.name for call in trace.tool_calls))
             for number, trace, _ in ranking.read_traces(db)
