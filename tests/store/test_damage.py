@@ -77,7 +77,7 @@ def test_a_bug_is_not_blamed_on_a_sound_database(monkeypatch):
     tracemine("run", "golden/track-once.yaml")
     tracemine("label", "bad", "one")
     tracemine("push", "--dry-run")
-    monkeypatch.setattr("tracemine.store.results.Counter", None)
+    monkeypatch.setattr("tracemine.results.history.Counter", None)
 
     with pytest.raises(TypeError, match="NoneType"):
         tracemine("history")
