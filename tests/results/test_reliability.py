@@ -147,12 +147,20 @@ def test_the_state_is_private_and_ignores_itself(project):
     assert os.name == "nt" or (project / ".tracemine").stat().st_mode & 0o077 == 0
 
 
-@pytest.mark.parametrize(("command", "unwanted"), [("--help", HEAVY | {"yaml"}), ("run", HEAVY)])
-def test_help_and_a_plain_run_load_nothing_heavy(command, unwanted):
+@pytest.mark.parametrize(
+    ("command", "unwanted"),
+    [
+        ("--help", HEAVY | {"yaml"}),
+        ("run", HEAVY),
+        ("history --json", HEAVY),
+        ("traces --group", HEAVY - {"rich", "numpy"}),
+    ],
+)
+def test_help_a_plain_run_and_the_listings_load_nothing_heavy(command, unwanted):
     python_agent(ECHO)
     cases({})
     done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "tracemine", command], capture_output=True, text=True
+        [sys.executable, "-X", "importtime", "-m", "tracemine", *command.split()], capture_output=True, text=True
     )
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, "typer" in loaded, loaded & unwanted) == (0, True, set())
