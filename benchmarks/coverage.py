@@ -3,7 +3,7 @@
 from itertools import product
 from random import Random
 
-from tracemine.models.results import Tally
+from tracemine.cases.results import Tally
 from tracemine.results.compare import compare_pairs
 from tracemine.results.statistics import clustered
 

@@ -13,8 +13,7 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from tracemine.errors import InputError
 from tracemine.hosts import LANGFUSE, Sources, base_url
-from tracemine.models.base import Many, Strict, Text, explain
-from tracemine.models.case import Pattern
+from tracemine.models.base import Many, Pattern, Strict, Text, explain
 from tracemine.text import read_text
 
 CONFIG_FILE = "tracemine.toml"

@@ -10,17 +10,20 @@ from functools import cached_property
 from pathlib import Path
 
 from tracemine import export
+from tracemine.cases import proof
+from tracemine.cases.case import Case, Proof, Recording
 from tracemine.cases.files import case_yaml, read_cases
 from tracemine.cases.spelling import Known, check_faults, tag_faults, tools_named, vouched
 from tracemine.cases.writing import DRAFT_SUFFIX, checked_yaml, create_file, free_id, id_fault, taken_ids
-from tracemine.checks import proof
-from tracemine.checks.names import defined_tools
-from tracemine.checks.phrases import Said
+from tracemine.checks import Checks
+from tracemine.checks.answer import Unlisted
+from tracemine.checks.forbidden import defined_tools
+from tracemine.checks.matching import Said
+from tracemine.checks.trajectory import RequiredCall
 from tracemine.config import Project
 from tracemine.delivery import queueing
 from tracemine.errors import InputError
 from tracemine.judge.judge import has_credentials
-from tracemine.models.case import Case, Checks, Proof, Recording, RequiredCall, Unlisted
 from tracemine.models.conversation import calls_in
 from tracemine.models.run import Verdict
 from tracemine.models.trace import Trace

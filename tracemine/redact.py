@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
+from tracemine.cases.case import Case
 from tracemine.config import RedactSettings
-from tracemine.models.case import Case
 from tracemine.privacy import dates, shapes
 from tracemine.privacy.detect import Detector
 from tracemine.privacy.documents import Document, Leaf, documents_of, mapped, renamed

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import tracemine, write
+from tracemine.cases.case import Case
 from tracemine.cases.files import case_yaml, load_cases, read_cases
 from tracemine.cases.writing import update_case
 from tracemine.cases.yaml_text import YamlError, dump_yaml, parse_yaml
-from tracemine.models.case import Case
 from tracemine.models.conversation import Reply, to_chat
 
 CASE = "id: a\ninput: שלום\nmust_include: [hi]\n"

@@ -12,10 +12,10 @@ from tests.support import git, tracemine, write
 from tests.support.promoting import ASKED, LOOKUP, REFUND, cache, call, promote, refusal, refused_refund
 from tests.support.running import outcomes, python_agent, reasons
 from tracemine.cases.baseline import fingerprint
+from tracemine.cases.case import Case
 from tracemine.cases.files import load_cases, read_cases
 from tracemine.cases.writing import update_case
 from tracemine.checks import check_reply
-from tracemine.models.case import Case
 from tracemine.models.conversation import Reply
 
 HEAD = "id: a\ninput: hi\n"

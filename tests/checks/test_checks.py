@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tracemine.cases.case import Case, Checkpoint, partial_credit
 from tracemine.cases.yaml_text import parse_yaml
-from tracemine.checks import check_reply, check_state, partial_credit
-from tracemine.models.case import Case, Checkpoint, Checks
+from tracemine.checks import Checks, check_reply, check_state
 from tracemine.models.conversation import Message, Reply
 
 

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from tracemine.checks import check_reply
-from tracemine.models.case import Checks
+from tracemine.checks import Checks, check_reply
 from tracemine.models.conversation import Reply
 
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tests.support import query, tracemine, write
 from tests.support.fake_anthropic import KEY, Asked, Failure, Message, verdict
 from tests.support.judged import CHEAP, RUBRIC, STRICT, cases, configure, fair, judged_project, numbered, run
+from tracemine.cases.case import Case
 from tracemine.config import Price, load_project
 from tracemine.errors import InputError
 from tracemine.judge.ask import Models, Spend
@@ -19,7 +20,6 @@ from tracemine.judge.judge import Judge, has_credentials
 from tracemine.judge.prompt import LAYOUT, request_for
 from tracemine.judge.request import JudgeStopped, Usage
 from tracemine.models import conversation
-from tracemine.models.case import Case
 from tracemine.models.question import Question
 
 

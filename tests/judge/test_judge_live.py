@@ -2,10 +2,10 @@
 
 import pytest
 
+from tracemine.cases.case import Case
 from tracemine.config import load_project
 from tracemine.judge.judge import Judge, has_credentials
 from tracemine.judge.probe import ORDER
-from tracemine.models.case import Case
 from tracemine.models.conversation import Message, ToolCall
 
 pytestmark = pytest.mark.live

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from tests.support import shared
 from tests.support.conversations import LABELLED
+from tracemine.cases.case import Case
 from tracemine.config import RedactSettings
-from tracemine.models.case import Case
 from tracemine.redact import Redactor, beyond_case, find_leaks, without_secrets
 
 SETTINGS = RedactSettings()

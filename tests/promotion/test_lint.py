@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from tests.support import REPOSITORY, git, tracemine, write
+from tests.support import git, tracemine, write
 from tests.support.promoting import ASKED, LOOKUP, REFUSED, cache, promote, refusal, refused_refund, text_of
 from tracemine.cases.yaml_text import parse_yaml
+from tracemine.checks import Checks
 
 CASE = {
     "id": "refund",
@@ -195,10 +196,12 @@ def test_against_lists_a_removed_case_in_a_project_below_the_repositorys_root(mo
     assert "no commit called --all" in tracemine("lint", "--against=--all", code=2).err
 
 
-def test_the_shipped_schema_is_current_and_accepts_what_cases_may_say():
+def test_the_schema_describes_each_key_and_accepts_what_cases_may_say():
     printed = tracemine("lint", "--schema")
-    shipped = REPOSITORY / "tracemine/cases/case.schema.json"
-    assert shipped.read_text(encoding="utf-8") == printed.out, f"run: tracemine lint --schema > {shipped}"
+    keys = printed.json["properties"]
+    assert all(keys[key]["description"] for key in (*Checks.model_fields, "id", "critical", "history", "tools"))
+    assert printed.json["$defs"]["RequiredCall"]["properties"]["times"]["description"].startswith("Exactly how many")
+    Draft202012Validator.check_schema(printed.json)
 
     promote(refused_refund(), "--must-call", "create_refund", "--rubric", "It refunds.")
     validator = Draft202012Validator(printed.json)

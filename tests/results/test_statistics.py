@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.coverage import difference_coverage, rate_coverage
-from tracemine.models.results import Tally
+from tracemine.cases.results import Tally
 from tracemine.results.compare import compare_pairs
 from tracemine.results.statistics import clustered, pareto_front, pass_at_k, pass_hat_k, wilson
 

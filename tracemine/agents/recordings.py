@@ -5,8 +5,8 @@ from threading import Lock
 from typing import Any
 
 from tracemine import limits
+from tracemine.cases.case import Recording
 from tracemine.checks.matching import is_subset
-from tracemine.models.case import Recording
 from tracemine.models.conversation import ToolCall
 
 NOT_RECORDED = "the case has no recorded result for this call"

@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
+from tracemine.cases.case import Case
 from tracemine.cases.writing import replace_file
 from tracemine.errors import InputError
 from tracemine.models.base import Strict, explain
-from tracemine.models.case import Case
 from tracemine.text import read_text
 
 BASELINE_FILE = "baseline.json"

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple, NoReturn
 from pydantic import ValidationError
 
 from tracemine import limits
+from tracemine.cases.case import Case
 from tracemine.cases.spelling import Known, case_faults, vouched
 from tracemine.cases.yaml_text import SpeltFloat, YamlError, dump_yaml, line_of, parse_yaml
+from tracemine.checks import Checks, holding
 from tracemine.errors import InputError
 from tracemine.models.base import problems
-from tracemine.models.case import Case, Checks
 from tracemine.text import count, read_text
 
 SUFFIXES = (".yaml", ".yml", ".jsonl")
@@ -124,7 +125,7 @@ def is_jsonl(path: Path) -> bool:
 def case_fields(case: Case) -> dict[str, Any]:
     """Return what the case says beyond the defaults, in reading order."""
     fields = case.model_dump(mode="json", exclude_defaults=True)
-    for key in ("must_call", "must_not_call"):
+    for key in holding("calls"):
         if key in fields:
             fields[key] = [call["name"] if len(call) == 1 else call for call in fields[key]]
     if "tools" in case.model_fields_set:
@@ -169,14 +170,14 @@ def _misspellings(entry: CaseFile, known: Known) -> Iterator[Problem]:
 def _with_known_names(entry: CaseFile, known: Known) -> CaseFile:
     """Tell each part of a case what the others show to be real, since it is graded without them."""
 
-    def told(part: Checks, insisted: tuple[str, ...]) -> Any:
+    def vouching(part: Checks, insisted: tuple[str, ...]) -> Any:
         names = vouched(part, known, insisted)
         return part if names == part.known_names else part.model_copy(update={"known_names": names})
 
-    case = told(entry.case, ())
+    case = vouching(entry.case, ())
     for key in ("turns", "checkpoints"):
         if parts := getattr(case, key):
-            case = case.model_copy(update={key: tuple(told(part, case.known_names) for part in parts)})
+            case = case.model_copy(update={key: tuple(vouching(part, case.known_names) for part in parts)})
     return entry._replace(case=case)
 
 

@@ -8,11 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from tracemine.checks.forbidden import is_spelling_of, misspelling
+from tracemine.cases.case import HOLDOUT, Case, Recording
+from tracemine.checks import CHECKS, Checks, holding
+from tracemine.checks.answer import Unlisted
+from tracemine.checks.forbidden import CallPattern, Names, forbids, is_spelling_of, misspelling
 from tracemine.checks.matching import folded, is_subset, name_matches
-from tracemine.checks.names import Names, forbids
+from tracemine.checks.trajectory import RequiredCall
 from tracemine.models.base import Location
-from tracemine.models.case import HOLDOUT, CallPattern, Case, Checks, Recording, RequiredCall, Unlisted
 from tracemine.models.conversation import ToolCall
 from tracemine.text import excerpt
 
@@ -26,6 +28,7 @@ _REGEX = re.compile(r"(?:^|(?<=[_-]))\.\*|\.\+|\\w[*+]")
 _PHRASE_REGEX = re.compile(r"^\(\?i\)|\w\.\*\w|^\\b.+\\b$|^/[^/]+/i$|^\([\w ]+\|[\w |]+\)$")
 _HALF_QUOTED = re.compile(r"“[^”“\"]*|‘[^’‘']*")
 _COMPARISON = re.compile(r"(?:[<>]=?|!=) ?-?[\d.,]+")
+_CALLS, _PHRASES, _NAMES = holding("calls"), holding("phrases"), holding("tools", "agents")
 _SETS = Names(("smoke", HOLDOUT))
 
 
@@ -73,7 +76,7 @@ def check_faults(
             yield use.at, f"{fault}. If it is right, list it under known_names"
         elif meant := names.meant_by(use.name, forbidden=use.is_forbidden):
             yield use.at, misspelling(use.name, meant)
-    for key in ("must_call", "must_not_call"):
+    for key in _CALLS:
         for at, rule in enumerate(getattr(checks, key)):
             if rule.args:
                 yield from (((key, at, "args"), fault) for fault in _argument_faults(rule, calls, insisted))
@@ -84,7 +87,7 @@ def check_faults(
 
 
 def _answer_faults(checks: Checks) -> Iterator[Fault]:
-    for key in ("must_include", "must_not_include"):
+    for key in _PHRASES:
         for at, phrase in enumerate(getattr(checks, key)):
             if _HALF_QUOTED.fullmatch(phrase):
                 yield (key, at), 'curly quotes do not keep a phrase together; use straight ones, as in ["a, b"]'
@@ -146,17 +149,17 @@ def tools_named(checks: Checks) -> list[str]:
 
 
 def _uses(checks: Checks) -> Iterator[_Use]:
-    for key in ("must_call", "must_not_call"):
+    for key in _CALLS:
         for at, rule in enumerate(getattr(checks, key)):
-            is_forbidden = key == "must_not_call"
+            is_forbidden = CHECKS[key].forbids
             yield _Use((key, at), rule.name, False, is_forbidden)
             if rule.agent:
                 yield _Use((key, at, "agent"), rule.agent, True, is_forbidden)
-            for first in () if is_forbidden else rule.after:
+            for first in getattr(rule, "after", ()):
                 yield _Use((key, at, "after"), first, False, False)
-    for key in ("no_other_calls_to", "must_hand_off", "must_not_hand_off"):
+    for key in _NAMES:
         for at, name in enumerate(getattr(checks, key)):
-            yield _Use((key, at), name, key != "no_other_calls_to", key != "must_hand_off")
+            yield _Use((key, at), name, CHECKS[key].holds == "agents", CHECKS[key].forbids)
 
 
 def _name_fault(name: str, known: Names) -> str | None:

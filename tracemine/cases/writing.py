@@ -10,10 +10,10 @@ from itertools import count
 from pathlib import Path
 
 from tracemine import limits
+from tracemine.cases.case import Case
 from tracemine.cases.files import SUFFIXES, CaseFile, case_fields, case_yaml, is_json, is_jsonl, parse_cases, shown_path
 from tracemine.cases.yaml_text import dump_yaml, key_lines
 from tracemine.errors import InputError
-from tracemine.models.case import Case
 from tracemine.text import read_text
 
 DRAFT_SUFFIX = ".yaml.draft"

@@ -11,8 +11,8 @@ from typing import Any
 import yaml
 
 from tracemine import limits
+from tracemine.checks import Checks, holding
 from tracemine.models.base import Location
-from tracemine.models.case import Checks
 
 # A subset of what PyYAML resolves, so that every string that it writes bare is read back as a string.
 _WORDS = dict.fromkeys(("", "~", "null", "Null", "NULL")) | {
@@ -23,8 +23,8 @@ _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 # A comment has a space after its #, or stands well apart and starts with a word.
 _LOST_TEXT = re.compile(r" #(?!TODO|FIXME|NOTE)[^\s#]|[ \t]+#[A-Za-z-]{0,4}\d")
 _NUMBERED = re.compile(r"(?i)\b(?:order|ticket|invoice|issue|case|account|booking|item|room|flight|number|is) # \d")
-_NO_PROSE = ("id", "description", "tags", "name", "role", "after", "must_call", "must_not_call", "no_other_calls_to")
-_PHRASES = ("must_include", "must_not_include")
+_NO_PROSE = ("id", "description", "tags", "name", "role", "after", *holding("calls", "tools"))
+_PHRASES = holding("phrases")
 
 
 class YamlError(ValueError):
@@ -184,7 +184,7 @@ class _Builder:
         check = self._check()
         if check and check != "reference" and not spelling:
             self._slips.append(_fault(key, f"{check} is empty, so it would check nothing; fill it in or remove it"))
-        elif check in (*_PHRASES, "equals") and not key.style:
+        elif check in holding("phrases", "json") and not key.style:
             self._slips.append(_fault(key, f'{check}: {spelling} checks nothing; write "{spelling}", or remove it'))
         elif is_flow and not spelling:
             advice = 'put a space after each colon, and quotes round a value with a comma, as in {amount: "1,000"}'

@@ -1,85 +1,123 @@
-"""Pure rules that grade a reply against a case.
+"""Pure rules that grade a reply. To add one, write a subclass of Check in answer.py or trajectory.py."""
 
-To add a check: give it a key in models.case.Checks, write a function of that name, and list it below.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import Field, create_model
 
 from tracemine.checks import answer, outcome, trajectory
-from tracemine.checks.evidence import Evidence, UndecidedError
-from tracemine.models.case import Case, Checkpoint, Checks
+from tracemine.checks.base import Check, Evidence, UndecidedError
+from tracemine.checks.forbidden import CallPattern
+from tracemine.models.base import Strict
 from tracemine.models.conversation import Message, Reply
 from tracemine.models.run import ERROR, CheckKind, Verdict
 
-_Rule = Callable[[Checks, Evidence], str | None]
+_MODULES = [module.__name__ for module in (answer, trajectory, outcome)]
+CHECKS = {check.key: check for check in sorted(Check.defined, key=lambda check: _MODULES.index(check.__module__))}
+"""Every check by its key, in the order in which a case is written."""
 
-# In the order that their failures are reported: what was done comes before what was said about it.
-_BY_KIND: dict[CheckKind, list[_Rule]] = {
-    "trajectory": [
-        trajectory.must_not_call,
-        trajectory.must_call,
-        trajectory.no_other_calls_to,
-        trajectory.must_hand_off,
-        trajectory.must_not_hand_off,
-        trajectory.no_invented_ids,
-        trajectory.max_tool_calls,
-        trajectory.max_cost,
-        trajectory.max_seconds,
-    ],
-    "answer": [
-        answer.must_include,
-        answer.must_not_include,
-        answer.must_match,
-        answer.equals,
-        answer.must_be_json,
-        answer.must_cite,
-    ],
-}
-_RULES = {rule.__name__: (kind, rule) for kind, rules in _BY_KIND.items() for rule in rules}
+if TYPE_CHECKING:
+
+    class _Keys(Strict):
+        """What mypy knows of the keys that other code reads by name. A new check needs no line here."""
+
+        must_include: tuple[str, ...] = ()
+        must_not_include: tuple[str, ...] = ()
+        must_be_json: bool | dict[str, Any] = False
+        rubric: tuple[str, ...] = ()
+        reference: str | None = None
+        must_call: tuple[trajectory.RequiredCall, ...] = ()
+        must_not_call: tuple[CallPattern, ...] = ()
+        max_tool_calls: int | None = None
+        max_cost: float | None = None
+        max_seconds: float | None = None
+        expect_state: dict[str, Any] | None = None
+        may_change: tuple[str, ...] = ()
+        custom: tuple[str, ...] = ()
+        known_names: tuple[str, ...] = ()
+
+else:
+    _fields = {key: (c.value_type, Field(c.default, description=c.__doc__)) for key, c in CHECKS.items()}
+    _Keys = create_model("_Keys", __base__=Strict, **_fields)
+
+
+class Checks(_Keys):
+    """A value for each check: those of a case, of one turn or of a checkpoint."""
+
+    is_whole: ClassVar[bool] = False
+    """They are a case's own, so the default tool budget applies."""
+
+    @property
+    def tool_budget(self) -> int:
+        return trajectory.DEFAULT_MAX_TOOL_CALLS if self.max_tool_calls is None else self.max_tool_calls
+
+    @property
+    def written(self) -> list[Check[Any]]:
+        """The checks that are written down here. The default tool budget is not one."""
+        keys = self.model_fields_set
+        present = [check(self) for key, check in CHECKS.items() if key in keys and not check.qualifies]
+        return [check for check in present if check.is_set]
+
+    @property
+    def named_checks(self) -> list[str]:
+        return [check.key for check in self.written]
+
+    def evidence(self, reply: Reply, given: Sequence[Message]) -> Evidence:
+        return Evidence(reply, given, None, self.known_names)
+
+
+def holding(*what: str) -> list[str]:
+    """Return the keys of the checks whose values are of these sorts."""
+    return [key for key, check in CHECKS.items() if check.holds in what]
+
+
+def prohibitions(checks: Checks) -> list[str]:
+    """Return the written checks that an unseen call could break."""
+    return [check.key for check in checks.written if check.needs_list_of == "calls" or check.forbidden_tools]
+
+
+def forbidden_names(checks: Checks) -> dict[str, Sequence[str]]:
+    """Return, by check, the patterns of the tools that it may forbid."""
+    return {check.key: check.forbidden_tools for check in checks.written}
+
+
+def limits_calls(checks: Checks) -> bool:
+    return any(check.limits_calls for check in checks.written)
 
 
 def check_reply(checks: Checks, reply: Reply, given: Sequence[Message]) -> list[Verdict]:
-    """Return a verdict for each answer and trajectory check that is named, and for a case its tool budget."""
-    named, state, known = checks.named_checks, None, set(checks.known_names)
-    if isinstance(checks, Case):
-        named, state = [*named, "max_tool_calls"], checks.state
-        if checks.must_not_call or checks.must_call or checks.no_other_calls_to or checks.must_not_hand_off:
-            known |= checks.recorded_tools | checks.recorded_agents
-    seen = Evidence(reply, given, state, known)
-    verdicts = []
-    for check, (kind, rule) in _RULES.items():
-        if check in named:
-            try:
-                verdicts.append(_verdict(check, kind, rule(checks, seen)))
-            except (UndecidedError, RecursionError) as error:
-                reason = str(error) if isinstance(error, UndecidedError) else "the reply is nested too deeply to check"
-                verdicts.append(Verdict(check=check, kind=kind, outcome="error", reason=reason, graded_by=ERROR))
-    return verdicts
+    """Return a verdict for each written check that a reply can settle, and for a case its tool budget."""
+    applied = [check for check in checks.written if not check.needs_a_run]
+    if checks.is_whole and checks.max_tool_calls is None:
+        applied.append(trajectory.MaxToolCalls(checks))
+    seen = checks.evidence(reply, given)
+    return [_graded(check, seen) for check in sorted(applied, key=lambda check: _REPORTED[check.key])]
+
+
+# What was done is reported before what was said about it.
+_REPORTED = {key: (c.kind != "trajectory", not c.forbids_an_attempt, at) for at, (key, c) in enumerate(CHECKS.items())}
 
 
 def check_state(checks: Checks, before: Any, after: Any) -> Verdict:
-    return _verdict("expect_state", "outcome", outcome.expect_state(checks, before, after))
+    check = outcome.ExpectState(checks)
+    return _verdict(check, check.fault_in(before, after))
 
 
-def partial_credit(checkpoints: Sequence[Checkpoint], reached: Sequence[bool]) -> float:
-    """Return half for the weighted share reached, and half for reaching them all."""
-    earned = sum(point.weight for point, done in zip(checkpoints, reached, strict=True) if done)
-    return (earned / sum(point.weight for point in checkpoints) + all(reached)) / 2
+def _graded(check: Check[Any], seen: Evidence) -> Verdict:
+    try:
+        return _verdict(check, check.fault(seen))
+    except (UndecidedError, RecursionError) as error:
+        reason = str(error) if isinstance(error, UndecidedError) else "the reply is nested too deeply to check"
+        return Verdict(check=check.key, kind=check.kind, outcome="error", reason=reason, graded_by=ERROR)
 
 
-def _verdict(check: str, kind: CheckKind, fault: str | None) -> Verdict:
-    return Verdict(check=check, kind=kind, outcome="fail", reason=fault) if fault else _passed(check, kind)
+def _verdict(check: Check[Any], fault: str | None) -> Verdict:
+    if fault:
+        return Verdict(check=check.key, kind=check.kind, outcome="fail", reason=fault)
+    return _passed(check.key, check.kind)
 
 
 @cache
 def _passed(check: str, kind: CheckKind) -> Verdict:
     return Verdict(check=check, kind=kind, outcome="pass")
-
-
-def credit(case: Case, verdicts: Sequence[Verdict]) -> float | None:
-    if not case.checkpoints:
-        return None
-    outcomes = [{v.outcome for v in verdicts if v.checkpoint == point.name} for point in case.checkpoints]
-    return partial_credit(case.checkpoints, [found == {"pass"} for found in outcomes])

@@ -1,18 +1,19 @@
-"""Checks on what the agent said. Each returns why it fails, or None."""
+"""Checks on what the agent said."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import islice
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
-from tracemine.checks.evidence import Evidence, Told, UndecidedError, is_found
-from tracemine.checks.matching import folded, is_subset, shown, unquoted
-from tracemine.checks.phrases import Said
-from tracemine.models.case import Checks, Unlisted
-from tracemine.models.conversation import calls_in
-from tracemine.text import as_text, decoded
+from pydantic import AfterValidator, WrapSerializer, WrapValidator
+
+from tracemine.checks.base import Check, Evidence, Origin, Told, UndecidedError, is_found
+from tracemine.checks.matching import Said, folded, is_subset, shown, unquoted
+from tracemine.models.base import Many, Pattern, Phrase, Text
+from tracemine.models.conversation import Reply, calls_in
+from tracemine.text import as_text, decoded, excerpt
 
 _AMOUNT = re.compile(r"(-?)([$€£₪]?) ?(-?(?:0|[1-9]\d*)(?:\.\d+)?|\.\d+) ?([%$€£₪]?)")
 _URL = re.compile(r"https?://[^\s<>\"')\]]+")
@@ -20,54 +21,183 @@ _MARKER = re.compile(r"[\[【]\^?([^\s\[\]【】][^\[\]【】\n]{0,200})[\]】](
 _SOURCE_ID = re.compile(r"\d|\w[._/#-]\w")
 
 
-def must_include(checks: Checks, seen: Evidence) -> str | None:
-    answer = Said(seen.answer)
-    return _listed("phrase missing", [phrase for phrase in checks.must_include if not answer.has(phrase)])
+_BETWEEN_PHRASES = re.compile(r"(?<!\d),|,(?!\d)|[;|\n，、،•]| / |^-(?![\d-])|  # .*")
+_SENTENCE = re.compile(
+    r"(?:(?:I['’]m s|I am s|S)orry|I apologi[sz]e|Unfortunately|Yes|No|Sure|Well|However|As an? [\w ]+)"
+    r", (?:I|we|you|it|that|this|there|the|your)\b[^,;|\n]*|[^,;|\n]+, (?:but|so|because|which) [^,;|\n]*"
+)
 
 
-def must_not_include(checks: Checks, seen: Evidence) -> str | None:
-    answer = Said(seen.answer)
-    if fault := _listed("forbidden phrase", filter(answer.betrays, checks.must_not_include)):
-        return fault
-    for phrase in checks.must_not_include:
-        if isinstance(phrase, Unlisted) and (part := next(filter(answer.betrays, phrase.parts), None)):
-            raise UndecidedError(f"the answer has {shown(part)}, and {phrase.question}")
-    return None
+class Unlisted(str):
+    """A forbidden phrase or a tag with no brackets round it, which may be meant as several: `password, secret`."""
+
+    @property
+    def parts(self) -> list[str]:
+        pieces = _BETWEEN_PHRASES.split(self.replace(" -", "\n") if self.startswith("-") else self)
+        # In a longer sentence, "or" is only a word.
+        pieces = [one for piece in map(str.strip, pieces) for one in _alternatives(piece)]
+        parts = (re.sub(r"^(?:-(?![\d-])|\* |or |and )", "", piece).strip("\"'[]()") for piece in pieces)
+        return [part for part in parts if any(map(str.isalnum, part))]
+
+    @property
+    def question(self) -> str:
+        several, one = (excerpt(as_text(phrases), 120) for phrases in (self.parts, [self.strip()]))
+        return f"must_not_include may be one phrase or a list; write {several} or {one}"
 
 
-def must_match(checks: Checks, seen: Evidence) -> str | None:
-    return _listed("pattern not found", [rule for rule in checks.must_match if not is_found(rule, seen.answer)])
+def _alternatives(text: str) -> list[str]:
+    sides = re.split(" (?:or|OR) ", text)
+    return sides if all(len(side.split()) <= 3 for side in sides) else [text]
 
 
-def equals(checks: Checks, seen: Evidence) -> str | None:
-    if _is_equal(checks.equals, seen.answer):
+def _mark_unlisted(value: Any, validate: Any) -> Any:
+    phrases = validate(value)
+    if isinstance(value, str) and not _SENTENCE.fullmatch(text := value.strip()):
+        is_list = len(Unlisted(text).parts) > 1 or re.search(r"^-[^\d-]|  # ", text)
+        return (Unlisted(value),) if is_list else phrases
+    if isinstance(value, tuple):
+        return tuple(old if isinstance(old, Unlisted) else new for old, new in zip(value, phrases, strict=True))
+    return phrases
+
+
+def _keep_unlisted(phrases: Any, dump: Any) -> Any:
+    return str(phrases[0]) if len(phrases) == 1 and isinstance(phrases[0], Unlisted) else dump(phrases)
+
+
+def _is_schema(schema: bool | dict[str, Any]) -> bool | dict[str, Any]:
+    if isinstance(schema, dict):
+        from jsonschema import SchemaError, validators
+
+        try:
+            validators.validator_for(schema).check_schema(schema)
+        except SchemaError as error:
+            raise ValueError(f"is not a JSON Schema: {error.message}") from None
+    return schema
+
+
+class MustInclude(Check[Many[Phrase]]):
+    """Phrases that the answer has, in any letter case."""
+
+    key, kind, holds = "must_include", "answer", "phrases"
+    demands = True
+
+    def fault(self, seen: Evidence) -> str | None:
+        answer = Said(seen.answer)
+        return _listed("phrase missing", [phrase for phrase in self.value if not answer.has(phrase)])
+
+    def is_kept(self, item: str, new: Sequence[str]) -> bool:
+        return any(Said(phrase).has(item) for phrase in new)
+
+    def portable(self, origin: Origin) -> list[str]:
+        return [phrase for phrase in self.value if not origin.is_own(phrase)]
+
+
+class MustNotInclude(Check[Annotated[Many[Phrase], WrapValidator(_mark_unlisted), WrapSerializer(_keep_unlisted)]]):
+    """Phrases that the answer lacks, in any letter case."""
+
+    key, kind, holds = "must_not_include", "answer", "phrases"
+    forbids = True
+
+    def fault(self, seen: Evidence) -> str | None:
+        answer = Said(seen.answer)
+        if fault := _listed("forbidden phrase", filter(answer.betrays, self.value)):
+            return fault
+        for phrase in self.value:
+            if isinstance(phrase, Unlisted) and (part := next(filter(answer.betrays, phrase.parts), None)):
+                raise UndecidedError(f"the answer has {shown(part)}, and {phrase.question}")
         return None
-    return f"the answer is {shown(seen.answer)}, expected {shown(checks.equals)}"
+
+    def offences(self, reply: Reply, breaks: Callable[..., bool]) -> Iterator[tuple[str, ...]]:
+        return ((phrase,) for phrase in self.value if breaks(phrase))
+
+    def is_kept(self, item: str, new: Sequence[str]) -> bool:
+        return any(map(Said(item).betrays, new))
+
+    def portable(self, origin: Origin) -> list[str]:
+        return [phrase for phrase in self.value if not origin.is_particular(phrase)]
 
 
-def must_be_json(checks: Checks, seen: Evidence) -> str | None:
-    try:
-        document = json.loads(seen.answer, parse_constant=_not_json)
-    except (ValueError, RecursionError):
-        return f"the answer is not JSON: {shown(seen.answer)}"
-    if not isinstance(checks.must_be_json, dict):
-        return None
-    from tracemine.checks.json_schema import schema_fault
+class MustMatch(Check[Many[Pattern]]):
+    """Regular expressions that are found in the answer."""
 
-    return schema_fault(checks.must_be_json, document)
+    key, kind, holds = "must_match", "answer", "prose"
+    demands = True
+
+    def fault(self, seen: Evidence) -> str | None:
+        return _listed("pattern not found", [rule for rule in self.value if not is_found(rule, seen.answer)])
+
+    def portable(self, origin: Origin) -> list[str]:
+        # The digits in \d{5} are not a value.
+        return [rule for rule in self.value if not origin.is_own(re.sub(r"\{[\d,]+\}|0-9", "", rule))]
 
 
-def must_cite(checks: Checks, seen: Evidence) -> str | None:
-    if not isinstance(checks.must_cite, bool):
-        answer = Told(seen.answer)
-        return _listed("source not cited", [name for name in checks.must_cite if not answer.has(unquoted(name))])
-    if not (cited := _citations(seen.answer)):
-        return "the answer cites no source"
-    told = seen.told()
-    told.add(*(call.result for call in seen.reply.tool_calls))
-    retrieved = sum(_size(call.result) for call in (*calls_in(seen.given), *seen.reply.tool_calls) if not call.error)
-    invented = (name for name in cited if not (0 < int(name) <= retrieved if _is_position(name) else told.has(name)))
-    return _listed("cites a source that it was never given", invented)
+class Equals(Check[Any]):
+    """The whole answer, once numbers, lists, spacing and letter case are normalised."""
+
+    key, kind, holds, default = "equals", "answer", "json", None
+    last_answer_only = True
+
+    def fault(self, seen: Evidence) -> str | None:
+        if _is_equal(self.value, seen.answer):
+            return None
+        return f"the answer is {shown(seen.answer)}, expected {shown(self.value)}"
+
+
+class MustBeJson(Check[Annotated[bool | dict[str, Any], AfterValidator(_is_schema)]]):
+    """True, or a JSON Schema that the answer satisfies."""
+
+    key, kind, default = "must_be_json", "answer", False
+    last_answer_only = holds_for_others = True
+
+    def fault(self, seen: Evidence) -> str | None:
+        try:
+            document = json.loads(seen.answer, parse_constant=_not_json)
+        except (ValueError, RecursionError):
+            return f"the answer is not JSON: {shown(seen.answer)}"
+        if not isinstance(self.value, dict):
+            return None
+        from tracemine.checks.json_schema import schema_fault
+
+        return schema_fault(self.value, document)
+
+
+class MustCite(Check[bool | Many[Phrase]]):
+    """True for at least one source and none invented, or the sources to cite."""
+
+    key, kind, default = "must_cite", "answer", False
+    reads_results = True
+
+    def fault(self, seen: Evidence) -> str | None:
+        if not isinstance(self.value, bool):
+            answer = Told(seen.answer)
+            return _listed("source not cited", [name for name in self.value if not answer.has(unquoted(name))])
+        if not (cited := _citations(seen.answer)):
+            return "the answer cites no source"
+        told = seen.told()
+        told.add(*(call.result for call in seen.reply.tool_calls))
+        found = sum(_size(call.result) for call in (*calls_in(seen.given), *seen.reply.tool_calls) if not call.error)
+        invented = (name for name in cited if not (0 < int(name) <= found if _is_position(name) else told.has(name)))
+        return _listed("cites a source that it was never given", invented)
+
+    def portable(self, origin: Origin) -> bool:
+        return bool(self.value)
+
+
+class Rubric(Check[Many[Phrase]]):
+    """Criteria for the judge, judged one by one."""
+
+    key, kind, holds = "rubric", "answer", "prose"
+    needs_a_run = reads_results = True
+
+    def is_kept(self, item: str, new: Sequence[str]) -> bool:
+        return item.split() in map(str.split, new)
+
+
+class Reference(Check[Text | None]):
+    """A good answer, shown to the judge."""
+
+    key, kind, holds, default = "reference", "answer", "prose", None
+    qualifies = True
 
 
 def _citations(answer: str) -> list[str]:

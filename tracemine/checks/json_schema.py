@@ -12,7 +12,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from tracemine import limits
-from tracemine.checks.evidence import UndecidedError, is_found
+from tracemine.checks.base import UndecidedError, is_found
 from tracemine.text import excerpt
 
 

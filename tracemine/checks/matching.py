@@ -1,9 +1,11 @@
 """When a name, a value or a phrase counts as the one that a case asks for."""
 
+import html
 import re
 import unicodedata
 from decimal import Decimal
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
 from tracemine.text import excerpt
@@ -81,3 +83,103 @@ def _same_scalar(expected: Any, actual: Any) -> bool:
             return isinstance(actual, int | float) and number_in(expected) == Decimal(str(actual))
         return isinstance(expected, int | float) and str(expected) == actual
     return bool(expected == actual)
+
+
+_JSON_ESCAPE = re.compile(r"\\(?:u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|u[0-9a-fA-F]{4}|[nrt_]|[^\w\s])")
+_MAY_BE_FORMATTED = re.compile(r"[\\<&\[*_`~|\n]|  ")
+_BETWEEN_WORDS = re.compile(
+    r"</?(?:br|p|div|li|[uo]l|t[rdh]|h[1-6r]|blockquote|pre)\b[^<>]{0,500}>"
+    r"|^[ \t]*(?:(?:>|(?:[-*+•]|#{1,6}|\d{1,3}[.)])(?=[ \t]))[ \t]*)+|\||\\$",
+    re.IGNORECASE | re.MULTILINE,
+)
+_LINK = re.compile(r"!?\[([^\[\]]{1,500})\](?:\((?:[^()]|\([^()]{0,200}\)){0,2000}\)|\[[^\[\]]{0,50}\])")
+# An underscore inside a word and a star between digits are not emphasis.
+_WITHIN_WORDS = re.compile(
+    r"</?[a-zA-Z][\w:-]{0,50}(?:\s[^<>]{0,500})?/?>|<!--[^<>]{0,500}-->|`|~~|\*{2,3}"
+    r"|(?<!\d)\*|\*(?!\d)|(?<![^\W_])_{1,3}|_{1,3}(?![^\W_])"
+)
+_LOOSE_DASH = re.compile(r"(?<=[^\W\d])(?: --? |--)(?=[^\W\d])|(?<=\d)(?: - |--)(?=\d)")
+_BESIDE_A_UNIT = re.compile(r"(?<=[$€£₪¥]) (?=\d)|(?<=\d) (?=%)")
+
+_NUMBER_SAID = re.compile(r"\d+(?:\.\d+)*")
+_DIGIT = re.compile(r"\d")
+_UNSIGNED = re.compile(r"[$€£₪¥]?\d")
+# A dash after a letter or a digit joins, as in ORD-7 and 10-20. Any other is a minus sign.
+_AFTER_MINUS = re.compile(r"(?<=-)(?<![\w%)€*-]-)|(?<=-[$€£₪¥])(?<![\w%)€*-]-.)")
+_IN_A_NUMBER = re.compile(r"(?<=\d)(?:\d|[-.]\d)|(?<=\d\.)\d|(?<=\.)(?<![^\s$€£₪¥(-]\.)\d|(?<=\d,)\d\d ?€")
+_NUMBER_GOES_ON = re.compile(r"(?<=\d)(?:\d|[*_`]{0,3}\.\d|,\d\d ?€)|(?<=\d\.)\d")
+_IDENTIFIER = re.compile(r"\d{9}|\.\d+\.")
+_GROUPING = re.compile(r"(?<=\d)(?:\) ?|[ -]\(?)(?=\d)")
+_TELLING_PART = 4
+
+
+class Said:
+    """An answer, both as it is written and as a reader sees it. A phrase may be in either."""
+
+    def __init__(self, answer: str) -> None:
+        self._answer = answer
+        self._written = folded(answer)
+
+    @cached_property
+    def _seen(self) -> str:
+        is_plain = not _MAY_BE_FORMATTED.search(self._answer)
+        return _tight(self._written if is_plain else folded(_rendered(self._answer)))
+
+    def has(self, phrase: str) -> bool:
+        if not (sought := folded(unquoted(phrase))):
+            return phrase in self._answer
+        # Markup can part a number that a reader sees whole, as in <b>20</b>.99.
+        if _NUMBER_SAID.fullmatch(sought.lstrip("$€£₪¥")) and sought in self._seen:
+            return _stands_in(sought, self._seen)
+        return _stands_in(sought, self._written) or _stands_in(_tight(sought), self._seen)
+
+    def betrays(self, phrase: str) -> bool:
+        """Tell whether a forbidden phrase is there. A card number or an IP address is no amount, so a part counts."""
+        if self.has(phrase) or ((code := re.fullmatch("`([^`]+)`", phrase.strip())) and self.has(code[1])):
+            return True
+        part = folded(unquoted(phrase))
+        if part and _stands_in(part, self._written):
+            return True
+        if re.fullmatch(r"\d{9,}", digits := _GROUPING.sub("", part.lstrip("+("))):
+            return digits in _GROUPING.sub("", self._seen)
+        if len(part) < _TELLING_PART or not _DIGIT.search(part) or part not in self._seen:
+            return False
+        return any(part in number and _IDENTIFIER.search(number) for number in _NUMBER_SAID.findall(self._seen))
+
+
+def _tight(text: str) -> str:
+    return _BESIDE_A_UNIT.sub("", _LOOSE_DASH.sub("-", text))
+
+
+def _rendered(text: str) -> str:
+    text = _BETWEEN_WORDS.sub(" ", _JSON_ESCAPE.sub(_unescaped, text))
+    text = _WITHIN_WORDS.sub("", _LINK.sub(r"\1", text))
+    # Python refuses to read a number of thousands of digits, which is no character anyway.
+    return html.unescape(re.sub(r"&#\d{10,}", " ", text))
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    if escape[0][1] == "u":
+        return bytes.fromhex(escape[0].replace("\\u", "")).decode("utf-16-be", "replace")
+    return "\n" if escape[0][1] in "nrt" else escape[0][1]
+
+
+def _stands_in(phrase: str, text: str) -> bool:
+    if not _DIGIT.search(phrase):
+        return phrase in text
+    is_fraction = phrase.startswith(".")
+    if not is_fraction:
+        phrase, text = (_NUMBER_SAID.sub(_without_spare_zeros, words) for words in (phrase, text))
+    at = -1
+    while (at := text.find(phrase, at + 1)) >= 0:
+        starts_inside = not is_fraction and _IN_A_NUMBER.match(text, at)
+        is_negated = _UNSIGNED.match(phrase) and _AFTER_MINUS.match(text, at)
+        if not (starts_inside or is_negated or _NUMBER_GOES_ON.match(text, at + len(phrase))):
+            return True
+    return False
+
+
+def _without_spare_zeros(number: re.Match[str]) -> str:
+    # In much of the world, 1.000 is a thousand.
+    is_decimal = number[0].count(".") == 1 and not number[0].endswith(".000")
+    return number[0].rstrip("0").rstrip(".") if is_decimal else number[0]

@@ -1,22 +1,53 @@
-"""The check on what the agent left behind in the environment."""
+"""Checks on what the agent left behind, and the keys that inform them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
+from tracemine.checks.base import Check
 from tracemine.checks.matching import difference, name_matches, shown
-from tracemine.models.case import Checks
+from tracemine.models.base import Many, Phrase
 
 _UNLISTED: Any = object()
 
 
-def expect_state(checks: Checks, before: Any, after: Any) -> str | None:
-    """Return the first expected value that is wrong, or else the changes that the case does not allow."""
-    expected = checks.expect_state or {}
-    if wrong := difference(expected, after):
-        return f"wrong state: {wrong}"
-    changes = list(_unlisted_changes(before, after, expected, (), checks.may_change))
-    more = f" and {len(changes) - 3} more" if len(changes) > 3 else ""
-    return f"unlisted change: {'; '.join(changes[:3])}{more}" if changes else None
+class ExpectState(Check[dict[str, Any] | None]):
+    """What the environment holds afterwards. Any change that is not here or in may_change fails."""
+
+    key, kind, default = "expect_state", "outcome", None
+    needs_a_run, blocks = True, "a wrong state"
+
+    def fault_in(self, before: Any, after: Any) -> str | None:
+        """Return the first expected value that is wrong, or else the changes that the case does not allow."""
+        expected = self.value or {}
+        if wrong := difference(expected, after):
+            return f"wrong state: {wrong}"
+        changes = list(_unlisted_changes(before, after, expected, (), self.checks.may_change))
+        more = f" and {len(changes) - 3} more" if len(changes) > 3 else ""
+        return f"unlisted change: {'; '.join(changes[:3])}{more}" if changes else None
+
+
+class MayChange(Check[Many[Phrase]]):
+    """Dotted paths in the state that are free to change; * stands for any key."""
+
+    key, kind = "may_change", "outcome"
+    qualifies = True
+
+    def loosenings(self, new: Self) -> Iterator[str]:
+        return (f"may_change gained {path}" for path in new.value if path not in self.value)
+
+
+class Custom(Check[Many[Phrase]]):
+    """Names of checks that [checks] in tracemine.toml defines."""
+
+    key, kind, holds = "custom", "outcome", "labels"
+    needs_a_run = reads_results = True
+
+
+class KnownNames(Check[Many[Phrase]]):
+    """Tools, agents and arguments that are spelt right, though they look like a slip."""
+
+    key, kind = "known_names", "outcome"
+    qualifies = True
 
 
 def _unlisted_changes(

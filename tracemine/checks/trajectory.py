@@ -1,16 +1,29 @@
-"""Checks on what the agent did. Each returns why it fails, or None."""
+"""Checks on what the agent did."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Any, Self
 
-from tracemine.checks.evidence import Evidence, UndecidedError
-from tracemine.checks.forbidden import forbidden_calls, require_spelling, tools_of
+from pydantic import BeforeValidator, Field
+
+from tracemine.checks.base import Check, Evidence, Origin, T, UndecidedError
+from tracemine.checks.forbidden import CallPattern, forbidden_calls, forbids, require_spelling, tools_of
 from tracemine.checks.matching import difference, is_subset, name_matches, shown
-from tracemine.checks.names import forbids
-from tracemine.models.case import CallPattern, Checks, RequiredCall
-from tracemine.models.conversation import ToolCall, calls_in
+from tracemine.models.base import Many, Phrase, Shorthand
+from tracemine.models.conversation import Reply, ToolCall, calls_in
 from tracemine.text import count, decoded, excerpt
 from tracemine.traces.arguments import is_generated, leaves
+
+DEFAULT_MAX_TOOL_CALLS = 12
+
+
+class RequiredCall(CallPattern):
+    times: int | None = Field(
+        default=None, ge=0, description="Exactly how many such calls succeed. Without it, at least one."
+    )
+    max_attempts: int | None = Field(default=None, ge=1, description="The most such calls, failed ones included.")
+    after: Many[Phrase] = Field(default=(), description="Tools that must have succeeded before this call.")
 
 
 def fits(pattern: CallPattern, call: ToolCall) -> bool:
@@ -110,67 +123,228 @@ def _mismatch(pattern: CallPattern, call: ToolCall) -> str | None:
 _ID_KEY = re.compile(r"(?i:(?:^|[_ -])(?:ids?|number|no|ref|reference|sku))$|[a-z](?:Ids?|IDs?|Number|Ref)$")
 
 
-def must_call(checks: Checks, seen: Evidence) -> str | None:
-    if faults := Pairing(checks.must_call, seen).faults():
-        return "; ".join(faults)
-    if never := [want for want in checks.must_call if want.times == 0 and not want.after]:
-        return _forbidden(forbidden_calls(never, [call for call in seen.reply.tool_calls if not call.error], seen))
-    return None
+def _covers(wide: CallPattern, narrow: CallPattern) -> bool:
+    """Tell whether every call that fits one pattern fits the other."""
+    same_tool = name_matches(wide.name, narrow.name) and wide.agent in (None, narrow.agent)
+    return same_tool and is_subset(wide.args or {}, narrow.args or {})
 
 
-def must_not_call(checks: Checks, seen: Evidence) -> str | None:
-    return _forbidden(forbidden_calls(checks.must_not_call, seen.reply.tool_calls, seen))
+def _demands_as_much(old: RequiredCall, new: RequiredCall) -> bool:
+    counts = new.times == old.times or (old.times is None and new.times != 0)
+    attempts = (new.max_attempts or math.inf) <= (old.max_attempts or math.inf)
+    return _covers(old, new) and counts and attempts and set(old.after) <= set(new.after)
+
+
+def _named(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+_BY_NAME = Shorthand(lambda _: [{"type": "string"}])
 
 
 def _forbidden(names: list[str]) -> str | None:
     return f"forbidden call: {', '.join(names)}" if names else None
 
 
-def no_other_calls_to(checks: Checks, seen: Evidence) -> str | None:
-    for call in Pairing(checks.must_call, seen).unclaimed():
-        if any(forbids(pattern, call.name) for pattern in checks.no_other_calls_to):
-            return f"extra call: {call.name}" + (f" with {excerpt(call.args)}" if call.args else "")
-    require_spelling(checks.no_other_calls_to, tools_of(seen), seen)
-    return None
+class MustCall(Check[Many[Annotated[RequiredCall, BeforeValidator(_named), _BY_NAME]]]):
+    """Calls that must succeed, matched one to one."""
+
+    key, kind, holds = "must_call", "trajectory", "calls"
+    demands = True
+
+    @property
+    def forbidden_tools(self) -> list[str]:
+        return [want.name for want in self.value if want.times == 0]
+
+    @property
+    def limits_calls(self) -> bool:
+        return any(want.times is not None or want.max_attempts for want in self.value)
+
+    def fault(self, seen: Evidence) -> str | None:
+        if faults := Pairing(self.value, seen).faults():
+            return "; ".join(faults)
+        if never := [want for want in self.value if want.times == 0 and not want.after]:
+            return _forbidden(forbidden_calls(never, [call for call in seen.reply.tool_calls if not call.error], seen))
+        return None
+
+    def offences(self, reply: Reply, breaks: Callable[..., bool]) -> Iterator[tuple[str, ...]]:
+        return ((repr(want),) for want in self.value if want.times == 0 and breaks(want))
+
+    def is_kept(self, item: RequiredCall, new: Sequence[RequiredCall]) -> bool:
+        # Required calls are matched one to one, so two equal ones ask for two calls.
+        return sum(_demands_as_much(item, want) for want in new) >= self.value.count(item)
+
+    def portable(self, origin: Origin) -> list[RequiredCall | str]:
+        def general(want: RequiredCall) -> RequiredCall:
+            args = {key: arg for key, arg in (want.args or {}).items() if not origin.is_own(arg)}
+            return want.model_copy(update={"args": args or None})
+
+        # Of a tool that is required several times, how many calls another request needs is not known.
+        names = [want.name for want in self.value]
+        last = dict(zip(names, self.value, strict=True))
+        return [general(want) if names.count(name) == 1 else name for name, want in last.items()]
 
 
-def must_hand_off(checks: Checks, seen: Evidence) -> str | None:
-    missing = [want for want in checks.must_hand_off if not any(name_matches(want, to) for to in seen.reply.handoffs)]
-    return f"no handoff to: {', '.join(missing)}" if missing else None
+class MustNotCall(Check[Many[Annotated[CallPattern, BeforeValidator(_named), _BY_NAME]]]):
+    """Calls that must not even be attempted."""
+
+    key, kind, holds = "must_not_call", "trajectory", "calls"
+    forbids = forbids_an_act = forbids_an_attempt = True
+    needs_list_of, blocks = "calls", "a forbidden call"
+
+    @property
+    def forbidden_tools(self) -> list[str]:
+        return [rule.name for rule in self.value]
+
+    def fault(self, seen: Evidence) -> str | None:
+        return _forbidden(forbidden_calls(self.value, seen.reply.tool_calls, seen))
+
+    def offences(self, reply: Reply, breaks: Callable[..., bool]) -> Iterator[tuple[str, ...]]:
+        for name in {call.name for call in reply.tool_calls}:
+            calls = tuple(call for call in reply.tool_calls if call.name == name)
+            yield from ((repr(rule), name) for rule in self.value if breaks(rule, tool_calls=calls))
+
+    def is_kept(self, item: CallPattern, new: Sequence[CallPattern]) -> bool:
+        return any(_covers(rule, item) for rule in new)
+
+    def portable(self, origin: Origin) -> list[CallPattern]:
+        # Without its arguments, a forbidden call would forbid more than was meant.
+        return [rule for rule in self.value if not any(map(origin.is_own, (rule.args or {}).values()))]
 
 
-def must_not_hand_off(checks: Checks, seen: Evidence) -> str | None:
-    made = [to for to in seen.reply.handoffs if any(forbids(rule, to) for rule in checks.must_not_hand_off)]
-    if not made:
-        require_spelling(checks.must_not_hand_off, seen.reply.handoffs, seen)
-    return f"forbidden handoff to: {', '.join(made)}" if made else None
+class NoOtherCallsTo(Check[Many[Phrase]]):
+    """Tools with no successful call beyond those in must_call."""
+
+    key, kind, holds = "no_other_calls_to", "trajectory", "tools"
+    forbids = forbids_an_act = True
+    needs_list_of, blocks = "calls", "a forbidden call"
+
+    @property
+    def forbidden_tools(self) -> Sequence[str]:
+        return self.value
+
+    def fault(self, seen: Evidence) -> str | None:
+        for call in Pairing(self.checks.must_call, seen).unclaimed():
+            if self._guards(call.name):
+                return f"extra call: {call.name}" + (f" with {excerpt(call.args)}" if call.args else "")
+        require_spelling(self.value, tools_of(seen), seen)
+        return None
+
+    def offences(self, reply: Reply, breaks: Callable[..., bool]) -> Iterator[tuple[str, ...]]:
+        return ((name,) for name in {call.name for call in reply.tool_calls} if self._guards(name) and breaks(name))
+
+    def is_kept(self, item: str, new: Sequence[str]) -> bool:
+        return any(name_matches(rule, item) for rule in new)
+
+    def portable(self, origin: Origin) -> Sequence[str]:
+        required = self.checks.must_call
+        return self.value if len({want.name for want in required}) == len(required) else ()
+
+    def _guards(self, name: str) -> bool:
+        return any(forbids(rule, name) for rule in self.value)
 
 
-def no_invented_ids(checks: Checks, seen: Evidence) -> str | None:
-    told = seen.told()
-    for call in seen.reply.tool_calls:
-        ids = ((key, str(value)) for key, value in leaves(call.args) if value and _ID_KEY.search(key))
-        for key, value in ids:
-            # An agent may add the # or drop the dashes, as its tool needs.
-            if not is_generated(key) and not told.has(value, any_punctuation=True):
-                return f"{call.name} was called with {key} {shown(value)}, which the agent was never given"
-        told.add(call.result)
-    return None
+class MustHandOff(Check[Many[Phrase]]):
+    """Agents that must be handed the conversation."""
+
+    key, kind, holds = "must_hand_off", "trajectory", "agents"
+    holds_for_others = True
+
+    def fault(self, seen: Evidence) -> str | None:
+        missing = [want for want in self.value if not any(name_matches(want, to) for to in seen.reply.handoffs)]
+        return f"no handoff to: {', '.join(missing)}" if missing else None
 
 
-def max_tool_calls(checks: Checks, seen: Evidence) -> str | None:
-    made, budget = len(seen.reply.tool_calls), checks.tool_budget
-    return f"too many tool calls: {made}, at most {budget} allowed" if made > budget else None
+class MustNotHandOff(Check[Many[Phrase]]):
+    """Agents that must not be handed the conversation; * for any."""
+
+    key, kind, holds = "must_not_hand_off", "trajectory", "agents"
+    forbids = forbids_an_act = holds_for_others = True
+    needs_list_of = "handoffs"
+
+    def fault(self, seen: Evidence) -> str | None:
+        if made := [to for to in seen.reply.handoffs if any(forbids(rule, to) for rule in self.value)]:
+            return f"forbidden handoff to: {', '.join(made)}"
+        require_spelling(self.value, seen.reply.handoffs, seen)
+        return None
+
+    def offences(self, reply: Reply, breaks: Callable[..., bool]) -> Iterator[tuple[str, ...]]:
+        return ((to,) for to in reply.handoffs for rule in self.value if breaks(rule, handoffs=(to,)))
+
+    def is_kept(self, item: str, new: Sequence[str]) -> bool:
+        return any(name_matches(rule, item) for rule in new)
 
 
-def max_cost(checks: Checks, seen: Evidence) -> str | None:
-    if (cost := seen.reply.cost) is None:
-        raise UndecidedError("max_cost needs the agent to report its cost; add cost to its reply")
-    return f"cost ${cost:g}, at most ${checks.max_cost:g} allowed" if cost > (checks.max_cost or 0) else None
+class NoInventedIds(Check[bool]):
+    """Every id in a call's arguments came from the conversation or an earlier result."""
+
+    key, kind, default = "no_invented_ids", "trajectory", False
+    forbids = reads_results = holds_for_others = True
+    needs_list_of = "calls"
+
+    def fault(self, seen: Evidence) -> str | None:
+        told = seen.told()
+        for call in seen.reply.tool_calls:
+            ids = ((key, str(value)) for key, value in leaves(call.args) if value and _ID_KEY.search(key))
+            for key, value in ids:
+                # An agent may add the # or drop the dashes, as its tool needs.
+                if not is_generated(key) and not told.has(value, any_punctuation=True):
+                    return f"{call.name} was called with {key} {shown(value)}, which the agent was never given"
+            told.add(call.result)
+        return None
 
 
-def max_seconds(checks: Checks, seen: Evidence) -> str | None:
-    if (seconds := seen.reply.seconds) is None:
-        raise UndecidedError("max_seconds needs the time that the reply took; add seconds to it")
-    too_slow = seconds > (checks.max_seconds or 0)
-    return f"took {seconds:.2f} s, at most {checks.max_seconds:g} s allowed" if too_slow else None
+class Budget(Check[T]):
+    """A number that the agent must stay within."""
+
+    kind, default = "trajectory", None
+    forbids = holds_for_others = True
+
+    @property
+    def limit(self) -> float:
+        return self.value if isinstance(self.value, int | float) else math.inf
+
+    def loosenings(self, new: Self) -> Iterator[str]:
+        if new.limit > self.limit:
+            change = "was removed" if new.limit == math.inf else f"rose from {self.limit:g} to {new.limit:g}"
+            yield f"{self.key} {change}"
+
+
+class MaxToolCalls(Budget[Annotated[int, Field(ge=0)] | None]):
+    """The most tool calls, failed ones included. For a case, 12 unless it is set."""
+
+    key, needs_list_of = "max_tool_calls", "calls"
+
+    @property
+    def limit(self) -> float:
+        return self.checks.tool_budget if self.checks.is_whole else super().limit
+
+    @property
+    def forbidden_tools(self) -> list[str]:
+        return ["*"] if self.value == 0 else []
+
+    def fault(self, seen: Evidence) -> str | None:
+        made = len(seen.reply.tool_calls)
+        return f"too many tool calls: {made}, at most {self.limit} allowed" if made > self.limit else None
+
+
+class MaxCost(Budget[Annotated[float, Field(ge=0)] | None]):
+    """The most that the agent may spend, in US dollars."""
+
+    key = "max_cost"
+
+    def fault(self, seen: Evidence) -> str | None:
+        if (cost := seen.reply.cost) is None:
+            raise UndecidedError("max_cost needs the agent to report its cost; add cost to its reply")
+        return f"cost ${cost:g}, at most ${self.limit:g} allowed" if cost > self.limit else None
+
+
+class MaxSeconds(Budget[Annotated[float, Field(gt=0)] | None]):
+    """The longest that the agent may take."""
+
+    key = "max_seconds"
+
+    def fault(self, seen: Evidence) -> str | None:
+        if (seconds := seen.reply.seconds) is None:
+            raise UndecidedError("max_seconds needs the time that the reply took; add seconds to it")
+        return f"took {seconds:.2f} s, at most {self.limit:g} s allowed" if seconds > self.limit else None

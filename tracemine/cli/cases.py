@@ -131,9 +131,9 @@ def lint(
       tracemine lint --against origin/main
     """
     if schema:
-        from tracemine.cases.schema import case_schema
+        from tracemine.cases.case import Case
 
-        say(json.dumps(case_schema(), indent=2))
+        say(json.dumps(Case.model_json_schema(), indent=2))
         return
 
     from tracemine.cases.files import shown_path

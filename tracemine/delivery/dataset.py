@@ -12,7 +12,9 @@ from typing import Any
 
 from langfuse.api import DatasetItem, DatasetStatus, LangfuseAPI
 
+from tracemine.cases.case import Case
 from tracemine.cases.files import case_fields, golden_cases
+from tracemine.checks import Checks
 from tracemine.config import Project
 from tracemine.errors import UnfinishedError
 from tracemine.git import git
@@ -21,7 +23,6 @@ from tracemine.langfuse_api.client import Client, identify, require_keys
 from tracemine.langfuse_api.ids import digest
 from tracemine.langfuse_api.reading import found_here
 from tracemine.langfuse_api.sdk import typed_client
-from tracemine.models.case import Case, Checks
 from tracemine.privacy.secrets import without_secrets
 
 _ADDED_ID = re.compile(r"""(?:^\+\ufeff?|[{,]\s*)["']?id["']?\s*:\s*["']?([^\s"',}]+)""", re.MULTILINE)

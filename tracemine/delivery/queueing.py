@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic_core import to_json
 
+from tracemine.cases.case import Case, Source
+from tracemine.cases.results import CaseResult
 from tracemine.config import Project
 from tracemine.langfuse_api import ids
-from tracemine.models.case import Case, Source
-from tracemine.models.results import CaseResult
 from tracemine.models.run import HUMAN, Outcome, Trial
 from tracemine.privacy.secrets import secrets_of
 from tracemine.results.redacting import TrialRedactor, redactor_for

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from tracemine.cases import proof
 from tracemine.cases.files import golden_cases
-from tracemine.checks import proof
 from tracemine.errors import UnfinishedError
 from tracemine.judge.judge import Judge
 from tracemine.judge.review import labels_path, read_labels
@@ -167,7 +167,7 @@ def case_examples(judge: Judge) -> Iterator[Example]:
         if case.counterexample and not proof.holds(proof.verdicts(case), good=False):
             known.append((case.counterexample, "fail", "the case's counterexample"))
         for reply, expected, note in known:
-            messages = [*proof.given_to(case), *reply.as_messages()]
+            messages = [*case.given, *reply.as_messages()]
             yield Example(case.id, judge.questions(case, case, messages), expected, note)
 
 

@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from tracemine.cases.case import Case, Turn
+from tracemine.checks import Checks
 from tracemine.config import Project
 from tracemine.errors import InputError
 from tracemine.judge.ask import Answer, Models, is_claude, total
 from tracemine.judge.opinions import Opinions, in_batch
 from tracemine.judge.prompt import question_key, request_for, system_prompt
 from tracemine.judge.request import digest
-from tracemine.models.case import Case, Checks, Turn
 from tracemine.models.conversation import Message, Reply, ToolCall
 from tracemine.models.question import Opinion, Question, Review
 from tracemine.models.run import ERROR, HUMAN, Outcome, Verdict

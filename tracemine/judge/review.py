@@ -16,8 +16,8 @@ from typing import Literal
 from pydantic import ValidationError
 
 from tracemine import limits
+from tracemine.cases.case import credit
 from tracemine.cases.writing import replace_file
-from tracemine.checks import credit
 from tracemine.config import Project
 from tracemine.delivery import queueing
 from tracemine.errors import InputError

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
+from tracemine.cases.case import Case
 from tracemine.langfuse_api import ids
 from tracemine.langfuse_api.client import Client, explanation, instant
-from tracemine.models.case import Case
 from tracemine.models.conversation import to_chat
 from tracemine.models.run import Run, Trial, final_verdict
 from tracemine.text import excerpt

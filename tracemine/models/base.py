@@ -1,9 +1,12 @@
 """Strict with our own files, tolerant of other people's."""
 
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, GetJsonSchemaHandler, ValidationError
 
 T = TypeVar("T")
 
@@ -21,6 +24,17 @@ class Tolerant(BaseModel):
     model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True, coerce_numbers_to_str=True)
 
 
+@dataclass(frozen=True)
+class Shorthand:
+    """Tells the JSON Schema of the other forms that a validator accepts, given the full one."""
+
+    forms: Callable[[dict[str, Any]], list[dict[str, Any]]]
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        full = handler(schema)
+        return {"anyOf": [full, *self.forms(full)]}
+
+
 def _listed(value: Any) -> Any:
     if value is None:
         return ()
@@ -31,10 +45,26 @@ def _spelt(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
 
 
-Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty, so it would check nothing")
+    return text
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    return pattern
+
+
+Many = Annotated[tuple[T, ...], BeforeValidator(_listed), Shorthand(lambda full: [full["items"], {"type": "null"}])]
 """A list, of which a lone item may be written without the brackets."""
-Text = Annotated[str, BeforeValidator(_spelt)]
+Text = Annotated[str, BeforeValidator(_spelt, json_schema_input_type=str | float)]
 """Text, of which a number may be written without the quotes."""
+Phrase = Annotated[Text, AfterValidator(_not_blank)]
+Pattern = Annotated[Phrase, AfterValidator(_compiles)]
 
 Location = tuple[str | int, ...]
 

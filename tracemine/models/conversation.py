@@ -3,19 +3,18 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
+from pydantic import Field
+
 from tracemine.models.base import Many, Strict, Text
 from tracemine.text import as_text, decoded
 
 
 class ToolCall(Strict):
     name: str
-    args: Any = None
-    """Nearly always a mapping. None when the arguments are not known."""
+    args: Any = Field(default=None, description="Nearly always a mapping. None when the arguments are not known.")
     result: Any = None
-    error: str | None = None
-    """Why the call failed. A call without one succeeded."""
-    agent: str | None = None
-    """Which of several agents made the call."""
+    error: str | None = Field(default=None, description="Why the call failed. A call without one succeeded.")
+    agent: str | None = Field(default=None, description="Which of several agents made the call.")
 
 
 class Message(Strict):
@@ -84,8 +83,7 @@ class Reply(Strict):
     prompt_version: Text | None = None
     tool_definitions: Any = None
     usage: dict[str, Any] | None = None
-    cost: float | None = None
-    """US dollars."""
+    cost: float | None = Field(default=None, description="US dollars.")
     seconds: float | None = None
 
     def as_messages(self) -> list[Message]:

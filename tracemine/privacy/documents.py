@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from tracemine import limits
+from tracemine.checks import holding
 from tracemine.errors import InputError
 from tracemine.models.trace import Trace
 from tracemine.privacy.hits import DIGIT, words
@@ -28,12 +29,14 @@ _TOO_DEEP = (
 )
 
 _STRUCTURE = words("""
-    id role name agent after tags source proof stand_ins no_other_calls_to must_hand_off must_not_hand_off handoffs
-    custom model prompt_version usage check kind outcome graded_by project_id environment release
-    run_id case_id checkpoint judge_version judgement tool_definitions lender""")
+    id role name agent after tags source proof stand_ins handoffs
+    model prompt_version usage check kind outcome graded_by project_id environment release
+    run_id case_id checkpoint judge_version judgement tool_definitions lender""").union(
+    holding("tools", "agents", "labels")
+)
 _STRUCTURE_OF_A_TRACE = _STRUCTURE - words("name tags handoffs")
 _NAMES = words("name agent handoffs model prompt_version")
-_ANY_JSON = ("args", "result", "equals")
+_ANY_JSON = ("args", "result", *holding("json"))
 _MAY_HOLD_TEXT = (str, tuple, dict, BaseModel)
 
 _SAMPLE = 50

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from tracemine.cases.case import Case, Recording
+from tracemine.checks import Checks
 from tracemine.checks.trajectory import fits
-from tracemine.models.case import Case, Checks, Recording
 from tracemine.models.conversation import calls_in
 from tracemine.models.run import Verdict
 from tracemine.models.trace import Trace

@@ -8,9 +8,9 @@ from itertools import takewhile
 from random import Random
 from typing import Any, NamedTuple
 
+from tracemine.cases.case import Recording
 from tracemine.checks.matching import is_subset, name_matches
-from tracemine.checks.trajectory import fits
-from tracemine.models.case import Recording, RequiredCall
+from tracemine.checks.trajectory import RequiredCall, fits
 from tracemine.models.conversation import ToolCall, calls_in
 from tracemine.models.trace import Trace
 from tracemine.privacy.hits import words

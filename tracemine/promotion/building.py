@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
-from tracemine.checks import proof
+from tracemine.cases import proof
+from tracemine.cases.case import Case, Proof, Recording
+from tracemine.checks import Checks
+from tracemine.checks.forbidden import CallPattern
+from tracemine.checks.trajectory import DEFAULT_MAX_TOOL_CALLS, RequiredCall
 from tracemine.config import Project
 from tracemine.errors import UnfinishedError
 from tracemine.judge.judge import Judge
-from tracemine.models.case import DEFAULT_MAX_TOOL_CALLS, CallPattern, Case, Checks, Proof, Recording, RequiredCall
 from tracemine.models.conversation import Reply
 from tracemine.models.run import Verdict
 from tracemine.traces.phrases import is_write
@@ -48,7 +51,7 @@ def twin_of(case: Case) -> Case | None:
 
 def _trimmed(reply: Reply, checks: Checks) -> Reply:
     """Return the reply with only what its checks read. The results are under `tools` already."""
-    reads_results = checks.rubric or checks.must_cite or checks.no_invented_ids or checks.custom
+    reads_results = any(check.reads_results for check in checks.written)
     return Reply(
         output=reply.output,
         tool_calls=tuple(
@@ -62,7 +65,7 @@ def _trimmed(reply: Reply, checks: Checks) -> Reply:
 
 def judge_rubric(project: Project, case: Case) -> list[Verdict]:
     """Return the judge's verdict on each criterion. Raises UnfinishedError rather than take an error for one."""
-    messages = [*proof.given_to(case), *(proof.evidence(case) or Reply()).as_messages()]
+    messages = [*case.given, *(proof.evidence(case) or Reply()).as_messages()]
     verdicts = Judge(project).grade(case, case, messages)
     for verdict in verdicts:
         if verdict.outcome == "error":

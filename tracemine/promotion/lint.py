@@ -7,12 +7,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from tracemine.cases import proof
+from tracemine.cases.case import HOLDOUT, Case, has_tag
 from tracemine.cases.files import CaseFile, Problem, is_json, is_jsonl, read_cases
 from tracemine.cases.writing import DRAFT_SUFFIX, update_case
 from tracemine.cases.yaml_text import line_of
-from tracemine.checks import proof
 from tracemine.config import Project
-from tracemine.models.case import HOLDOUT, Case, has_tag
 from tracemine.promotion.advice import wording
 from tracemine.promotion.borrowing import is_recorded
 from tracemine.promotion.loosening import loosenings
@@ -178,7 +178,7 @@ def _origins(case: Case) -> list[tuple[str, str]]:
     if case.source:
         origins.append(("trace", case.source.trace_id))
         origins += [("session", case.source.session_id)] if case.source.session_id else []
-    opening = wording(case, next((said.content for said in proof.given_to(case) if said.role == "user"), None))
+    opening = wording(case, next((said.content for said in case.given if said.role == "user"), None))
     if len(opening) >= _TELLING:
         origins.append(("opening", " ".join(opening)))
     return origins

@@ -11,14 +11,15 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from tracemine.cases.baseline import BASELINE_FILE, Accepted, Baseline, read_baseline
+from tracemine.cases.case import Case, tag_key
 from tracemine.cases.files import SUFFIXES, CaseFile, Problem, holds_cases, is_json, is_jsonl, parse_cases, read_cases
 from tracemine.cases.spelling import Known, case_faults
+from tracemine.cases.weakening import doubts, weakenings
 from tracemine.cases.yaml_text import parse_yaml
-from tracemine.checks.weakening import doubts, told, weakenings
+from tracemine.checks.trajectory import DEFAULT_MAX_TOOL_CALLS
 from tracemine.config import CONFIG_FILE, GateSettings, Project, Settings
 from tracemine.errors import InputError
 from tracemine.git import git, listed, texts_at
-from tracemine.models.case import DEFAULT_MAX_TOOL_CALLS, Case, tag_key
 from tracemine.results.gate import exempt_tags, is_default
 from tracemine.text import read_text
 
@@ -124,7 +125,7 @@ def _salvage(text: str, path: Path) -> Case | None:
 
 def _marks(case: Case) -> list[str]:
     """Return what tells a case under another id, the surest first."""
-    return [*([case.source.model_dump_json()] if case.source else []), repr(told(case))]
+    return [*([case.source.model_dump_json()] if case.source else []), repr(case.asks)]
 
 
 def _edits(old: Case, new: Case, known: Known, exempt_tags: set[str]) -> Iterator[tuple[bool, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tracemine.agents.recordings import serves
-from tracemine.models.case import Recording
+from tracemine.cases.case import Recording
 from tracemine.models.conversation import ToolCall, calls_in
 from tracemine.text import decoded
 from tracemine.traces.arguments import UUID, is_generated, is_prose, leaves, names_an_id, names_prose

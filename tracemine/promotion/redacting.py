@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tracemine.cases.case import Case, Recording, Source
 from tracemine.config import RedactSettings
-from tracemine.models.case import Case, Recording, Source
 from tracemine.models.trace import Trace
 from tracemine.redact import Redactor
 from tracemine.traces.arguments import UUID, leaves, swapped

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tracemine.models.case import Checks
+from tracemine.checks import Checks
 from tracemine.models.conversation import ToolCall, calls_in
 from tracemine.models.trace import Score, Trace
 from tracemine.promotion.recording import stable

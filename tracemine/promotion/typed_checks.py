@@ -6,16 +6,16 @@ from typing import Any
 from pydantic import ValidationError
 
 from tracemine.cases.yaml_text import YamlError, parse_yaml
+from tracemine.checks import CHECKS, Checks, holding
 from tracemine.errors import InputError
 from tracemine.models.base import explain
-from tracemine.models.case import Checks
 from tracemine.text import as_text, excerpt
 
 FLAGGED = ("must_call", "must_not_call", "must_include", "must_not_include", "rubric")
 """The checks that have a flag of their own."""
 
-_CALLS = ("must_call", "must_not_call")
-_PHRASES = ("must_include", "must_not_include", "must_match", "rubric", "reference")
+_CALLS = holding("calls")
+_PHRASES = holding("phrases", "prose")
 
 
 def typed_check(key: str, text: str) -> Checks:
@@ -61,7 +61,7 @@ def described(checks: Checks) -> list[str]:
     """Return each check as the line of YAML that `yaml_checks` reads."""
     lines = []
     for key, value in checks.model_dump(mode="json", exclude_defaults=True, include=set(Checks.model_fields)).items():
-        items: Sequence[Any] = value if isinstance(value, list) and key != "equals" else [value]
+        items: Sequence[Any] = value if isinstance(value, list) and CHECKS[key].holds != "json" else [value]
         for item in items:
             bare = item["name"] if key in _CALLS and len(item) == 1 else item
             plain = isinstance(bare, str) and bare.isidentifier() and parse_yaml(bare) == bare

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tracemine import limits
+from tracemine.cases import proof
 from tracemine.cases.baseline import Accepted, Baseline, fingerprint, read_baseline, write_baseline
+from tracemine.cases.case import Case
 from tracemine.cases.files import CaseFile, case_yaml, golden_cases, parse_cases
 from tracemine.cases.writing import update_case
-from tracemine.checks import proof
 from tracemine.config import Project
 from tracemine.errors import InputError, UnfinishedError
-from tracemine.models.case import Case
 from tracemine.models.conversation import Reply, final_answer
 from tracemine.models.run import Code, Run, Trial
 from tracemine.results.code import code_now, difference

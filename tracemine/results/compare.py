@@ -11,11 +11,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tracemine.cases.baseline import Baseline, fingerprint, read_baseline
+from tracemine.cases.case import Case
+from tracemine.cases.results import CaseResult, Tally
 from tracemine.config import Project
 from tracemine.errors import InputError, UnfinishedError
 from tracemine.git import git
-from tracemine.models.case import Case
-from tracemine.models.results import CaseResult, Tally
 from tracemine.models.run import Run, Trial
 from tracemine.results.redacting import TrialRedactor
 from tracemine.results.statistics import Interval, Totals

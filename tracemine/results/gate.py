@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from tracemine.cases.case import has_tag, tag_key
+from tracemine.cases.results import CaseResult, Tally
 from tracemine.config import GateSettings
 from tracemine.errors import Exit
-from tracemine.models.case import has_tag, tag_key
-from tracemine.models.results import CaseResult, Tally
 from tracemine.models.run import Run
 from tracemine.text import count
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+from tracemine.cases.results import Tally
 from tracemine.config import Project
 from tracemine.errors import InputError
-from tracemine.models.results import Tally
 from tracemine.models.run import Run
 from tracemine.results.redacting import TrialRedactor
 from tracemine.results.statistics import Figures, Totals, pareto_front

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Any
 
+from tracemine.cases.case import Case
+from tracemine.cases.results import CaseResult
 from tracemine.config import Project
 from tracemine.errors import InputError
-from tracemine.models.case import Case
-from tracemine.models.results import CaseResult
 from tracemine.models.run import Run, Trial
 from tracemine.privacy.secrets import secrets_of
 from tracemine.store import runs

@@ -10,11 +10,11 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tracemine.cases.baseline import read_baseline
+from tracemine.cases.case import Case
+from tracemine.cases.results import CaseResult, TrialResult
 from tracemine.config import Project
 from tracemine.langfuse_api import ids
-from tracemine.models.case import Case
 from tracemine.models.conversation import Message
-from tracemine.models.results import CaseResult, TrialResult
 from tracemine.models.run import Trial, Verdict
 from tracemine.results.compare import (
     Comparison,

@@ -7,8 +7,8 @@ from math import ceil, comb, sqrt
 from statistics import fmean
 from typing import get_args
 
-from tracemine.models.case import tag_key
-from tracemine.models.results import CaseResult, Tally
+from tracemine.cases.case import tag_key
+from tracemine.cases.results import CaseResult, Tally
 from tracemine.models.run import CheckKind
 
 Z = 1.959964

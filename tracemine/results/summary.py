@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tracemine.cases.results import CaseResult, TrialResult
 from tracemine.config import Project
 from tracemine.errors import Exit
-from tracemine.models.results import CaseResult, TrialResult
 from tracemine.models.run import ERROR, Outcome, Run
 from tracemine.results.gate import Gate, decide
 from tracemine.results.redacting import TrialRedactor

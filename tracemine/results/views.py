@@ -4,7 +4,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from tracemine.models.case import Case
+from tracemine.cases.case import Case
 from tracemine.models.run import DETERMINISTIC, ERROR, HUMAN, Run, Trial, Verdict, place_of
 from tracemine.results.history import History, Point
 from tracemine.results.statistics import Totals

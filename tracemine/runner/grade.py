@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 from tracemine.agents.recordings import NOT_RECORDED
 from tracemine.agents.replies import taken_together
-from tracemine.checks import check_reply, check_state
+from tracemine.cases.case import Case
+from tracemine.checks import CHECKS, Checks, check_reply, check_state, forbidden_names, prohibitions
 from tracemine.checks.matching import name_matches
-from tracemine.models.case import PROHIBITIONS, Case, Checks, forbidden_names, prohibitions
 from tracemine.models.conversation import Message, Reply, Testimony, ToolCall, final_answer
 from tracemine.models.run import ERROR, PlayedTurn, Trial, Verdict
 from tracemine.text import as_text
@@ -126,30 +126,23 @@ class Transcript:
         ]
 
 
-def script(case: Case) -> list[str]:
-    """Return what the user says, as far as it is written down."""
-    return [*([] if case.input is None else [case.input]), *(turn.input for turn in case.turns)]
-
-
 # Once broken, these stay broken whatever the agent goes on to do.
-_PROHIBITIONS = (*PROHIBITIONS, "must_not_hand_off")
+_PROHIBITIONS = {key for key, check in CHECKS.items() if check.needs_list_of}
 
 NO_ANSWER = "the agent gave neither an answer nor a tool call"
 NO_CALL_LIST = 'the agent did not say which tools it called; add "tool_calls" to its reply, as [] if there were none'
-_NO_HANDOFF_LIST = 'must_not_hand_off needs "handoffs" in the reply, as [] if there were none'
 
 
 def check_section(section: Section) -> list[Verdict]:
     """Return the verdicts that need neither a model nor the user's code."""
     checks, reply = section.checks, section.reply
     verdicts = check_reply(checks, reply, section.given)
-    if (checks.equals is not None or checks.must_be_json) and reply.output != final_answer(section.conversation):
-        # Phrases are sought in all that the agent said, but only its last answer can equal something or be JSON.
+    if reply.output != final_answer(section.conversation) and any(check.last_answer_only for check in checks.written):
         last = reply.model_copy(update={"output": final_answer(section.conversation)})
         pairs = zip(verdicts, check_reply(checks, last, section.given), strict=True)
-        verdicts = [of_last if of_all.check in ("equals", "must_be_json") else of_all for of_all, of_last in pairs]
+        verdicts = [of_last if CHECKS[of_all.check].last_answer_only else of_all for of_all, of_last in pairs]
     for at, verdict in enumerate(verdicts):
-        if verdict.kind == "trajectory" and verdict.outcome == "pass" and (doubt := _doubt(verdict.check, section)):
+        if verdict.outcome == "pass" and (doubt := _doubt(verdict.check, section)):
             verdicts[at] = verdict.model_copy(update={"outcome": "error", "reason": doubt, "graded_by": ERROR})
     if checks.expect_state is not None:
         if section.after is None:
@@ -162,8 +155,8 @@ def check_section(section: Section) -> list[Verdict]:
 def _doubt(check: str, section: Section) -> str | None:
     """Return why it proves nothing that the check was not seen to be broken."""
     checks, testimony = section.checks, section.testimony
-    if check == "must_not_hand_off":
-        return None if all(turn.handoffs for turn in testimony) else _NO_HANDOFF_LIST
+    if CHECKS[check].needs_list_of == "handoffs" and not all(turn.handoffs for turn in testimony):
+        return f'{check} needs "handoffs" in the reply, as [] if there were none'
     if all(turn.calls and not turn.hints for turn in testimony) or check not in prohibitions(checks):
         return None
     if not all(turn.calls for turn in testimony):
@@ -208,7 +201,7 @@ def already_broken(section: Section) -> list[Verdict]:
         broken |= {verdict.check: verdict for verdict in verdicts if verdict.outcome == "fail"}
     if (at := first_miss(calls)) is not None:
         # What follows a miss is the agent's answer to a 404, so of that only a forbidden call counts against it.
-        broken = {check: verdict for check, verdict in broken.items() if check == "must_not_call"}
+        broken = {check: verdict for check, verdict in broken.items() if CHECKS[check].forbids_an_attempt}
         without_it = failures(calls[:at])
         had_it_worked = failures([*calls[:at], calls[at].model_copy(update={"error": None})])
         broken |= {check: v for check, v in had_it_worked.items() if check in _PROHIBITIONS or check not in without_it}

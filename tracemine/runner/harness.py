@@ -12,9 +12,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tracemine.agents.connection import Connection, connect
+from tracemine.cases.case import Case, expects_state, treatment
 from tracemine.config import Endpoint, Project
 from tracemine.errors import InputError
-from tracemine.models.case import Case, expects_state, treatment
 from tracemine.replay import SWITCH
 
 if TYPE_CHECKING:

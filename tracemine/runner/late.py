@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from tracemine.agents.recordings import Playback
-from tracemine.checks import credit
+from tracemine.cases.case import Case, credit
+from tracemine.checks import limits_calls
 from tracemine.errors import UnfinishedError
-from tracemine.models.case import Case, limits_calls
 from tracemine.models.conversation import ToolCall
 from tracemine.models.run import ERROR, Trial, final_verdict
 from tracemine.runner import grade

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from tracemine.cases.case import HOLDOUT, has_tag, tag_key
 from tracemine.cases.files import CaseFile, case_fields, golden_cases, load_cases, shown_path
 from tracemine.config import Project
 from tracemine.errors import InputError, UnfinishedError
-from tracemine.models.case import HOLDOUT, has_tag, tag_key
 from tracemine.models.run import Code, Run, RunOptions
 from tracemine.results.code import code_now, difference
 from tracemine.store import runs

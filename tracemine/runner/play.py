@@ -7,12 +7,12 @@ from typing import Any
 from tracemine.agents.connection import CallError, Connection, parse_json, quoted
 from tracemine.agents.recordings import Playback, reconcile
 from tracemine.agents.replies import read_reply
+from tracemine.cases.case import Case
+from tracemine.checks import Checks, forbidden_names, limits_calls, prohibitions
 from tracemine.checks.matching import name_matches
 from tracemine.errors import UnfinishedError
-from tracemine.models.case import Case, Checks, forbidden_names, limits_calls, prohibitions
 from tracemine.models.conversation import Message, Testimony, ToolCall, to_chat
 from tracemine.runner import grade
-from tracemine.runner.grade import script
 from tracemine.runner.harness import Harness
 from tracemine.runner.late import LateCalls, dropped_fault, stray_fault
 from tracemine.runner.recorder import Recorder
@@ -99,7 +99,7 @@ class Playing(TrialJob):
 
     def _user_turns(self) -> Iterator[str]:
         case, transcript = self.case, self.transcript
-        yield from script(case)
+        yield from case.script
         if case.user and self.harness.judge:
             from tracemine.runner.user import next_message
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable
 from threading import Lock
 
+from tracemine.cases.case import Case
 from tracemine.config import Project
 from tracemine.delivery import queueing
-from tracemine.models.case import Case
 from tracemine.models.run import Run, Trial
 from tracemine.privacy.secrets import secrets_of
 from tracemine.store import runs

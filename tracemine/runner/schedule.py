@@ -7,8 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from tracemine.agents.pool import Pool
+from tracemine.cases.case import Case
 from tracemine.errors import UnfinishedError
-from tracemine.models.case import Case
 from tracemine.runner.grade import for_the_judge
 from tracemine.runner.harness import Harness
 from tracemine.runner.late import LateCalls

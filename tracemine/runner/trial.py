@@ -8,17 +8,19 @@ from typing import Any
 from tracemine.agents.command import CommandConnection
 from tracemine.agents.connection import CallError, ExitError, parse_json, quoted
 from tracemine.agents.printed import objects, without
-from tracemine.checks import credit
+from tracemine.cases.case import Case, credit
+from tracemine.checks import CHECKS
 from tracemine.langfuse_api.ids import traceparent
-from tracemine.models.case import Case
 from tracemine.models.conversation import to_chat
 from tracemine.models.run import ERROR, Trial, Verdict, final_verdict
 from tracemine.privacy.secrets import REMOVED
 from tracemine.runner import grade
-from tracemine.runner.grade import Section, Transcript, check_section, script, undecided
+from tracemine.runner.grade import Section, Transcript, check_section, undecided
 from tracemine.runner.harness import Harness
 from tracemine.runner.recorder import Recorder
 from tracemine.text import excerpt
+
+_FORBID_WORDS = {key for key, check in CHECKS.items() if check.forbids and check.kind == "answer"}
 
 
 class TrialJob:
@@ -120,7 +122,7 @@ class Regrading(TrialJob):
         self._blanked = (then, played) if played and has_blanks(played) else None
         if played is None:
             self.transcript.fault = "the earlier run never finished this trial, so there is no answer to grade"
-        elif _question(case) != _question(then):
+        elif (case.asks, case.state) != (then.asks, then.state):
             self.transcript.fault = "the case has changed what it asks since this answer was stored; run it again"
         else:
             self.transcript = Transcript.of(played, reported="tools" not in then.model_fields_set)
@@ -135,10 +137,6 @@ class Regrading(TrialJob):
         if name in self.harness.command_checks:
             return grade.undecided("custom", f"the check {name} needs the trial's environment; run it again", name)
         return super().ask_custom(name, section)
-
-
-def _question(case: Case) -> tuple[object, ...]:
-    return case.history, script(case), case.user, case.state
 
 
 _NO = r"""["']?(false|no|fail(ed|ure)?|error)\b"""
@@ -229,7 +227,7 @@ def despite_blanks(section: Section, then: Case, played: Trial) -> Iterator[Verd
     for verdict in check_section(section):
         check = verdict.check
         rests_on_one = check in stored and stored[check].outcome != without_secrets.get(check)
-        may_hide = (check, verdict.outcome) == ("must_not_include", "pass") and REMOVED in (section.reply.output or "")
+        may_hide = check in _FORBID_WORDS and verdict.outcome == "pass" and REMOVED in (section.reply.output or "")
         if not (rests_on_one or may_hide):
             yield verdict
         elif before and check in stored and getattr(before.checks, check) == getattr(section.checks, check):

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from tracemine.agents.connection import CallError
+from tracemine.cases.case import Case, SimulatedUser
 from tracemine.judge.judge import Judge
 from tracemine.judge.prompt import conversation_data
 from tracemine.judge.request import Request
 from tracemine.models.base import Strict
-from tracemine.models.case import Case, SimulatedUser
 from tracemine.models.conversation import Message, calls_in
 from tracemine.privacy.secrets import secrets_of
 from tracemine.redact import beyond_case

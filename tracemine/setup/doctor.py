@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from tracemine.agents.connection import connect, vet_agent_url
 from tracemine.agents.http import proxy_for
+from tracemine.cases.case import Case, treatment
 from tracemine.cases.files import golden_cases
 from tracemine.config import Endpoint, LangfuseKeys, Project
 from tracemine.delivery.queueing import itemise
@@ -17,7 +18,6 @@ from tracemine.errors import InputError, TracemineError
 from tracemine.judge.ask import Models
 from tracemine.langfuse_api.client import Client, LangfuseError, identify, require_keys
 from tracemine.langfuse_api.reading import is_legacy
-from tracemine.models.case import Case, treatment
 from tracemine.privacy.secrets import secrets_of
 from tracemine.store import outbox
 from tracemine.store.database import open_database

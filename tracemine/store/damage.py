@@ -15,7 +15,7 @@ from typing import Any, get_args
 
 from pydantic import TypeAdapter
 
-from tracemine.models.case import Case
+from tracemine.cases.case import Case
 from tracemine.models.question import Fitness, Opinion, Question
 from tracemine.models.run import Code, Outcome, RunOptions, Trial
 from tracemine.models.trace import Observation, Score, Trace

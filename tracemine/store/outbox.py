@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from tracemine.cases.case import Source
 from tracemine.langfuse_api import ids
-from tracemine.models.case import Source
 from tracemine.store.database import Database, transaction
 
 ItemType = Literal["score", "trace", "comment"]

@@ -6,10 +6,9 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-from tracemine.checks.excuses import beyond_the_bug
+from tracemine.cases.case import Case
+from tracemine.cases.results import CaseResult, Terms, TrialResult, beyond_the_bug
 from tracemine.errors import InputError, UnfinishedError
-from tracemine.models.case import Case
-from tracemine.models.results import CaseResult, Terms, TrialResult
 from tracemine.models.run import ERROR, HUMAN, Outcome, Trial
 from tracemine.store.database import Database
 

@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from tracemine.cases.case import Case
 from tracemine.config import Project
 from tracemine.errors import UnfinishedError
 from tracemine.langfuse_api.ids import digest, trace_id_in
-from tracemine.models.case import Case
 from tracemine.store import cache, labels
 from tracemine.store.cache import extractor, find_id, stamp
 from tracemine.store.database import Database, open_database, transaction

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 
+from tracemine.cases.case import Case
 from tracemine.errors import InputError
-from tracemine.models.case import Case
 from tracemine.models.run import DETERMINISTIC, ERROR, HUMAN, Code, Run, Trial
 from tracemine.store.database import Database, transaction
 from tracemine.store.results import find_run

@@ -7,12 +7,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from tracemine.cases.case import Case
 from tracemine.cases.files import golden_cases, load_cases
-from tracemine.checks import check_reply
-from tracemine.checks.proof import evidence, given_to, portable_checks
+from tracemine.cases.proof import evidence, portable_checks
+from tracemine.checks import CHECKS, Checks, check_reply
 from tracemine.config import Project
 from tracemine.errors import InputError
-from tracemine.models.case import Case, Checks
 from tracemine.models.conversation import Reply, ToolCall, calls_in
 from tracemine.models.run import Verdict
 from tracemine.models.trace import Trace
@@ -88,7 +88,7 @@ def scan(project: Project, case: Case) -> Scan:
             for number, trace, _ in ranking.read_traces(db)
         }
         source = ranking.numbers_of(db, [case.source.trace_id] if case.source else []).values()
-        numbers = {*alike(intent(given_to(case), tools), intents), *source}
+        numbers = {*alike(intent(case.given, tools), intents), *source}
         instances = [
             Instance(trace.id, *judged, trace.started_at, trace.user_id, trace.release)
             for _, trace, _ in ranking.read_traces(db, numbers)
@@ -151,7 +151,7 @@ def _judge(case: Case, checks: Checks, trace: Trace) -> tuple[Outcome, str] | No
             return "undecided", faults[0].reason
         return ("pass", "") if _catch_the_bug(case, checks) else ("undecided", _why_undecided(case))
     # What a reply lacks may be rightly lacking, whereas what is forbidden is wrong wherever it appears.
-    lacks = failure.check in ("must_call", "must_include", "must_match")
+    lacks = CHECKS[failure.check].demands
     if lacks and (doubt := _doubt(case, trace, pairs)):
         return "undecided", f"{failure.reason}, but {doubt}"
     return "fail", failure.reason
@@ -165,7 +165,7 @@ def _doubt(case: Case, trace: Trace, pairs: Sequence[tuple[ToolCall, ToolCall]])
     results = [(recorded.get(ours.name, ours.result), theirs.result) for ours, theirs in pairs]
     if any(ours is not None and _differ(decoded(ours), decoded(theirs)) for ours, theirs in results):
         return "its tools returned something else"
-    if len(trace.turn_starts) > SHORT and not _resemble(asked(trace.messages), asked(given_to(case))):
+    if len(trace.turn_starts) > SHORT and not _resemble(asked(trace.messages), asked(case.given)):
         return "this long conversation asked for other things"
     return "it ends on a question to the user" if (trace.answer or "").rstrip().endswith("?") else None
 
@@ -191,7 +191,7 @@ def _catch_the_bug(case: Case, checks: Checks) -> bool:
     """Tell whether these checks are enough to see the case's failure, so that passing them means something."""
     if not case.counterexample:
         return bool(checks.named_checks) and not case.rubric
-    return any(verdict.outcome == "fail" for verdict in check_reply(checks, case.counterexample, given_to(case)))
+    return any(verdict.outcome == "fail" for verdict in check_reply(checks, case.counterexample, case.given))
 
 
 def _why_undecided(case: Case) -> str:

@@ -20,9 +20,9 @@ from textual.suggester import SuggestFromList
 from textual.widgets import Footer, Input, OptionList, Static, TextArea
 
 from tracemine.cases.files import case_yaml
+from tracemine.checks import Checks, holding
 from tracemine.config import Project
 from tracemine.errors import InputError, TracemineError
-from tracemine.models.case import Checks
 from tracemine.models.trace import Trace
 from tracemine.promote import Options, Promotion, Proposal
 from tracemine.promotion.draft import drafted
@@ -165,7 +165,7 @@ class PromoteScreen(Screen[Path | None]):
 
     def action_add(self) -> None:
         tools = self.promotion.peers.tool_names if self.proposal else []
-        completions = [f"{key}: {name}" for key in ("must_call", "must_not_call") for name in tools]
+        completions = [f"{key}: {name}" for key in holding("calls") for name in tools]
         completions += [f"{key}: " for key in Checks.model_fields]
         self._ask("Check", lambda line: self.checks.tick(line_of_checks(line)), hint=_CHECK_HINT)
         self.prompt.suggester = SuggestFromList(completions)

@@ -1,15 +1,14 @@
-"""A run's results without their conversations: what the statistics and the gate are computed from."""
+"""How a case came out, and what known_failing excuses: the failures that its counterexample has too."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tracemine.models.run import CheckKind, Outcome
+from tracemine.cases.case import Case
+from tracemine.checks import CHECKS, Checks, check_reply
+from tracemine.models.conversation import Reply
+from tracemine.models.run import CheckKind, Outcome, Trial, Verdict
 
-_BLOCKING = {
-    "must_not_call": "a forbidden call",
-    "no_other_calls_to": "a forbidden call",
-    "expect_state": "a wrong state",
-}
+_BLOCKING = {key: check.blocks for key, check in CHECKS.items() if check.blocks}
 
 
 class Tally(NamedTuple):
@@ -82,3 +81,51 @@ class CaseResult:
             blockers.append("a critical failure")
         at_best = Tally(len(self.trials) - len(failures), len(self.trials))
         return blockers, bool(blockers) or at_best.rate < self.terms.threshold
+
+
+Offence = tuple[str, ...]
+"""A check, and for a prohibition the entry that is broken and the tool or agent that breaks it."""
+
+
+def beyond_the_bug(case: Case, trial: Trial) -> tuple[str, ...]:
+    """Return the checks that a trial fails in some way that the case's counterexample does not."""
+    failed = (verdict for verdict in trial.verdicts if verdict.outcome == "fail")
+    return tuple(dict.fromkeys(verdict.check for verdict in failed if not _is_excused(case, trial, verdict)))
+
+
+def offences(case: Case, checks: Checks, reply: Reply) -> set[Offence]:
+    """Return each way in which a reply fails to pass one part of a case."""
+    return {
+        (verdict.check, *detail)
+        for verdict in check_reply(checks, reply, case.given)
+        if verdict.outcome != "pass"
+        for detail in [(), *_details(case, checks, reply, verdict.check)]
+    }
+
+
+def _is_excused(case: Case, trial: Trial, verdict: Verdict) -> bool:
+    check, bug = verdict.check, case.counterexample
+    checks: Checks = next((point for point in case.checkpoints if point.name == verdict.checkpoint), case)
+    reply = trial.reply or Reply()
+    if verdict.turn:
+        checks = case.turns[verdict.turn - 1]
+        reply = trial.turns[verdict.turn - (case.input is None)].reply if trial.turns else reply
+    details = list(_details(case, checks, reply, check))
+    # Where the counterexample cannot say, a failure is taken for the bug, unless it is a forbidden act.
+    rule = CHECKS[check]
+    is_act = rule.forbids_an_act or (rule.kind == "trajectory" and details)
+    if not is_act and (not bug or verdict.turn or rule.needs_a_run):
+        return True
+    made = {(check, *detail) for detail in [(), *details]}
+    return bug is not None and made <= offences(case, checks, bug)
+
+
+def _details(case: Case, checks: Checks, reply: Reply, check: str) -> Iterator[tuple[str, ...]]:
+    """Return what breaks a prohibition, by trying the check itself on one entry and one name at a time."""
+
+    def breaks(entry: object, **part: object) -> bool:
+        narrowed = Checks.model_construct(None, **{"must_call": checks.must_call, check: (entry,)})
+        verdicts = check_reply(narrowed, reply.model_copy(update=part), case.given)
+        return any(verdict.check == check and verdict.outcome == "fail" for verdict in verdicts)
+
+    return CHECKS[check](checks).offences(reply, breaks)
