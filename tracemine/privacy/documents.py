@@ -141,7 +141,7 @@ class Document:
 
 
 def mapped(value: Any, change: Callable[[Any, str], Any], name: str = "") -> Any:
-    """Return a model with each such field changed. `change` gets its value and what that is about."""
+    """Return a model with each field that holds free text changed. `change` gets its value and what that is about."""
     if isinstance(value, tuple):
         return tuple(mapped(item, change, name) for item in value)
     if not isinstance(value, BaseModel):
@@ -172,7 +172,7 @@ def renamed(value: Any, change: Callable[[str], str], field: str = "") -> Any:
 
 
 def documents_of(model: BaseModel, keys: Keys) -> list[Document]:
-    """Return each such field as a document, in the order in which `mapped` visits them."""
+    """Return each field that `mapped` visits as a document, in the same order."""
     documents = []
 
     def collect(value: Any, name: str) -> Any:

@@ -1,1 +1,1 @@
-"""Pure rules that read, rank and group traces."""
+"""Pure rules that read traces."""

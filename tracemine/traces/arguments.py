@@ -1,4 +1,4 @@
-"""What a tool's argument is, going by its key and value: an id, a value made up for the call, or free text."""
+"""What names and a tool's arguments say: the words of a key, and whether a value is an id, made up or free text."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping

@@ -242,9 +242,9 @@ def _written_time(text: str) -> datetime:
 
 def _metadata(value: Any) -> Any:
     """Return metadata as JSON values within the nesting limit, whichever parser it came from."""
-    return (
-        unpacked(value) if isinstance(value, str) else value and load_json(to_json(value, fallback=str), salvage=True)
-    ) or None
+    if value and not isinstance(value, str):
+        return load_json(to_json(value, fallback=str), salvage=True) or None
+    return unpacked(value) or None
 
 
 def _mapping(value: Any) -> Row:
