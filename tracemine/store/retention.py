@@ -7,15 +7,17 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from tracemine.cases.case import Case
 from tracemine.config import Project
 from tracemine.errors import UnfinishedError
 from tracemine.langfuse_api.ids import digest, trace_id_in
 from tracemine.store import cache, labels
 from tracemine.store.cache import extractor, find_id, stamp
 from tracemine.store.database import Database, open_database, transaction
+
+if TYPE_CHECKING:
+    from tracemine.cases.case import Case
 
 _GIVEN = "SELECT value FROM json_each(?)"
 
@@ -84,7 +86,7 @@ def forget(project: Project, references: Sequence[str], users: Sequence[str], ev
     return Forgotten(sorted(gone), sorted(cases), sorted(unattributed), unknown)
 
 
-def remember_case_owners(project: Project, case: Case) -> None:
+def remember_case_owners(project: Project, case: "Case") -> None:
     """Note whose traces went into a case, for `forget`."""
     with open_cache(project) as db, open_database(project.state, "history") as history:
         remember_owners(history, db, _traces_in(case))
@@ -122,7 +124,7 @@ def _account_for_all(project: Project, db: Database) -> dict[str, list[str]]:
     return made
 
 
-def _traces_in(case: Case) -> set[str]:
+def _traces_in(case: "Case") -> set[str]:
     lenders = {recording.lender for recording in case.tools if recording.lender}
     return lenders | {case.source.trace_id} if case.source else lenders
 
