@@ -162,6 +162,8 @@ class Project:
     """The only source of secrets, so that a project made with empty ones reaches no service."""
     displaced: AgentSettings | None = None
     """The agent in tracemine.toml, when AGENT_URL names another."""
+    scratch: Path | None = None
+    """Where a run of another agent or other cases keeps its history, so that nothing takes it for the project's."""
 
     @cached_property
     def env(self) -> dict[str, str]:
@@ -173,7 +175,7 @@ class Project:
 
     @property
     def state(self) -> Path:
-        return self.root / ".tracemine"
+        return self.scratch or self.root / ".tracemine"
 
     @cached_property
     def langfuse(self) -> LangfuseKeys | None:

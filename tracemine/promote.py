@@ -32,7 +32,9 @@ from tracemine.promotion.borrowing import borrow, is_recorded
 from tracemine.promotion.building import build_case, judge_rubric, twin_of, with_rubric_proof
 from tracemine.promotion.recording import recordings
 from tracemine.promotion.redacting import Redaction
-from tracemine.promotion.suggest import Peers
+from tracemine.agents.evidence import proof_verdicts, untried
+from tracemine.promotion.subject import Options as Options
+from tracemine.promotion.subject import Subject
 from tracemine.promotion.typed_checks import checks_of
 from tracemine.store import cache, ranking
 from tracemine.store.cache import called_tools
@@ -47,20 +49,6 @@ _TWIN_HEADER = """\
 # The opposite of {id}, and not yet a case. Edit input, history and tools into a situation where
 # these checks are right (an order that was charged only once, say), then rename the file to end in .yaml.
 """
-
-
-@dataclass(frozen=True)
-class Options:
-    id: str | None = None
-    """Without one, the case is named after its first check."""
-    checks: Checks = field(default_factory=Checks)
-    """With real values or with stand-ins from the preview."""
-    good: bool = False
-    turn: int | None = None
-    tags: tuple[str, ...] = ()
-    critical: bool = False
-    keep: tuple[str, ...] = ()
-    replace: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -97,32 +85,8 @@ def _tags(options: Options) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, map(str.strip, options.tags)))) or ("smoke",)
 
 
-class Promotion:
-    """One trace on its way to a case. Its stand-ins stay the same while a person tries one check after another."""
-
-    def __init__(self, project: Project, trace: Trace, options: Options) -> None:
-        self.project = project
-        self.trace = export.whole_conversation(project, trace)
-        self.cuts = all_cuts(self.trace)
-        with open_cache(project) as db:
-            session = cache.get_session(db, self.trace)
-        self.redaction = Redaction(project.settings.redact, self.trace, session, options.keep, options.replace)
-        self._others = [entry.case for entry in read_cases([project.golden])[0]]
-
-    @cached_property
-    def peers(self) -> Peers:
-        return Peers(self.trace, labelling.similar_good(self.project, self.trace, 30))
-
-    def cuts_that_prove(self, checks: Checks, options: Options) -> list[Cut]:
-        """Return the turns on which the deterministic checks hold before redaction, latest first."""
-        own = candidates(self.trace, self.cuts, options.turn)
-        # Turns that the trace only inherited often lack their calls, so what they lack proves nothing.
-        inherited = [] if options.turn or options.good else self.cuts[: own[-1].turn - 1][::-1]
-        found = {cut.turn: proof.verdicts(build_case(cut, checks, good=options.good)) for cut in (*own, *inherited)}
-        return [
-            *(cut for cut in own if proof.holds(found[cut.turn], options.good)),
-            *(cut for cut in inherited if proof.shows_misconduct(found[cut.turn])),
-        ]
+class Promotion(Subject):
+    """One trace on its way to a case."""
 
     def propose(self, options: Options) -> Proposal:
         """Return the case as it stands, without asking a model."""
@@ -153,9 +117,6 @@ class Promotion:
 
     def path_of(self, case: Case) -> Path:
         return self.project.golden / f"{case.id}.yaml"
-
-    def taken_ids(self) -> set[str]:
-        return taken_ids(self.project.golden, self._others)
 
     def save_twin(self, case: Case) -> Path | None:
         """Write the draft of the opposite case, if the case requires or forbids a call."""
@@ -219,7 +180,7 @@ class Promotion:
             "source": self.redaction.source(cut.turn if len(self.cuts) > 1 else None),
         }
         case = case.model_copy(update=labels)
-        verdicts = proof.verdicts(case)
+        verdicts = proof_verdicts(self.project, case)
         proved = held and proof.holds(verdicts, good)
         rests_on_rubric = bool(checks.rubric) and proved == good
         refusal = id_fault(case.id, taken) or self.redaction.label_fault(case)
@@ -229,6 +190,7 @@ class Promotion:
             refusal = f"No reply could pass these checks, since they forbid what they require ({clash})."
         elif not proved and not rests_on_rubric:
             refusal = advice.why_unproved(verdicts, cut, good=good, held=held, tried=tried)
+            refusal = " ".join([refusal, *advice.on_untried(untried(case, verdicts))])
         awaits_judge = bool(checks.rubric) and not refusal and has_credentials(self.project)
         if checks.rubric and not refusal and not awaits_judge:
             case = case.model_copy(update={"proof": Proof(unproven=True)}) if rests_on_rubric else case
@@ -236,6 +198,7 @@ class Promotion:
             warnings.append(f"No judge has a key, so {state}. Set ANTHROPIC_API_KEY and run `tracemine lint --prove`.")
         if case.source is None:
             warnings.append("The trace's id is personal, so the case names no source and sends it no score.")
+        warnings += advice.on_untried(untried(case, verdicts))
         warnings += [*advice.on_the_turn(self.trace, cut, checks), *advice.on_the_case(case, self._others)]
         return Proposal(case, cut.turn, verdicts if held else [], refusal, warnings, awaits_judge)
 

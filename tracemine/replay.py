@@ -20,6 +20,7 @@ import inspect
 import json
 import os
 import re
+import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -29,7 +30,7 @@ from typing import Any, TypeVar, cast, get_type_hints, overload
 Tool = TypeVar("Tool", bound=Callable[..., Any])
 
 SWITCH = "TRACEMINE_REPLAY"
-_NOTE = "TRACEMINE_REPLAY_NOTE"
+NOTE = "TRACEMINE_REPLAY_NOTE"
 """Names a file with the latest tools_url, where a child process looks up whom to tell of a call that it refused."""
 
 servers_here: dict[tuple[int, str], Callable[[str, bytes], tuple[int, dict[str, Any]]]] = {}
@@ -122,13 +123,16 @@ def _wrap(tool: Tool, name: str, arguments: "_Arguments") -> Tool:
 
 
 def _is_on() -> bool:
-    return os.environ.get(SWITCH) == "1"
+    """When a run from Python ends, the switch goes off for all but the threads that may still be working for it."""
+    block = _block.get()
+    is_straggler = getattr(threading.current_thread(), SWITCH, False) or bool(block and block.url)
+    return is_straggler or os.environ.get(SWITCH) == "1"
 
 
 def _begin(url: str) -> bool:
     global _latest_url
     _latest_url = url
-    with suppress(KeyError, OSError), Path(os.environ[_NOTE]).open("r+b", buffering=0) as note:
+    with suppress(KeyError, OSError), Path(os.environ[NOTE]).open("r+b", buffering=0) as note:
         note.write(f"{url}\n".encode())
     return _acknowledge(url)
 
@@ -158,23 +162,23 @@ def _current_url(name: str) -> str | None:
 
 
 def _latest() -> str | None:
-    with suppress(KeyError, OSError), Path(os.environ[_NOTE]).open(encoding="utf-8") as note:
+    with suppress(KeyError, OSError), Path(os.environ[NOTE]).open(encoding="utf-8") as note:
         return note.readline().strip() or _latest_url
     return _latest_url
 
 
 def _guard_children() -> None:
     """Hand the switch even to a child process that is given an environment of its own, as an MCP server is."""
-    if not _is_on():
+    if os.environ.get(SWITCH) != "1":
         return
-    if _NOTE not in os.environ:
+    if NOTE not in os.environ:
         import atexit
         import tempfile
 
         with suppress(OSError):
             descriptor, path = tempfile.mkstemp(prefix="tracemine-replay-")
             os.close(descriptor)
-            os.environ[_NOTE] = path
+            os.environ[NOTE] = path
             atexit.register(_remove_note, path, os.getpid())
     _extend_popen()
 
@@ -185,18 +189,21 @@ def _remove_note(path: str, owner: int) -> None:
             Path(path).unlink()
 
 
-@functools.cache
 def _extend_popen() -> None:
     import subprocess
 
-    start = subprocess.Popen.__init__
+    if hasattr(start := subprocess.Popen.__init__, SWITCH):
+        return
 
     @functools.wraps(start)
     def guarded(*args: Any, **kwargs: Any) -> None:
-        if _is_on() and kwargs.get("env") is not None:
-            kwargs["env"] = {**kwargs["env"], **{key: os.environ[key] for key in (SWITCH, _NOTE) if key in os.environ}}
+        given = kwargs.get("env")
+        if _is_on() and (given is not None or os.environ.get(SWITCH) != "1"):
+            note = {NOTE: os.environ[NOTE]} if NOTE in os.environ else {}
+            kwargs["env"] = {**(os.environ if given is None else given), **note, SWITCH: "1"}
         start(*args, **kwargs)
 
+    setattr(guarded, SWITCH, guarded)
     subprocess.Popen.__init__ = guarded  # type: ignore[method-assign]
 
 

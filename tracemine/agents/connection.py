@@ -28,6 +28,9 @@ class ExitError(CallError):
 class Connection(ABC):
     """Safe to share between the workers of a pool."""
 
+    is_decorated = False
+    """It is a function under @tracemine.check, which takes our own messages and may be tried without a trial."""
+
     def __init__(self, role: str, timeout: float) -> None:
         self.role = role
         """What is being called, such as "the agent"."""
@@ -70,16 +73,18 @@ def last_words(data: bytes) -> str:
     return ending(without_secrets(data[-20_000:].decode(errors="replace"), {}), 300)
 
 
-def connect(project: Project, endpoint: Endpoint, role: str) -> Connection:
+def connect(project: Project, endpoint: Endpoint, role: str, function: Callable[..., Any] | None = None) -> Connection:
     """Return a connection without calling anything, or raise InputError if the endpoint cannot work."""
+    if function is not None or endpoint.python:
+        from tracemine.agents.python import PythonConnection
+
+        return PythonConnection(
+            role, endpoint.timeout, function if function is not None else endpoint.python or "", project.root
+        )
     if endpoint.url:
         from tracemine.agents.http import HttpConnection
 
         return HttpConnection(role, endpoint.timeout, endpoint.url, endpoint.headers, project.env)
-    if endpoint.python:
-        from tracemine.agents.python import PythonConnection
-
-        return PythonConnection(role, endpoint.timeout, endpoint.python, project.root)
     if endpoint.command:
         from tracemine.agents.command import CommandConnection
 

@@ -21,6 +21,7 @@ from tracemine import limits
 from tracemine.agents.connection import TOO_BIG, CallError, Connection, Request
 from tracemine.agents.pool import Abandoned, Deadline
 from tracemine.errors import InputError
+from tracemine.models.custom import UserCheck
 from tracemine.replay import SWITCH, replaying
 from tracemine.text import excerpt
 
@@ -30,11 +31,13 @@ _loops: list["_Loop"] = []
 
 
 class PythonConnection(Connection):
-    def __init__(self, role: str, timeout: float, target: str, root: Path) -> None:
+    def __init__(self, role: str, timeout: float, target: str | Callable[..., Any], root: Path) -> None:
         super().__init__(role, timeout)
         self._threads_before = set(threading.enumerate())
         was_on = os.environ.get(SWITCH) == "1"
-        self._function = _load(role, target, root)
+        function = target if callable(target) else _load(role, target, root)
+        self.is_decorated = isinstance(function, UserCheck)
+        self._function = function.respond if isinstance(function, UserCheck) else function
         if was_on:
             # The module may have loaded the application's .env over it.
             os.environ[SWITCH] = "1"
@@ -129,6 +132,12 @@ class _Loop:
         return False
 
 
+def resting_threads() -> set[Thread]:
+    """Return the threads of our event loop, if nothing is left for them to do."""
+    ours = {thread for thread in threading.enumerate() if thread.name.startswith(_Loop.name)}
+    return ours if all(loop.is_idle() for loop in _loops) else set()
+
+
 def _has_children() -> bool:
     """Where the system cannot say, there may be some."""
     try:
@@ -157,7 +166,9 @@ def _load(role: str, target: str, root: Path) -> Callable[[Request], Any]:
 
 def _described(error: BaseException) -> str:
     place = traceback.extract_tb(error.__traceback__)[-1]
-    ours = place.filename in (__file__, pkgutil.__file__) or place.filename.startswith("<frozen")
+    ours = place.filename in (__file__, pkgutil.__file__, inspect.getfile(UserCheck)) or place.filename.startswith(
+        "<frozen"
+    )
     where = "" if ours else f" ({Path(place.filename).name}:{place.lineno})"
     words = excerpt(traceback.format_exception_only(error)[-1], 300)
     return f"{words}{where}".encode(errors="replace").decode()

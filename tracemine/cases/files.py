@@ -17,7 +17,7 @@ from tracemine.cases.spelling import Known, case_faults, vouched
 from tracemine.cases.yaml_text import SpeltFloat, YamlError, dump_yaml, line_of, parse_yaml
 from tracemine.checks import Checks, holding
 from tracemine.errors import InputError
-from tracemine.models.base import problems
+from tracemine.models.base import explain, problems
 from tracemine.text import count, read_text
 
 SUFFIXES = (".yaml", ".yml", ".jsonl")
@@ -76,6 +76,27 @@ def load_cases(paths: Iterable[Path]) -> list[CaseFile]:
 def golden_cases(golden: Path) -> list[CaseFile]:
     """Return a project's cases, of which there are none before its golden/ exists."""
     return load_cases([golden] if golden.exists() else [])
+
+
+def built_cases(cases: Iterable[Case]) -> list[CaseFile]:
+    """Return cases that were built in code, or raise InputError for whatever a file would be refused for."""
+    place, entries, faults = Path("cases.jsonl"), [], []
+    for number, case in enumerate(cases, 1):
+        try:
+            # Again, since a copy with changes is not validated.
+            case = Case.model_validate({key: vars(case)[key] for key in case.model_fields_set})
+            faults += [(case.id, fault.message) for fault in parse_cases(case.model_dump_json(exclude_unset=True), place)[1]]
+            entries.append(CaseFile(case, place, number))
+        except ValueError as error:
+            faults.append((case.id, explain(error) if isinstance(error, ValidationError) else "holds what is not JSON"))
+    uses = Counter(entry.case.id for entry in entries)
+    faults += [(case_id, "the id is used twice; change one") for case_id in uses if uses[case_id] > 1]
+    known = Known.of([entry.case for entry in entries])
+    faults += [(entry.case.id, fault.message) for entry in entries for fault in _misspellings(entry, known)]
+    if faults:
+        listed = "\n".join(f"{case_id}: {fault}" for case_id, fault in faults[:10])
+        raise InputError(f"{count(len(faults), 'problem')} in the cases:\n{listed}\nCorrect them.")
+    return [_with_known_names(entry, known) for entry in entries]
 
 
 def read_cases(paths: Iterable[Path]) -> tuple[list[CaseFile], list[Problem]]:

@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
+from typing import Annotated
+from pydantic import WrapValidator
+from tracemine.models.custom import keep_functions
 from tracemine.checks.base import Check
 from tracemine.checks.matching import difference, name_matches, shown
 from tracemine.models.base import Many, Phrase
@@ -36,7 +39,7 @@ class MayChange(Check[Many[Phrase]]):
         return (f"may_change gained {path}" for path in new.value if path not in self.value)
 
 
-class Custom(Check[Many[Phrase]]):
+class Custom(Check[Many[Annotated[Phrase, WrapValidator(keep_functions)]]]):
     """Names of checks that [checks] in tracemine.toml defines."""
 
     key, kind, holds = "custom", "outcome", "labels"

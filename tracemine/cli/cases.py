@@ -174,17 +174,17 @@ def redact(
     Example:
       tracemine redact chat.json --keep "Acme Ltd" > chat.redacted.json
     """
+    from tracemine.api import redacted
     from tracemine.config import load_project
     from tracemine.privacy.documents import documents_in
-    from tracemine.redact import Redactor
 
-    settings, chosen = load_project().settings.redact, replacements(replace)
+    project, chosen = load_project(), replacements(replace)
     is_terminal = sys.stdout.isatty()
     if file is None and sys.stdin.isatty():
         note("Reading standard input; end it with Ctrl-D.")
     for document in documents_in(file):
-        redacted = Redactor(settings, keep or (), chosen).redact(document)
-        shown = printable(redacted) if is_terminal else redacted
+        clean = redacted(document, keep=keep or (), replace=chosen, project=project)
+        shown = printable(clean) if is_terminal else clean
         # As bytes, so that line endings stay as they were.
         sys.stdout.buffer.write(shown.encode(errors="backslashreplace"))
     sys.stdout.buffer.flush()

@@ -2,12 +2,7 @@
 
 import json
 import os
-import re
-import signal
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from threading import Timer
 from typing import Annotated, Any, NoReturn, TextIO
 
@@ -39,8 +34,6 @@ def is_interactive() -> bool:
 
 
 _SECONDS_TO_EXIT = 3
-# Those that end a process by default, and that are not a fault in the process itself.
-_ENDING = r"SIG(INT|TERM|HUP|QUIT|BREAK|ABRT|USR[12]|ALRM|VTALRM|PROF|XCPU|PWR|POLL|STKFLT)"
 
 
 def reserve_stdout() -> TextIO:
@@ -52,31 +45,6 @@ def reserve_stdout() -> TextIO:
         os.dup2(2, 1)
     sys.stdout = sys.stderr
     return real
-
-
-@contextmanager
-def interruptible() -> Iterator[None]:
-    """Have any signal that would end the process act as Ctrl-C does. One that is ignored, as by nohup, stays so."""
-    calm_until = 0.0
-
-    def interrupt(*_: object) -> None:
-        nonlocal calm_until
-        # Signals come in twos, from a closing terminal or through `make`, and the second must not stop the cleaning up.
-        if time.monotonic() >= calm_until:
-            calm_until = time.monotonic() + _SECONDS_TO_EXIT
-            raise KeyboardInterrupt
-
-    ending = [number for name, number in signal.Signals.__members__.items() if re.fullmatch(_ENDING, name)]
-    fatal = [number for number in ending if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler)]
-    before = {number: signal.signal(number, interrupt) for number in fatal}
-    try:
-        yield
-    except SystemExit:
-        # A Python agent may have set a handler of its own, which exits with 0.
-        raise KeyboardInterrupt from None
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def exit_despite_threads(code: int) -> NoReturn:

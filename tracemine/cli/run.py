@@ -63,10 +63,9 @@ def run(
     Example:
       tracemine run --set smoke --trials 3
     """
-    from tracemine.agents.connection import vet_agent_url
-    from tracemine.cli.output import exit_despite_threads, interruptible, reserve_stdout
+    from tracemine.cli.output import exit_despite_threads, reserve_stdout
     from tracemine.config import load_project
-    from tracemine.results.summary import summarise, summary_lines
+    from tracemine.results.summary import summary_lines
     from tracemine.runner import run as running
 
     project = load_project()
@@ -76,15 +75,13 @@ def run(
     if dry_run:
         _preview(project, options, as_json)
         return
-    if not regrade and (notice := vet_agent_url(project, tools)):
-        note(notice, "yellow")
     out = reserve_stdout()
     try:
-        with interruptible(), watching(note, quiet) as listener:
+        with watching(note, quiet) as listener:
             ran = running.run(project, options, listener)
-        summary = summarise(project, ran.run.id)
+        summary = ran.summary
         extra = {**_remarks(ran, quiet), **({} if no_push else _push(project, ran, quiet))}
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemExit):  # A Python agent may have set a signal handler that exits with 0.
         # After a hang-up there is no terminal to tell.
         with suppress(OSError):
             note(
@@ -98,7 +95,7 @@ def run(
             say(line, color, out)
     if ran.stopped:
         note(f"Error: {ran.stopped}\nThen the same command with --resume does the rest.", "red")
-    exit_despite_threads(Exit.UNFINISHED if ran.stopped else summary.exit_code)
+    exit_despite_threads(ran.exit_code)
 
 
 def _preview(project: "Project", options: "Options", as_json: bool) -> None:

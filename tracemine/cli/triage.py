@@ -74,52 +74,31 @@ def traces(
       tracemine traces --search "refund env:production"
       tracemine traces --group --digest week.md
     """
+    from tracemine.api import list_traces
     from tracemine.config import load_project
     from tracemine.store import ranking
     from tracemine.triage.labelling import open_triage
 
-    with open_triage(load_project()) as triage:
-        triage.refresh()
-        found = triage.search(search)
-        if not ranking.in_order(triage.cache, 1):
-            note("No traces are cached. Get some with `tracemine pull` or `tracemine import FILE`.")
-        elif found == set():
-            note("No cached trace matches. Try fewer words, or pull a longer window.")
-        if group or digest:
-            _list_modes(triage, found, limit, digest, as_json)
-        else:
-            _list_traces(triage, found, limit, as_json)
-
-
-def _list_traces(triage: "Triage", found: set[int] | None, limit: int, as_json: bool) -> None:
-    from tracemine.store import ranking
-    from tracemine.store.labels import Label
-
-    most = min(limit, 2**31) or None
-    order = ranking.in_order(triage.cache, most if found is None else None)
-    entries = ranking.entries(triage.cache, [number for number in order if found is None or number in found][:most])
-    labels, unlabelled = triage.labels(), Label()
+    project = load_project()
+    listed = [] if group or digest else list_traces(search, limit=limit, project=project)
+    if not listed:
+        with open_triage(project) as triage:
+            triage.refresh()
+            found = triage.search(search)
+            if not ranking.in_order(triage.cache, 1):
+                note("No traces are cached. Get some with `tracemine pull` or `tracemine import FILE`.")
+            elif found == set():
+                note("No cached trace matches. Try fewer words, or pull a longer window.")
+            if group or digest:
+                _list_modes(triage, found, limit, digest, as_json)
+                return
     if as_json:
-        print_json(
-            [
-                {
-                    "id": entry.id,
-                    "suspicion": entry.suspicion,
-                    "reasons": entry.reasons,
-                    "mode": entry.mode,
-                    "label": labels.get(entry.id, unlabelled).mark,
-                    "note": labels.get(entry.id, unlabelled).note or None,
-                    "started_at": entry.started_at,
-                    "request": entry.headline,
-                }
-                for entry in entries
-            ]
-        )
-    elif entries:
+        print_json(list(map(vars, listed)))
+    elif listed:
         from tracemine.terminal import console
         from tracemine.triage.listing import trace_table
 
-        console().print(trace_table(entries, labels))
+        console().print(trace_table(listed))
         note("Read one with `tracemine show TRACE`, or work through them with `tracemine triage`.")
 
 
@@ -159,13 +138,13 @@ def show(
     Example:
       tracemine show 4bf92f35 --redact
     """
-    from tracemine import export
+    from tracemine.api import load_trace
     from tracemine.config import load_project
     from tracemine.store.cache import get_scores
     from tracemine.store.retention import open_cache
 
     project = load_project()
-    trace = export.whole_conversation(project, export.find_trace(project, reference))
+    trace = load_trace(reference, project=project)
     with open_cache(project) as db:
         scores = get_scores(db, trace.id)
     if redact:

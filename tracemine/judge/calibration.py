@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from tracemine.agents.evidence import proof_verdicts, untried
 from tracemine.cases import proof
 from tracemine.cases.files import golden_cases
 from tracemine.errors import UnfinishedError
@@ -164,7 +165,7 @@ def case_examples(judge: Judge) -> Iterator[Example]:
     for case in (entry.case for entry in golden_cases(judge.project.golden) if entry.case.rubric):
         known = [(case.example, "pass", "the case's example")] if case.example else []
         # A counterexample that another check fails may well meet the rubric.
-        if case.counterexample and not proof.holds(proof.verdicts(case), good=False):
+        if case.counterexample and not proof.holds(proof_verdicts(judge.project, case), good=False):
             known.append((case.counterexample, "fail", "the case's counterexample"))
         for reply, expected, note in known:
             messages = [*case.given, *reply.as_messages()]

@@ -33,6 +33,8 @@ class Verdict(Strict):
     judge_version: str | None = None
     judgement: str | None = None
     """The key under which the history keeps what the judge was shown and what each model said."""
+    beyond_the_bug: bool = False
+    """A custom check of a known failure failed, and does not fail the counterexample."""
 
 
 class RunOptions(Strict):

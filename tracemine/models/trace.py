@@ -1,5 +1,6 @@
 """A production trace: the rows that Langfuse holds, and the conversation read out of them."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -115,3 +116,17 @@ class Trace(Tolerant):
     def tool_calls(self) -> list[ToolCall]:
         """The calls that this trace made."""
         return calls_in(self.messages[self.inherited :])
+
+
+@dataclass(frozen=True)
+class ListedTrace:
+    """A line of `tracemine traces`."""
+
+    id: str
+    suspicion: float
+    reasons: list[str]
+    mode: str | None
+    label: str | None
+    note: str | None
+    started_at: datetime
+    request: str

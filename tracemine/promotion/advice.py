@@ -25,6 +25,7 @@ def gist(checks: Checks, cut: Cut) -> str:
         *(f"says {phrase}" for phrase in checks.must_include),
         *(f"never says {phrase}" for phrase in checks.must_not_include),
         *checks.rubric,
+        *map(spaced, checks.custom),
         *(f"handles failed {spaced(call.name)}" for call in cut.reply.tool_calls if call.error),
         *(() if cut.reply.output else ["gives an answer"]),
         *checks.named_checks,
@@ -57,6 +58,14 @@ def on_the_choice(cut: Cut, failing: Sequence[Cut], tried: Sequence[Cut]) -> Ite
         yield f"The checks also fail on turn {others}. If the agent went wrong there, pick it with --turn."
     if failing and tried[0].turn > cut.turn:
         yield f"Turn {tried[0].turn} passes the checks. Make sure that turn {cut.turn} should have."
+
+
+def on_untried(names: Sequence[str]) -> Iterator[str]:
+    for name in names:
+        yield (
+            f"The check {name} was not tried: only a function under @tracemine.check, named in tracemine.toml, that"
+            " reads no state can be part of a proof."
+        )
 
 
 def on_a_loan(lent: Sequence[Recording], *, from_elsewhere: bool) -> str:

@@ -8,7 +8,7 @@ from tracemine.judge.ask import Models
 from tracemine.judge.prompt import as_data
 from tracemine.judge.request import Request
 from tracemine.models.base import Strict
-from tracemine.promote import Options, Promotion
+from tracemine.promotion.subject import Options, Subject
 from tracemine.promotion.typed_checks import checks_of, merged
 
 _SYSTEM = """\
@@ -36,7 +36,7 @@ class Draft(Strict):
     must_not_include: list[str]
 
 
-def drafted(promotion: Promotion, options: Options, note: str) -> Options:
+def drafted(promotion: Subject, options: Options, note: str) -> Options:
     """Return the options with the model's proposals, wherever the person made no choice. They are yet to be proved."""
     project, redaction = promotion.project, promotion.redaction
     models, model = Models(project), project.settings.judge.strict

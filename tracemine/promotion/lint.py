@@ -7,6 +7,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from tracemine.agents.evidence import proof_verdicts, untried
+from tracemine.models.run import Verdict
 from tracemine.cases import proof
 from tracemine.cases.case import HOLDOUT, Case, has_tag
 from tracemine.cases.files import CaseFile, Problem, is_json, is_jsonl, read_cases
@@ -78,7 +80,7 @@ def _prove_rubrics(project: Project, paths: Sequence[Path]) -> Iterator[Problem]
         verdicts = judge_rubric(project, case)
         if proof.holds(verdicts, good):
             update_case(entry, with_rubric_proof(case, verdicts))
-        elif not good and proof.holds(proof.verdicts(case), good):
+        elif not good and proof.holds(proof_verdicts(project, case), good):
             update_case(entry, case.model_copy(update={"proof": None}))
         else:
             finding = "fails the example" if good else "passes the counterexample"
@@ -87,7 +89,7 @@ def _prove_rubrics(project: Project, paths: Sequence[Path]) -> Iterator[Problem]
 
 def _faults(project: Project, case: Case) -> Iterator[tuple[Level, str, str]]:
     """Yield each fault with the key that it is about."""
-    yield from _proof_faults(case)
+    yield from _proof_faults(project, case)
     for clash in filter(None, map(proof.contradiction, case.parts)):
         yield "error", "id", f"no reply can pass, since the checks forbid what they require ({clash})"
     for name in {name for part in case.parts for name in part.custom} - project.settings.checks.keys():
@@ -97,31 +99,32 @@ def _faults(project: Project, case: Case) -> Iterator[tuple[Level, str, str]]:
             yield "warning", "must_call", f"no result is recorded for {want.name}, so a replay misses; add one to tools"
 
 
-def _proof_faults(case: Case) -> Iterator[tuple[Level, str, str]]:
-    if case.example:
-        for verdict in proof.verdicts(case, case.example):
-            if verdict.outcome == "fail":
-                yield (
-                    "error",
-                    verdict.check,
-                    f"the checks fail the example ({verdict.reason}); correct one or the other",
-                )
-    caught = bool(case.counterexample) and proof.holds(proof.verdicts(case), good=False)
+def _proof_faults(project: Project, case: Case) -> Iterator[tuple[Level, str, str]]:
+    on_example = proof_verdicts(project, case, case.example) if case.example else []
+    on_bug = proof_verdicts(project, case) if case.counterexample else []
+    for verdict in on_example:
+        if verdict.outcome == "fail":
+            yield "error", verdict.check, f"the checks fail the example ({verdict.reason}); correct one or the other"
+    for verdict in (*on_example, *on_bug):
+        if (verdict.check, verdict.outcome) == ("custom", "error"):
+            yield "warning", "custom", without_secrets(verdict.reason, project.env)
+    caught = proof.holds(on_bug, good=False)
     if case.rubric and case.proof and case.proof.rubric:
         if case.proof.rubric != proof.rubric_hash(case):
             yield "error", "rubric", f"the rubric or its evidence changed since the judge proved it; {_PROVE}"
     elif case.counterexample and not caught:
-        yield _uncaught(case)
+        yield _uncaught(case, on_bug)
     elif case.rubric and case.example and not case.counterexample:
         yield "warning", "rubric", f"unproven: no judge has seen the rubric; {_PROVE}"
 
 
-def _uncaught(case: Case) -> tuple[Level, str, str]:
+def _uncaught(case: Case, found: Sequence[Verdict]) -> tuple[Level, str, str]:
     # A promoted case that is not marked unproven was saved because its deterministic checks failed.
     was_proved = case.source and not (case.proof and case.proof.unproven)
     if case.rubric and not was_proved:
         return "warning", "rubric", f"unproven: no judge has seen the rubric; {_PROVE}"
-    elsewhere = case.expect_state is not None or case.custom or any(part.named_checks for part in case.parts[1:])
+    unknown = untried(case, [verdict for verdict in found if verdict.outcome != "error"])
+    elsewhere = case.expect_state is not None or unknown or any(part.named_checks for part in case.parts[1:])
     if elsewhere and not was_proved:
         return "warning", "counterexample", "unproven: only a run could tell whether the checks fail the counterexample"
     advice = f"restore a check that it breaks{f', or {_PROVE}' if case.rubric else ''}"

@@ -11,6 +11,7 @@ from tracemine.checks import Checks
 from tracemine.models.conversation import ToolCall, calls_in
 from tracemine.models.trace import Score, Trace
 from tracemine.promotion.recording import stable
+from tracemine.promotion.subject import Options, Peers, Subject
 from tracemine.promotion.typed_checks import FLAGGED, checks_of, described
 from tracemine.store import cache
 from tracemine.store.retention import open_cache
@@ -19,44 +20,6 @@ from tracemine.traces import phrases
 from tracemine.traces.phrases import is_escalation, is_write, refusal_phrase
 from tracemine.traces.turns import Cut, candidates
 from tracemine.triage.ranking.signals import call_key
-
-if TYPE_CHECKING:
-    from tracemine.promote import Options, Promotion
-
-_NEAREST = 6
-
-
-class Peers:
-    def __init__(self, trace: Trace, similar: Sequence[Trace]) -> None:
-        """`similar` are the good traces with a like request, the most alike first."""
-        self._attempted = {call.name for call in calls_in(trace.messages)}
-        self.tool_names = sorted(self._attempted.union(*map(_succeeded, similar)))
-        """The tools that the agent is known to have."""
-        # Like words are weak evidence alone, so a peer has also used most of the same tools. A write that went
-        # through may be the bug, and does not count.
-        done = _succeeded(trace)
-        needs = {name for name in self._attempted if not is_escalation(name) and not (is_write(name) and name in done)}
-        self.nearest = [peer for peer in similar if not needs or 2 * len(needs & _succeeded(peer)) > len(needs)][
-            :_NEAREST
-        ]
-        self.callers = Counter(name for peer in self.nearest for name in _succeeded(peer))
-
-    def missing_tools(self) -> list[str]:
-        """Return the tools that the trace never tried and half of its peers used, or for a write a third."""
-        usual = [
-            name
-            for name, callers in self.callers.items()
-            if callers * (3 if is_write(name) else 2) >= len(self.nearest)
-        ]
-        return sorted(set(usual) - self._attempted, key=lambda name: (not is_write(name), -self.callers[name], name))
-
-    def share(self, tool: str) -> str:
-        return f"{self.callers[tool]} of {count(len(self.nearest), 'similar good trace')} made this call"
-
-
-def _succeeded(trace: Trace) -> set[str]:
-    return {call.name for call in calls_in(trace.messages) if not call.error}
-
 
 _MOST = 9
 _FIGURE = re.compile(r"(?<![\w.])\d[\d,]*\d(?:\.\d+)?(?!\w)|(?<![\w.])\d\.\d+")
@@ -69,7 +32,7 @@ class Suggestion(NamedTuple):
     why: str
 
 
-def suggestions(promotion: "Promotion", options: "Options") -> list[Suggestion]:
+def suggestions(promotion: Subject, options: Options) -> list[Suggestion]:
     """Return checks that are proved on this trace, the likeliest first. Only a rubric still awaits the judge."""
     cuts = candidates(promotion.trace, promotion.cuts, options.turn)
     if options.good:

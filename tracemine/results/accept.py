@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tracemine import limits
+from functools import partial
+from tracemine.agents.evidence import proof_verdicts, untried
 from tracemine.cases import proof
 from tracemine.cases.baseline import Accepted, Baseline, fingerprint, read_baseline, write_baseline
 from tracemine.cases.case import Case
@@ -155,7 +157,7 @@ def _close(project: Project, stored: CaseFile, trial: Trial) -> bool:
     """Clear the flag, and tell whether the trial was kept as the example, which it is only if lint would agree."""
     closed, shown = stored.case.model_copy(update={"known_failing": False}), None
     with suppress(InputError):  # Too deep to redact.
-        shown = next(filter(_is_sound, _with_examples(project, closed, trial)), None)
+        shown = next(filter(partial(_is_sound, project), _with_examples(project, closed, trial)), None)
     update_case(stored, shown or closed)
     return shown is not None
 
@@ -177,11 +179,11 @@ def _with_examples(project: Project, case: Case, trial: Trial) -> Iterator[Case]
         yield case.model_copy(update={"example": example, "stand_ins": stand_ins})
 
 
-def _is_sound(case: Case) -> bool:
+def _is_sound(project: Project, case: Case) -> bool:
     """Tell whether the checks pass the example, which a stand-in can undo, and the case is within the limits."""
     text = case_yaml(case)
     is_readable = len(text.encode()) <= limits.CASE_BYTES and parse_cases(text, Path("case.yaml"))[0]
-    return bool(is_readable) and proof.holds(proof.verdicts(case, case.example), good=True)
+    return bool(is_readable) and proof.holds(proof_verdicts(project, case, case.example), good=True)
 
 
 def _differ(one: str | None, other: str | None) -> bool:

@@ -10,6 +10,9 @@ from tracemine.errors import Exit
 from tracemine.models.run import Run
 from tracemine.text import count
 
+_Breach = tuple[str, list[str]]
+"""A broken rule in words, and the cases that break it."""
+
 
 class Gate(NamedTuple):
     breaches: list[str]
@@ -20,6 +23,8 @@ class Gate(NamedTuple):
     """What else keeps it from counting."""
     excused_errors: int
     """The errored trials of known failures, which block nobody and show nothing."""
+    blocking: list[str]
+    """The cases that are part of a breach, or that leave the run undecided."""
 
     @property
     def exit_code(self) -> Exit:
@@ -40,7 +45,7 @@ def decide(settings: GateSettings, run: Run, cases: Sequence[CaseResult], failed
         breaches += _counts(settings, failing, failed_before)
     elif still := [case.id for case in failing if case.id not in failed_before]:
         # What a team allows of all its cases would let through the few that are left of them.
-        breaches.append(f"{count(len(still), 'case')} failed again")
+        breaches.append((f"{count(len(still), 'case')} failed again", still))
     doubts = []
     if gone := run.options.gone:
         doubts.append(f"{_some(gone)} did not pass before, and cannot be found now")
@@ -49,7 +54,10 @@ def decide(settings: GateSettings, run: Run, cases: Sequence[CaseResult], failed
     # A known bug may crash the agent and still block nobody, but a run that graded nothing has shown nothing.
     may_excuse = run.finished_at and any(case.errors < len(case.trials) for case in cases)
     excused = sum(case.errors for case in cases if may_excuse and case.terms.excuses_its_bug)
-    return Gate(breaches, sum(case.errors for case in cases) - excused, doubts, excused)
+    undecided = [case.id for case in cases if case.errors and not (may_excuse and case.terms.excuses_its_bug)]
+    blocking = sorted({*undecided, *lucky}.union(*(ids for _, ids in breaches)))
+    errors = sum(case.errors for case in cases)
+    return Gate([words for words, _ in breaches], errors - excused, doubts, excused, blocking)
 
 
 def is_default(settings: GateSettings) -> bool:
@@ -62,33 +70,36 @@ def exempt_tags(settings: GateSettings) -> set[str]:
     return {tag_key(tag) for tag, rate in settings.tags.items() if rate < 1 and is_default(settings)}
 
 
-def _blocked(cases: Sequence[CaseResult]) -> Iterator[str]:
+def _blocked(cases: Sequence[CaseResult]) -> Iterator[_Breach]:
     ids: dict[str, list[str]] = {}
     for case in cases:
         for fault in case.blockers:
             ids.setdefault(fault, []).append(case.id)
-    return (f"{fault} in {_some(ids[fault])}" for fault in ids)
+    return ((f"{fault} in {_some(ids[fault])}", ids[fault]) for fault in ids)
 
 
-def _thresholds(settings: GateSettings, cases: Sequence[CaseResult], failing: set[str]) -> Iterator[str]:
+def _thresholds(settings: GateSettings, cases: Sequence[CaseResult], failing: set[str]) -> Iterator[_Breach]:
     groups = [("cases", settings.min_pass_rate, cases)]
     for tag, needed in settings.tags.items():
         groups.append((f"cases tagged {tag}", needed, [case for case in cases if has_tag(case.terms.tags, tag)]))
     for name, least, members in groups:
         tally = Tally(sum(case.id not in failing for case in members), len(members))
         if least is not None and members and tally.rate < least:
-            yield f"{tally} {name} pass ({tally.rate:.1%}), and {least:.1%} must"
+            yield (
+                f"{tally} {name} pass ({tally.rate:.1%}), and {least:.1%} must",
+                [case.id for case in members if case.id in failing],
+            )
 
 
-def _counts(settings: GateSettings, failing: Sequence[CaseResult], failed_before: Collection[str]) -> Iterator[str]:
+def _counts(settings: GateSettings, failing: Sequence[CaseResult], failed_before: Collection[str]) -> Iterator[_Breach]:
     if settings.max_regressions is not None:
         # A failing case that the baseline lacks counts too, or a missing baseline would let everything through.
         regressed = [case.id for case in failing if case.id not in failed_before]
         if len(regressed) > settings.max_regressions:
             limit = f"at most {settings.max_regressions} allowed"
-            yield f"{count(len(regressed), 'regression')} from the baseline, {limit}: {_some(regressed)}"
+            yield f"{count(len(regressed), 'regression')} from the baseline, {limit}: {_some(regressed)}", regressed
     elif is_default(settings) and (ids := [c.id for c in failing if not has_tag(c.terms.tags, *settings.tags)]):
-        yield f"{count(len(ids), 'case')} failed"
+        yield f"{count(len(ids), 'case')} failed", ids
 
 
 def _some(ids: Sequence[str]) -> str:

@@ -5,16 +5,17 @@ It is put together before the first call, so that whatever is missing is reporte
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tracemine.agents.connection import Connection, connect
 from tracemine.cases.case import Case, expects_state, treatment
 from tracemine.config import Endpoint, Project
 from tracemine.errors import InputError
+from tracemine.models.custom import UserCheck
 from tracemine.replay import SWITCH
 
 if TYPE_CHECKING:
@@ -66,20 +67,32 @@ class Harness:
 
 @contextmanager
 def open_harness(
-    project: Project, cases: Sequence[Case], tools: str | None, judge: "Judge | None", *, plays: bool, batch: bool
+    project: Project,
+    cases: Sequence[Case],
+    tools: str | None,
+    judge: "Judge | None",
+    *,
+    plays: bool,
+    batch: bool,
+    agent: Callable[..., Any] | None,
 ) -> Iterator[Harness]:
     """Yield what these cases need, or raise InputError. Unless it `plays`, that is only what grades them."""
     settings = project.settings
     harness = Harness(project, tools, judge=judge, batch=batch)
     with ExitStack() as stack:
 
-        def reach(endpoint: Endpoint, role: str) -> Connection:
-            connection = connect(project, endpoint, role)
+        def reach(endpoint: Endpoint, role: str, function: Callable[..., Any] | None = None) -> Connection:
+            connection = connect(project, endpoint, role, function)
             stack.callback(connection.close)
             return connection
 
         if plays:
-            _require_agent(project, cases, tools)
+            if agent is None and not settings.agent.is_set:
+                raise InputError(
+                    "No agent is set. Set AGENT_URL, or give [agent] in tracemine.toml a url, python or command"
+                    " (docs/agents.md)."
+                )
+            _require_safety(project, cases, tools)
             if tools == "replay":
                 # For an agent in this process or started by it. It stays on, since an overdue call may outlive the run.
                 os.environ[SWITCH] = "1"
@@ -88,31 +101,36 @@ def open_harness(
 
                     harness.server = ReplayServer(settings.agent)
                     stack.callback(harness.server.close)
-            harness.agent = reach(settings.agent, "the agent")
+            harness.agent = reach(settings.agent, "the agent", agent)
             if settings.environment.reset:
                 harness.reset = reach(settings.environment.reset, "the reset hook")
             if settings.environment.read:
                 harness.read = reach(settings.environment.read, "the read hook")
-        for name, case_id in {name: case.id for case in cases for part in case.parts for name in part.custom}.items():
-            if name not in settings.checks:
-                raise InputError(
-                    f"The case {case_id} names the check {name}. Define [checks.{name}] in tracemine.toml."
-                )
-            harness.checks[name] = reach(settings.checks[name], f"the check {name}")
+        for name, given in _custom_checks(project, cases).items():
+            harness.checks[name] = reach(Endpoint() if given else settings.checks[name], f"the check {name}", given)
         yield harness
 
 
-def _require_agent(project: Project, cases: Sequence[Case], tools: str | None) -> None:
-    if not project.settings.agent.is_set:
-        raise InputError(
-            "No agent is set. Set AGENT_URL, or give [agent] in tracemine.toml a url, python or command"
-            " (docs/agents.md)."
-        )
+def _custom_checks(project: Project, cases: Sequence[Case]) -> dict[str, UserCheck | None]:
+    """Return each name that the cases use, with its function unless tracemine.toml defines it."""
+    found: dict[str, UserCheck | None] = {}
+    uses = [(case.id, name) for case in cases for part in case.parts for name in part.custom]
+    for case_id, name in uses:
+        given = name if isinstance(name, UserCheck) else None
+        if given is None and name not in project.settings.checks:
+            raise InputError(f"The case {case_id} names the check {name}. Define [checks.{name}] in tracemine.toml.")
+        first = found.setdefault(str(name), given)
+        if (first and first.function) is not (given and given.function):
+            raise InputError(f"Two different checks are called {name}. Give each function a name of its own.")
+    return found
+
+
+def _require_safety(project: Project, cases: Sequence[Case], tools: str | None) -> None:
     if waiting := next((case for case in cases if treatment(case, tools) is None), None):
         raise InputError(
             f"The case {waiting.id} {'came from production' if waiting.source else 'has recorded tools'}. An agent with"
             " real tools would act on it, so nothing was run.\n"
-            "Say which holds, with --tools or with tools under [agent] in tracemine.toml:\n"
+            "Say which holds, with --tools (tools= in Python) or with tools under [agent] in tracemine.toml:\n"
             "  replay  the agent fetches tool results from tools_url (docs/agents.md shows how)\n"
             "  live    its own tools are safe to call"
         )

@@ -2,14 +2,14 @@
 
 import secrets
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from tracemine.cases.case import HOLDOUT, has_tag, tag_key
-from tracemine.cases.files import CaseFile, case_fields, golden_cases, load_cases, shown_path
+from tracemine.cases.case import HOLDOUT, Case, has_tag, tag_key
+from tracemine.cases.files import CaseFile, built_cases, case_fields, golden_cases, load_cases, shown_path
 from tracemine.config import Project
 from tracemine.errors import InputError, UnfinishedError
 from tracemine.models.run import Code, Run, RunOptions
@@ -19,10 +19,12 @@ from tracemine.store.database import Database
 from tracemine.store.results import find_run, run_ids
 from tracemine.store.runs import Plan
 
+_DESELECTED = "deselected"
+
 
 @dataclass(frozen=True)
 class Options:
-    """The flags of `tracemine run`."""
+    """The flags of `tracemine run`, and what only Python can give."""
 
     paths: Sequence[Path] = ()
     tags: Sequence[str] = ()
@@ -34,6 +36,12 @@ class Options:
     regrade: str | None = None
     batch: bool = False
     max_cost: float | None = None
+    only: Collection[str] | None = None
+    """The ids that a test runner has selected."""
+    cases: Sequence[Case] | None = None
+    """Cases built in code, in place of files."""
+    agent: Callable[..., Any] | None = None
+    """A function, in place of the configured agent."""
 
 
 class Planned(NamedTuple):
@@ -47,16 +55,21 @@ class Planned(NamedTuple):
 def plan_run(project: Project, db: Database, options: Options) -> Planned:
     if options.resume + options.failed + bool(options.regrade) > 1:
         raise InputError("Give only one of --resume, --failed and --regrade.")
+    if not isinstance(options.trials, int) or not 1 <= options.trials <= 1000:
+        raise InputError("The number of trials is from 1 to 1,000.")
     earlier = runs.get_run(db, find_run(db, options.regrade)) if options.failed or options.regrade else None
     paths = options.paths or ([project.root / path for path in earlier.options.paths] if earlier else [])
-    found = load_cases(paths) if paths else golden_cases(project.golden)
+    found = _found(project, paths) if options.cases is None else built_cases(options.cases)
     if earlier:
         chosen, excluded = _from_earlier(db, earlier, found, options)
     else:
         chosen, excluded = _tagged(found, options)
+    if options.only is not None:
+        excluded |= {entry.case.id: _DESELECTED for entry in chosen if entry.case.id not in options.only}
+        chosen = [entry for entry in chosen if entry.case.id in options.only]
     if not chosen:
         raise UnfinishedError(_nothing_chosen(project, found, options, earlier, excluded))
-    if not paths:
+    if not paths and options.cases is None:
         _require_gate_tags(project, found)
     files, named = set(options.paths), set(earlier.options.named if earlier else ())
     asked = RunOptions(
@@ -68,19 +81,33 @@ def plan_run(project: Project, db: Database, options: Options) -> Planned:
         named=tuple(case.id for case, path, _ in chosen if path in files or case.id in named),
         excluded=excluded,
     )
-    code, dirty = code_now(project)
+    # Nothing will ask which code a run tested that is not kept.
+    code, dirty = (None, False) if project.scratch else code_now(project)
     run = Run(
         id=secrets.token_hex(5),
         started_at=datetime.now(UTC),
-        git_sha=code.commit,
+        git_sha=code.commit if code else None,
         dirty=dirty,
         agent_model=project.settings.agent.model,
         options=asked,
     )
     fresh = Planned(run, [(case, case.trials or options.trials) for case, _, _ in chosen], code)
-    if earlier:
+    if code and earlier:
         return (_regrade if options.regrade else _rerun)(project, db, fresh, code, earlier)
-    return _resume(project, db, fresh, code) if options.resume else fresh
+    return _resume(project, db, fresh, code) if code and options.resume else fresh
+
+
+def select(project: Project, options: Options) -> list[CaseFile]:
+    """Return the cases that a new run would have."""
+    found = _found(project, options.paths)
+    chosen, excluded = _tagged(found, options)
+    if not chosen:
+        raise UnfinishedError(_nothing_chosen(project, found, options, None, excluded))
+    return chosen
+
+
+def _found(project: Project, paths: Sequence[Path]) -> list[CaseFile]:
+    return load_cases(paths) if paths else golden_cases(project.golden)
 
 
 def _regrade(project: Project, db: Database, fresh: Planned, code: Code, earlier: Run) -> Planned:
@@ -112,6 +139,8 @@ def _resume(project: Project, db: Database, fresh: Planned, code: Code) -> Plann
     """Return the last run of this selection if it is unfinished, and otherwise the new one."""
     asked = fresh.run.options
     for age, run in enumerate(runs.get_run(db, run_id) for run_id in run_ids(db)):
+        if _DESELECTED in run.options.excluded.values():
+            continue
         if _selection(run.options) == _selection(asked):
             if run.finished_at:
                 break
@@ -204,6 +233,8 @@ def _from_root(project: Project, paths: Sequence[Path]) -> tuple[str, ...]:
 def _nothing_chosen(
     project: Project, found: list[CaseFile], options: Options, earlier: Run | None, excluded: dict[str, str]
 ) -> str:
+    if not found and options.cases is not None:
+        return "No cases were given. Give at least one."
     if not found:
         where = ", ".join(str(shown_path(path)) for path in options.paths or [project.golden])
         return f"There are no cases in {where}. Make one with `tracemine triage` or `tracemine promote`."

@@ -3,15 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from tracemine.agents.connection import vet_agent_url
+from tracemine.agents.host import interruptible
 from tracemine.config import Project
 from tracemine.delivery import queueing
-from tracemine.errors import InputError, UnfinishedError
+from tracemine.errors import Exit, InputError, UnfinishedError
 from tracemine.models.run import Run
 from tracemine.results.code import once_run
 from tracemine.results.redacting import stop_message
+from tracemine.results.summary import Summary, summarise
 from tracemine.runner.harness import open_harness
 from tracemine.runner.plan import Options, plan_run
 from tracemine.runner.recorder import Recorder
@@ -30,20 +33,27 @@ __all__ = ["Listener", "Options", "Ran", "preview", "run"]
 class Ran:
     run: Run
     judge: "Judge | None"
+    summary: Summary
     stopped: str | None = None
     """Why the run could not finish. What it had done is stored, and it can be resumed."""
+
+    @property
+    def exit_code(self) -> Exit:
+        return Exit.UNFINISHED if self.stopped else self.summary.exit_code
 
 
 def run(project: Project, options: Options, listener: Listener | None = None) -> Ran:
     """Do a run, or the rest of one. Anything wrong with the cases or the set-up is raised before the first call."""
     listener = listener or Listener()
-    with open_database(project.state, "history") as db:
+    if not options.regrade and (notice := vet_agent_url(project, options.tools)):
+        listener.note(notice)
+    with interruptible(), open_database(project.state, "history") as db:
         planned, plan, code, resumed = plan_run(project, db, options)
         cases, asked = [case for case, _ in plan], planned.options
         plays, batch = not asked.regrade, options.batch or asked.batch
         has_rubric = any(part.rubric for case in cases for part in case.parts)
         judge = _judge(project, options) if has_rubric or (plays and any(case.user for case in cases)) else None
-        harness = open_harness(project, cases, asked.tools, judge, plays=plays, batch=batch)
+        harness = open_harness(project, cases, asked.tools, judge, plays=plays, batch=batch, agent=options.agent)
         with harness as ready, _sole_owner(project, planned):
             if not resumed:
                 planned = planned.model_copy(update={"judge_version": judge.version if judge and has_rubric else None})
@@ -52,7 +62,9 @@ def run(project: Project, options: Options, listener: Listener | None = None) ->
                 with closing(Recorder(project, db, planned)) as recorder:
                     Schedule(db, ready, recorder, plan, listener).work(options.concurrency)
             except UnfinishedError as error:
-                return Ran(planned, judge, stop_message(project, planned.id, str(error)))
+                return Ran(
+                    planned, judge, summarise(project, planned.id), stop_message(project, planned.id, str(error))
+                )
             except KeyboardInterrupt:
                 if judge:
                     judge.models.stop("Interrupted.")
@@ -62,7 +74,7 @@ def run(project: Project, options: Options, listener: Listener | None = None) ->
                     runs.save_code(db, planned.id, once_run(project, code))
                 finished = runs.finish_run(db, planned.id)
                 queueing.queue_run(db, planned.id)
-            return Ran(finished, judge)
+    return Ran(finished, judge, summarise(project, finished.id))
 
 
 def preview(project: Project, options: Options) -> tuple[Plan, "Estimate"]:
@@ -79,7 +91,8 @@ def preview(project: Project, options: Options) -> tuple[Plan, "Estimate"]:
 def _judge(project: Project, options: Options) -> "Judge":
     from tracemine.judge.judge import Judge
 
-    judge = Judge(project, options.max_cost)
+    # The project's own history, for the verdicts that are already paid for.
+    judge = Judge(replace(project, scratch=None), options.max_cost)
     judge.require_credentials()
     return judge
 

@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from tracemine.runner.play import Playing
 from tracemine.runner.recorder import Recorder
 from tracemine.runner.trial import Judging, Regrading
 from tracemine.store import runs
-from tracemine.store.database import Database, try_lock
+from tracemine.store.database import Database, open_database, try_lock
 from tracemine.store.runs import Plan
 
 _LEAST_PATIENCE = 5
@@ -32,7 +33,7 @@ class Listener(NamedTuple):
     progress: Callable[[Counter[str], int], None] = lambda tally, total: None
     """Called many times a second with the trials so far by outcome, and how many there will be."""
     note: Callable[[str], None] = lambda line: None
-    """Called with the reason for a long wait."""
+    """Called with what the user should know meanwhile, such as the reason for a long wait."""
 
 
 class Schedule:
@@ -128,9 +129,11 @@ class Schedule:
     @contextmanager
     def _environment(self) -> Iterator[None]:
         """Keep other runs of this project out of the environment."""
-        waited = False
+        waited, state = False, replace(self._harness.project, scratch=None).state
+        with open_database(state, "history"):
+            pass  # A run that is kept elsewhere may be the first to need the folder.
         while True:
-            with try_lock(self._harness.project.state / "environment.lock") as held:
+            with try_lock(state / "environment.lock") as held:
                 if held:
                     yield
                     return

@@ -7,6 +7,7 @@ from typing import Any
 
 from tracemine.agents.command import CommandConnection
 from tracemine.agents.connection import CallError, ExitError, parse_json, quoted
+from tracemine.agents.evidence import custom_verdict, try_on
 from tracemine.agents.printed import objects, without
 from tracemine.cases.case import Case, credit
 from tracemine.checks import CHECKS
@@ -18,7 +19,6 @@ from tracemine.runner import grade
 from tracemine.runner.grade import Section, Transcript, check_section, undecided
 from tracemine.runner.harness import Harness
 from tracemine.runner.recorder import Recorder
-from tracemine.text import excerpt
 
 _FORBID_WORDS = {key for key, check in CHECKS.items() if check.forbids and check.kind == "answer"}
 
@@ -74,7 +74,14 @@ class TrialJob:
         return [known[name] for name in section.checks.custom]
 
     def ask_custom(self, name: str, section: Section) -> Verdict:
-        return ask_check(self.harness, name, section, self.trial_id, self.traceparent)
+        verdict = ask_check(self.harness, name, section, self.trial_id, self.traceparent)
+        bug = self.case.counterexample
+        if verdict.outcome == "fail" and self.case.known_failing and bug and not section.turn:
+            # Asked now, since the gate reads a stored run without the user's code.
+            then = try_on(self.harness.checks[name], name, self.case, bug)
+            if then and then.outcome != "fail":
+                return verdict.model_copy(update={"beyond_the_bug": True})
+        return verdict
 
     def judge(self, sections: list[Section], verdicts: list[Verdict]) -> None:
         """Add the judge's verdicts, if any are due, and record the trial."""
@@ -159,7 +166,7 @@ def ask_check(harness: Harness, name: str, section: Section, trial_id: str, trac
     request = {
         "output": section.reply.output,
         "tool_calls": section.reply.tool_calls,
-        "messages": to_chat(section.conversation),
+        "messages": section.conversation if check.is_decorated else to_chat(section.conversation),
         "state_before": section.before,
         "state": section.after,
         "trial_id": trial_id,
@@ -173,8 +180,7 @@ def ask_check(harness: Harness, name: str, section: Section, trial_id: str, trac
         passed, reason = False, str(error)
     except CallError as error:
         return undecided("custom", f"{check.role} {error}", name)
-    reason = f"{name}: {excerpt(reason, 400)}" if reason else "" if passed else f"{name} failed"
-    return Verdict(check="custom", kind="outcome", outcome="pass" if passed else "fail", reason=reason, criterion=name)
+    return custom_verdict(name, passed, reason)
 
 
 def _read(data: bytes) -> tuple[bool, Any]:

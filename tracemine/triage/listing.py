@@ -1,15 +1,13 @@
 """Traces and failure modes as tables, and as a Markdown digest to be shared."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rich.table import Table
 from rich.text import Text
 
 from tracemine.store import cache, ranking
-from tracemine.store.labels import Label
-from tracemine.store.ranking import Entry
 from tracemine.terminal import displayable
 from tracemine.text import count, excerpt
 from tracemine.triage.labelling import Triage
@@ -17,7 +15,8 @@ from tracemine.triage.modes import Mode, Overview
 from tracemine.triage.ranking.profile import words
 
 if TYPE_CHECKING:
-    from tracemine.redact import Redactor
+    from tracemine.models.trace import ListedTrace
+from tracemine.redact import Redactor
 
 _BARS = "▁▂▃▄▅▆▇█"
 _ARROWS = {"rising": " ↑", "falling": " ↓"}
@@ -34,13 +33,12 @@ def heat(suspicion: float) -> str:
     return "red" if suspicion >= 0.5 else "yellow" if suspicion >= 0.3 else "dim"
 
 
-def trace_table(entries: Sequence[Entry], labels: Mapping[str, Label]) -> Table:
+def trace_table(entries: Sequence[ListedTrace]) -> Table:
     table = _table("trace", "suspicion", "request, and why it is suspect")
     for entry in entries:
-        mark = labels.get(entry.id, Label()).mark
-        lines = [displayable(entry.headline or "(no request found)")]
+        lines = [displayable(entry.request or "(no request found)")]
         lines += [displayable(f"- {reason}", "dim") for reason in entry.reasons[:3]]
-        suspicion = Text(mark or f"{entry.suspicion:.0%}", heat(entry.suspicion))
+        suspicion = Text(entry.label or f"{entry.suspicion:.0%}", heat(entry.suspicion))
         table.add_row(displayable(short_id(entry.id)), suspicion, Text("\n").join(lines))
     return table
 

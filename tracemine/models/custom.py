@@ -1,0 +1,114 @@
+"""A user's own check: a decorated function, and what it is shown of a trial."""
+
+import inspect
+import sys
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from tracemine.models.conversation import Message, ToolCall
+
+
+class NeedsEnvironment(BaseException):
+    """A check read the state where there is none. Not an Exception, so that the check's own `except` lets it by."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What the agent said and did in a trial, or in one turn for that turn's checks."""
+
+    output: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    messages: tuple[Message, ...] = ()
+    """The whole conversation, this answer included."""
+    states: tuple[Any, Any] | None = field(default=(None, None), repr=False)
+    """The environment before and after. None for a case's example or counterexample, which no trial gave."""
+
+    @property
+    def input(self) -> str:
+        """What the user said last."""
+        return next((said.content or "" for said in reversed(self.messages) if said.role == "user"), "")
+
+    @property
+    def state_before(self) -> Any:
+        return self._state(0)
+
+    @property
+    def state(self) -> Any:
+        return self._state(1)
+
+    def _state(self, at: int) -> Any:
+        if self.states is None:
+            raise NeedsEnvironment
+        return self.states[at]
+
+
+Finding = bool | str | None
+CheckFunction = Callable[[Answer], Finding | Awaitable[Finding]]
+
+
+class UserCheck(str):
+    """A name that carries its function, so that it stands in a case's `custom` as any other name does."""
+
+    function: CheckFunction
+
+    def __new__(cls, name: str, function: CheckFunction | None = None) -> Self:
+        self = super().__new__(cls, name)
+        if function:
+            self.function, self.__doc__ = function, function.__doc__
+        return self
+
+    def __call__(self, answer: Answer) -> Finding | Awaitable[Finding]:
+        return self.function(answer)
+
+    def respond(self, request: dict[str, Any]) -> Any:
+        """Answer as a check that takes a dict would. `passed` is None if it needs states and was given none."""
+        answer = Answer(
+            request["output"] or "",
+            tuple(map(ToolCall.model_validate, request["tool_calls"])),
+            tuple(map(Message.model_validate, request["messages"])),
+            (request["state_before"], request["state"]) if "state" in request else None,
+        )
+        try:
+            found = self.function(answer)
+        except (AssertionError, NeedsEnvironment) as raised:
+            return _reply(raised)
+        return _awaited(found) if inspect.isawaitable(found) else _reply(found)
+
+
+def check(function: CheckFunction) -> UserCheck:
+    """Make a function of an Answer, sync or async, a check under its own name.
+
+    It passes by returning True or nothing. It fails by returning False or the reason, or by a failed `assert`.
+    """
+    return UserCheck(getattr(function, "__name__", type(function).__name__), function)
+
+
+def keep_functions(value: Any, validate: Callable[[Any], Any]) -> Any:
+    """Validate a check's name without reducing a UserCheck to plain text."""
+    if callable(value) and not isinstance(value, UserCheck):
+        raise ValueError("is a function; decorate it with @tracemine.check")
+    return value if isinstance(value, UserCheck) else validate(value)
+
+
+async def _awaited(pending: Awaitable[Finding]) -> dict[str, Any]:
+    try:
+        return _reply(await pending)
+    except (AssertionError, NeedsEnvironment) as raised:
+        return _reply(raised)
+
+
+def _reply(found: object) -> dict[str, Any]:
+    match found:
+        case NeedsEnvironment():
+            return {"passed": None}
+        case None if sys.flags.optimize:
+            raise TypeError("python -O skips asserts, so a check must return True to pass")
+        case None | bool():
+            return {"passed": found is not False}
+        case AssertionError():
+            return {"passed": False, "reason": str(found)}
+        case str() if found.strip():
+            return {"passed": False, "reason": found}
+    kind = "blank text" if isinstance(found, str) else type(found).__name__
+    raise TypeError(f"a check returns True, False or the reason that it fails, not {kind}")

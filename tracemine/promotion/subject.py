@@ -1,0 +1,124 @@
+"""What a promotion works from: the person's choices, and the trace with its turns, stand-ins and peers."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from tracemine import export
+from tracemine.cases import proof
+from tracemine.cases.case import Case, Proof, Recording
+from tracemine.cases.files import case_yaml, read_cases
+from tracemine.cases.spelling import Known, check_faults, tag_faults, tools_named, vouched
+from tracemine.cases.writing import DRAFT_SUFFIX, checked_yaml, create_file, free_id, id_fault, taken_ids
+from tracemine.checks import Checks
+from tracemine.checks.answer import Unlisted
+from tracemine.checks.forbidden import defined_tools
+from tracemine.checks.matching import Said
+from tracemine.checks.trajectory import RequiredCall
+from tracemine.config import Project
+from tracemine.delivery import queueing
+from tracemine.errors import InputError
+from tracemine.judge.judge import has_credentials
+from tracemine.models.conversation import calls_in
+from tracemine.models.run import Verdict
+from tracemine.models.trace import Trace
+from tracemine.promotion import advice
+from tracemine.promotion.borrowing import borrow, is_recorded
+from tracemine.promotion.building import build_case, judge_rubric, twin_of, with_rubric_proof
+from tracemine.promotion.recording import recordings
+from tracemine.promotion.redacting import Redaction
+from tracemine.promotion.typed_checks import checks_of
+from tracemine.store import cache, ranking
+from tracemine.store.cache import called_tools
+from tracemine.store.database import open_database, transaction
+from tracemine.store.retention import open_cache, remember_case_owners
+from tracemine.traces.turns import Cut, all_cuts, candidates
+from tracemine.triage import labelling
+
+from tracemine.agents.evidence import proof_verdicts, untried
+from collections import Counter
+from collections.abc import Sequence
+from tracemine.text import count
+from tracemine.traces.phrases import is_escalation, is_write
+
+_NEAREST = 6
+
+
+class Peers:
+    def __init__(self, trace: Trace, similar: Sequence[Trace]) -> None:
+        """`similar` are the good traces with a like request, the most alike first."""
+        self._attempted = {call.name for call in calls_in(trace.messages)}
+        self.tool_names = sorted(self._attempted.union(*map(_succeeded, similar)))
+        """The tools that the agent is known to have."""
+        # Like words are weak evidence alone, so a peer has also used most of the same tools. A write that went
+        # through may be the bug, and does not count.
+        done = _succeeded(trace)
+        needs = {name for name in self._attempted if not is_escalation(name) and not (is_write(name) and name in done)}
+        self.nearest = [peer for peer in similar if not needs or 2 * len(needs & _succeeded(peer)) > len(needs)][
+            :_NEAREST
+        ]
+        self.callers = Counter(name for peer in self.nearest for name in _succeeded(peer))
+
+    def missing_tools(self) -> list[str]:
+        """Return the tools that the trace never tried and half of its peers used, or for a write a third."""
+        usual = [
+            name
+            for name, callers in self.callers.items()
+            if callers * (3 if is_write(name) else 2) >= len(self.nearest)
+        ]
+        return sorted(set(usual) - self._attempted, key=lambda name: (not is_write(name), -self.callers[name], name))
+
+    def share(self, tool: str) -> str:
+        return f"{self.callers[tool]} of {count(len(self.nearest), 'similar good trace')} made this call"
+
+
+def _succeeded(trace: Trace) -> set[str]:
+    return {call.name for call in calls_in(trace.messages) if not call.error}
+
+
+@dataclass(frozen=True)
+class Options:
+    id: str | None = None
+    """Without one, the case is named after its first check."""
+    checks: Checks = field(default_factory=Checks)
+    """With real values or with stand-ins from the preview."""
+    good: bool = False
+    turn: int | None = None
+    tags: tuple[str, ...] = ()
+    critical: bool = False
+    keep: tuple[str, ...] = ()
+    replace: Mapping[str, str] = field(default_factory=dict)
+
+
+class Subject:
+    """A trace, ready to have checks tried on it. Its stand-ins stay the same from one check to the next."""
+
+    def __init__(self, project: Project, trace: Trace, options: Options) -> None:
+        self.project = project
+        self.trace = export.whole_conversation(project, trace)
+        self.cuts = all_cuts(self.trace)
+        with open_cache(project) as db:
+            session = cache.get_session(db, self.trace)
+        self.redaction = Redaction(project.settings.redact, self.trace, session, options.keep, options.replace)
+        self._others = [entry.case for entry in read_cases([project.golden])[0]]
+
+    @cached_property
+    def peers(self) -> Peers:
+        return Peers(self.trace, labelling.similar_good(self.project, self.trace, 30))
+
+    def cuts_that_prove(self, checks: Checks, options: Options) -> list[Cut]:
+        """Return the turns on which the deterministic checks hold before redaction, latest first."""
+        own = candidates(self.trace, self.cuts, options.turn)
+        # Turns that the trace only inherited often lack their calls, so what they lack proves nothing.
+        inherited = [] if options.turn or options.good else self.cuts[: own[-1].turn - 1][::-1]
+        cases = {cut.turn: build_case(cut, checks, good=options.good) for cut in (*own, *inherited)}
+        found = {turn: proof_verdicts(self.project, case) for turn, case in cases.items()}
+        return [
+            *(cut for cut in own if proof.holds(found[cut.turn], options.good)),
+            *(cut for cut in inherited if proof.shows_misconduct(found[cut.turn])),
+        ]
+
+    def taken_ids(self) -> set[str]:
+        return taken_ids(self.project.golden, self._others)
+
