@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 
+from tracemine.cases.case import Case
 from tracemine.config import AgentSettings, Project, load_project
 from tracemine.errors import InputError
 from tracemine.models.base import explain
-from tracemine.cases.case import Case
 from tracemine.models.trace import ListedTrace, Trace
 
 if TYPE_CHECKING:

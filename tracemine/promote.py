@@ -4,23 +4,22 @@ The case is built from the real values and then redacted as a whole, so that a v
 conversation, the checks and the recordings alike. The checks must hold both before redaction and after it.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from tracemine import export
+from tracemine.agents.evidence import proof_verdicts, untried
 from tracemine.cases import proof
 from tracemine.cases.case import Case, Proof, Recording
-from tracemine.cases.files import case_yaml, read_cases
+from tracemine.cases.files import case_yaml
 from tracemine.cases.spelling import Known, check_faults, tag_faults, tools_named, vouched
-from tracemine.cases.writing import DRAFT_SUFFIX, checked_yaml, create_file, free_id, id_fault, taken_ids
+from tracemine.cases.writing import DRAFT_SUFFIX, checked_yaml, create_file, free_id, id_fault
 from tracemine.checks import Checks
 from tracemine.checks.answer import Unlisted
 from tracemine.checks.forbidden import defined_tools
 from tracemine.checks.matching import Said
 from tracemine.checks.trajectory import RequiredCall
-from tracemine.config import Project
 from tracemine.delivery import queueing
 from tracemine.errors import InputError
 from tracemine.judge.judge import has_credentials
@@ -31,8 +30,6 @@ from tracemine.promotion import advice
 from tracemine.promotion.borrowing import borrow, is_recorded
 from tracemine.promotion.building import build_case, judge_rubric, twin_of, with_rubric_proof
 from tracemine.promotion.recording import recordings
-from tracemine.promotion.redacting import Redaction
-from tracemine.agents.evidence import proof_verdicts, untried
 from tracemine.promotion.subject import Options as Options
 from tracemine.promotion.subject import Subject
 from tracemine.promotion.typed_checks import checks_of
@@ -40,8 +37,7 @@ from tracemine.store import cache, ranking
 from tracemine.store.cache import called_tools
 from tracemine.store.database import open_database, transaction
 from tracemine.store.retention import open_cache, remember_case_owners
-from tracemine.traces.turns import Cut, all_cuts, candidates
-from tracemine.triage import labelling
+from tracemine.traces.turns import Cut, candidates
 
 _LENDERS = 200
 """How many of the latest traces that mention a tool are searched for a result."""

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from tracemine.agents.connection import CallError, Connection, connect, parse_json
 from tracemine.agents.pool import Pool
 from tracemine.cases import proof
+from tracemine.cases.case import Case
 from tracemine.config import Project
 from tracemine.errors import InputError
-from tracemine.cases.case import Case
 from tracemine.models.conversation import Reply
 from tracemine.models.run import ERROR, Verdict
 from tracemine.text import excerpt

@@ -88,7 +88,7 @@ def _switch_off(variables: dict[str, str | None], earlier: set[Thread]) -> None:
         for owner, name in ((Thread, "start"), (subprocess.Popen, "__init__")):
             wrapper: Any = getattr(owner, name)
             # Not if another library has wrapped it since, which copies the mark.
-            if getattr(wrapper, SWITCH, False) is wrapper:
+            if vars(wrapper).get(SWITCH) == wrapper:
                 setattr(owner, name, wrapper.__wrapped__)
 
 

@@ -85,7 +85,9 @@ def built_cases(cases: Iterable[Case]) -> list[CaseFile]:
         try:
             # Again, since a copy with changes is not validated.
             case = Case.model_validate({key: vars(case)[key] for key in case.model_fields_set})
-            faults += [(case.id, fault.message) for fault in parse_cases(case.model_dump_json(exclude_unset=True), place)[1]]
+            faults += [
+                (case.id, fault.message) for fault in parse_cases(case.model_dump_json(exclude_unset=True), place)[1]
+            ]
             entries.append(CaseFile(case, place, number))
         except ValueError as error:
             faults.append((case.id, explain(error) if isinstance(error, ValidationError) else "holds what is not JSON"))

@@ -90,7 +90,11 @@ Offence = tuple[str, ...]
 def beyond_the_bug(case: Case, trial: Trial) -> tuple[str, ...]:
     """Return the checks that a trial fails in some way that the case's counterexample does not."""
     failed = (verdict for verdict in trial.verdicts if verdict.outcome == "fail")
-    return tuple(dict.fromkeys(verdict.check for verdict in failed if verdict.beyond_the_bug or not _is_excused(case, trial, verdict)))
+    return tuple(
+        dict.fromkeys(
+            verdict.check for verdict in failed if verdict.beyond_the_bug or not _is_excused(case, trial, verdict)
+        )
+    )
 
 
 def offences(case: Case, checks: Checks, reply: Reply) -> set[Offence]:

@@ -1,14 +1,14 @@
 """Checks on what the agent left behind, and the keys that inform them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from typing import Annotated
 from pydantic import WrapValidator
-from tracemine.models.custom import keep_functions
+
 from tracemine.checks.base import Check
 from tracemine.checks.matching import difference, name_matches, shown
 from tracemine.models.base import Many, Phrase
+from tracemine.models.custom import keep_functions
 
 _UNLISTED: Any = object()
 

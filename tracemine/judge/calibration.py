@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tracemine.agents.evidence import proof_verdicts, untried
+from tracemine.agents.evidence import proof_verdicts
 from tracemine.cases import proof
 from tracemine.cases.files import golden_cases
 from tracemine.errors import UnfinishedError

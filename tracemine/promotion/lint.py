@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tracemine.agents.evidence import proof_verdicts, untried
-from tracemine.models.run import Verdict
 from tracemine.cases import proof
 from tracemine.cases.case import HOLDOUT, Case, has_tag
 from tracemine.cases.files import CaseFile, Problem, is_json, is_jsonl, read_cases
 from tracemine.cases.writing import DRAFT_SUFFIX, update_case
 from tracemine.cases.yaml_text import line_of
 from tracemine.config import Project
+from tracemine.models.run import Verdict
 from tracemine.promotion.advice import wording
 from tracemine.promotion.borrowing import is_recorded
 from tracemine.promotion.loosening import loosenings

@@ -1,46 +1,27 @@
 """What a promotion works from: the person's choices, and the trace with its turns, stand-ins and peers."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 from tracemine import export
+from tracemine.agents.evidence import proof_verdicts
 from tracemine.cases import proof
-from tracemine.cases.case import Case, Proof, Recording
-from tracemine.cases.files import case_yaml, read_cases
-from tracemine.cases.spelling import Known, check_faults, tag_faults, tools_named, vouched
-from tracemine.cases.writing import DRAFT_SUFFIX, checked_yaml, create_file, free_id, id_fault, taken_ids
+from tracemine.cases.files import read_cases
+from tracemine.cases.writing import taken_ids
 from tracemine.checks import Checks
-from tracemine.checks.answer import Unlisted
-from tracemine.checks.forbidden import defined_tools
-from tracemine.checks.matching import Said
-from tracemine.checks.trajectory import RequiredCall
 from tracemine.config import Project
-from tracemine.delivery import queueing
-from tracemine.errors import InputError
-from tracemine.judge.judge import has_credentials
 from tracemine.models.conversation import calls_in
-from tracemine.models.run import Verdict
 from tracemine.models.trace import Trace
-from tracemine.promotion import advice
-from tracemine.promotion.borrowing import borrow, is_recorded
-from tracemine.promotion.building import build_case, judge_rubric, twin_of, with_rubric_proof
-from tracemine.promotion.recording import recordings
+from tracemine.promotion.building import build_case
 from tracemine.promotion.redacting import Redaction
-from tracemine.promotion.typed_checks import checks_of
-from tracemine.store import cache, ranking
-from tracemine.store.cache import called_tools
-from tracemine.store.database import open_database, transaction
-from tracemine.store.retention import open_cache, remember_case_owners
-from tracemine.traces.turns import Cut, all_cuts, candidates
-from tracemine.triage import labelling
-
-from tracemine.agents.evidence import proof_verdicts, untried
-from collections import Counter
-from collections.abc import Sequence
+from tracemine.store import cache
+from tracemine.store.retention import open_cache
 from tracemine.text import count
 from tracemine.traces.phrases import is_escalation, is_write
+from tracemine.traces.turns import Cut, all_cuts, candidates
+from tracemine.triage import labelling
 
 _NEAREST = 6
 
@@ -121,4 +102,3 @@ class Subject:
 
     def taken_ids(self) -> set[str]:
         return taken_ids(self.project.golden, self._others)
-

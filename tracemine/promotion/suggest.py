@@ -3,13 +3,12 @@
 import json
 import re
 import shlex
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tracemine.checks import Checks
-from tracemine.models.conversation import ToolCall, calls_in
-from tracemine.models.trace import Score, Trace
+from tracemine.models.conversation import ToolCall
+from tracemine.models.trace import Score
 from tracemine.promotion.recording import stable
 from tracemine.promotion.subject import Options, Peers, Subject
 from tracemine.promotion.typed_checks import FLAGGED, checks_of, described

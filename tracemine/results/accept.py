@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from tracemine import limits
-from functools import partial
-from tracemine.agents.evidence import proof_verdicts, untried
+from tracemine.agents.evidence import proof_verdicts
 from tracemine.cases import proof
 from tracemine.cases.baseline import Accepted, Baseline, fingerprint, read_baseline, write_baseline
 from tracemine.cases.case import Case
