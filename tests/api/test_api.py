@@ -79,7 +79,7 @@ def test_a_failure_is_false_and_redacted():
         (OK.model_copy(update={"must_inclde": ("x",)}), {}, "did you mean must_include"),
         (OK.model_copy(update={"must_include": ()}), {}, "no checks"),
         (Case(id="a", input="hi", must_not_call="a, b"), {}, "must_not_call"),
-        (Case(id="a", input="hi", must_not_include="password, secret"), {}, "one phrase or a list"),
+        (Case(id="a", input="hi", must_include="ok", tags="alpha, beta"), {}, "tags"),
         (Case(id="a", input="hi", must_include="ok", tags="smoke, refunds"), {}, "tags"),
         (Case(id="a", input="hi", must_include="ok", tools=[]), {}, "Say which holds"),
         (Case(id="a", input="hi", custom="nowhere"), {}, "checks.nowhere"),

@@ -24,6 +24,8 @@ _AS_CHAT = Shorthand(lambda _: [{"type": "array", "items": {"required": ["role"]
 
 def _mark_lone(value: Any, validate: Any) -> Any:
     items = validate(value)
+    if isinstance(value, tuple) and len(value) == 1 and isinstance(value[0], Unlisted):
+        return value
     return (Unlisted(value),) if isinstance(value, str) and not value.isalnum() else items
 
 
