@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 
-from tracemine.cases.case import Case
 from tracemine.config import AgentSettings, Project, load_project
 from tracemine.errors import InputError
 from tracemine.models.base import explain
 from tracemine.models.trace import ListedTrace, Trace
 
 if TYPE_CHECKING:
+    from tracemine.cases.case import Case
     from tracemine.runner.results import Results
 
 Place = str | PathLike[str]
 Document = TypeVar("Document")
 
 
-def load_cases(*paths: Place, project: Place | Project | None = None) -> list[Case]:
+def load_cases(*paths: Place, project: Place | Project | None = None) -> list["Case"]:
     """Return the cases in the files and folders, or in golden/. Raises InputError if any is malformed."""
     from tracemine.cases import files
 
@@ -33,7 +33,7 @@ def load_cases(*paths: Place, project: Place | Project | None = None) -> list[Ca
 
 
 def run(
-    cases: Case | Place | Iterable[Case] | Iterable[Place] | None = None,
+    cases: "Case | Place | Iterable[Case] | Iterable[Place] | None" = None,
     *,
     agent: Callable[[dict[str, Any]], Any] | None = None,
     tools: Literal["replay", "live"] | None = None,
@@ -53,6 +53,7 @@ def run(
     from tempfile import TemporaryDirectory
 
     from tracemine.agents.host import borrowed
+    from tracemine.cases.case import Case
     from tracemine.runner import run as running
     from tracemine.runner.results import Results
 

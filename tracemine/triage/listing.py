@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rich.table import Table
 from rich.text import Text
 
+from tracemine.models.trace import ListedTrace
 from tracemine.store import cache, ranking
 from tracemine.terminal import displayable
 from tracemine.text import count, excerpt
@@ -15,8 +16,7 @@ from tracemine.triage.modes import Mode, Overview
 from tracemine.triage.ranking.profile import words
 
 if TYPE_CHECKING:
-    from tracemine.models.trace import ListedTrace
-from tracemine.redact import Redactor
+    from tracemine.redact import Redactor
 
 _BARS = "▁▂▃▄▅▆▇█"
 _ARROWS = {"rising": " ↑", "falling": " ↓"}
