@@ -139,7 +139,7 @@ def test_a_note_that_outlived_its_trace_before_users_were_kept_is_pointed_out():
 
 
 def test_a_measure_of_the_lender_is_no_sum_on_a_bill():
-    refund("theirs", "88120", {"total_cholesterol": 291, "arrest_count": 3, "order_total": 17, "total_baggages": 2})
+    refund("theirs", "88120", {"total_cholesterol": 291, "arrest_count": 3, "order_total": 17, "item_quantity": 2})
     case = promote(cache("ours", (ASKED, REFUSED)), "--must-call", "create_refund")
     assert list(case.tools[0].result["customer"].values()) == [0, 0, 17, 2]
 

@@ -135,7 +135,7 @@ _PROGRESS = words("""
 _OF_A_TRANSACTION = words("""
     is was has can order refund payment booking reservation ticket request shipment shipping delivery return exchange
     flight transaction subscription account appointment in stock status state result outcome""")
-_SUMS = words("amount price total subtotal charge cost fee tax refund refunded fare quantity qty count seat baggage")
+_SUMS = words("amount price total subtotal charge cost fee tax refund refunded fare quantity qty count")
 _OF_A_SUM = _SUMS | _OF_A_TRANSACTION | words("unit item line grand net gross due paid cent usd eur gbp base nonfree")
 
 Path = tuple[str, ...]
