@@ -65,6 +65,15 @@ class AgentSettings(Endpoint):
     """How the agent reaches the replay server, when it runs in a container or on another machine."""
 
 
+class ToolSettings(Strict):
+    replay: Many[str] = ()
+    """Python functions as module:function, or whole modules, whose calls are served from the case."""
+    run: Many[str] = ()
+    """Harmless tools, which really run under replay. In a name, * stands for any characters."""
+    read: Many[str] = ()
+    """Tools that change nothing."""
+
+
 class EnvironmentSettings(Strict):
     reset: Endpoint | None = None
     read: Endpoint | None = None
@@ -136,6 +145,7 @@ class Settings(Strict):
     offline: bool = False
     """Ignore every key and address in the environment, as the demo does."""
     agent: AgentSettings = Field(default_factory=AgentSettings)
+    tools: ToolSettings = Field(default_factory=ToolSettings)
     environment: EnvironmentSettings = Field(default_factory=EnvironmentSettings)
     checks: dict[str, Endpoint] = Field(default_factory=dict)
     judge: JudgeSettings = Field(default_factory=JudgeSettings)
