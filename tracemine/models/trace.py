@@ -80,6 +80,8 @@ class Trace(Tolerant):
     """The agents that were handed the conversation, in order."""
     found_in: dict[str, str] = Field(default_factory=dict)
     """Where each part (request, answer, ...) was read from."""
+    guesses: dict[str, str] = Field(default_factory=dict)
+    """The parts that rest on weak evidence, each with the [pull] expression that names the place it was read from."""
 
     model: str | None = None
     input_tokens: int | None = None
@@ -90,6 +92,8 @@ class Trace(Tolerant):
     """What failed other than a tool call."""
     cut_off: bool = False
     """The model stopped at its token limit."""
+    paused: bool = False
+    """It stopped to wait for a person, as for an approval. That is no failure, even with no answer."""
     complete: bool = True
     """False while it is still running, or when part of its tree is missing."""
 
