@@ -3,8 +3,9 @@
 import re
 from functools import lru_cache
 
-from tracemine.traces.arguments import naming, spaced
+from tracemine.traces.arguments import UNSPACED, naming, spaced
 
+_WORD = rf"[^\W{UNSPACED}]+|[{UNSPACED}]"
 _READS = """get list find search lookup look read fetch query retrieve check view show describe calculate compute think
     count estimate validate verify browse inspect preview track status info details"""
 _WRITES = """create add insert update modify change edit set put patch write save delete remove cancel book reserve
@@ -86,6 +87,11 @@ def is_write(tool_name: str) -> bool:
 def is_escalation(tool_name: str) -> bool:
     """Tell whether a tool hands the conversation to a person."""
     return _names_an_escalation(tool_name)
+
+
+def words(text: str) -> set[str]:
+    # Where no spaces part the words, each character counts as one.
+    return set(re.findall(_WORD, text.lower()))
 
 
 def is_english(text: str) -> bool:

@@ -11,9 +11,9 @@ from tracemine.models.trace import ListedTrace
 from tracemine.store import cache, ranking
 from tracemine.terminal import displayable
 from tracemine.text import count, excerpt
+from tracemine.traces.phrases import words
 from tracemine.triage.labelling import Triage
 from tracemine.triage.modes import Mode, Overview
-from tracemine.triage.ranking.profile import words
 
 if TYPE_CHECKING:
     from tracemine.redact import Redactor

@@ -15,12 +15,10 @@ from tracemine.models.conversation import Message, ToolCall, calls_in
 from tracemine.models.trace import Trace
 from tracemine.text import excerpt
 from tracemine.traces import phrases
-from tracemine.traces.arguments import UNSPACED, is_generated, is_prose
-from tracemine.traces.phrases import is_write
+from tracemine.traces.arguments import is_generated, is_prose
+from tracemine.traces.phrases import is_write, words
 from tracemine.triage.ranking.signals import READ, SHORT, Signal, call_signals, word_signals
 
-# Where no spaces part the words, each character counts as one.
-_WORD = re.compile(rf"[^\W{UNSPACED}]+|[{UNSPACED}]")
 _IDENTIFIER = re.compile(r"(?<![\w-])(?!\d{4}-\d\d-\d\d)(?=[a-z_-]{0,40}\d)[\w-]{5,60}")
 
 Arguments = tuple[tuple[str, str], ...]
@@ -63,10 +61,6 @@ class Profile:
     """The logarithm of how much the agent said and did."""
     seconds: float | None
     cost: float | None
-
-
-def words(text: str) -> set[str]:
-    return set(_WORD.findall(text.lower()))
 
 
 def keywords(bag: Iterable[str]) -> dict[str, str]:

@@ -12,12 +12,15 @@ from numpy.typing import NDArray
 
 from tracemine.store import labels, ranking
 from tracemine.store.database import Database, transaction
+from tracemine.traces.phrases import words
 from tracemine.triage.ranking.peers import Floats, embed, narrowed, peer_signals, unit
-from tracemine.triage.ranking.profile import Profile, keywords, profile, words
+from tracemine.triage.ranking.profile import Profile, keywords, profile
 from tracemine.triage.ranking.signals import KINDS, STRONG, VAGUE, Signal, score_signals
 
 _NO_SIGNAL = -2.0
 """The log-odds that a trace with no signal is bad: about one in eight."""
+_READ = {False: 2.5, True: -1.0}
+"""What a model's verdict adds. It overlooks more faults than it invents, so "served" counts for less."""
 _COLUMN = {kind: column for column, kind in enumerate(KINDS)}
 
 VECTOR = np.dtype(
@@ -174,14 +177,22 @@ def rank_new(cache: Database, numbers: Sequence[int]) -> None:
             ranking.save_findings(cache, rows)
 
 
-def learn(cache: Database, history: Database, verdicts: Mapping[str, bool]) -> list[tuple[float, str | None, int]]:
-    """Return every trace's suspicion, mode and number. `verdicts` says which traces are bad, oldest label first."""
+def learn(
+    cache: Database, history: Database, verdicts: Mapping[str, bool], served: Mapping[str, bool] | None = None
+) -> list[tuple[float, str | None, int]]:
+    """Return every trace's suspicion, mode and number. `verdicts` says which traces are bad, oldest label first.
+
+    `served` is a model's word on whether each user was served. It moves that trace alone, and is never a label.
+    """
+    read = {trace_id: _READ[was_served] for trace_id, was_served in (served or {}).items()}
+    shifts = {number: read[trace_id] for trace_id, number in ranking.numbers_of(cache, read).items()}
     numbers = ranking.numbers_of(cache, verdicts)
-    learner = Learner(_examples(cache, history, verdicts, numbers))
+    learner = Learner(_examples(cache, history, verdicts, numbers, read))
     suspicions: dict[int, float] = {}
     for batch in ranking.features(cache):
         ranked, priors, vectors = zip(*batch, strict=True)
-        suspicions.update(zip(ranked, learner.suspicions(priors, vectors), strict=True))
+        shifted = [prior + shifts.get(number, 0) for number, prior in zip(ranked, priors, strict=True)]
+        suspicions.update(zip(ranked, learner.suspicions(shifted, vectors), strict=True))
     suspicions |= {number: float(verdicts[trace_id]) for trace_id, number in numbers.items()}
     # It takes a few good labels on traces like it to clear one that has a cause.
     suspects = {number for number in ranking.with_a_cause(cache) if suspicions.get(number, 0) >= 0.15}
@@ -252,10 +263,14 @@ def _topics(requests: dict[int, set[str]], shares: dict[str, float]) -> Iterator
 
 
 def _examples(
-    cache: Database, history: Database, verdicts: Mapping[str, bool], numbers: Mapping[str, int]
+    cache: Database,
+    history: Database,
+    verdicts: Mapping[str, bool],
+    numbers: Mapping[str, int],
+    read: Mapping[str, float],
 ) -> list[Example]:
     newest = list(verdicts)[-MOST_EXAMPLES:]
     wanted = [numbers[trace_id] for trace_id in newest if trace_id in numbers]
     cached = {number: (prior, vector) for batch in ranking.features(cache, wanted) for number, prior, vector in batch}
     known = {at: cached.get(numbers.get(at, 0)) or labels.kept_features(history, at) for at in newest}
-    return [Example(*features, verdicts[trace_id]) for trace_id, features in known.items() if features]
+    return [Example(kept[0] + read.get(at, 0), kept[1], verdicts[at]) for at, kept in known.items() if kept]
