@@ -12,7 +12,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from tracemine.errors import InputError
-from tracemine.hosts import LANGFUSE, Sources, base_url
+from tracemine.hosts import LANGFUSE, Sources, base_url, header_value
 from tracemine.models.base import Many, Pattern, Strict, Text, explain
 from tracemine.text import read_text
 
@@ -118,6 +118,13 @@ class RedactSettings(Strict):
     """Values that are never replaced."""
 
 
+class LangfuseSettings(Strict):
+    headers: dict[str, str] = Field(default_factory=dict)
+    """For an access proxy before the server. A value names its secret as ${VARIABLE}."""
+    branch: str | None = None
+    """The branch whose runs say which bugs are open, if that is not the repository's default."""
+
+
 class PullSettings(Strict):
     request: str | None = None
     """A JMESPath expression that overrides where this part is found, as do the next three."""
@@ -151,6 +158,7 @@ class Settings(Strict):
     judge: JudgeSettings = Field(default_factory=JudgeSettings)
     gate: GateSettings = Field(default_factory=GateSettings)
     redact: RedactSettings = Field(default_factory=RedactSettings)
+    langfuse: LangfuseSettings = Field(default_factory=LangfuseSettings)
     pull: PullSettings = Field(default_factory=PullSettings)
     push: PushSettings = Field(default_factory=PushSettings)
 
@@ -162,6 +170,7 @@ class LangfuseKeys:
     secret_key: str = field(repr=False)
     doubt: str = ""
     """Why the keys may be sent nowhere, in which case there is no URL."""
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
@@ -195,7 +204,10 @@ class Project:
         if not (public and secret):
             return None
         try:
-            return LangfuseKeys(base_url(LANGFUSE.host(self.sources)), public, secret)
+            headers = {
+                name: header_value(name, text, self.env) for name, text in self.settings.langfuse.headers.items()
+            }
+            return LangfuseKeys(base_url(LANGFUSE.host(self.sources)), public, secret, headers=headers)
         except InputError as doubt:
             # Kept until the keys are needed, so that whatever needs only the cache goes on working.
             return LangfuseKeys("", public, secret, str(doubt))

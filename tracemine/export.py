@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,12 +18,12 @@ from tracemine.errors import InputError, UnfinishedError
 from tracemine.langfuse_api.ids import LABEL, digest, is_trial_trace, trace_id_in
 from tracemine.limits import MB, TRACE_BYTES
 from tracemine.models.trace import Observation, Score, Trace
-from tracemine.store import cache, retention
+from tracemine.store import cache, outbox, retention
 from tracemine.store.cache import Bookmark, extractor, find_id
-from tracemine.store.database import Database, transaction
+from tracemine.store.database import Database, open_database, transaction
 from tracemine.store.retention import open_cache
 from tracemine.text import excerpt, printable
-from tracemine.traces.selection import Filters, Listed, Window, roots_of, take
+from tracemine.traces.selection import Echoes, Filters, Listed, Window, roots_of, take
 
 if TYPE_CHECKING:
     from tracemine.langfuse_api.export_files import BadRow
@@ -110,6 +111,8 @@ class Progress:
     filters: Filters
     continued: bool
     """It picks up from an earlier pull."""
+    route: str = ""
+    """The API that was asked."""
     expected: int = 0
     """Traces listed and not yet ruled out. It grows as the listing goes on."""
     traces: int = 0
@@ -118,6 +121,10 @@ class Progress:
     scores: int = 0
     missed: dict[str, str] = field(default_factory=dict)
     """Why each trace that could not be fetched was not."""
+    gaps: list[str] = field(default_factory=list)
+    """What else the server holds and did not give."""
+    trials: int = 0
+    """Traces left out, which the agent made while answering trials."""
     has_scores: bool = True
     project: str | None = None
     """Named only when nothing was found."""
@@ -141,15 +148,17 @@ def pull(project: Project, request: Request, report: Callable[[Progress], None])
         continuing = request.since is None and request.until is None and bool(last.reached or last.began)
         progress = Progress(client.url, window, request.filters, continuing or bool(last.began))
         reader = connect(client)
+        progress.route = reader.route
         # A pull with a limit is a look at the newest traces, and leaves the bookmark to those that take everything.
         began = now if request.limit else last.began or now
         if not request.limit:
             cache.save_bookmark(db, key, last.model_copy(update={"unfinished_since": window.since, "began": began}))
-        job = _Job(reader, db, extractor(project), progress, report, began, continuing, request.limit)
+        job = _Job(project, reader, db, extractor(project), progress, report, began, continuing, request.limit)
         try:
             job.run(last.missed)
         except UnfinishedError as error:
             progress.error = str(error)
+        progress.gaps = sorted(reader.gaps)
         if progress.error:
             return progress
         if not request.limit:
@@ -250,6 +259,7 @@ def _without(listed: Listed, *unwanted: set[str]) -> Listed:
 
 @dataclass
 class _Job:
+    project: Project
     reader: "Reader"
     db: Database
     extract: cache.Extract
@@ -265,14 +275,35 @@ class _Job:
 
     def run(self, missed_before: Listed) -> None:
         window, filters = self.progress.window, self.progress.filters
-        self._fetch(self.reader.listing(window, filters))
+        self._fetch(self.reader.listing(window, filters, _LOOK_BACK if self.continuing else timedelta(0)))
         if self.continuing:
-            self._fetch([missed_before | cache.still_running(self.db, window.since - _DAY)])
+            self._fetch([missed_before | cache.still_running(self.db, window.since - _DAY)], must_exist=False)
         if not self.progress.error and (oldest := cache.oldest_not_pulled_since(self.db, self.began)):
-            # A label that is changed keeps the time it was first given, so all of them are read each time.
-            self._save_late_scores(oldest - _DAY, LABEL)
-            if self.continuing and not (self.limit or filters.sample):
-                self._save_late_scores(window.since, None)
+            self._refresh_scores(oldest - _DAY)
+
+    def _refresh_scores(self, since: datetime) -> None:
+        """Read the scores of traces cached before. One that is changed keeps its first time, so all are read again."""
+        names: list[str] = []
+        if self.continuing and not self.limit:
+            if self.progress.filters.sample and self.reader.score_routes == ["/v3/scores"]:
+                # Most of the project's scores are on traces outside the sample.
+                cached: Listed = dict.fromkeys(cache.not_pulled_since(self.db, self.began))
+                while batch := take(cached, self.reader.batch):
+                    self._save_late_scores(self.reader.scores(trace_ids=list(batch)))
+                return
+            names = cache.changeable_scores(self.db)
+            self._save_late_scores(self.reader.scores(self.progress.window.since))
+        for name in dict.fromkeys([LABEL, *names]):
+            self._save_late_scores(self.reader.scores(since, name))
+
+    @cached_property
+    def _echoes(self) -> Echoes:
+        window = Window(self.progress.window.since - OVERLAP, self.progress.window.until + OVERLAP)
+        trials = list(self.reader.trials(window))
+        if (self.project.state / "history.db").exists():
+            with open_database(self.project.state, "history") as history:
+                trials += outbox.asked(history, window)
+        return Echoes(trials, self.extract)
 
     def reached(self, before: datetime | None) -> datetime | None:
         """Return the new bookmark, which never moves past a gap.
@@ -284,15 +315,20 @@ class _Job:
         newest = min(self.newest, self.began)
         return max(before or newest, newest)
 
-    def _fetch(self, listing: Iterable[Listed]) -> None:
+    def _fetch(self, listing: Iterable[Listed], must_exist: bool = True) -> None:
         window = self.progress.window
         anywhere = Window(window.since - _LOOK_BACK, window.until) if self.continuing else window
         for batch in self._batches(listing):
             trees: list[Tree] = []
+            echoes = self._echoes
             try:
                 trees.extend(self.reader.trees(batch, anywhere))
             finally:
-                kept = self._save(trees, batch)
+                kept = self._save(trees, batch, echoes)
+            for trace_id in _without(batch, {tree.trace_id for tree in trees}):
+                # A score can be on a trace that never existed, and such a one is listed with no time.
+                if must_exist and batch[trace_id]:
+                    self._miss(trace_id, batch[trace_id], "Langfuse lists it, but gave nothing for it")
             done = kept if self._save_scores(kept) else []
             cache.mark_pulled(self.db, done)
             self.passed_over |= batch.keys() - set(done)
@@ -321,11 +357,17 @@ class _Job:
             return False
         return self.continuing or any(row.started_at in self.progress.window for row in roots_of(tree.observations))
 
-    def _save(self, trees: list["Tree"], batch: Listed) -> list[str]:
+    def _miss(self, trace_id: str, time: datetime | None, why: str) -> None:
+        self.progress.missed[trace_id], self.missed[trace_id] = why, time
+
+    def _save(self, trees: list["Tree"], batch: Listed, echoes: Echoes) -> list[str]:
         for tree in trees:
             if tree.failure:
-                self.progress.missed[tree.trace_id], self.missed[tree.trace_id] = tree.failure, batch[tree.trace_id]
-        kept = list(filter(self._is_wanted, trees))[: self._room()]
+                self._miss(tree.trace_id, batch[tree.trace_id], tree.failure)
+        wanted = list(filter(self._is_wanted, trees))
+        production = [tree for tree in wanted if tree.observations not in echoes]
+        self.progress.trials += len(wanted) - len(production)
+        kept = production[: self._room()]
         observations = [row for tree in kept for row in tree.observations]
         scores = [score for tree in kept for score in tree.scores]
         self.progress.changed += len(cache.save(self.db, observations, scores, self.extract))
@@ -351,8 +393,8 @@ class _Job:
         self.progress.scores += len(scores)
         return True
 
-    def _save_late_scores(self, since: datetime, name: str | None) -> None:
-        for page in self.reader.scores(since, name):
+    def _save_late_scores(self, pages: Iterable[list[Score]]) -> None:
+        for page in pages:
             cached = set(cache.among(self.db, (score.trace_id for score in page)))
             cache.save_scores(self.db, (score for score in page if score.trace_id in cached))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from string import Template
 from typing import NamedTuple
 
 from tracemine.errors import InputError
@@ -10,6 +11,7 @@ Variables = Mapping[str, str]
 
 # A password may hold a slash, but an @ in the path does not end one.
 _USER = re.compile(r"://(?:[^/:@\[]*:(?!\d+[/?#]).*|[^/?#]*)@")
+_HEADER = re.compile(r"[\w-]+:[ -~]*", re.ASCII)
 _ANOTHER_SERVICE = re.compile(r"^OPENAI_PROXY$|_(AWS_REGION|S3_|DATABASE_|REDIS_|CLICKHOUSE_)")
 _ADDRESS_WORD = re.compile(r"(UR[LI]|HOST|HOSTNAME|ENDPOINT|(?<!DATA)BASE|BASEPATH|SERVER|DOMAIN|ADDR|ADDRESS|REGION)$")
 
@@ -95,6 +97,16 @@ def base_url(url: str) -> str:
     # The keys take the place of a user and password in the URL, which would only leak into links and messages.
     bare = _USER.sub("://", url if "://" in url else f"https://{url}", count=1)
     return bare.rstrip("/").removesuffix("/api/public")
+
+
+def header_value(name: str, template: str, env: Variables) -> str:
+    """Return a header from the settings, with each ${VARIABLE} filled in."""
+    if missing := [variable for variable in Template(template).get_identifiers() if variable not in env]:
+        raise InputError(f"The header {name} needs {missing[0]}. Set it in the environment or .env.")
+    value = Template(template).safe_substitute(env).strip()
+    if not _HEADER.fullmatch(f"{name}:{value}"):
+        raise InputError(f"The header {name} has a character that HTTP does not allow. Keep to printable ASCII.")
+    return value
 
 
 def _place(url: str) -> str:

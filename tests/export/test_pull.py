@@ -230,3 +230,59 @@ def test_a_bad_option_is_refused_before_any_request(options, message):
         assert message in tracemine("pull", *options.split(), code=2).err
 
     assert fake.requests == []
+
+
+@every_server
+@pytest.mark.parametrize("options", [(), ("--sample", 1)])
+def test_feedback_that_is_changed_or_late_arrives(legacy, options):
+    with langfuse(trace_rows("a", 600) + trace_rows("last", 5), legacy=legacy) as fake:
+        give_score(fake, "a", "helpful", True, minutes=590)
+        tracemine("pull", *options)
+        fake.scores["helpful-a"] |= {"value": False, "updatedAt": ago(1)}
+        give_score(fake, "a", "stars", 1, minutes=1)
+        tracemine("pull", *options)
+
+    assert cached_scores() == {(trace_id("a"), "helpful", 0), (trace_id("a"), "stars", 1)}
+
+
+def test_a_score_filter_continues_with_feedback_that_has_turned_bad():
+    with langfuse(trace_rows("turned", 600) + trace_rows("bad", 700)) as fake:
+        give_score(fake, "turned", "helpful", True, minutes=590)
+        give_score(fake, "bad", "helpful", False, minutes=690)
+        tracemine("pull", "--score", "helpful=false")
+        fake.scores["helpful-turned"] |= {"value": False, "updatedAt": ago(1)}
+        assert tracemine("pull", "--score", "helpful=false", "--json").json["traces"] == 1
+
+    assert cached_ids() == named("turned", "bad")
+
+
+def test_metadata_that_comes_cut_is_asked_for_whole():
+    question = "The boiler makes a noise. " * 34 + "What does it cost?"
+    write("tracemine.toml", '[pull]\nrequest = "metadata.question"\n')
+    with langfuse(trace_rows("a", metadata={"question": question, "exact": "x" * 200})) as fake:
+        fake.cuts_metadata = True
+        tracemine("pull")
+        assert tracemine("show", trace_id("a"), "--json").json["request"] == question
+        fake.add(trace_rows("b", metadata={"no, name": question}))
+        assert "may be cut" in tracemine("pull", code=3).err
+
+
+@every_server
+def test_a_tag_may_hold_a_comma(legacy):
+    with langfuse(trace_rows("a", tags=["eu, west"]) + trace_rows("b", tags=["eu"]), legacy=legacy):
+        tracemine("pull", "--tag", "eu, west")
+
+    assert cached_ids() == named("a")
+
+
+def test_traces_from_before_a_move_to_v4_are_found_under_the_old_routes():
+    with langfuse(trace_rows("new") + trace_rows("old", 3000) + trace_rows("older", 60 * 24 * 20)) as fake:
+        fake.before_v4 = named("old", "older")
+        assert tracemine("pull", "--json").json["traces"] == 2
+        assert tracemine("show", trace_id("older"), "--json").json["answer"] == "It shipped."
+
+
+@pytest.mark.parametrize(("legacy", "route"), [(False, "/v2/observations"), (True, "/traces")])
+def test_an_empty_pull_names_the_api_that_was_asked(legacy, route):
+    with langfuse(legacy=legacy):
+        assert f"/api/public{route}" in tracemine("pull").out

@@ -8,15 +8,15 @@ from unittest.mock import patch
 
 import pytest
 
-from tests.support import query, spawn, tracemine
+from tests.support import query, spawn, tracemine, write
 from tests.support.fake_langfuse import Fault
-from tests.support.langfuse_rows import cached_ids, give_score, langfuse, trace_id, trace_rows, traces
+from tests.support.langfuse_rows import ago, cached_ids, give_score, langfuse, trace_id, trace_rows, traces
 from tracemine.config import load_project
 from tracemine.langfuse_api.client import Client, LangfuseError
 
 
 def is_tree(request):
-    return "io" in request.param("fields", "").split(",")
+    return "metadata" in request.param("fields", "").split(",")
 
 
 @pytest.fixture
@@ -138,7 +138,7 @@ def test_scores_that_fail_do_not_hold_up_the_traces_and_come_with_the_next_pull(
         assert tracemine("pull", "--json").json["scores"] == 1
 
 
-@pytest.mark.parametrize("killed_at", [4, 7])
+@pytest.mark.parametrize("killed_at", [5, 8])
 def test_a_killed_pull_resumes_with_no_loss(killed_at):
     with langfuse(traces(250)) as fake:
         for number in range(250):
@@ -185,17 +185,93 @@ def test_pages_settle_under_the_size_limit_and_waste_no_more_requests():
     assert [int(request.param("limit")) for request in fake.requests if is_tree(request)] == [1000, 250, 62] + [15] * 12
 
 
-@pytest.mark.parametrize("legacy", [False, True], ids=["v4", "v3"])
-def test_the_window_narrows_when_the_query_runs_out_of_time(legacy):
-    def too_wide(request):
+def wider_than(span, status):
+    def fault(request):
         bounds = [datetime.fromisoformat(v[0]) for k, v in request.query.items() if k.startswith(("from", "to"))]
-        return Fault(422) if bounds and max(bounds) - min(bounds) > timedelta(days=1) else None
+        return Fault(status) if bounds and max(bounds) - min(bounds) > span else None
 
+    return fault
+
+
+@pytest.mark.parametrize("legacy", [False, True], ids=["v4", "v3"])
+@pytest.mark.parametrize("status", [422, 500, 524])
+def test_the_window_narrows_when_the_query_runs_out_of_time(legacy, status):
     with langfuse([row for day in range(7) for row in trace_rows(day, 60 + day * 1440)], legacy=legacy) as fake:
-        fake.fault = too_wide
+        fake.fault = wider_than(timedelta(days=1), status)
         tracemine("pull")
 
     assert len(cached_ids()) == 7
+
+
+def test_a_server_that_manages_only_an_hour_at_a_time_is_read():
+    with langfuse(traces(2)) as fake:
+        fake.fault = wider_than(timedelta(hours=1), 500)
+        tracemine("pull", "--since", "6h")
+
+    assert len(cached_ids()) == 2
+
+
+def test_a_v3_server_whose_v4_route_always_fails_is_read():
+    with langfuse(traces(2), legacy=True) as fake:
+        fake.fault = lambda request: Fault(500) if request.path == "/v2/observations" else None
+        tracemine("pull")
+
+    assert len(cached_ids()) == 2
+
+
+@pytest.mark.parametrize("status", [401, 404])
+def test_an_error_gives_the_servers_own_reason(status):
+    with langfuse() as fake:
+        fake.fault = lambda request: Fault(status, body={"message": "Reading is switched off."})
+        assert "Reading is switched off." in tracemine("pull", code=3).err
+
+
+@pytest.mark.parametrize("always", [False, True])
+def test_pages_that_overlap_are_read_again_and_a_count_that_still_differs_is_reported(always):
+    def overlapping(request):
+        if (
+            request.param("fields") == "core"
+            and request.param("toTimestamp")
+            and (always or request.param("limit") == "100")
+        ):
+            numbers = {"1": (0, 1, 2), "2": (2, 4)}[request.param("page", "1")]
+            rows = [{"id": trace_id(number), "timestamp": ago(120)} for number in numbers]
+            return Fault(200, body={"data": rows, "meta": {"totalItems": 5, "totalPages": 2}})
+        return None
+
+    with langfuse(traces(5), legacy=True) as fake:
+        fake.fault = overlapping
+        said = tracemine("pull", code=3 if always else 0).err
+
+    assert len(cached_ids()) == 5 - always
+    assert ("counts 5 traces" in said and "listed 4" in said) == always
+
+
+def test_a_trace_that_is_listed_and_not_given_is_reported():
+    with langfuse(traces(2), legacy=True) as fake:
+        fake.fault = lambda request: Fault(404) if request.path.endswith(trace_id(1)) else None
+        assert trace_id(1) in tracemine("pull", code=3).err
+        fake.fail()
+        tracemine("pull")
+
+    assert len(cached_ids()) == 2
+
+
+def test_extra_headers_get_every_request_past_an_access_proxy(monkeypatch):
+    token = "gate-7Hq2x9Lm"
+    write("golden/a.yaml", {"id": "a", "input": "Hi", "must_include": ["Hello"]})
+    with langfuse(traces(1)) as fake:
+        fake.fault = lambda request: None if request.headers["X-Gate"] == token else Fault(302, {"Location": "/in"})
+        assert "[langfuse] headers" in tracemine("pull", code=3).err
+        write("tracemine.toml", '[langfuse]\nheaders = { X-Gate = "${GATE}" }\n')
+        assert "needs GATE" in tracemine("pull", code=2).err
+        monkeypatch.setenv("GATE", token)
+        for command in (["pull"], ["dataset"], ["label", "bad", trace_id(0)], ["push"]):
+            tracemine(*command)
+        fake.fail(Fault(403, body={"message": f"{token} has expired"}))
+        assert "[key] has expired" in tracemine("pull", code=3).err
+
+    assert (len(cached_ids()), len(fake.scores), len(fake.store["dataset items"])) == (1, 1, 1)
 
 
 def test_a_trace_past_the_size_limit_or_with_a_bad_row_is_reported_and_the_rest_kept():

@@ -10,7 +10,6 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from string import Template
 from threading import Lock
 from typing import Any
 
@@ -24,9 +23,8 @@ from tracemine import limits
 from tracemine.agents.connection import TOO_BIG, CallError, Connection, Request, quoted
 from tracemine.agents.pool import Deadline
 from tracemine.errors import InputError
-from tracemine.hosts import shown
+from tracemine.hosts import header_value, shown
 
-_HEADER = re.compile(r"[\w-]+:[ -~]*", re.ASCII)
 _REPORTS_CALLS = re.compile(rb'"tool_?calls"\s*:\s*\[\s*[^\s\]]', re.IGNORECASE)
 # Shorter than any server's, so that no request meets a connection just as it is being closed.
 _KEEP_ALIVE = 1
@@ -43,7 +41,7 @@ class HttpConnection(Connection):
             raise InputError(f"The URL of {role}, or of its proxy, is malformed. Correct it and try again.") from None
         self._address = shown(url)
         self._target = place._replace(auth=None).url if proxy and place.scheme == "http" else place.request_uri
-        filled = {name.title(): _filled(name, value, env) for name, value in headers.items()}
+        filled = {name.title(): header_value(name, value, env) for name, value in headers.items()}
         login = urllib3.make_headers(basic_auth=place.auth_decoded_joined, basic_auth_encoding="utf-8")
         self._headers = {"Content-Type": "application/json", "User-Agent": "tracemine"}
         self._headers |= {name.title(): value for name, value in login.items()} | filled
@@ -162,15 +160,6 @@ def _retry_after(response: urllib3.BaseHTTPResponse) -> float:
     with suppress(InvalidHeader):
         return urllib3.Retry().get_retry_after(response) or 0
     return 0
-
-
-def _filled(name: str, template: str, env: Mapping[str, str]) -> str:
-    if missing := [variable for variable in Template(template).get_identifiers() if variable not in env]:
-        raise InputError(f"The header {name} needs {missing[0]}. Set it in the environment or .env.")
-    value = Template(template).safe_substitute(env).strip()
-    if not _HEADER.fullmatch(f"{name}:{value}"):
-        raise InputError(f"The header {name} has a character that HTTP does not allow. Keep to printable ASCII.")
-    return value
 
 
 PAUSES = (0.25, 0.5, 1, 2, 4, 8, 15, 15, 15)

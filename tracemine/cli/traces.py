@@ -127,10 +127,12 @@ def showing_progress() -> Iterator[Callable[["Progress"], None]]:
 
 
 def pull_lines(result: "Progress") -> list[str]:
+    trials = [f"Left out {count(result.trials, 'trace')} that the agent made in trials."] if result.trials else []
     if result.traces:
         lines = [
             f"Pulled {count(result.traces, 'trace')} ({result.changed:,} new or changed), "
-            f"{count(result.observations, 'observation')} and {count(result.scores, 'score')}, {result.window}."
+            f"{count(result.observations, 'observation')} and {count(result.scores, 'score')}, {result.window}.",
+            *trials,
         ]
         if not result.has_scores:
             lines.append("This server does not list scores, so user feedback and shared labels may be missing.")
@@ -142,6 +144,8 @@ def pull_lines(result: "Progress") -> list[str]:
         f"No {'new ' if result.continued else ''}traces in {project} at {result.url}",
         f"  window   {result.window}",
         f"  filters  {result.filters}",
+        f"  API      /api/public{result.route}",
+        *trials,
         "Try an earlier --since, such as `tracemine pull --since 30d`, or fewer filters.",
     ]
 
@@ -155,6 +159,7 @@ def pull_problems(result: "Progress") -> list[str]:
             f"{count(len(result.missed), 'trace')} could not be fetched. Pull again, or download each in Langfuse and "
             "`tracemine import` it."
         )
+    lines += result.gaps
     if result.error:
         lines.append(f"Error: {result.error}")
         if result.traces:
@@ -163,7 +168,7 @@ def pull_problems(result: "Progress") -> list[str]:
 
 
 def pull_json(result: "Progress") -> dict[str, Any]:
-    counts = {key: getattr(result, key) for key in ("traces", "changed", "observations", "scores")}
+    counts = {key: getattr(result, key) for key in ("traces", "changed", "observations", "scores", "trials", "gaps")}
     missed = [{"id": trace_id, "reason": reason} for trace_id, reason in result.missed.items()]
     return {**counts, **vars(result.window), "missed": missed, "error": result.error}
 

@@ -29,6 +29,8 @@ _RATE_LIMIT_PAUSES = (1.0, 1.0, 2.0, 2.0, 4.0, 8.0, 8.0, 15.0, 15.0, 15.0)
 NOT_SERVED = (403, 404, 405, 501)
 """What a server, or a gateway before it, answers for a route that it does not offer."""
 
+_BEHIND_A_PROXY = "If an access proxy stands before it, give its token under [langfuse] headers in tracemine.toml."
+
 
 class LangfuseError(UnfinishedError):
     """A request that failed for good. `status` is None when no reply came, and `reason` is the server's own."""
@@ -65,6 +67,11 @@ class Client:
     def __init__(self, keys: LangfuseKeys, patience: float | None = None) -> None:
         if keys.doubt:
             raise InputError(keys.doubt)
+        if "authorization" in map(str.lower, keys.headers):
+            raise InputError(
+                "[langfuse] headers cannot set Authorization, which carries Langfuse's own keys. Use the proxy's other "
+                "header, such as Proxy-Authorization."
+            )
         self.keys = keys
         self._patience = math.inf if patience is None else patience
         self.renew()
@@ -79,6 +86,7 @@ class Client:
             self._http = httpx.Client(
                 base_url=f"{self.url}/api/public",
                 auth=(keys.public_key, keys.secret_key),
+                headers=keys.headers,
                 # Loading the certificates takes longer than a small pull, and plain HTTP has no use for them.
                 verify=url.scheme == "https",
             )
@@ -162,7 +170,8 @@ class Client:
 
     def not_langfuse(self) -> LangfuseError:
         """Return the error for a success that is not in Langfuse's form, such as a proxy's login page."""
-        return LangfuseError(f"{self.url} does not answer as Langfuse does. Check LANGFUSE_BASE_URL.", 200)
+        message = f"{self.url} does not answer as Langfuse does. Check LANGFUSE_BASE_URL. {_BEHIND_A_PROXY}"
+        return LangfuseError(message, 200)
 
     def unanswered(self, cause: Exception) -> LangfuseError:
         """Return the error for a request that got no reply."""
@@ -174,22 +183,31 @@ class Client:
     def refused(self, status: int, body: bytes, wait: float | None = None) -> LangfuseError:
         """Return the error for a reply that is not a success."""
         reason = excerpt(self._without_keys(explanation(decoded(body.decode(errors="replace")))), 300)
+        said = f" ({excerpt(reason, 160)})" if reason else ""
         if status == 401:
             advice = (
-                "rejected the keys. Check LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, and that LANGFUSE_BASE_URL is "
-                "the region that issued them."
+                f"rejected the keys{said}. Check LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, and that "
+                "LANGFUSE_BASE_URL is the region that issued them."
             )
         elif status == 429:
-            advice = f"is limiting requests. Try again {f'in {wait:,.0f} seconds' if wait else 'later'}."
+            advice = f"is limiting requests{said}. Try again {f'in {wait:,.0f} seconds' if wait else 'later'}."
         elif 300 <= status < 400:
-            advice = "redirects to another address. Set LANGFUSE_BASE_URL to the one that your browser ends up at."
+            advice = (
+                "redirects to another address. Set LANGFUSE_BASE_URL to the one that your browser ends up at. "
+                + _BEHIND_A_PROXY
+            )
         else:
             step = "Try again later." if status >= 500 else "Check LANGFUSE_BASE_URL and the keys."
-            advice = f"answered {status}{f' ({excerpt(reason, 160)})' if reason else ''}. {step}"
+            advice = f"answered {status}{said}. {step}"
+        if status in (401, 403) and not isinstance(decoded(body.decode(errors="replace")), dict):
+            advice += f" {_BEHIND_A_PROXY}"
         return LangfuseError(f"Langfuse at {self.url} {advice}", status, f"{status} {reason}".strip(), wait)
 
     def _without_keys(self, text: str) -> str:
-        return text.replace(self.keys.secret_key, "[key]").replace(self.keys.public_key, "[key]")
+        tokens = (word for value in self.keys.headers.values() for word in value.split() if len(word) >= 8)
+        for key in (self.keys.secret_key, self.keys.public_key, *tokens):
+            text = text.replace(key, "[key]")
+        return text
 
 
 def instant(moment: datetime) -> str:

@@ -9,15 +9,17 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from urllib.parse import quote
 
 from tracemine import limits
 from tracemine.langfuse_api.client import NOT_SERVED, Client, LangfuseError, instant
-from tracemine.langfuse_api.ids import is_trial_trace
+from tracemine.langfuse_api.ids import ENVIRONMENT, is_trial_trace
 from tracemine.models.trace import Observation, Score
+from tracemine.text import as_text, count
 from tracemine.traces import rows
 from tracemine.traces.rows import Row
-from tracemine.traces.selection import Filters, Listed, Window, take
+from tracemine.traces.selection import Asked, Filters, Listed, Window, take
 
 _EVERY_FIELD = "core,basic,time,io,metadata,model,usage,trace_context"
 _LONGEST_TRACE = timedelta(days=1)
@@ -26,10 +28,16 @@ _BEFORE_LANGFUSE = datetime(2020, 1, 1, tzinfo=UTC)
 
 LARGEST_PAGE = 1000
 _PATH = "/v2/observations"
-_NARROWEST, _WIDEST = timedelta(hours=1), timedelta(days=100 * 365)
+_NARROWEST, _WIDEST = timedelta(minutes=15), timedelta(days=100 * 365)
 _STALLS = 20
 _FULL_PAGE_BYTES = 2_000_000
 """A page this large does not grow again, since twice as much would be close to the 5 MB that Cloud allows."""
+_SMALL_PAGE = 64
+_SLOW = (408, 422, 504, 524)
+"""What a server answers when a query has run out of time or memory."""
+_METADATA_CUT = 200
+_MOST_EXPANDED = 3000
+"""Characters of metadata keys, which share the URL with a batch's ids."""
 
 
 @dataclass
@@ -52,17 +60,25 @@ def connect(client: Client) -> "Reader":
 class Reader(ABC):
     batch: int
     """How many traces to fetch and save at a time."""
+    route: str
+    """Where it lists traces."""
 
     def __init__(self, client: Client) -> None:
         self.client = client
+        self.gaps: set[str] = set()
+        """What the server is known to hold and did not give."""
         self.score_routes = ["/v3/scores", "/v2/scores"]
         """Those that the server may have. Once it is empty, the server has none."""
 
-    def listing(self, window: Window, filters: Filters) -> Iterator[Listed]:
-        """Yield the traces that may match, a page at a time and newest first. One may be listed more than once."""
+    def listing(self, window: Window, filters: Filters, look_back: timedelta = timedelta(0)) -> Iterator[Listed]:
+        """Yield the traces that may match, a page at a time and newest first. One may be listed more than once.
+
+        A score that changed within the window counts if it was first given up to `look_back` before it.
+        """
         if wanted := filters.score:
-            for scores in self.scores(since=window.since, name=wanted.name):
-                matching = (score.trace_id for score in scores if wanted.matches(score))
+            for scores in self.scores(since=window.since - look_back, name=wanted.name):
+                recent = (s for s in scores if not (look_back and s.timestamp and s.timestamp < window.since))
+                matching = (score.trace_id for score in recent if wanted.matches(score))
                 yield {id: None for id in matching if not is_trial_trace(id) and filters.admits(id, None, None)}
             if not self.score_routes:
                 raise LangfuseError(f"Langfuse at {self.client.url} does not list scores. Pull without --score.")
@@ -83,8 +99,10 @@ class Reader(ABC):
                 query = params | {"fields": "details,subject"}
             else:
                 query = params | {"id": None, "scoreIds": params.get("id")}
+                if value := params.get("value"):
+                    query |= {"operator": "=", "value": int(value == "true")}
             try:
-                yield from _all_pages(self.client, route, query)
+                yield from (page for page, _ in _all_pages(self.client, route, query))
                 return
             except LangfuseError as error:
                 if error.status not in (400, *NOT_SERVED):
@@ -104,6 +122,10 @@ class Reader(ABC):
         """Return what `trees` needs to fetch a trace of any age."""
 
     @abstractmethod
+    def trials(self, window: Window) -> Iterator[Asked]:
+        """Yield the trials that any machine has pushed."""
+
+    @abstractmethod
     def _listing(self, window: Window, filters: Filters) -> Iterator[Listed]: ...
 
 
@@ -112,11 +134,25 @@ class CurrentReader(Reader):
 
     # The ids travel in the URL, and 100 of them stay under the limits of common proxies.
     batch = 100
+    route = _PATH
 
     def __init__(self, client: Client) -> None:
         super().__init__(client)
         self.score_routes = ["/v3/scores"]
-        self._pages = _ObservationPages(client)
+        self._pages = _ObservationPages(client, self.gaps)
+
+    @cached_property
+    def _older(self) -> "LegacyReader | None":
+        """A server that was moved to v4 without a backfill has its earlier traces only under v3's routes."""
+        older = LegacyReader(self.client)
+        older.gaps = self.gaps
+        try:
+            older.probe()
+        except LangfuseError as error:
+            if error.status not in (200, 400, 410, *NOT_SERVED):
+                raise
+            return None
+        return older
 
     def _listing(self, window: Window, filters: Filters) -> Iterator[Listed]:
         fields = "core,basic,trace_context" if filters.release else "core,basic"
@@ -132,18 +168,45 @@ class CurrentReader(Reader):
             params |= {"userId": filters.user, "sessionId": filters.session, "filter": _filter(*conditions)}
             # The children show the traces whose root never arrived, as happens when the agent crashes.
             queries = [params | {"isRootObservation": is_root} for is_root in ("true", "false")]
+        earliest = window.until
         for query in queries[: 1 if filters.sample else None]:
             for page in self._pages.read(query, window):
+                earliest = min(earliest, (_time(page[-1].get("startTime")) if page else None) or earliest)
                 yield _listed(page, "traceId", "startTime", filters)
+        if self._older and earliest > window.since and not self._has_rows_before(window.since):
+            yield from self._older.listing(Window(window.since, earliest), filters)
+
+    def _has_rows_before(self, moment: datetime) -> bool:
+        bounds = {"fromStartTime": instant(moment - _LONGEST_TRACE), "toStartTime": instant(moment)}
+        with suppress(LangfuseError):
+            return bool(_page(self.client, _PATH, {"limit": 1, "fields": "core", **bounds}, retry=False)[0])
+        return False
 
     def locate(self, trace_id: str) -> Listed:
         page = next(filter(None, self._pages.read({"traceId": trace_id, "fields": "core"}, all_time())), [])
-        return {trace_id: _time(page[-1].get("startTime"))} if page else {}
+        return {trace_id: _time(page[-1].get("startTime"))} if page else {trace_id: None} if self._older else {}
+
+    def trials(self, window: Window) -> Iterator[Asked]:
+        for page in self._pages.read({"fields": "io", "environment": ENVIRONMENT, "isRootObservation": "true"}, window):
+            yield from _asked(page, "traceId", "startTime")
 
     def trees(self, listed: Listed, window: Window) -> Iterator[Tree]:
         waiting = dict(listed)
         while batch := take(waiting, self.batch):
-            yield from self._trees(batch, window)
+            absent = dict(batch)
+            for tree in self._trees(batch, window):
+                del absent[tree.trace_id]
+                yield tree
+            if absent and self._older:
+                yield from self._older.trees(absent, window)
+
+    def outlines(self, trace_ids: Sequence[str], window: Window) -> list[Observation]:
+        """Return the rows of up to a batch of traces, without their text."""
+        query = {
+            "fields": "basic,usage",
+            "filter": _filter(_condition("stringOptions", "traceId", "any of", trace_ids)),
+        }
+        return [rows.observation(row) for page in self._pages.read(query, window) for row in page]
 
     def _trees(self, listed: Listed, window: Window) -> Iterator[Tree]:
         found: dict[str, Tree] = {}
@@ -189,30 +252,58 @@ class LegacyReader(Reader):
     """Self-hosted v3, which lists traces and gives one tree a request."""
 
     batch = 20
+    route = "/traces"
+
+    def probe(self) -> None:
+        """Raise unless the route answers a query that has nothing to find."""
+        _page(self.client, self.route, {"limit": 1, "fields": "core", "fromTimestamp": instant(all_time().until)})
 
     def _listing(self, window: Window, filters: Filters) -> Iterator[Listed]:
         params = {
-            "fromTimestamp": instant(window.since),
-            "toTimestamp": instant(window.until),
             "fields": "core",
             "name": filters.name,
-            "tags": filters.tags or None,
+            # The server splits a tag at its commas, and then finds nothing.
+            "tags": [tag for tag in filters.tags if "," not in tag] or None,
             "userId": filters.user,
             "sessionId": filters.session,
             "environment": filters.environments or None,
         }
+        for page in self._read(params, window):
+            yield _listed(page, "id", "timestamp", filters)
+
+    def trials(self, window: Window) -> Iterator[Asked]:
+        for page in self._read({"fields": "core,io,metrics", "environment": ENVIRONMENT}, window):
+            yield from _asked(page, "id", "timestamp")
+
+    def _read(self, params: Row, window: Window) -> Iterator[list[Row]]:
+        """Yield the window's traces, by halves if the query is too heavy."""
         try:
-            for page in _all_pages(self.client, "/traces", params):
-                yield _listed(page, "id", "timestamp", filters)
+            yield from self._counted(params, window)
         except LangfuseError as error:
-            if error.status == 404:
-                message = f"There is no Langfuse API at {self.client.url}. Set LANGFUSE_BASE_URL to its address alone."
-                raise LangfuseError(message, 404) from None
-            middle = window.until - (half := (window.until - window.since) / 2)
-            if error.status not in (408, 413, 422, 504) or half < timedelta(minutes=30):
+            half = (window.until - window.since) / 2
+            if not error.is_heavy or half < _NARROWEST:
                 raise
-            yield from self._listing(Window(middle, window.until), filters)
-            yield from self._listing(Window(window.since, middle), filters)
+            if error.status not in (413, 422):
+                self.probe()
+            yield from self._read(params, Window(window.until - half, window.until))
+            yield from self._read(params, Window(window.since, window.until - half))
+
+    def _counted(self, params: Row, window: Window) -> Iterator[list[Row]]:
+        """Numbered pages overlap where traces share a time. Pages of another size then break at other places."""
+        bounds = {"fromTimestamp": instant(window.since), "toTimestamp": instant(window.until)}
+        seen: set[str] = set()
+        for limit in (100, 73):
+            stated = 0
+            for page, meta in _all_pages(self.client, self.route, params | bounds | {"limit": limit}):
+                yield [row for row in page if str(row.get("id")) not in seen]
+                seen.update(str(row.get("id")) for row in page)
+                stated = total if isinstance(total := meta.get("totalItems"), int) else stated
+            if len(seen) >= stated:
+                return
+        self.gaps.add(
+            f"Langfuse counts {count(stated, 'trace')} from {window}, but listed {len(seen):,}. Pull that time again "
+            "in shorter parts, with --since and --until."
+        )
 
     def locate(self, trace_id: str) -> Listed:
         return {trace_id: None}
@@ -226,7 +317,7 @@ class LegacyReader(Reader):
             except LangfuseError as error:
                 if error.is_heavy:
                     # Raises in an outage, so that only a trace that fails by itself is passed over.
-                    self.client.get("/traces", {"limit": 1, "fields": "core", "fromTimestamp": instant(window.until)})
+                    self.probe()
                     yield Tree(trace_id, failure=_too_heavy(error))
                 elif error.status != 404:
                     raise
@@ -240,13 +331,27 @@ class LegacyReader(Reader):
 
 def is_legacy(client: Client) -> bool:
     """Say whether the server has only v3's API. Its version does not tell, since an operator can switch v4's off."""
-    try:
-        _probe(client, "core")
-    except LangfuseError as error:
-        if error.status not in (404, 501, 413, 422):
-            raise
-        return error.status in (404, 501)
+    for retry in (False, True):
+        try:
+            _probe(client, "core", retry)
+            break
+        except LangfuseError as error:
+            if error.status in (404, 501, 413, 422):
+                return error.status in (404, 501)
+            # 3.133 to 3.142 have the route without its table, and so always fail.
+            if error.is_server_fault and not retry and _version(client).startswith("3."):
+                return True
+            if retry or not error.is_heavy:
+                raise
     return False
+
+
+def _version(client: Client) -> str:
+    with suppress(LangfuseError):
+        match client.get("/health", retry=False):
+            case {"version": str(version)}:
+                return version
+    return ""
 
 
 def found_here(client: Client, trace_ids: Collection[str]) -> set[str]:
@@ -267,6 +372,13 @@ def _listed(page: list[Row], id_key: str, time_key: str, filters: Filters) -> Li
         for trace_id, row in latest.items()
         if not is_trial_trace(trace_id) and filters.admits(trace_id, row.get("environment"), row.get("release"))
     }
+
+
+def _asked(page: list[Row], id_key: str, time_key: str) -> Iterator[Asked]:
+    for row in page:
+        if is_trial_trace(str(row.get(id_key))) and (start := _time(row.get(time_key))):
+            seconds = latency if isinstance(latency := row.get("latency"), int | float) else 0
+            yield Asked(start, seconds, as_text(row.get("input") or ""), as_text(row.get("output") or ""))
 
 
 def _time(value: object) -> datetime | None:
@@ -301,13 +413,13 @@ class _TooHeavy(LangfuseError):
         """The trace of the row that it stopped at, where that is known."""
 
 
-def _all_pages(client: Client, path: str, params: Row) -> Iterator[list[Row]]:
+def _all_pages(client: Client, path: str, params: Row) -> Iterator[tuple[list[Row], Row]]:
     """Yield each page of scores or v3 traces, whether the route pages by cursor or by number."""
     position: Row = {}
     guard = _StallGuard(client.url)
     while True:
-        rows, meta = _page(client, path, params | {"limit": 100} | position)
-        yield rows
+        rows, meta = _page(client, path, {"limit": 100} | params | position)
+        yield rows, meta
         number = position.get("page", 1)
         if cursor := guard.next_cursor(meta):
             position = {"cursor": cursor}
@@ -320,10 +432,13 @@ def _all_pages(client: Client, path: str, params: Row) -> Iterator[list[Row]]:
 class _ObservationPages:
     """Pages of /v2/observations. It remembers the page size and the span of time that the server last managed."""
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, gaps: set[str]) -> None:
+        self._client, self._gaps = client, gaps
         self._limit = LARGEST_PAGE
-        self._span = _WIDEST
+        self._span = self._managed = _WIDEST
+        self._hold = 0
+        """How many more windows to read before a wider one is tried."""
+        self._expanded: list[str] = []
 
     def read(self, params: Row, window: Window) -> Iterator[list[Row]]:
         """Yield the rows in the window, newest first. Raises TooHeavy when even one row at a time fails."""
@@ -335,31 +450,59 @@ class _ObservationPages:
                 since = until - min(self._span, until - window.since)
             bounds = {"fromStartTime": instant(since), "toStartTime": instant(until), "cursor": cursor}
             query, received = params | bounds | {"limit": self._limit}, self._client.received
+            if "metadata" in params["fields"]:
+                query["expandMetadata"] = ",".join(self._expanded) or None
             try:
                 # Once pages have shrunk, asking for less is the retry.
-                rows, meta = _page(self._client, _PATH, query, retry=self._limit == LARGEST_PAGE)
+                retry = self._limit == LARGEST_PAGE and self._span <= self._managed
+                rows, meta = _page(self._client, _PATH, query, retry)
             except LangfuseError as error:
                 if not self._ask_for_less(error, query, until - since if cursor is None else timedelta(0)):
                     raise _TooHeavy(str(error), error.reason, self._next_trace(query)) from None
+                continue
+            if self._expand(rows):
                 continue
             is_full = self._client.received - received > _FULL_PAGE_BYTES
             yield rows
             if (cursor := guard.next_cursor(meta)) is None:
                 until = since
-            if cursor is None and until > window.since:
-                self._span = min(_WIDEST, self._span * 2)
+            if cursor is None and until > window.since and not self._hold:
+                self._managed, self._span = self._span, min(_WIDEST, self._span * 2)
             elif not is_full:
                 self._limit = min(LARGEST_PAGE, self._limit * 2)
+            self._hold = max(0, self._hold - (cursor is None))
+
+    def _expand(self, page: list[Row]) -> bool:
+        """Note the metadata that came cut, which has no marker but its length. Say whether to ask again for it."""
+        held = (row["metadata"] for row in page if isinstance(row.get("metadata"), dict))
+        cut = {
+            key for data in held for key, text in data.items() if isinstance(text, str) and len(text) == _METADATA_CUT
+        }
+        before = len(self._expanded)
+        for key in sorted(cut.difference(self._expanded)):
+            if "," in key or len(",".join([*self._expanded, key])) > _MOST_EXPANDED:
+                self._gaps.add(
+                    f"Some metadata may be cut at {_METADATA_CUT} characters. If a trace needs it, download the trace "
+                    "in Langfuse and `tracemine import` it."
+                )
+            else:
+                self._expanded.append(key)
+        return len(self._expanded) > before
 
     def _ask_for_less(self, error: LangfuseError, query: Row, span: timedelta) -> bool:
-        """Shrink the page, and the span too when the query was slow. Say whether there was anything to shrink."""
+        """Shrink the page, and the span too when the query may be slow. Say whether there was anything to shrink."""
         if not error.is_heavy:
             raise error
         if error.status not in (413, 422):
             # An outage looks the same, and this ends it at once, not after every size has been tried.
             _probe(self._client, query["fields"])
-        if error.status in (408, 422, 504) and span > _NARROWEST:
-            self._span = max(_NARROWEST, span / 4)
+        # A bare 500 does not say which was too much, and smaller pages cost fewer requests than narrower windows.
+        is_slow = error.status in _SLOW or (error.status != 413 and self._limit < _SMALL_PAGE)
+        if span > self._managed and error.status != 413:
+            self._span, self._managed, self._hold = self._managed, _WIDEST, 8
+            return True
+        if is_slow and span > _NARROWEST:
+            self._span, self._managed = max(_NARROWEST, span / 4), _WIDEST
         elif self._limit == 1:
             return False
         self._limit = max(1, self._limit // 4)
@@ -389,11 +532,11 @@ class _StallGuard:
         return cursor
 
 
-def _probe(client: Client, fields: str) -> None:
+def _probe(client: Client, fields: str, retry: bool = True) -> None:
     """Raise unless the route can give these fields for a moment too short to hold anything heavy."""
     now = datetime.now(UTC)
     bounds = {"fromStartTime": instant(now - timedelta(milliseconds=1)), "toStartTime": instant(now)}
-    _page(client, _PATH, {"limit": 1, "fields": fields, **bounds})
+    _page(client, _PATH, {"limit": 1, "fields": fields, **bounds}, retry)
 
 
 def _page(client: Client, path: str, params: Row, retry: bool = True) -> tuple[list[Row], Row]:

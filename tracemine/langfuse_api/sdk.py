@@ -19,7 +19,7 @@ from tracemine.langfuse_api.client import Client
 def typed_client(client: Client, timeout: float = 60) -> Iterator[LangfuseAPI]:
     """Yield the SDK's client, with its failures put into the words that `client` uses."""
     try:
-        with _Punctual(timeout=timeout) as http:
+        with _Punctual(timeout=timeout, headers=client.keys.headers) as http:
             yield LangfuseAPI(
                 base_url=client.url, username=client.keys.public_key, password=client.keys.secret_key, httpx_client=http
             )

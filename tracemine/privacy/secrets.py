@@ -126,9 +126,9 @@ class Secrets:
     def __init__(self, env: Mapping[str, str], settings: Settings | None = None) -> None:
         values = {value.strip() for name, value in env.items() if holds_a_secret(name, value.strip())}
         urls = [settings.judge.openai_base_url or ""] if settings else []
-        for endpoint in _endpoints(settings) if settings else ():
-            urls.append(endpoint.url or "")
-            for header, template in endpoint.headers.items():
+        urls += [endpoint.url or "" for endpoint in _endpoints(settings)] if settings else []
+        for headers in (*(one.headers for one in _endpoints(settings)), settings.langfuse.headers) if settings else ():
+            for header, template in headers.items():
                 named = [env.get(name, "").strip() for name in Template(template).get_identifiers()]
                 written = named or [template.rpartition(" ")[2]]
                 values.update(value for value in written if holds_a_secret(header, value))

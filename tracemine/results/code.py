@@ -82,7 +82,7 @@ def difference(project: Project, then: Code | None, now: Code) -> str | None:
 
 def _agent(project: Project) -> str:
     """Return a digest of the settings that say who answers and what it acts on. A URL may hold a secret."""
-    elsewhere = dict.fromkeys(("offline", "judge", "gate", "redact", "pull", "push"), True)
+    elsewhere = dict.fromkeys(("offline", "judge", "gate", "redact", "langfuse", "pull", "push"), True)
     settings = project.settings.model_dump(
         mode="json", exclude_defaults=True, exclude={**elsewhere, "agent": _HOW_IT_IS_CALLED}
     )

@@ -206,6 +206,18 @@ def oldest_not_pulled_since(db: Database, time: datetime) -> datetime | None:
     return datetime.fromisoformat(row["started_at"]) if row else None
 
 
+def not_pulled_since(db: Database, time: datetime) -> list[str]:
+    rows = db.execute(
+        "SELECT id FROM traces LEFT JOIN pulled USING (number) WHERE coalesce(pulled_at < ?, TRUE)", (stamp(time),)
+    )
+    return [row["id"] for row in rows]
+
+
+def changeable_scores(db: Database) -> list[str]:
+    """Return the names of the cached scores, but for those of Langfuse's own judges, which never change one."""
+    return [row["name"] for row in db.execute("SELECT DISTINCT name FROM scores WHERE source != 'EVAL' ORDER BY 1")]
+
+
 def called_tools(db: Database) -> list[str]:
     """Return every name. This reads the whole cache, so it is for a name that a search did not find."""
     rows = db.execute(

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from tracemine.cases.case import Source
 from tracemine.langfuse_api import ids
 from tracemine.store.database import Database, transaction
+from tracemine.traces.selection import Asked, Window
 
 ItemType = Literal["score", "trace", "comment"]
 Undelivered = Literal["rejected", "waiting", "missing"]
@@ -162,6 +163,21 @@ def graded(db: Database, run_id: str) -> list[sqlite3.Row]:
            FROM trials WHERE run_id = ?""",
         (run_id,),
     ).fetchall()
+
+
+def asked(db: Database, window: Window) -> list[Asked]:
+    """Return the trials of the runs that were under way in the window, whether or not they were pushed."""
+    rows = db.execute(
+        """SELECT json_extract(record, '$.started_at'), coalesce(json_extract(record, '$.reply.seconds'), 0),
+                  (SELECT group_concat(json_extract(value, '$.content'), char(10, 10))
+                   FROM json_each(record, '$.messages') WHERE json_extract(value, '$.role') = 'user'),
+                  json_extract(record, '$.reply.output')
+           FROM runs CROSS JOIN trials ON run_id = runs.id
+           WHERE julianday(runs.started_at) < julianday(?)
+             AND coalesce(julianday(finished_at) >= julianday(?), TRUE)""",
+        (window.until.isoformat(), window.since.isoformat()),
+    )
+    return [Asked(datetime.fromisoformat(at), seconds, said or "", answer or "") for at, seconds, said, answer in rows]
 
 
 def sources(db: Database, run_id: str) -> dict[str, Source]:

@@ -2,15 +2,16 @@
 
 import operator
 import re
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from itertools import islice
-from typing import Self
+from typing import NamedTuple, Self
 
 from tracemine.errors import InputError
-from tracemine.models.trace import Observation, Score
+from tracemine.models.trace import Observation, Score, Trace
 
 EVALUATION_ENVIRONMENTS = frozenset(
     {
@@ -124,6 +125,42 @@ class Filters:
     def __str__(self) -> str:
         given = {name: " ".join(value) if isinstance(value, tuple) else value for name, value in vars(self).items()}
         return ", ".join(f"{name} {value}" for name, value in given.items() if value) or "none"
+
+
+class Asked(NamedTuple):
+    """What a trial put to the agent, and when."""
+
+    start: datetime
+    seconds: float
+    question: str
+    """The user's turns, with a blank line between them."""
+    answer: str
+
+
+class Echoes:
+    """Knows the traces that an agent made while answering trials. One that ignores `traceparent` marks them no way."""
+
+    _CLOSE, _LOOSE = 2, 60
+    """Seconds around a trial. The second allows for clocks that differ, and so asks for the same answer too."""
+
+    def __init__(self, trials: Iterable[Asked], extract: Callable[[Sequence[Observation]], Trace]) -> None:
+        self._trials, self._extract = sorted(trials), extract
+        self._starts = [trial.start.timestamp() for trial in self._trials]
+        self._longest = max((trial.seconds for trial in self._trials), default=0)
+
+    def __contains__(self, tree: Sequence[Observation]) -> bool:
+        began = min(row.started_at for row in tree).timestamp()
+        first = bisect_left(self._starts, began - self._longest - self._LOOSE)
+        if not (near := self._trials[first : bisect_right(self._starts, began + self._LOOSE)]):
+            return False
+        trace = self._extract(tree)
+        request, answer = (trace.request or "").strip(), (trace.answer or "").strip()
+        for trial in near:
+            if request and f"\n\n{request}\n\n" in f"\n\n{trial.question.strip()}\n\n":
+                slack = self._LOOSE if answer and answer in trial.answer else self._CLOSE
+                if -slack <= began - trial.start.timestamp() <= trial.seconds + slack:
+                    return True
+        return False
 
 
 def roots_of(tree: Sequence[Observation]) -> Sequence[Observation]:

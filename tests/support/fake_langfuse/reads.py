@@ -86,7 +86,17 @@ def observations(fake, request):
             {"lastStartTimeTo": last["startTime"], "lastTraceId": last["traceId"], "lastId": last["id"]}
         )
     unset = dict.fromkeys(("modelId", "inputPrice", "outputPrice", "totalPrice"))
-    return {"data": [unset | {key: value for key, value in row.items() if key in keys} for row in page], "meta": meta}
+    data = [unset | {key: value for key, value in row.items() if key in keys} for row in page]
+    whole = request.param("expandMetadata", "").split(",")
+    for row in data if fake.cuts_metadata else ():
+        if isinstance(row.get("metadata"), dict):
+            row["metadata"] = {key: value if key in whole else _cut(value) for key, value in row["metadata"].items()}
+    return {"data": data, "meta": meta}
+
+
+def _cut(value):
+    text = value if isinstance(value, str) else json.dumps(value)
+    return text[:200] if len(text) > 200 else value
 
 
 @route("GET", "/v3/scores")
@@ -128,7 +138,7 @@ def legacy_traces(fake, request):
         if _in_window(request, trace["timestamp"])
         and all(trace[key] in request.query.get(key, [trace[key]]) for key in ("name", "userId", "sessionId"))
         and trace["environment"] in request.query.get("environment", [trace["environment"]])
-        and set(trace["tags"]) >= set(request.query.get("tags", []))
+        and set(trace["tags"]) >= {tag for given in request.query.get("tags", []) for tag in given.split(",")}
     ]
     return numbered_page(request, sorted(found, key=lambda trace: _time(trace["timestamp"]), reverse=True))
 
@@ -186,6 +196,7 @@ def _matching(fake, conditions):
     for column, comparison, value in conditions:
         if column == "traceId" and comparison in ("=", "any of"):
             rows = chain.from_iterable(fake.traces.get(trace_id, ()) for trace_id in _members(value))
+    rows = (row for row in rows if row["traceId"] not in (fake.before_v4 or ()))
     return (row for row in rows if all(OPERATORS[how](_cell(row, column), value) for column, how, value in conditions))
 
 
@@ -231,12 +242,13 @@ def _legacy_trace(rows):
             key: next((row[key] for row in rows if row.get(key)), None)
             for key in ("projectId", "environment", "release", "version", "userId", "sessionId")
         },
+        "latency": first.get("latency"),
         "observations": [row["id"] for row in rows],
     }
 
 
 def _require_legacy(fake):
-    if not fake.legacy:
+    if not fake.legacy and fake.before_v4 is None:
         raise Refused(
             404, "This endpoint is not available on deployments running in Langfuse v4 events_only mode.", None
         )

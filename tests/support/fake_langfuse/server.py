@@ -88,6 +88,10 @@ class FakeLangfuse:
         """Bytes past which a reply becomes a 413."""
         self.empty_pages = False
         """Put an empty page before each page of observations, as Cloud may."""
+        self.cuts_metadata = False
+        """Cut metadata even when `io` is asked for. The API allows that, though 4.16 does not do it."""
+        self.before_v4 = None
+        """In dual mode, which serves v3's routes too: the ids of the traces that only those routes have."""
         self.queries = {}
         self._lock = threading.Lock()
         self.add(rows)
