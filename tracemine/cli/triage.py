@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from tracemine.cli import modes
 from tracemine.cli.output import JsonFlag, is_interactive, note, print_json, say
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 
 app = typer.Typer(add_completion=False)
+app.command()(modes.read)
 
 
 @app.command()

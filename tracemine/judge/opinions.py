@@ -1,17 +1,18 @@
-"""Each model's opinion on each question, asked directly or in a batch, paid for once and kept in the history."""
+"""A model's answer to each request, asked directly or in a batch, paid for once and kept."""
 
 import threading
 import time
 import weakref
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Generic, cast
 
 from tracemine.config import Project
 from tracemine.judge.ask import Answer, Models, is_claude, total
-from tracemine.judge.request import CallFailed, Completion, JudgeStopped, Request, digest
+from tracemine.judge.request import CallFailed, Completion, JudgeStopped, Request, Shape, digest
 from tracemine.limits import MB
 from tracemine.models.question import Opinion
 from tracemine.store import judgements
@@ -21,7 +22,7 @@ from tracemine.text import count
 if TYPE_CHECKING:
     from tracemine.judge.claude import Claude
 
-Requests = dict[str, Request[Opinion]]
+Requests = dict[str, Request[Shape]]
 
 FIRST_POLL = 1.0
 _LONGEST_POLL = 60
@@ -31,12 +32,14 @@ _MOST_REQUESTS = 100_000
 _MOST_TOKENS = 25 * MB
 
 
-class Opinions:
+class Answers(ABC, Generic[Shape]):
     """Thread-safe. An error is never kept, so the next run asks again."""
+
+    to_resume = "the same command"
 
     def __init__(self, project: Project, models: Models) -> None:
         self.project, self.models = project, models
-        self.batched: dict[str, Answer[Opinion]] = {}
+        self.batched: dict[str, Answer[Shape]] = {}
         """What this command's batches gave, errors included, so that grading neither asks again nor counts a reuse."""
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._locking = threading.Lock()
@@ -55,25 +58,22 @@ class Opinions:
             yield db
             self._idle.append((opened.pop_all(), db))
 
-    def key(self, request: Request[Opinion]) -> str:
+    def key(self, request: Request[Shape]) -> str:
         effort = self.project.settings.judge.effort.get(request.model)
         # Opinions stored without this mark were not checked for a cut input, which Anthropic's own models refuse.
         mark = ["read whole"] if request.tokens > 2048 and not request.model.startswith("claude-") else []
         return digest(request.model, effort, request.system, request.text, request.schema, *mark)
 
-    def known(self, db: Database, key: str) -> Answer[Opinion] | None:
-        if key in self.batched:
-            return self.batched[key]
-        if not (stored := judgements.get_opinion(db, key)):
-            return None
-        model, opinion, cost = stored
-        return Answer(model, opinion, cost=cost)
+    @abstractmethod
+    def stored(self, history: Database, key: str) -> Answer[Shape] | None: ...
 
-    def keep(self, db: Database, key: str, answer: Answer[Opinion]) -> None:
-        if answer.value:
-            judgements.save_opinion(db, key, answer.model, answer.value, answer.cost)
+    @abstractmethod
+    def keep(self, history: Database, key: str, answer: Answer[Shape]) -> None: ...
 
-    def get(self, request: Request[Opinion], purpose: str) -> Answer[Opinion]:
+    def known(self, db: Database, key: str) -> Answer[Shape] | None:
+        return self.batched.get(key) or self.stored(db, key)
+
+    def get(self, request: Request[Shape], purpose: str) -> Answer[Shape]:
         key = self.key(request)
         with self._locking:
             lock = self._locks[key]
@@ -88,9 +88,25 @@ class Opinions:
             return answer
 
 
+class Opinions(Answers[Opinion]):
+    """The judge's answers, which the history holds for good."""
+
+    to_resume = "the same command with --resume"
+
+    def stored(self, history: Database, key: str) -> Answer[Opinion] | None:
+        if not (stored := judgements.get_opinion(history, key)):
+            return None
+        model, opinion, cost = stored
+        return Answer(model, opinion, cost=cost)
+
+    def keep(self, history: Database, key: str, answer: Answer[Opinion]) -> None:
+        if answer.value:
+            judgements.save_opinion(history, key, answer.model, answer.value, answer.cost)
+
+
 def in_batch(
-    opinions: Opinions, requests: Sequence[Request[Opinion]], rung: str, progress: Callable[[str], None]
-) -> list[Answer[Opinion]]:
+    opinions: Answers[Shape], requests: Sequence[Request[Shape]], rung: str, progress: Callable[[str], None]
+) -> list[Answer[Shape]]:
     """Return the answer to each request, all of which are to one model, through the Batch API at half price.
 
     A restart collects a batch that was already sent.
@@ -111,9 +127,14 @@ def in_batch(
     return [stored.get(key) or opinions.batched[key] for key in keys]
 
 
-class _Fetch:
+class _Fetch(Generic[Shape]):
     def __init__(
-        self, opinions: Opinions, db: Database, missing: Requests, rung: str, progress: Callable[[str], None]
+        self,
+        opinions: Answers[Shape],
+        db: Database,
+        missing: Requests[Shape],
+        rung: str,
+        progress: Callable[[str], None],
     ) -> None:
         self._opinions, self._models, self._db = opinions, opinions.models, db
         self._missing, self._rung, self._progress = missing, rung, progress
@@ -133,7 +154,7 @@ class _Fetch:
                     self._submit(requests)
             self._collect()
 
-    def _submit(self, requests: Requests) -> None:
+    def _submit(self, requests: Requests[Shape]) -> None:
         row = judgements.begin_batch(self._db, list(requests))
 
         def send() -> str:
@@ -159,7 +180,7 @@ class _Fetch:
             for batch_id in [batch.batch_id] if batch.batch_id else self._models.patiently(lost):
                 self._progress(
                     f"Waiting for batch {batch_id} ({count(len(batch.requests), 'request')}, {self._rung} model). "
-                    "It can take hours; after Ctrl-C, the same command with --resume goes on."
+                    f"It can take hours; after Ctrl-C, {self._opinions.to_resume} goes on."
                 )
                 results |= self._wait(batch_id)
             ours = self._missing.keys() & batch.requests
@@ -194,14 +215,14 @@ class _Fetch:
         else:
             self._failed_once.add(key)
 
-    def _settle(self, key: str, answer: Answer[Opinion]) -> None:
+    def _settle(self, key: str, answer: Answer[Shape]) -> None:
         self._opinions.keep(self._db, key, answer)
         self._opinions.batched[key] = answer
         del self._missing[key]
 
 
-def _within_limits(requests: Requests) -> Iterator[Requests]:
-    part: Requests = {}
+def _within_limits(requests: Requests[Shape]) -> Iterator[Requests[Shape]]:
+    part: Requests[Shape] = {}
     tokens = 0
     for key, request in requests.items():
         if part and (len(part) == _MOST_REQUESTS or tokens + request.tokens > _MOST_TOKENS):

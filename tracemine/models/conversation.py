@@ -24,6 +24,10 @@ class Message(Strict):
     content: Text | None = None
     tool_calls: tuple[ToolCall, ...] = ()
 
+    @property
+    def parts(self) -> list[str | ToolCall]:
+        return [self.content, *self.tool_calls] if self.content else [*self.tool_calls]
+
 
 def calls_in(messages: Iterable[Message]) -> list[ToolCall]:
     return [call for message in messages for call in message.tool_calls]

@@ -121,6 +121,12 @@ class Trace(Tolerant):
         """The calls that this trace made."""
         return calls_in(self.messages[self.inherited :])
 
+    @property
+    def steps(self) -> list[tuple[int, str | ToolCall]]:
+        """Each thing said and each call made in this trace, with the position of its message."""
+        own = list(enumerate(self.messages))[self.inherited :]
+        return [(at, part) for at, message in own for part in message.parts]
+
 
 @dataclass(frozen=True)
 class ListedTrace:

@@ -11,7 +11,7 @@ from hashlib import sha256
 from tracemine.config import Project
 from tracemine.langfuse_api.ids import LABEL, SCORE_PREFIX
 from tracemine.models.trace import Trace
-from tracemine.store import cache, labels, ranking, retention
+from tracemine.store import cache, labels, ranking, readings, retention
 from tracemine.store.database import Database, open_database, transaction
 from tracemine.store.labels import Label, Mark
 from tracemine.store.retention import open_cache
@@ -31,7 +31,7 @@ class Triage:
         """Bring the stored ranking up to date with the traces and the labels. With no news, this only reads."""
         waiting = ranking.unranked(self.cache)
         verdicts = {trace_id: label.verdict == "bad" for trace_id, label in self.labels().items() if label.verdict}
-        fingerprint = sha256(ascii(verdicts).encode()).hexdigest()
+        fingerprint = sha256(ascii((verdicts, readings.version(self.cache))).encode()).hexdigest()
         if not waiting and cache.get_fact(self.cache, ranking.LEARNED_FROM) == fingerprint:
             return
         # The matrices are small, and numpy's idle threads would spin for a third of the CPU time.
@@ -40,7 +40,7 @@ class Triage:
 
         if waiting:
             rank_new(self.cache, waiting)
-        suspicions = learn(self.cache, self.history, verdicts)
+        suspicions = learn(self.cache, self.history, verdicts, readings.served(self.cache))
         with transaction(self.cache):
             ranking.save_suspicions(self.cache, suspicions)
             cache.set_fact(self.cache, ranking.LEARNED_FROM, fingerprint)
