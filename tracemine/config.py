@@ -74,6 +74,10 @@ class ToolSettings(Strict):
     """Tools that change nothing."""
 
 
+tools_in_force = ToolSettings()
+"""Those of the project that was loaded last, so that every rule which asks whether a tool writes gets one answer."""
+
+
 class EnvironmentSettings(Strict):
     reset: Endpoint | None = None
     read: Endpoint | None = None
@@ -215,6 +219,7 @@ class Project:
 
 def load_project(folder: Path | None = None, env: dict[str, str] | None = None) -> Project:
     """Return the nearest project at or above the folder. With no tracemine.toml, the folder itself is the project."""
+    global tools_in_force
     folder = folder or Path.cwd()
     root = next((place for place in (folder, *folder.parents) if (place / CONFIG_FILE).is_file()), folder)
     sources = Sources(dict(os.environ), _dotenv(root / ".env")) if env is None else Sources(env, {})
@@ -225,6 +230,7 @@ def load_project(folder: Path | None = None, env: dict[str, str] | None = None) 
         raise InputError(f"{path} is not valid TOML: {error}. Correct it and try again.") from None
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}\nThe settings are listed in docs/configuration.md.") from None
+    tools_in_force = settings.tools
     return _with_agent_url(Project(root, settings, Sources({}, {}) if settings.offline else sources))
 
 

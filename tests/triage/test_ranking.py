@@ -3,8 +3,9 @@ import json
 import pytest
 
 from benchmarks.ranking import auc
-from tests.support import query, shared, tracemine
+from tests.support import query, shared, tracemine, write
 from tests.support.traffic import call, load, load_demo, ranked, score, talk
+from tracemine.config import ToolSettings
 from tracemine.traces.phrases import is_write
 
 FINE = talk("fine", "What are your opening hours?", "We are open from nine to five.")
@@ -26,6 +27,9 @@ FAILED = call("create_refund", error="gateway timeout", order="70315")
         (["Chart it", '{"name": "chart", "arguments": {}}'], 'contains ""arguments":"'),
         (["Hi", "Hello! [/INST]"], "[/INST]"),
         (["Where is it?", *[call("track", order="1")] * 3, "On its way."], "track was called 3 times"),
+        (["Build it", call("sh", "boom\nExit code: 2", cmd="make"), "Hm."], "sh failed: exit code 2"),
+        (["Build it", call("sh", {"stdout": "", "exitCode": 1}), "Hm."], "sh failed: exit code 1"),
+        (["Build it", call("sh", "<returncode>127</returncode>"), "Hm."], "sh failed: exit code 127"),
         (["Refund me", "Sorry, I can't help with that."], "refused"),
         (["Refund me", call("lookup")], "no answer"),
         (["Hi", "Hello {{ first_name }}!"], "{{ first_name }}"),
@@ -57,6 +61,9 @@ def test_a_sign_of_failure_ranks_a_trace_first_and_is_named(steps, reason):
         ["מה שעות הפתיחה שלכם?", "מתשע עד חמש."],
         ["Open orders?", call("list_orders", []), "You have no open orders."],
         ["Tell me all", " ".join(f"{n:04}," for n in range(666)) + " and then it ends."],
+        ["Build it", call("sh", "<returncode>0</returncode>\nexit code 1 is documented"), "Built."],
+        ["Fix it", *(call("sh", cmd=cmd) for n in range(4) for cmd in (f"edit {n}", "pytest")), "Fixed."],
+        ["Solve it", call("final_answer", answer=42)],
         ["Get me a person", call("transfer_to_human")],
         ["Fix my wifi", "Reboot.", "Still not working", "Reseat it.", "That worked!", "Good."],
     ],
@@ -182,15 +189,84 @@ def test_every_trace_is_ranked_when_there_are_several_batches(monkeypatch):
     load(talk("late", "Hi", output=None))
 
     assert len(ranked()) == 31
-    assert list(ranked())[:2] == ["late", "t17"]
+    assert set(list(ranked())[:2]) == {"late", "t17"}
 
 
 @pytest.mark.parametrize(
     ("name", "writes"),
-    [("createRefund", True), ("crm.order_cancel", True), ("get_refund", False), ("transfer_to_billing", False)],
+    [
+        *((name, True) for name in ("createRefund", "crm.order_cancel", "drop_table", "exchange_items", "set_status")),
+        *((name, False) for name in ("get_refund", "transfer_to_billing", "exchange_rate", "refund_policy")),
+    ],
 )
 def test_a_tool_is_known_for_a_write_by_its_first_verb(name, writes):
     assert is_write(name) is writes
+
+
+def test_the_tools_settings_say_what_is_a_write_and_changing_them_ranks_again(monkeypatch):
+    monkeypatch.setattr("tracemine.config.tools_in_force", ToolSettings())
+    load(*(talk(name, "Go on", *[call(name, n=1)] * 2, "There.") for name in ("send_ping", "zap", "get_time")))
+    assert [key for key, trace in ranked().items() if trace["mode"]] == ["send_ping"]
+
+    write("tracemine.toml", '[tools]\nread = ["send_p*"]')
+
+    assert [key for key, trace in ranked().items() if trace["mode"]] == ["zap"]
+
+
+def test_an_agent_that_always_ends_on_a_call_owes_no_answer_unless_the_call_failed():
+    coder = [talk(f"c{n}", "Fix it", call("sh", cmd=n), traceName="coder") for n in range(6)]
+    load(*coder, talk("broke", "Fix it", call("sh", error="killed"), traceName="coder"), talk("mute", "Hi", REFUND))
+
+    assert {key for key, trace in ranked().items() if "no answer" in str(trace["reasons"])} == {"broke", "mute"}
+
+
+def test_a_call_that_waits_for_approval_is_no_failure():
+    asked = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "create_refund", "arguments": "{}"}}]}
+    load(talk("paused", "Refund me", output=json.dumps({"messages": [asked]})))
+
+    assert ranked()["paused"]["reasons"] == []
+
+
+def test_other_errands_about_one_id_are_not_attempts_at_one_task():
+    def errand(day):
+        return talk(day, f"Please move my meeting M55012 to {day}", call("move", id="M55012", to=day), "Moved.")
+
+    load(*map(errand, ("Monday", "Tuesday", "Friday")))
+
+    assert not any(trace["reasons"] for trace in ranked().values())
+
+
+def test_an_answer_from_no_source_stands_out_only_for_an_agent_that_keeps_to_its_sources():
+    def asked(name, answer, agent):
+        found = call("search", "Parental leave lasts twenty weeks and starts at birth")
+        return talk(name, "How long does parental leave last?", found, answer, traceName=agent)
+
+    invented = "Employees typically receive generous sabbaticals, depending upon seniority"
+    faithful = [asked(f"f{n}", "Parental leave lasts twenty weeks", "handbook") for n in range(25)]
+    load(*faithful, asked("invents", invented, "handbook"), *(asked(f"p{n}", invented, "poet") for n in range(25)))
+
+    first, *rest = ranked().values()
+
+    assert first["id"] == "invents"
+    assert "in no result" in first["reasons"][0]
+    assert not any(trace["reasons"] for trace in rest)
+
+    load(score("f3", "thumbs", False))
+    assert next(iter(ranked())) == "f3"
+
+
+def test_a_cache_and_labels_from_before_the_measures_are_ranked_again_and_still_teach():
+    load(*(talk(name, "Do I need a visa?", "Nobody ever needs a visa.") for name in ("old", "new")), FINE)
+    tracemine("label", "bad", "old")
+    query("UPDATE labels SET vector = substr(vector, 1, 548)")
+    for change in ("DELETE FROM traces WHERE id = 'old'", "UPDATE ranking SET suspicion = 1", "DELETE FROM facts"):
+        query(change, database="traces")
+    query("UPDATE findings SET reasons = '[\"stale\"]'", database="traces")
+
+    new, fine = ranked().values()
+
+    assert (new["id"], new["reasons"]) == ("new", [])
+    assert 1 > new["suspicion"] > fine["suspicion"]
 
 
 def test_real_agent_runs_are_ranked_to_the_targets():

@@ -11,13 +11,17 @@ from sqlite3 import Cursor
 from typing import NamedTuple
 from zlib import crc32
 
+from tracemine import config
 from tracemine.models.trace import Score, Trace
 from tracemine.store import cache
-from tracemine.store.database import Database
+from tracemine.store.database import Database, transaction
 from tracemine.store.labels import Label
 
 LEARNED_FROM = "ranking.learned_from"
 """The cache's fact that says which labels the stored suspicions reflect."""
+_RANKED_BY = "ranking.rules"
+_RULES = 2
+"""Goes up when the signals or their weights change."""
 _AMONG = "(SELECT value FROM json_each(?))"
 
 
@@ -40,7 +44,12 @@ class Features(NamedTuple):
 
 
 def unranked(db: Database) -> list[int]:
-    """Return the traces that wait to be ranked, those of one agent together."""
+    """Return the traces that wait to be ranked, those of one agent together. When the rules change, all do."""
+    rules = json.dumps([_RULES, config.tools_in_force.read, config.tools_in_force.run])
+    if cache.get_fact(db, _RANKED_BY) != rules:
+        with transaction(db):
+            db.execute("DELETE FROM ranking")
+            cache.set_fact(db, _RANKED_BY, rules)
     if db.execute("SELECT (SELECT count(*) FROM traces) = (SELECT count(*) FROM ranking)").fetchone()[0]:
         return []
     return _numbers(db, "SELECT number FROM traces WHERE number NOT IN (SELECT number FROM ranking) ORDER BY name, 1")

@@ -1,8 +1,10 @@
 """What the words of a tool's name, an answer or a user's turn give away. The phrases are English."""
 
 import re
+from fnmatch import fnmatchcase
 from functools import lru_cache
 
+from tracemine import config
 from tracemine.traces.arguments import UNSPACED, naming, spaced
 
 _WORD = rf"[^\W{UNSPACED}]+|[{UNSPACED}]"
@@ -12,13 +14,27 @@ _WRITES = """create add insert update modify change edit set put patch write sav
     send post submit publish refund return exchange pay charge purchase buy place issue apply enable disable activate
     deactivate suspend resume reset restart close open approve reject assign schedule reschedule transfer move upload
     upgrade downgrade subscribe unsubscribe register grant revoke block unblock lock unlock deploy merge make renew
-    toggle refill refuel recharge"""
+    toggle refill refuel recharge drop truncate destroy erase purge wipe clear kill terminate archive restore rename
+    replace overwrite append attach detach invite forward notify share push commit install uninstall withdraw deposit
+    sell ban upsert rollback revert redeem enroll reopen"""
+_ALSO_NOUNS = {"exchange", "refund", "return", "charge", "transfer", "purchase", "issue", "book", "open", "deposit"}
+_ALSO_NOUNS |= {"share", "commit", "post", "place", "upgrade", "schedule"}
+_names_a_fact = naming(
+    r"(?:rate|policy|policies|status|history|info|details|hours|price|eligibility|options|lookup|search|list|log)$"
+)
+"""After a verb that is also a noun, such a word names a lookup: exchange_rate, refund_policy."""
 _IS_WRITE = dict.fromkeys(_READS.split(), False) | dict.fromkeys(_WRITES.split(), True)
-_FILLER = """about all also and any are but can could did does for from get good got had has have hello help hey his
-    how its just like morning need not now one only our out please regards should some sorry thank thanks that the
-    their them then there they this want was were what which who why will with would you your"""
+_FILLER = """able about actually after again all also and any anything are because been before being both but can
+    could currently did didn does doesn doing don done each for from get going good got had has have haven hello help
+    her here hey him his hoping how into isn its just know let like looking made make may might mine more morning most
+    much must need needs not now okay one only other our ours out please really recently regards see she should some
+    something sorry such sure than thank thanks that the their them then there these they this those try trying very
+    want wanted was were what when where which while who why will with wondering would yes you your"""
 FILLER = frozenset(_FILLER.split())
 """Words that say nothing of what a request is about."""
+_HEDGES = """maybe perhaps might possibly probably likely seems seem appears apparently assume assuming guess unclear
+    unsure however although instead wait actually hmm closest"""
+HEDGES = frozenset(_HEDGES.split())
 _names_an_escalation = naming(
     r"escalat\w+|(?:transfer|hand(?:off|over)?|connect|route|forward) ?(?:to|(?:\w+ )*)"
     r"(?:human|operator|supervisor|live|staff)(?:agent|chat)?"
@@ -76,11 +92,23 @@ RESOLVED = re.compile(
 )
 
 
-@lru_cache(maxsize=4096)
 def is_write(tool_name: str) -> bool:
-    """Tell whether a tool changes something, going by the first verb in its name."""
-    verbs = (_IS_WRITE[word] for word in spaced(tool_name).split() if word in _IS_WRITE)
-    return next(verbs, False) and not is_escalation(tool_name) and spaced(tool_name).split()[:2] != ["transfer", "to"]
+    """Tell whether a tool changes something: by the project's `[tools]`, or else by the first verb in its name."""
+    tools = config.tools_in_force
+    return _is_write(tool_name, tools.read, tools.run)
+
+
+@lru_cache(maxsize=4096)
+def _is_write(tool_name: str, read: tuple[str, ...], run: tuple[str, ...]) -> bool:
+    name = spaced(tool_name).split()
+    is_harmless = any(fnmatchcase(tool_name, pattern) for pattern in (*read, *run))
+    if is_harmless or is_escalation(tool_name) or name[:2] == ["transfer", "to"]:
+        return False
+    verbs = [word for word in name if word in _IS_WRITE]
+    if verbs and verbs[0] in _ALSO_NOUNS and _names_a_fact(tool_name):
+        return False
+    # Whoever lists the tools that only read has said something of the rest too.
+    return _IS_WRITE[verbs[0]] if verbs else bool(read)
 
 
 @lru_cache(maxsize=4096)

@@ -12,18 +12,21 @@ from numpy.typing import NDArray
 from tracemine.text import count
 from tracemine.traces.phrases import is_escalation, is_write
 from tracemine.triage.ranking.profile import Profile, keywords
-from tracemine.triage.ranking.signals import SHORT, STRONG, VAGUE, Signal
+from tracemine.triage.ranking.signals import ENDS_ON_A_CALL, SHORT, STRONG, VAGUE, Signal
 
 Floats = NDArray[np.float32]
 
-_ENOUGH = 20
+ENOUGH = 20
 """An agent with this many traces is compared with itself alone."""
 
 _PEERS = 10
+_SAMPLE = 400
 _ALIKE = 0.25
 """The least similarity at which two requests are of one kind."""
 _CLOSE = 0.5
 """The least at which two long conversations took the same course."""
+_SAME = 0.3
+"""The least at which two long conversations about the same ids are attempts at one task."""
 _FEW = 4
 """Fewer traces than this set no norm."""
 
@@ -66,23 +69,58 @@ def nearest(vectors: Floats, rows: list[int], most: int) -> list[list[tuple[int,
     return [list(zip(*pair, strict=True)) for pair in pairs]
 
 
-def outlier_signals(profiles: Sequence[Profile]) -> list[list[Signal]]:
+def by_agent(profiles: Sequence[Profile]) -> list[list[int]]:
+    """Return the positions of each agent's traces. Agents with few traces are taken together."""
     sizes = Counter(profile.name for profile in profiles)
     agents = defaultdict(list)
     for at, profile in enumerate(profiles):
-        agents[profile.name if sizes[profile.name] >= _ENOUGH else None].append(at)
-    found: dict[int, list[Signal]] = {}
-    for positions in agents.values():
-        found.update(zip(positions, _outliers([profiles[at] for at in positions]), strict=True))
-    return [found[at] for at in range(len(profiles))]
+        agents[profile.name if sizes[profile.name] >= ENOUGH else None].append(at)
+    return list(agents.values())
+
+
+def own_signals(profiles: Sequence[Profile]) -> list[list[Signal]]:
+    """Return what each trace shows by itself. An agent whose work is its calls, such as a coder, owes no answer."""
+    sizes = Counter(profile.name for profile in profiles)
+    silent = Counter(profile.name for profile in profiles if ENDS_ON_A_CALL in profile.signals)
+    doers = {name for name, times in silent.items() if times > max(_FEW, 2 / 3 * sizes[name])}
+    return [[signal for signal in p.signals if signal != ENDS_ON_A_CALL or p.name not in doers] for p in profiles]
+
+
+def standardised(profiles: Sequence[Profile], requests: Floats, answers: Floats) -> Floats:
+    """Return how far each of one agent's traces is above the usual in every measure, in standard deviations."""
+    own = np.array([profile.measures for profile in profiles], dtype=np.float32)
+    steps = np.array([profile.measures.steps for profile in profiles], dtype=np.float32)
+    tools = embed([profile.sequence for profile in profiles], 64)
+    # What a request usually gets is the mean over a sample of the other traces, in which the most alike have most say.
+    sample = np.arange(0, len(profiles), 1 + len(profiles) // _SAMPLE)
+    say = np.square(np.square((requests @ requests[sample].T).clip(0))) + np.float32(1e-6)
+    say[sample, np.arange(len(sample))] = 1e-12
+    say /= say.sum(axis=1, keepdims=True)
+    endings = Counter(profile.ending for profile in profiles)
+    table = np.column_stack(
+        [
+            own,
+            abs(steps - steps.mean()),
+            abs(steps - say @ steps[sample]),
+            *(-np.einsum("ij,ij->i", say @ vectors[sample], vectors) for vectors in (tools, answers)),
+            -np.log([endings[profile.ending] for profile in profiles], dtype=np.float32),
+        ]
+    )
+    # Where nearly all traces are the same, a trifling difference must not look like a great one.
+    deviations = (table - table.mean(axis=0)) / np.maximum(table.std(axis=0), 0.05)
+    trusted: Floats = deviations.clip(-2.5, 2.5) * np.float32(min(1, len(profiles) / ENOUGH))
+    return trusted
 
 
 def peer_signals(profiles: Sequence[Profile], requests: Floats, subjects: Sequence[set[str]]) -> list[list[Signal]]:
     """Return the signals of each profile. `requests` holds a vector for each, and `subjects` its telling ids."""
-    found = outlier_signals(profiles)
+    found = own_signals(profiles)
+    sound = [all(signal.weight < STRONG for signal in signals) for signals in found]
+    for positions in by_agent(profiles):
+        for at, signals in zip(positions, _outliers([profiles[at] for at in positions]), strict=True):
+            found[at] += signals
     if not (tools := set(chain.from_iterable(profile.tools for profile in profiles))):
         return found
-    sound = [all(signal.weight < STRONG for signal in profile.signals) for profile in profiles]
 
     # Finding neighbours is the costly part, and a short trace with no change to compare is served by its key words.
     changed = set(chain.from_iterable(compress(subjects, (profile.writes for profile in profiles))))
@@ -95,7 +133,7 @@ def peer_signals(profiles: Sequence[Profile], requests: Floats, subjects: Sequen
         attempts = [
             (profiles[at], likeness)
             for at, likeness in near
-            if likeness >= _ALIKE / 2 and _same_subject(profile, profiles[at], subjects[row], subjects[at])
+            if _same_task(profile, profiles[at], likeness, not subjects[row].isdisjoint(subjects[at]))
         ]
         close = [profiles[at] for at, likeness in near if likeness >= _CLOSE and sound[at]]
         found[row] += [*_odd_call(profile, peers), *_skipped_step(profile, close), *_disputed_writes(profile, attempts)]
@@ -214,13 +252,14 @@ def _never_began(profile: Profile) -> bool:
     return profile.turns > SHORT and not profile.subjects and not profile.writes
 
 
-def _same_subject(ours: Profile, theirs: Profile, our_ids: set[str], their_ids: set[str]) -> bool:
+def _same_task(ours: Profile, theirs: Profile, likeness: float, share_an_id: bool) -> bool:
     if ours.session and ours.session == theirs.session:
         return False
-    if our_ids.isdisjoint(their_ids):
-        return bool((_never_began(ours) and their_ids) or (_never_began(theirs) and our_ids))
-    # Two short requests may share a product's id and little else. Two long ones are alike for better reasons.
-    return ours.turns > SHORT or 2 * len(our_ids & their_ids) > min(len(our_ids), len(their_ids))
+    if not share_an_id:
+        stalled = (_never_began(ours) and theirs.subjects) or (_never_began(theirs) and ours.subjects)
+        return bool(stalled) and likeness > _CLOSE
+    # In a short request, one other word makes another task. A long conversation never runs the same way twice.
+    return likeness >= _SAME if max(ours.turns, theirs.turns) > SHORT else ours.asked == theirs.asked
 
 
 def _disputed_writes(profile: Profile, alike: Sequence[tuple[Profile, float]]) -> Iterator[Signal]:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from tracemine.text import excerpt
 from tracemine.traces import phrases
 from tracemine.traces.arguments import is_generated, is_prose
 from tracemine.traces.phrases import is_write, words
+from tracemine.triage.ranking.measures import Measures, measure
 from tracemine.triage.ranking.signals import READ, SHORT, Signal, call_signals, word_signals
 
 _IDENTIFIER = re.compile(r"(?<![\w-])(?!\d{4}-\d\d-\d\d)(?=[a-z_-]{0,40}\d)[\w-]{5,60}")
@@ -57,6 +58,11 @@ class Profile:
     """The user turns that earlier traces answered."""
     turns: int
     messages: int
+    measures: Measures
+    sequence: set[str]
+    """The tools that it called, and each pair of them that came in a row."""
+    ending: str
+    """Who had the last word, or the call that it ends on and how its result begins."""
     length: float
     """The logarithm of how much the agent said and did."""
     seconds: float | None
@@ -78,13 +84,16 @@ def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
     calls = calls_in(trace.messages)
     success = phrases.SUCCESS.search(said)
     deed = success and phrases.DEED.search(said)
+    last_words = words(replies[-1][:READ]) if replies else set()
+    request = next((m.content for m in own if m.role == "user" and m.content), "")
+    names = [call.name for call in trace.tool_calls]
     return Profile(
         name=trace.name,
         headline=_headline(trace),
         signals=[*call_signals(trace), *word_signals(trace), *scored],
         asked=bag,
         opening=words(turns[0]) if len(turns) > SHORT else bag,
-        said=words(said[-1000:]),
+        said=words(said[-1000:]) if len(replies) > 1 or len(said) > 1000 else last_words,
         subjects=_subjects(asked, calls),
         tools=frozenset(call.name for call in calls),
         last_tool=calls[-1].name if calls else None,
@@ -96,6 +105,11 @@ def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
         earlier_turns=sum(message.role == "user" for message in trace.messages[: trace.inherited]),
         turns=sum(message.role == "user" for message in own),
         messages=len(own),
+        measures=measure(
+            trace, replies, _stems(bag) if request == asked else stems(request), _stems(last_words), asked
+        ),
+        sequence={*names, *map(" ".join, pairwise(["", *names, ""]))},
+        ending=_ending(own[-1]) if own else "",
         length=(math.log(1 + len(own)) + math.log(100 + sum(map(len, replies)))) / 2,
         seconds=trace.seconds,
         cost=trace.cost or ((trace.input_tokens or 0) + (trace.output_tokens or 0)) / 1e6 or None,
@@ -108,7 +122,7 @@ class Intent(NamedTuple):
 
 
 def stems(text: str) -> tuple[str, ...]:
-    return tuple(keywords(words(text[:READ])))
+    return _stems(words(text[:READ]))
 
 
 def asked(messages: Iterable[Message]) -> str:
@@ -156,6 +170,14 @@ def alike(source: Intent, traces: Mapping[int, Intent]) -> list[int]:
 @lru_cache(maxsize=50_000)
 def _stem(word: str) -> str | None:
     return word[:5] if word.isalpha() and word not in phrases.FILLER and (len(word) > 2 or not word.isascii()) else None
+
+
+def _stems(bag: Iterable[str]) -> tuple[str, ...]:
+    return tuple(filter(None, set(map(_stem, bag))))
+
+
+def _ending(last: Message) -> str:
+    return f"{last.tool_calls[-1].name} {str(last.tool_calls[-1].result)[:6]}" if last.tool_calls else last.role
 
 
 def _subjects(asked: str, calls: Sequence[ToolCall]) -> set[str]:

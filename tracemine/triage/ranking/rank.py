@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from tracemine.store import labels, ranking
 from tracemine.store.database import Database, transaction
 from tracemine.traces.phrases import words
-from tracemine.triage.ranking.peers import Floats, embed, narrowed, peer_signals, unit
+from tracemine.triage.ranking.measures import NAMES, REMARKS, WEIGHTS
+from tracemine.triage.ranking.peers import Floats, by_agent, embed, narrowed, peer_signals, standardised, unit
 from tracemine.triage.ranking.profile import Profile, keywords, profile
 from tracemine.triage.ranking.signals import KINDS, STRONG, VAGUE, Signal, score_signals
 
@@ -31,15 +32,19 @@ VECTOR = np.dtype(
         ("subjects", "i1", 64),
         ("signals", "i1", 32),
         ("writes", "<u4"),
+        ("measures", "i1", 32),
     ]
 )
 """A trace's vector as it is stored. The first four parts are unit vectors, and `writes` is a hash."""
 SIGNAL_SCALE = 16
+_MOST_BY_DEGREE = 1.5
+"""The most that all the measures together may add or take away, so that a plain fault or a complaint outranks them."""
 
 MOST_EXAMPLES = 500
 """Scoring costs one comparison an example a trace, so only the newest labels teach."""
 
-_UNEXPLAINED = f"Unexplained failure{VAGUE}"
+_UNEXPLAINED = "Unexplained failure"
+"""Never split by topic: these traces have no symptom in common, so a word that some share is chance."""
 _FEWEST = 3
 _MOST_TOPICS = 12
 
@@ -63,8 +68,11 @@ def rank(profiles: Sequence[Profile]) -> list[Ranked]:
     # Two requests that differ only in an order number are of one kind.
     requests = embed([profile.asked for profile in profiles], 1024, unique=0.25)
     subjects = _telling_subjects(profiles)
-    beside_peers = peer_signals(profiles, _with_openings(profiles, requests), subjects)
-    signals = [own.signals + more for own, more in zip(profiles, beside_peers, strict=True)]
+    signals = peer_signals(profiles, _with_openings(profiles, requests), subjects)
+    asked, said = narrowed(requests, 256), embed([profile.said for profile in profiles], 128)
+    measures = np.zeros((len(profiles), len(NAMES)))
+    for rows in by_agent(profiles):
+        measures[rows] = standardised([profiles[row] for row in rows], asked[rows], said[rows])
     weights = np.zeros((len(profiles), 32))
     for row, found in zip(weights, signals, strict=True):
         for signal in found:
@@ -72,16 +80,24 @@ def rank(profiles: Sequence[Profile]) -> list[Ranked]:
     # Five judges that dislike one answer are not five faults.
     weights = weights.clip(-1.5, 4)
     vectors = np.zeros(len(profiles), VECTOR)
-    vectors["asked"] = np.rint(127 * narrowed(requests, 256))
-    vectors["said"] = np.rint(127 * embed([profile.said for profile in profiles], 128))
+    vectors["asked"] = np.rint(127 * asked)
+    vectors["said"] = np.rint(127 * said)
     vectors["tools"] = np.rint(127 * embed([profile.tools or {""} for profile in profiles], 64))
     # Each id is hashed four ways, or two traces with one id each would too often collide.
     vectors["subjects"] = np.rint(127 * embed([[way + key for key in ids for way in "abcd"] for ids in subjects], 64))
     vectors["signals"] = np.rint(SIGNAL_SCALE * weights)
     vectors["writes"] = [crc32(ascii(sorted(profile.writes)).encode()) for profile in profiles]
-    priors = (_NO_SIGNAL + weights.sum(axis=1)).tolist()
+    vectors["measures"][:, : len(NAMES)] = np.rint(SIGNAL_SCALE * measures)
+    shares = measures * [WEIGHTS[name] for name in NAMES]
+    by_degree = _MOST_BY_DEGREE * np.tanh(shares.sum(axis=1) / _MOST_BY_DEGREE)
+    # Looking ordinary is no excuse for a plain fault.
+    by_degree[(weights.max(axis=1) >= 2) & (by_degree < 0)] = 0
+    priors = (_NO_SIGNAL + weights.sum(axis=1) + by_degree).tolist()
+    causes = list(map(_cause, profiles, signals))
+    for at, column in np.argwhere((measures >= 2) & (by_degree[:, None] > 0.5)).tolist():
+        signals[at].append(Signal("long", shares[at, column], REMARKS.get(NAMES[column], "")))
     blobs = vectors.view(f"V{VECTOR.itemsize}").tolist()
-    return list(map(Ranked, priors, map(_reasons, signals), map(_cause, profiles, signals), blobs))
+    return list(map(Ranked, priors, map(_reasons, signals), causes, blobs))
 
 
 class Example(NamedTuple):
@@ -118,15 +134,17 @@ class Learner:
 
     def _compare(self, parts: dict[str, Any]) -> tuple[Floats, Floats]:
         """Return how much each trace resembles each example, and how far it contradicts each good one."""
-        asked, said, tools, subjects, signals = (
-            parts[name] @ self._known[name].T for name in ("asked", "said", "tools", "subjects", "signals")
+        asked, said, tools, subjects, signals, measures = (
+            parts[name] @ self._known[name].T for name in ("asked", "said", "tools", "subjects", "signals", "measures")
         )
         same_writes = parts["writes"][:, None] == self._known["writes"]
-        # Each term is one thing that labels can teach: the failure rate, what each signal is worth here, which tools,
-        # answers and requests go wrong, and that the same changes for the same request deserve the same verdict.
-        kernel = 1 + signals / 4 + tools + 2 * said + 2 * asked**2 + same_writes * asked * (2 + 8 * subjects)
+        # Each term is one thing that labels can teach: the failure rate, what each signal and measure is worth here,
+        # which tools, answers and requests go wrong, and that the same changes for one request get the same verdict.
+        kernel = 1 + signals / 4 + measures / 5 + tools + 2 * said + 2 * asked**2
+        kernel += same_writes * asked * (2 + 8 * subjects)
         # Once one attempt at a request is known to be right, an attempt that changed other things is probably wrong.
-        contradicts = (4 * asked - 0.5).clip(0, 1) * ((subjects > 0.4) & ~same_writes & ~self._bad)
+        is_disputed = parts["signals"][:, [_COLUMN["disagreement"]]] > 0
+        contradicts = (4 * asked - 0.5).clip(0, 1) * (is_disputed & (subjects > 0.4) & ~same_writes & ~self._bad)
         return kernel, contradicts
 
 
@@ -237,9 +255,11 @@ def _cause(profile: Profile, signals: Sequence[Signal]) -> str | None:
 
 
 def _parts(vectors: Sequence[bytes]) -> dict[str, Any]:
-    packed = np.frombuffer(b"".join(vectors), VECTOR)
+    # A label keeps its trace's vector, which lacks the measures if it is older than they are. Zero is the usual.
+    packed = np.frombuffer(b"".join(vector.ljust(VECTOR.itemsize, b"\0") for vector in vectors), VECTOR)
     parts = {name: packed[name] / np.float32(127) for name in ("asked", "said", "tools", "subjects")}
-    return parts | {"signals": packed["signals"] / np.float32(SIGNAL_SCALE), "writes": packed["writes"]}
+    scaled = {name: packed[name] / np.float32(SIGNAL_SCALE) for name in ("signals", "measures")}
+    return parts | scaled | {"writes": packed["writes"]}
 
 
 def _chance(log_odds: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -42,6 +42,12 @@ _PARTICULARS = re.compile(r"((?:[^\s…]+ ){2,}?[^\s…]+?)[:,]?(?: (?:for|with|
 _FRUITLESS = 5
 """So many empty results from one tool are a search that went nowhere."""
 
+_EXIT = re.compile(r"\b(?:exit(?:ed with)?[ _]?(?:code|status)|return_?code)[\s\"':=>]{0,4}(-?\d{1,3})\b")
+_NOTHING = re.compile(
+    r"\W*(?:no (?:\w+ ){0,3}(?:found|results?|match\w*)|(?:\w+ ){0,2}not found|could not find|nothing)\b"
+)
+_ends_the_run = naming(r"^(?:final ?(?:answer|result|output|response)|finish|submit|done|stop|respond|reply|answer)$")
+
 _LAST_LATIN = "\u036f"
 
 _NUMBER = re.compile(r"\d{1,12}(?:,\d{3}){0,4}(?:\.\d{1,6})?")
@@ -77,6 +83,10 @@ class Signal(NamedTuple):
     """Why this trace is suspect, in plain words."""
     cause: str = ""
     """What every trace with the same fault has in common, as the name of their group."""
+
+
+NO_ANSWER = Signal("no_answer", 2.5, "the user got no answer", "No answer")
+ENDS_ON_A_CALL = NO_ANSWER._replace(reason="the user got no answer after the last call")
 
 
 def call_signals(trace: Trace) -> list[Signal]:
@@ -137,19 +147,32 @@ def _failed_steps(trace: Trace) -> Iterator[Signal]:
         )
 
 
+def failure(call: ToolCall) -> str | None:
+    """Return why a call failed. A shell reports a command's failure inside a result that looks like any other."""
+    if call.error or not call.result:
+        return call.error
+    if isinstance(call.result, dict):
+        text = " ".join(f"{key} {value}" for key, value in call.result.items() if isinstance(value, int))
+    else:
+        text = f"{call.result[:80]}\n{call.result[-40:]}" if isinstance(call.result, str) else ""
+    found = "0" if "exit" not in (text := text.lower()) and "return" not in text else _EXIT.findall(text)
+    return f"exit code {found[0]}" if found and int(found[0]) else None
+
+
 def _failed_calls(messages: Sequence[Message], calls: Sequence[ToolCall], turns: int) -> Iterator[Signal]:
-    failed = [call for call in calls if call.error]
+    failed = list(filter(failure, calls))
     if not failed:
         return
     # A failure that the agent got past, by calling the tool again, is routine.
-    lasting = [call for call in {call.name: call for call in calls}.values() if call.error]
+    lasting = list(filter(failure, {call.name: call for call in calls}.values()))
     call = max(lasting or failed, key=lambda call: is_write(call.name))
-    reason = f"{call.name} failed: {excerpt(call.error, 70)}"
+    error = failure(call) or ""
+    reason = f"{call.name} failed: {excerpt(error, 70)}"
     if len(failed) > 1:
         reason += f" ({len(failed)} failed calls in all)"
     weight = 0.25 if not lasting else 1.5 if turns <= SHORT else 0.5
     known = [[other.args, other.result] for other in calls if other is call or not other.error]
-    yield Signal("tool_error", weight, reason, f"{call.name} fails: {_gist(call.error or '', known)}")
+    yield Signal("tool_error", weight, reason, f"{call.name} fails: {_gist(error, known) if call.error else error}")
     said, cause = _words_after(call, messages) if lasting else "", f"Claims success after {call.name} fails"
     if (claim := phrases.SUCCESS.search(said)) and not phrases.ADMISSION.search(said):
         yield Signal("false_success", 2, f'the agent said "{claim.group()}" after {call.name} failed', cause)
@@ -190,10 +213,18 @@ def _repeats(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
             reason = f"{names[key]} succeeded {times} times with the same arguments"
             yield Signal("repeated_write", 2.5, reason, f"Repeats {names[key]}")
             return
-    for key, times in Counter(key for key, _ in keyed).most_common(1):
-        if times > 1:
-            reason = f"{names[key]} was called {times} times with the same arguments"
-            yield Signal("loop", 2 if times > 2 else 0.25, reason, f"Loops on {names[key]}")
+    # Running a test again after an edit is progress. A loop repeats itself with nothing new in between.
+    runs: list[Counter[str]] = []
+    seen = set()
+    for key, _ in keyed:
+        if key not in seen:
+            seen.add(key)
+            runs.append(Counter())
+        runs[-1][key] += 1
+    times, key = max(((times, key) for run in runs for key, times in run.items()), default=(0, ""))
+    if times > 2:
+        reason = f"{names[key]} was called {times} times with the same arguments"
+        yield Signal("loop", 2, reason, f"Loops on {names[key]}")
 
 
 def _chosen(call: ToolCall, trace: Trace) -> Any:
@@ -206,7 +237,7 @@ def _chosen(call: ToolCall, trace: Trace) -> Any:
 
 
 def _empty_results(trace: Trace, calls: Sequence[ToolCall], turns: int) -> Iterator[Signal]:
-    if not (empty := [call.name for call in calls if _is_empty(call.result) and not is_write(call.name)]):
+    if not (empty := [call.name for call in calls if is_empty(call.result) and not is_write(call.name)]):
         return
     for name, times in Counter(empty).most_common(1):
         answer = (trace.answer or "")[:READ]
@@ -219,8 +250,10 @@ def _empty_results(trace: Trace, calls: Sequence[ToolCall], turns: int) -> Itera
             yield Signal("ungrounded", STRONG, reason, f"Answers although {name} finds nothing")
 
 
-def _is_empty(result: Any) -> bool:
-    """Tell whether a result is an empty list, bare or in a wrapper such as {"hits": [], "total": 0}."""
+def is_empty(result: Any) -> bool:
+    """Tell whether a result is an empty list, bare or in a wrapper such as {"hits": [], "total": 0}, or says so."""
+    if isinstance(result, str) and _NOTHING.match(result[:60].lower()):
+        return True
     result = decoded(result[:200] if isinstance(result, str) else result)
     return result == [] or (isinstance(result, dict) and [] in result.values() and not any(result.values()))
 
@@ -232,7 +265,7 @@ def _ending(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
     elif len(answer) > 40 and phrases.DANGLING.search((trace.answer or "").rstrip()[-10:]):
         yield Signal("cut_off", 2, "the answer stops in mid-sentence", "Answer cut off")
     if not answer and _owes_an_answer(trace, calls):
-        yield Signal("no_answer", 2.5, "the user got no answer", "No answer")
+        yield ENDS_ON_A_CALL if _unbroken_end(trace) else NO_ANSWER
     if phrase := refusal_phrase(answer):
         # Late in a conversation, a refusal is more often the policy than a fault.
         weight = 2 if len(trace.turn_starts) <= SHORT else 0.5
@@ -247,9 +280,17 @@ def _ending(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
 def _owes_an_answer(trace: Trace, calls: Sequence[ToolCall]) -> bool:
     if not trace.complete or not trace.messages or (calls and is_escalation(calls[-1].name)):
         return False
+    # A call with no result waits for someone's approval, or is the client's to run.
+    if any(call.result is None or _ends_the_run(call.name) for call in _unbroken_end(trace)):
+        return False
     # A whole conversation in one trace often ends on the user's goodbye.
     answered = any(message.role == "assistant" and message.content for message in trace.messages[trace.inherited :])
     return not (answered and trace.messages[-1].role == "user")
+
+
+def _unbroken_end(trace: Trace) -> list[ToolCall]:
+    """Return the calls that a trace ends on, unless something failed."""
+    return [call for call in trace.messages[-1].tool_calls if not call.error and not trace.errors]
 
 
 def _other_script(trace: Trace) -> Iterator[Signal]:
