@@ -108,6 +108,7 @@ class Promotion(Subject):
         remember_case_owners(self.project, proposal.case)
         with open_database(self.project.state, "history") as db, transaction(db):
             queueing.queue_promotion(db, self.project, proposal.case)
+            self.prompt.save(proposal.case)
             create_file(path, text)
         return path
 
@@ -175,7 +176,7 @@ class Promotion(Subject):
             "max_tool_calls": case.max_tool_calls if checks.named_checks else None,
             "source": self.redaction.source(cut.turn if len(self.cuts) > 1 else None),
         }
-        case = case.model_copy(update=labels)
+        case = self.prompt.attach(case).model_copy(update=labels)
         verdicts = proof_verdicts(self.project, case)
         proved = held and proof.holds(verdicts, good)
         rests_on_rubric = bool(checks.rubric) and proved == good

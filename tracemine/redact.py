@@ -184,10 +184,10 @@ class Leak(NamedTuple):
     """It can hardly be anything but real, so lint fails. Otherwise lint warns."""
 
 
-def find_leaks(settings: RedactSettings, case: Case) -> list[Leak]:
-    """Return the personal values in a case that are neither its stand-ins nor allowed."""
+def find_leaks(settings: RedactSettings, case: Case, beside: Any = None) -> list[Leak]:
+    """Return the personal values in a case, or in a document beside it, that are neither its stand-ins nor allowed."""
     redactor = Redactor(settings)
-    redactor.learn(case)
+    redactor.learn(case if beside is None else beside)
     listed = " ".join(essence(Normal(value).text) for value in (*case.stand_ins, *settings.allow))
     leaks = (_leak_in(*finding, listed, is_promoted=case.source is not None) for finding in redactor.findings())
     return list({leak.value: leak for leak in leaks if leak}.values())

@@ -17,7 +17,7 @@ BASELINE_FILE = "baseline.json"
 
 _BOOKKEEPING = {
     *("description", "tags", "critical", "known_failing", "trials", "source", "stand_ins"),
-    *("counterexample", "example", "proof"),
+    *("counterexample", "example", "proof", "prompt"),
 }
 
 

@@ -17,6 +17,7 @@ from tracemine.checks.answer import Unlisted
 from tracemine.checks.base import Evidence
 from tracemine.models.base import Many, Phrase, Shorthand, Strict, Text
 from tracemine.models.conversation import Message, Reply, ToolCall, calls_in, from_chat
+from tracemine.models.prompt import PromptUse
 from tracemine.models.run import Verdict
 
 _AS_CHAT = Shorthand(lambda _: [{"type": "array", "items": {"required": ["role"]}}])
@@ -83,6 +84,7 @@ class Case(Checks, title="A tracemine case", json_schema_extra={"$schema": Gener
     threshold: float = Field(default=1, gt=0, le=1, description="The share of its trials that must pass.")
     source: Source | None = None
     stand_ins: Many[Text] = Field(default=(), description="The invented values in this case.")
+    prompt: PromptUse | None = Field(default=None, description="What production's model was told, for run --prompt.")
 
     history: Annotated[Many[Message], BeforeValidator(from_chat), _AS_CHAT] = Field(
         default=(), description="The conversation before the input."

@@ -38,7 +38,7 @@ _CASE_KEYS = [
 ]
 _UNREAD = "looks like a case, but only .yaml, .json (one case) and .jsonl (one a line) are read; rename or move it"
 _STORY = [key for key in Case.model_fields if key not in Checks.model_fields]
-_EVIDENCE = ["checkpoints", "tools", "counterexample", "example", "proof"]
+_EVIDENCE = ["checkpoints", "tools", "counterexample", "example", "proof", "prompt"]
 _KEY_ORDER = [*(key for key in _STORY if key not in _EVIDENCE), *Checks.model_fields, *_EVIDENCE]
 
 

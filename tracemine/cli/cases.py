@@ -54,6 +54,7 @@ def promote(
       tracemine promote 4bf92f35 --id refund-double-charge --must-call create_refund
     """
     from tracemine.cases.files import shown_path
+    from tracemine.cases.prompts import prompt_path
     from tracemine.config import load_project
     from tracemine.export import find_trace
     from tracemine.promote import Options, Promotion
@@ -83,7 +84,9 @@ def promote(
     say(f"Wrote {path}. {proposal.status}", "green")
     if twin:
         say(f"Finish its twin: {twin_path}" if twin_path else "No twin: the case names no call to invert.")
-    say(f"Redaction can miss things, so read the file before you commit it. Next: tracemine run {path}")
+    if use := proposal.case.prompt:
+        say(f"Its prompt is in {shown_path(prompt_path(project.golden, use.id))}.")
+    say(f"Redaction can miss things, so read what was written before you commit it. Next: tracemine run {path}")
 
 
 def _save(promotion: "Promotion", options: "Options", *, ask: bool, show: bool) -> "Proposal":

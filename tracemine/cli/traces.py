@@ -249,11 +249,14 @@ def forget(
         raise InputError("Say what to forget: a trace, --user ID or --all.")
     forgotten = retention.forget(load_project(), traces or (), user or (), everything)
     if json:
-        print_json({"forgotten": forgotten.traces, "cases": forgotten.cases, "unattributed": forgotten.unattributed})
+        in_git = {"cases": forgotten.cases, **({"prompts": forgotten.prompts} if forgotten.prompts else {})}
+        print_json({"forgotten": forgotten.traces, **in_git, "unattributed": forgotten.unattributed})
     elif forgotten.traces:
         say(f"Erased {count(len(forgotten.traces), 'trace')}. Langfuse keeps its own copy until you delete it there.")
         if forgotten.cases:
             say(f"Read these cases, which came from them, and edit or delete each: {', '.join(forgotten.cases)}")
+        if forgotten.prompts:
+            say(f"Likewise their prompts, which no other case uses: {', '.join(forgotten.prompts)}")
     elif not forgotten.unknown:
         say("No cached trace matches. --user takes the user id exactly as Langfuse shows it.")
     if forgotten.unattributed:

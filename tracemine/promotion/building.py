@@ -45,6 +45,7 @@ def twin_of(case: Case) -> Case | None:
         must_not_call=tuple(CallPattern(name=name) for name in actions),
         must_call=allowed,
         known_names=case.known_names,
+        prompt=case.prompt,
         **{key: getattr(case, key) for key in ("tags", "stand_ins", "history", "input", "tools", "max_tool_calls")},
     )
 

@@ -11,6 +11,7 @@ from tracemine.agents.evidence import proof_verdicts, untried
 from tracemine.cases import proof
 from tracemine.cases.case import HOLDOUT, Case, has_tag
 from tracemine.cases.files import CaseFile, Problem, is_json, is_jsonl, read_cases
+from tracemine.cases.prompts import prompt_files, prompt_path
 from tracemine.cases.writing import DRAFT_SUFFIX, update_case
 from tracemine.cases.yaml_text import line_of
 from tracemine.config import Project
@@ -18,6 +19,7 @@ from tracemine.models.run import Verdict
 from tracemine.promotion.advice import wording
 from tracemine.promotion.borrowing import is_recorded
 from tracemine.promotion.loosening import loosenings
+from tracemine.promotion.prompt import prompt_leaks
 from tracemine.redact import Leak, find_leaks, without_secrets
 from tracemine.text import count, read_text
 
@@ -63,6 +65,7 @@ def lint(project: Project, paths: Sequence[Path] = (), against: str | None = Non
     for draft in (draft for path in paths for draft in sorted(path.rglob(f"*{DRAFT_SUFFIX}"))):
         findings.append(Finding("warning", Problem(draft, 1, "a draft, which never runs; finish it, then rename it")))
         findings += _leaks(project, draft, read_cases([draft])[0])
+    findings += _prompt_faults(project, entries, is_all=list(paths) == [project.golden] and not faults)
     return Report(len(entries), sorted(dict.fromkeys(findings), key=lambda finding: finding.problem[:2]))
 
 
@@ -148,12 +151,32 @@ def _leaks(project: Project, path: Path, in_file: Sequence[CaseFile]) -> Iterato
         yield Finding("error", Problem(path, number, "holds one of this project's secrets; remove it"))
     for case, _, start in in_file:
         comments = [] if is_json(path) else _COMMENT.findall(text)
-        for value, kind, certain in _leaks_in(project, case, comments):
-            number = start if is_jsonl(path) else next((number for number, line in lines if value in line), start)
-            advice = "remove it" if kind == "secret" else "replace it, or list it under stand_ins if it is invented"
-            verb, noun = "holds" if certain else "may hold", _KINDS.get(kind, kind.replace("_", " "))
-            message = f"{case.id}: {verb} a real {noun}; {advice}"
-            yield Finding("error" if certain else "warning", Problem(path, number, message))
+        for leak in _leaks_in(project, case, comments):
+            yield _leak(leak, case.id, path, [] if is_jsonl(path) else lines, start)
+
+
+def _leak(leak: Leak, holder: str, path: Path, lines: Sequence[tuple[int, str]], start: int) -> Finding:
+    value, kind, certain = leak
+    number = next((number for number, line in lines if value in line), start)
+    advice = "remove it" if kind == "secret" else "replace it, or list it under stand_ins if it is invented"
+    verb, noun = "holds" if certain else "may hold", _KINDS.get(kind, kind.replace("_", " "))
+    return Finding(
+        "error" if certain else "warning", Problem(path, number, f"{holder}: {verb} a real {noun}; {advice}")
+    )
+
+
+def _prompt_faults(project: Project, entries: Sequence[CaseFile], *, is_all: bool) -> Iterator[Finding]:
+    cases = [entry.case for entry in entries]
+    for path, found in prompt_leaks(project, cases):
+        if isinstance(found, str):
+            yield Finding("error", Problem(path, 1, found))
+            continue
+        lines = list(enumerate(read_text(path).split("\n"), 1))
+        yield from _leaks(project, path, [])
+        yield from (_leak(leak, "the prompt", path, lines, 1) for leak in found)
+    used = {prompt_path(project.golden, case.prompt.id) for case in cases if case.prompt}
+    for path in set(prompt_files(project.golden)) - used if is_all else ():
+        yield Finding("warning", Problem(path, 1, "no case uses this prompt; delete it"))
 
 
 def _leaks_in(project: Project, case: Case, comments: Sequence[str]) -> list[Leak]:

@@ -15,6 +15,7 @@ from tracemine.config import Project
 from tracemine.models.conversation import calls_in
 from tracemine.models.trace import Trace
 from tracemine.promotion.building import build_case
+from tracemine.promotion.prompt import KeptPrompt
 from tracemine.promotion.redacting import Redaction
 from tracemine.store import cache
 from tracemine.store.retention import open_cache
@@ -82,6 +83,7 @@ class Subject:
         with open_cache(project) as db:
             session = cache.get_session(db, self.trace)
         self.redaction = Redaction(project.settings.redact, self.trace, session, options.keep, options.replace)
+        self.prompt = KeptPrompt(project, self.trace, self.redaction.redactor)
         self._others = [entry.case for entry in read_cases([project.golden])[0]]
 
     @cached_property

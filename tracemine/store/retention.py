@@ -47,6 +47,8 @@ class Forgotten(NamedTuple):
     """When forgetting a user: traces with a note or a case, of which this machine cannot tell whose they were."""
     unknown: list[str]
     """What was named and is not here."""
+    prompts: list[str]
+    """The files in golden/prompts/ that only those cases use."""
 
 
 def forget(project: Project, references: Sequence[str], users: Sequence[str], everything: bool) -> Forgotten:
@@ -83,7 +85,18 @@ def forget(project: Project, references: Sequence[str], users: Sequence[str], ev
         owned = {trace_id for (trace_id,) in history.execute("SELECT trace_id FROM owners")}
         unattributed = outliving - owned - gone if users else set()
     cases = {case_id for trace_id in gone for case_id in made.get(trace_id, ())}
-    return Forgotten(sorted(gone), sorted(cases), sorted(unattributed), unknown)
+    return Forgotten(sorted(gone), sorted(cases), sorted(unattributed), unknown, _prompts_of_only(project, cases))
+
+
+def _prompts_of_only(project: Project, case_ids: set[str]) -> list[str]:
+    from tracemine.cases.files import read_cases, shown_path
+    from tracemine.cases.prompts import prompt_path
+
+    uses = {
+        case.id: case.prompt.id for case, _, _ in read_cases([project.golden] if case_ids else [])[0] if case.prompt
+    }
+    theirs = set(uses.values()) - {prompt for case_id, prompt in uses.items() if case_id not in case_ids}
+    return sorted(str(shown_path(prompt_path(project.golden, prompt))) for prompt in theirs)
 
 
 def remember_case_owners(project: Project, case: "Case") -> None:
