@@ -18,7 +18,9 @@ def project(request, tmp_path, monkeypatch):
     """The current directory."""
     if not request.node.get_closest_marker("live"):
         for name in list(os.environ):
-            if name.startswith(("LANGFUSE_", "LF_", "ANTHROPIC_", "OPENAI_", "AGENT_", "TRACEMINE_", "GIT_")):
+            if name.startswith(
+                ("LANGFUSE_", "LF_", "ANTHROPIC_", "OPENAI_", "AGENT_", "TRACEMINE_", "GIT_", "VIRTUAL_ENV", "CONDA_")
+            ):
                 monkeypatch.delenv(name)
         for name in ("LANGFUSE_BASE_URL", "ANTHROPIC_BASE_URL"):
             monkeypatch.setenv(name, CLOSED_PORT)

@@ -81,7 +81,7 @@ def run(
         from tracemine.langfuse_api.client import require_keys
 
         require_keys(here)
-    with TemporaryDirectory(prefix="tracemine-") as scratch, borrowed(here.root):
+    with TemporaryDirectory(prefix="tracemine-") as scratch, borrowed():
         here = replace(here, scratch=Path(scratch)) if is_apart else here
         results = Results.of(here, running.run(here, options))
     if push:

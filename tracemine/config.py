@@ -58,6 +58,8 @@ class AgentSettings(Endpoint):
     concurrency: Annotated[int, Field(ge=1, le=1024)] = 4
     model: str | None = None
     """The model to record when the agent's reply names none."""
+    interpreter: str | None = None
+    """The Python, or the environment, that runs the project's code. By default .venv, the active one, or ours."""
     replay_host: str = "127.0.0.1"
     """The address that the replay server listens on."""
     replay_port: Annotated[int, Field(ge=0, le=65_535)] = 0

@@ -69,7 +69,7 @@ class CaseSession:
             options = replace(self._options, only={item.name for item in cases if not item.get_closest_marker("skip")})
             try:
                 # With no other test to come, replay stays on to the end of the process, as it does for the command.
-                with borrowed(self._project.root) if len(cases) < len(session.items) else nullcontext():
+                with borrowed() if len(cases) < len(session.items) else nullcontext():
                     ran = run(self._project, options, Listener(note=self._notes.append))
             except TracemineError as error:
                 pytest.exit(printable(str(error)), error.exit_code)

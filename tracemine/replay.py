@@ -122,6 +122,32 @@ def _wrap(tool: Tool, name: str, arguments: "_Arguments") -> Tool:
     return cast(Tool, call_async if inspect.iscoroutinefunction(tool) else call)
 
 
+def follow_threads() -> None:
+    """Have each new thread, and each job given to a thread pool, keep the trial that started it."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    start, submit = threading.Thread.start, cast(Any, ThreadPoolExecutor.submit)
+
+    def within(block: _Block | None, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        token = _block.set(block)
+        try:
+            return work(*args, **kwargs)
+        finally:
+            _block.reset(token)
+
+    @functools.wraps(start)
+    def starting(thread: Any) -> None:
+        if block := _block.get():
+            thread.run = functools.partial(within, block, thread.run)
+        start(thread)
+
+    @functools.wraps(submit)
+    def submitting(pool: Any, work: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return submit(pool, within, _block.get(), work, *args, **kwargs)
+
+    threading.Thread.start, ThreadPoolExecutor.submit = starting, submitting  # type: ignore[method-assign, assignment]
+
+
 def _is_on() -> bool:
     """When a run from Python ends, the switch goes off for all but the threads that may still be working for it."""
     block = _block.get()

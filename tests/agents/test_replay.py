@@ -164,7 +164,7 @@ def test_live_gives_no_url_and_grades_the_agents_report():
 
 
 DECORATED = """
-    import asyncio, concurrent.futures
+    import asyncio, contextvars
     from tracemine.replay import replayable
 
     class Shop:
@@ -209,8 +209,8 @@ def test_decorated_tools_get_their_own_trials_results_under_concurrency(agent):
     assert not Path("went-live").exists()
 
 
-def test_a_tool_called_from_a_thread_that_lost_its_trial_does_not_go_live():
-    agent = 'def answer(r): return {"output": concurrent.futures.ThreadPoolExecutor().submit(Shop().find, 1).result()}'
+def test_a_tool_called_where_its_trial_is_lost_does_not_go_live():
+    agent = 'def answer(r): return {"output": contextvars.Context().run(Shop().find, 1)}'
     python_agent(f"{DECORATED}\n    {agent}", REPLAY)
     cases({"tools": [LOOKUP]})
 

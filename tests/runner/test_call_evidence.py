@@ -318,8 +318,9 @@ def test_a_late_call_is_not_put_down_to_the_next_turn():
         ("quietly({(1, 2): 3})", "fail"),
         ("quietly(eval('[' * 150 + ']' * 150))", "error"),
         ("[replayable(name='lookup')(len)('') for _ in range(5)]; quietly()", "error"),
-        ("thread = threading.Thread(target=quietly); thread.start(); thread.join()", "error"),
-        ("threading.Timer(0.1, quietly).start()", "error"),
+        ("thread = threading.Thread(target=quietly); thread.start(); thread.join()", "fail"),
+        ("threading.Timer(0.1, quietly).start()", "fail"),
+        ("import _thread; _thread.start_new_thread(quietly, ()); time.sleep(0.1)", "error"),
     ],
 )
 def test_a_call_whose_exception_the_agent_caught_is_still_seen(body, outcome, monkeypatch):
@@ -434,7 +435,7 @@ def waited(seconds):
         ("async def", "await asyncio.wait_for(asyncio.to_thread(int), 3600)", "pass"),
         ("async def", "asyncio.get_running_loop().call_later(0.2, quietly)", "fail"),
         ("async def", "asyncio.ensure_future(asyncio.to_thread(lambda: quietly(time.sleep(0.2))))", "fail"),
-        ("async def", "asyncio.get_running_loop().run_in_executor(None, lambda: quietly(time.sleep(0.2)))", "error"),
+        ("async def", "asyncio.get_running_loop().run_in_executor(None, lambda: quietly(time.sleep(0.2)))", "fail"),
     ],
 )
 def test_the_run_listens_only_while_something_could_call(kind, body, outcome):

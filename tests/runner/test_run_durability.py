@@ -119,10 +119,11 @@ def test_an_outage_does_not_change_the_verdict():
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 def test_kill_9_loses_no_trial_however_quick():
     python_agent("""
-        import os
+        import os, time
         def answer(request):
             if request["input"] == "die":
-                os.kill(os.getpid(), 9)
+                os.kill(os.getppid(), 9)
+                time.sleep(60)
             return {"output": "ok"}
     """)
     cases(*[{"id": f"c{n:03}"} for n in range(400)], {"id": "last", "input": "die"})

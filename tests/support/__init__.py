@@ -57,20 +57,9 @@ def tracemine(*args, stdin="", code=0):
 
 @contextmanager
 def _as_a_new_process():
-    """Afterwards, forget the project's own modules, which a Python agent imports."""
-    folder, known = Path.cwd(), set(sys.modules)
-    try:
-        with (
-            patch("sys.path", list(sys.path)),
-            patch("sys.dont_write_bytecode", True),
-            chdir(folder),
-            patch("tracemine.replay._has_tools", False, create=True),
-        ):
-            yield
-    finally:
-        for name in set(sys.modules) - known:
-            if (vars(sys.modules[name]).get("__file__") or "").startswith(str(folder)):
-                del sys.modules[name]
+    # Python tells that a file has changed by its size and second, and tests rewrite an agent faster than that.
+    with patch("sys.dont_write_bytecode", True), chdir(Path.cwd()):
+        yield
 
 
 def spawn(*args, **options):

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tracemine import limits
 from tracemine.config import Endpoint, Project
@@ -11,6 +11,9 @@ from tracemine.errors import InputError
 from tracemine.hosts import shown
 from tracemine.privacy.secrets import without_secrets
 from tracemine.text import ending, excerpt, load_json
+
+if TYPE_CHECKING:
+    from tracemine.agents.workers import Workers
 
 Request = dict[str, Any]
 
@@ -73,14 +76,30 @@ def last_words(data: bytes) -> str:
     return ending(without_secrets(data[-20_000:].decode(errors="replace"), {}), 300)
 
 
-def connect(project: Project, endpoint: Endpoint, role: str, function: Callable[..., Any] | None = None) -> Connection:
-    """Return a connection without calling anything, or raise InputError if the endpoint cannot work."""
-    if function is not None or endpoint.python:
-        from tracemine.agents.python import PythonConnection
+def raised(words: str, where: str) -> str:
+    return f"{excerpt(words, 300)}{where}"
 
-        return PythonConnection(
-            role, endpoint.timeout, function if function is not None else endpoint.python or "", project.root
-        )
+
+def not_json(why: str) -> CallError:
+    return CallError(f"returned something that is not JSON ({why})")
+
+
+def connect(
+    project: Project,
+    endpoint: Endpoint,
+    role: str,
+    function: Callable[..., Any] | None = None,
+    workers: "Workers | None" = None,
+) -> Connection:
+    """Return a connection without calling anything, or raise InputError if the endpoint cannot work."""
+    if function is not None:
+        from tracemine.agents.python import FunctionConnection
+
+        return FunctionConnection(role, endpoint.timeout, function)
+    if endpoint.python:
+        from tracemine.agents.workers import WorkerConnection, spare_workers
+
+        return WorkerConnection(role, endpoint.timeout, endpoint.python, workers or spare_workers(project))
     if endpoint.url:
         from tracemine.agents.http import HttpConnection
 

@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from pathlib import Path
 from threading import Thread
 from typing import Any
 
+from tracemine.agents.worker.calling import resting_threads
 from tracemine.replay import NOTE, SWITCH
 
 _SECONDS_TO_CLEAN_UP = 3
@@ -50,24 +50,20 @@ def interruptible() -> Iterator[None]:
 
 
 @contextmanager
-def borrowed(root: Path) -> Iterator[None]:
+def borrowed() -> Iterator[None]:
     """Give the process back as it was after a run. The switch is the whole process's, so runs take turns."""
     with _one_run:
         variables = {name: os.environ.get(name) for name in (SWITCH, NOTE)}
-        had_root, threads = str(root) in sys.path, set(threading.enumerate())
+        threads = set(threading.enumerate())
         try:
             yield
         finally:
-            if not had_root and str(root) in sys.path:
-                sys.path.remove(str(root))
             if os.environ.get(SWITCH) == "1" != variables[SWITCH]:
                 _switch_off(variables, threads)
 
 
 def _switch_off(variables: dict[str, str | None], earlier: set[Thread]) -> None:
     """Any other thread may still hold a job of a trial's, so for those the switch stays on."""
-    from tracemine.agents.python import resting_threads
-
     if not hasattr(Thread.start, SWITCH):
         _mark_offspring()
     ours = {threading.current_thread(), threading.main_thread(), *resting_threads()}

@@ -4,14 +4,14 @@ A job makes its calls on its own thread, since handing each to another would cos
 the deadline is kept from outside: a worker whose call is overdue is abandoned, and a new one takes its place.
 """
 
-import ctypes
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import partial
-from threading import Event, Lock, Thread, current_thread, get_ident
+from threading import Event, Lock, Thread, current_thread
 from typing import Protocol
+
+from tracemine.agents.worker.calling import OURS, Abandoned, raise_in
 
 _TICK = 0.05
 
@@ -43,13 +43,9 @@ class Deadline:
             raise Abandoned
 
 
-class Abandoned(BaseException):
-    """Ends the thread of an overdue call. Not an Exception, so that an agent's own retry loop lets it through."""
-
-
 class _Worker(Thread):
     def __init__(self, work: Callable[["_Worker"], None]) -> None:
-        super().__init__(target=work, args=(self,), daemon=True)
+        super().__init__(target=work, args=(self,), name=f"{OURS}pool", daemon=True)
         self.lock = Lock()
         self.job: Job | None = None
         self.deadline: Deadline | None = None
@@ -64,20 +60,8 @@ class _Worker(Thread):
             if missed.cancel:
                 missed.cancel()
             else:
-                _raise_in(self)
+                raise_in(self)
             return missed
-
-
-def _raise_in(thread: Thread) -> None:
-    """Python cannot kill a thread, but can have it raise at its next instruction."""
-    send, target, own = ctypes.pythonapi.PyThreadState_SetAsyncExc, thread.ident or 0, get_ident()
-    with suppress(Abandoned):
-        send(ctypes.c_ulong(target), ctypes.py_object(Abandoned))
-        # Under coverage or a debugger, Python 3.11 now spins in every thread until one has taken such an exception,
-        # and the target may be blocked for good. So this thread takes one too.
-        send(ctypes.c_ulong(own), ctypes.py_object(Abandoned))
-        while True:
-            pass
 
 
 class Pool:

@@ -4,9 +4,12 @@ import inspect
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from functools import cache
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
-from tracemine.models.conversation import Message, ToolCall
+if TYPE_CHECKING:
+    from tracemine.models.conversation import Message, ToolCall
 
 
 class NeedsEnvironment(BaseException):
@@ -18,8 +21,8 @@ class Answer:
     """What the agent said and did in a trial, or in one turn for that turn's checks."""
 
     output: str = ""
-    tool_calls: tuple[ToolCall, ...] = ()
-    messages: tuple[Message, ...] = ()
+    tool_calls: tuple["ToolCall", ...] = ()
+    messages: tuple["Message", ...] = ()
     """The whole conversation, this answer included."""
     states: tuple[Any, Any] | None = field(default=(None, None), repr=False)
     """The environment before and after. None for a case's example or counterexample, which no trial gave."""
@@ -52,7 +55,7 @@ class UserCheck(str):
 
     function: CheckFunction
 
-    def __new__(cls, name: str, function: CheckFunction | None = None) -> Self:
+    def __new__(cls, name: str, function: CheckFunction | None = None) -> "UserCheck":
         self = super().__new__(cls, name)
         if function:
             self.function, self.__doc__ = function, function.__doc__
@@ -63,10 +66,11 @@ class UserCheck(str):
 
     def respond(self, request: dict[str, Any]) -> Any:
         """Answer as a check that takes a dict would. `passed` is None if it needs states and was given none."""
+        call, message = _readers()
         answer = Answer(
             request["output"] or "",
-            tuple(map(ToolCall.model_validate, request["tool_calls"])),
-            tuple(map(Message.model_validate, request["messages"])),
+            tuple(map(call, request["tool_calls"])),
+            tuple(map(message, request["messages"])),
             (request["state_before"], request["state"]) if "state" in request else None,
         )
         try:
@@ -74,6 +78,20 @@ class UserCheck(str):
         except (AssertionError, NeedsEnvironment) as raised:
             return _reply(raised)
         return _awaited(found) if inspect.isawaitable(found) else _reply(found)
+
+
+@cache
+def _readers() -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
+    """Return what makes a call and a message. A project's interpreter may lack what our models need."""
+    try:
+        from tracemine.models.conversation import Message, ToolCall
+    except Exception:
+        return _with_attributes, _with_attributes
+    return ToolCall.model_validate, Message.model_validate
+
+
+def _with_attributes(fields: dict[str, Any]) -> Any:
+    return SimpleNamespace(**fields | {"tool_calls": tuple(map(_with_attributes, fields.get("tool_calls", ())))})
 
 
 def check(function: CheckFunction) -> UserCheck:

@@ -6,12 +6,13 @@ It is put together before the first call, so that whatever is missing is reporte
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tracemine.agents.connection import Connection, connect
+from tracemine.agents.workers import Workers
 from tracemine.cases.case import Case, expects_state, treatment
 from tracemine.config import Endpoint, Project
 from tracemine.errors import InputError
@@ -28,6 +29,7 @@ class Harness:
     project: Project
     tools: str | None
     """What the user chose: replay or live."""
+    workers: Workers
     agent: Connection | None = None
     """None when stored answers are regraded."""
     server: "ReplayServer | None" = None
@@ -66,6 +68,16 @@ class Harness:
 
 
 @contextmanager
+def early_workers(project: Project, tools: str | None, *, plays: bool) -> Iterator[Workers]:
+    """Yield the run's workers. One loads the agent while the cases are read, if the user has said that it may run."""
+    tools = tools or project.settings.agent.tools
+    with closing(Workers(project, replays=plays and tools == "replay")) as workers:
+        if plays and tools and project.settings.agent.python:
+            workers.begin("the agent", project.settings.agent.python)
+        yield workers
+
+
+@contextmanager
 def open_harness(
     project: Project,
     cases: Sequence[Case],
@@ -75,14 +87,19 @@ def open_harness(
     plays: bool,
     batch: bool,
     agent: Callable[..., Any] | None,
+    workers: Workers,
 ) -> Iterator[Harness]:
     """Yield what these cases need, or raise InputError. Unless it `plays`, that is only what grades them."""
     settings = project.settings
-    harness = Harness(project, tools, judge=judge, batch=batch)
     with ExitStack() as stack:
+        if workers.replays != (plays and tools == "replay"):
+            # A run that is resumed keeps its own choice.
+            workers.close()
+            workers = stack.enter_context(closing(Workers(project, replays=not workers.replays)))
+        harness = Harness(project, tools, workers, judge=judge, batch=batch)
 
         def reach(endpoint: Endpoint, role: str, function: Callable[..., Any] | None = None) -> Connection:
-            connection = connect(project, endpoint, role, function)
+            connection = connect(project, endpoint, role, function, workers)
             stack.callback(connection.close)
             return connection
 

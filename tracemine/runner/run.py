@@ -15,7 +15,7 @@ from tracemine.models.run import Run
 from tracemine.results.code import once_run
 from tracemine.results.redacting import stop_message
 from tracemine.results.summary import Summary, summarise
-from tracemine.runner.harness import open_harness
+from tracemine.runner.harness import early_workers, open_harness
 from tracemine.runner.plan import Options, plan_run
 from tracemine.runner.recorder import Recorder
 from tracemine.runner.schedule import Listener, Schedule
@@ -47,13 +47,16 @@ def run(project: Project, options: Options, listener: Listener | None = None) ->
     listener = listener or Listener()
     if not options.regrade and (notice := vet_agent_url(project, options.tools)):
         listener.note(notice)
-    with interruptible(), open_database(project.state, "history") as db:
+    early = early_workers(project, options.tools, plays=not options.regrade)
+    with interruptible(), early as workers, open_database(project.state, "history") as db:
         planned, plan, code, resumed = plan_run(project, db, options)
         cases, asked = [case for case, _ in plan], planned.options
         plays, batch = not asked.regrade, options.batch or asked.batch
         has_rubric = any(part.rubric for case in cases for part in case.parts)
         judge = _judge(project, options) if has_rubric or (plays and any(case.user for case in cases)) else None
-        harness = open_harness(project, cases, asked.tools, judge, plays=plays, batch=batch, agent=options.agent)
+        harness = open_harness(
+            project, cases, asked.tools, judge, plays=plays, batch=batch, agent=options.agent, workers=workers
+        )
         with harness as ready, _sole_owner(project, planned):
             if not resumed:
                 planned = planned.model_copy(update={"judge_version": judge.version if judge and has_rubric else None})

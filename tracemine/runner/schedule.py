@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tracemine.agents.pool import Pool
+from tracemine.agents.workers import Displaced
 from tracemine.cases.case import Case
 from tracemine.errors import UnfinishedError
 from tracemine.runner.grade import for_the_judge
@@ -34,6 +35,29 @@ class Listener(NamedTuple):
     """Called many times a second with the trials so far by outcome, and how many there will be."""
     note: Callable[[str], None] = lambda line: None
     """Called with what the user should know meanwhile, such as the reason for a long wait."""
+
+
+class _Sharing(NamedTuple):
+    """A trial whose worker may end under it through another's fault."""
+
+    playing: Playing
+    again: list[Slot] | None
+    """Takes the trial if it is to be played once more, alone."""
+
+    def run(self) -> None:
+        playing, harness = self.playing, self.playing.harness
+        try:
+            with harness.workers.trial():
+                playing.run()
+        except Displaced as reason:
+            # What a live trial did, it would do twice.
+            if self.again is not None and harness.replays(playing.case) and harness.replay_proved:
+                self.again.append((playing.case, playing.number))
+            else:
+                playing.give_up(str(reason))
+
+    def give_up(self, reason: str) -> None:
+        self.playing.give_up(reason)
 
 
 class Schedule:
@@ -92,8 +116,12 @@ class Schedule:
             self._play_together([slot], 1)
 
     def _play_together(self, slots: list[Slot], concurrency: int) -> None:
-        job = partial(Playing, self._harness, self._recorder, self._late)
-        self._pool.work((partial(job, *slot) for slot in slots), concurrency)
+        def job(slot: Slot, again: list[Slot] | None) -> _Sharing:
+            return _Sharing(Playing(self._harness, self._recorder, self._late, *slot), again)
+
+        displaced: list[Slot] = []
+        self._pool.work((partial(job, slot, displaced) for slot in slots), concurrency)
+        self._pool.work((partial(job, slot, None) for slot in displaced), 1)
 
     def _prove_replay(self, slots: list[Slot]) -> list[Slot]:
         """Play trials singly until the agent is seen to honour replay, and return the rest.

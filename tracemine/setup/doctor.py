@@ -1,9 +1,8 @@
 """Testing each connection without changing anything: no agent or hook is called, and no model is paid."""
 
 import socket
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
@@ -139,8 +138,7 @@ def _endpoints(project: Project, cases: Sequence[Case]) -> Iterator[Finding]:
 
 
 def _reach(project: Project, endpoint: Endpoint, role: str) -> str:
-    with redirect_stdout(sys.stderr):
-        connect(project, endpoint, role).close()
+    connect(project, endpoint, role).close()
     if not endpoint.url:
         return f"{endpoint.python} loads; not called" if endpoint.python else "the command is there; not run"
     # Only a connection is opened, because a handler may act on a request of any method.

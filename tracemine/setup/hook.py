@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tracemine.agents.interpreter import HOME, find_interpreter
 from tracemine.cases.files import golden_cases
 from tracemine.config import CONFIG_FILE, Project, load_project
 from tracemine.errors import Exit, InputError, UnfinishedError
@@ -77,14 +78,14 @@ def _test(top: Path, root: Path, commit: str, note: Callable[[str], None]) -> in
         if _has_cases(there):
             project, lent = _furnish(top, root, copy)
             code = [path for path in differing if not path.is_relative_to(root / "golden")]
-            for place, way in _reach(project, top, lent):
+            for place, way in _reach(project, top, root, lent):
                 for path in code:
                     if top in (place, *place.parents) and path.is_relative_to(place) and path != root / CONFIG_FILE:
                         raise UnfinishedError(
                             f"Cannot test {commit[:7]}: {way}, and {path.relative_to(top)} here differs from that "
                             f"commit.\n{_WAY_OUT} To push untested: git push --no-verify"
                         )
-        if (exit_code := _run(there, commit, note)) in (Exit.BAD_INPUT, Exit.UNFINISHED):
+        if (exit_code := _run(there, commit, note, root)) in (Exit.BAD_INPUT, Exit.UNFINISHED):
             note(f"That ran in a copy of {commit[:7]}, which lacks your uncommitted files and what you built.")
             note(f"If it needs them, commit them. Or: {_WAY_OUT}")
         return exit_code
@@ -122,14 +123,14 @@ def _has_cases(root: Path) -> bool:
     return any(tag.casefold() == SET for file in golden_cases(root / "golden") for tag in file.case.tags)
 
 
-def _run(root: Path, commit: str, note: Callable[[str], None]) -> int:
+def _run(root: Path, commit: str, note: Callable[[str], None], home: Path | None = None) -> int:
     if not _has_cases(root):
         note(f"Nothing was tested: no case in {commit[:7]} is tagged {SET}.")
         return Exit.OK
     note(f"Testing {commit[:7]}.")
     # A process for each commit, since each has its own version of the agent's modules.
     command = [sys.executable, "-P", "-m", "tracemine", "run", "--set", SET, "--quiet"]
-    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", HOME: str(home or root)}
     code = subprocess.run(command, cwd=root, env=env, stdin=subprocess.DEVNULL, stdout=2, check=False).returncode
     return code if code >= 0 else Exit.UNFINISHED
 
@@ -174,7 +175,7 @@ def _add(stack: ExitStack, top: Path, commit: str, copy: Path) -> None:
             _add(stack, top / name, inner, copy / name)
 
 
-def _reach(project: Project, top: Path, lent: Sequence[Path]) -> Iterator[tuple[Path, str]]:
+def _reach(project: Project, top: Path, root: Path, lent: Sequence[Path]) -> Iterator[tuple[Path, str]]:
     """Yield each file or folder of the working tree that a copy's agent would still run, and how it is reached."""
     agent = project.settings.agent
     if agent.url:
@@ -189,6 +190,8 @@ def _reach(project: Project, top: Path, lent: Sequence[Path]) -> Iterator[tuple[
     for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep):
         if Path(entry).is_absolute():
             yield Path(entry).resolve(), "PYTHONPATH names the working tree"
+    if agent.python and (python := find_interpreter(project, root).python) != sys.executable:
+        program = python
     for packages in _site_packages(program) if program else map(Path, sys.path):
         yield from ((path, "an editable install imports from the working tree") for path in _editable(packages))
     for modules in (path for path in lent if path.name == "node_modules" and words):
