@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support import tracemine, write
+from tests.support.fake_anthropic import FakeAnthropic, verdict
 from tests.support.traffic import call, load, load_demo, talk
 
 LOOKUP = call("lookup_order", {"charges": [5, 5]})
@@ -82,6 +83,61 @@ def test_no_answer_is_found_even_when_the_required_phrase_is_the_cases_own():
 
     found = scan(CASE | {"must_call": [], "counterexample": {"tool_calls": [LOOKUP]}})
     assert (with_outcome(found, "fail"), with_outcome(found, "pass")) == ({"t0"}, {"t1"})
+
+
+def test_a_long_conversation_counts_only_if_its_user_wanted_the_same_thing():
+    def chat(name, wish, *steps):
+        opening = ["About my booking", "Yes?", "It is 80001", "Found it.", wish, "Sure?", "Yes"]
+        return talk(name, *opening, call("get_booking"), *steps, "Bye.", "Bye")
+
+    rename = "Correct the misspelt traveller surname"
+    wishes = ["Cancel everything, refund the fare", "Upgrade seats to business class", "Extra luggage allowance"]
+    others = [chat(f"other{n}", wishes[n % 3]) for n in range(12)]
+    load(chat("source", rename), chat("same", rename), chat("served", rename, call("rename_guest")), *others)
+    tracemine("promote", "source", "--id", "bug", "--yes", "--must-call", "rename_guest")
+
+    found = tracemine("scan", "bug", "--json").json
+
+    assert (with_outcome(found, "fail"), with_outcome(found, "pass")) == ({"source", "same"}, {"served"})
+
+
+@pytest.fixture
+def api(monkeypatch):
+    load(refund(0, "Tough luck, dana.levi@gmail.com."), refund(1, "Sorry about that."), refund(2, "So sorry."))
+    write("golden/case.yaml", {"id": "rude", "input": CASE["input"], "rubric": "It is polite."})
+    with FakeAnthropic(lambda asked: verdict("fail" if "Tough luck" in asked.text else "pass")) as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+def test_the_judge_applies_the_rubric_to_redacted_traces_only_on_request_and_only_once(api):
+    assert (tracemine("scan", "rude", "--json").json["undecided"], api.models) == (3, [])
+
+    done = tracemine("scan", "rude", "--judge", "--json")
+    paid = len(api.models)
+
+    assert (with_outcome(done.json, "fail"), with_outcome(done.json, "pass")) == ({"t0"}, {"t1", "t2"})
+    assert "3 redacted traces for about $" in done.err
+    assert not any("dana.levi" in asked.text for asked in api.asked)
+    assert (tracemine("scan", "rude", "--judge", "--json").json, len(api.models)) == (done.json, paid)
+
+
+def test_what_a_limit_or_a_cap_keeps_from_the_judge_is_undecided(api):
+    capped = tracemine("scan", "rude", "--judge", "--max-cost", 0, "--json", code=3).json
+    assert (capped["undecided"], api.models) == (3, [])
+
+    newest = tracemine("scan", "rude", "--judge", "--limit", 1, "--json").json
+    assert (with_outcome(newest, "pass"), newest["undecided"]) == ({"t2"}, 2)
+
+
+def test_a_criterion_with_the_cases_own_values_is_not_put_to_other_traces(api):
+    write("golden/case.yaml", {"id": "rude", "input": CASE["input"], "rubric": ["It is polite.", "It states $19.99."]})
+
+    found = tracemine("scan", "rude", "--judge", "--json").json
+
+    assert (found["failed"], found["passed"], found["undecided"]) == (1, 0, 2)
+    assert not any("19.99" in asked.text for asked in api.asked)
 
 
 def test_an_unknown_case_is_refused():

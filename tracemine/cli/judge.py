@@ -39,7 +39,7 @@ def calibrate(max_cost: MaxCost = None, as_json: JsonFlag = False) -> None:
     from tracemine.judge.calibration import calibrate as calibrate_judge
     from tracemine.judge.calibration import calibration_lines
 
-    with _paid_judge(max_cost) as judge:
+    with paid_judge(max_cost) as judge:
         calibration = calibrate_judge(judge)
     _print(judge, calibration.as_json() if as_json else None, calibration_lines(calibration))
     agreement = calibration.people.agreement
@@ -67,7 +67,7 @@ def probe(
     from tracemine.judge.probe import probe as probe_judge
     from tracemine.judge.probe import probe_lines, rubrics_to_rewrite
 
-    with _paid_judge(max_cost) as judge:
+    with paid_judge(max_cost) as judge:
         findings = probe_judge(judge, run, limit, other)
     document = {
         "judge_version": judge.version,
@@ -91,14 +91,14 @@ def audit(run: RunArgument = None, max_cost: MaxCost = None, as_json: JsonFlag =
     from tracemine.judge.audit import audit as audit_run
     from tracemine.judge.audit import audit_lines
 
-    with _paid_judge(max_cost) as judge:
+    with paid_judge(max_cost) as judge:
         result = audit_run(judge, run)
     _print(judge, result.as_json() if as_json else None, audit_lines(result))
     raise typer.Exit(Exit.UNFINISHED if result.errors else Exit.OK)
 
 
 @contextmanager
-def _paid_judge(max_cost: float | None) -> Iterator["Judge"]:
+def paid_judge(max_cost: float | None) -> Iterator["Judge"]:
     """Yield the project's judge, and say what it spent however the work ends."""
     from tracemine.config import load_project
     from tracemine.judge.judge import Judge

@@ -7,6 +7,7 @@ import typer
 
 from tracemine.cli import modes
 from tracemine.cli.output import JsonFlag, is_interactive, note, print_json, say
+from tracemine.errors import Exit
 
 if TYPE_CHECKING:
     from tracemine.config import Project
@@ -230,6 +231,9 @@ def share_labels(project: "Project") -> None:
 @app.command()
 def scan(
     reference: Annotated[str, typer.Argument(metavar="CASE", help="A case's id, or its file.")],
+    judge: Annotated[bool, typer.Option("--judge", help="Have the judge apply the rubric to redacted traces.")] = False,
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="The most traces to judge; 0 is all.")] = 100,
+    max_cost: modes.MaxCost = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Find where else a case's failure happened.
@@ -245,6 +249,12 @@ def scan(
 
     project = load_project()
     found = scan(project, find_case(project, reference))
+    if judge:
+        from tracemine.cli.judge import paid_judge
+        from tracemine.triage.scan_rubric import with_rubric
+
+        with paid_judge(max_cost) as paid:
+            found = with_rubric(found, paid, limit, note)
     if not found.scanned:
         note("No traces are cached. Get some with `tracemine pull` or `tracemine import FILE`.")
     if as_json:
@@ -252,3 +262,5 @@ def scan(
     else:
         for line in scan_lines(found):
             say(line)
+    if found.unjudged:
+        raise typer.Exit(Exit.UNFINISHED)

@@ -20,7 +20,7 @@ from tracemine.store.labels import Label
 LEARNED_FROM = "ranking.learned_from"
 """The cache's fact that says which labels the stored suspicions reflect."""
 _RANKED_BY = "ranking.rules"
-_RULES = 2
+_RULES = 3
 """Goes up when the signals or their weights change."""
 _AMONG = "(SELECT value FROM json_each(?))"
 
@@ -75,15 +75,16 @@ def highest_scores(db: Database) -> dict[str, float]:
     return dict(db.execute("SELECT name, max(value) FROM scores WHERE typeof(value) IN ('real', 'integer') GROUP BY 1"))
 
 
-def save_findings(db: Database, rows: Sequence[tuple[int, str, float, str | None, str, list[str], bytes]]) -> None:
-    """Store each (number, id, prior, cause, headline, reasons, vector), unless the trace has left the cache."""
+def save_findings(db: Database, rows: Sequence[tuple[int, str, float, str | None, str, str, list[str], bytes]]) -> None:
+    """Store each (number, id, prior, cause, headline, intent, reasons, vector), unless the trace has been dropped."""
     cache.set_fact(db, LEARNED_FROM, "")
     db.executemany(
         "REPLACE INTO ranking SELECT number, 0, NULL, ? FROM traces WHERE number = ?",
         ((crc32(trace_id.encode()), number) for number, trace_id, *_ in rows),
     )
     db.executemany(
-        "REPLACE INTO findings SELECT number, ?, ?, ?, ?, ? FROM ranking WHERE number = ?",
+        "REPLACE INTO findings (number, prior, cause, headline, intent, reasons, vector)"
+        " SELECT number, ?, ?, ?, ?, ?, ? FROM ranking WHERE number = ?",
         ((*found, json.dumps(reasons), vector, number) for number, _, *found, reasons, vector in rows),
     )
 
@@ -98,6 +99,10 @@ def features(db: Database, numbers: Collection[int] | None = None) -> Iterator[l
 def causes(db: Database, numbers: Collection[int]) -> list[tuple[int, str | None, str]]:
     """Return each trace's number, cause and headline."""
     return list(map(tuple, _select(db, "SELECT number, cause, headline FROM findings", numbers)))
+
+
+def intents(db: Database) -> dict[int, str]:
+    return dict(db.execute("SELECT number, intent FROM findings"))
 
 
 def with_a_cause(db: Database) -> list[int]:

@@ -8,6 +8,7 @@ from tracemine import config
 from tracemine.traces.arguments import UNSPACED, naming, spaced
 
 _WORD = rf"[^\W{UNSPACED}]+|[{UNSPACED}]"
+_ASCII_WORDS = re.sub(rb"\W", b" ", bytes(range(256))).lower()
 _READS = """get list find search lookup look read fetch query retrieve check view show describe calculate compute think
     count estimate validate verify browse inspect preview track status info details"""
 _WRITES = """create add insert update modify change edit set put patch write save delete remove cancel book reserve
@@ -47,6 +48,8 @@ _REFUSAL = re.compile(
     r"|\bas an AI\b|\b(?:outside|beyond) (?:of )?my (?:scope|capabilities|abilities)",
     re.I,
 )
+_IN_REFUSALS = {"cannot", "t", "not", "unable", "ai", "outside", "beyond"}
+"""Every refusal has one of these words, which are far quicker to look for."""
 DEBRIS = re.compile(
     r"Traceback \(most recent|\{\{ ?[\w.]+ ?\}\}|\{[a-z]+(?:_[a-z]+)+\}|\[object Object\]|\$(?:NaN|None|null|undefined)"
     r"|</?(?:tool_call|function_calls?|thinking|think)>|<\|\w+\|>|\[/?INST\]|<</?SYS>>"
@@ -117,9 +120,15 @@ def is_escalation(tool_name: str) -> bool:
     return _names_an_escalation(tool_name)
 
 
+def split(text: str) -> list[str]:
+    """Return a text's words in lower case. Where no spaces part the words, each character counts as one."""
+    if text.isascii():  # Several times quicker, and every trace that is pulled passes through here.
+        return text.encode().translate(_ASCII_WORDS).decode().split()
+    return re.findall(_WORD, text.lower())
+
+
 def words(text: str) -> set[str]:
-    # Where no spaces part the words, each character counts as one.
-    return set(re.findall(_WORD, text.lower()))
+    return set(split(text))
 
 
 def is_english(text: str) -> bool:
@@ -133,5 +142,6 @@ def hides_bad_news(text: str) -> bool:
 
 def refusal_phrase(text: str | None) -> str | None:
     """Return the words in which an answer declines to help, as it spells them."""
-    found = _REFUSAL.search((text or "")[:400])
+    opening = (text or "")[:400]
+    found = None if _IN_REFUSALS.isdisjoint(split(opening)) else _REFUSAL.search(opening)
     return found.group() if found else None

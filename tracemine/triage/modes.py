@@ -81,7 +81,7 @@ def overview(triage: Triage, only: set[int] | None = None) -> Overview:
         mode = Mode(
             name=name,
             numbers=numbers,
-            typical=_typical(ranking.entries(db, numbers[: min(100, len(numbers) // 2 + 1)])),
+            typical=_typical(ranking.entries(db, numbers[: min(5, len(numbers) // 2 + 1)])),
             confirmed=sum(marks.get(number) == "bad" for number in numbers),
             cases=[case for number in numbers for case in cases_of.get(number, ())],
             first_seen=first_seen,

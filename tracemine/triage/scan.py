@@ -18,17 +18,20 @@ from tracemine.models.run import Verdict
 from tracemine.models.trace import Trace
 from tracemine.results.statistics import wilson
 from tracemine.store import ranking
-from tracemine.store.database import open_database
 from tracemine.store.results import passing_since
-from tracemine.store.retention import open_cache
 from tracemine.text import count, decoded, excerpt
 from tracemine.traces.turns import all_cuts
+from tracemine.triage.labelling import open_triage
 from tracemine.triage.listing import short_id
-from tracemine.triage.ranking.profile import alike, asked, intent, stems
+from tracemine.triage.ranking.intent import Match, alike, intent
+from tracemine.triage.ranking.profile import asked, stems
 from tracemine.triage.ranking.signals import SHORT
 
 Outcome = Literal["pass", "fail", "undecided"]
 
+SAME_WISH = 0.3
+"""The least closeness of two users' words at which they are taken to want the same thing."""
+_UNSURE = "its user may have wanted something else"
 _SHOWN = {"fail": 20, "undecided": 5}
 _TIME = "%Y-%m-%d %H:%M UTC"
 
@@ -51,6 +54,10 @@ class Scan(NamedTuple):
     """The traces like the case's source, earliest first."""
     fixed_at: datetime | None
     """When the case began to pass in this machine's runs, having failed before."""
+    open_to_rubric: frozenset[str]
+    """The ids of the instances that the judge could say more of."""
+    unjudged: int = 0
+    """How many traces the judge was to read and gave no verdict on."""
 
     def with_outcome(self, outcome: Outcome) -> list[Instance]:
         return [instance for instance in self.instances if instance.outcome == outcome]
@@ -80,23 +87,22 @@ def find_case(project: Project, reference: str) -> Case:
 
 
 def scan(project: Project, case: Case) -> Scan:
-    checks, recorded = portable_checks(case), evidence(case) or Reply()
-    tools = [rule.name for rule in case.must_call] + [call.name for call in recorded.tool_calls]
-    with open_cache(project) as db:
-        intents = {
-            number: intent(trace.messages, (call.name for call in trace.tool_calls))
-            for number, trace, _ in ranking.read_traces(db)
-        }
-        source = ranking.numbers_of(db, [case.source.trace_id] if case.source else []).values()
-        numbers = {*alike(intent(case.given, tools), intents), *source}
-        instances = [
-            Instance(trace.id, *judged, trace.started_at, trace.user_id, trace.release)
-            for _, trace, _ in ranking.read_traces(db, numbers)
-            if (judged := _judge(case, checks, trace))
-        ]
-    instances.sort(key=lambda instance: instance.started_at)
-    with open_database(project.state, "history") as db:
-        return Scan(case, checks.named_checks, len(intents), instances, passing_since(db, case.id))
+    with open_triage(project) as triage:
+        triage.refresh()
+        db, intents = triage.cache, ranking.intents(triage.cache)
+        sources = ranking.numbers_of(db, [case.source.trace_id] if case.source else []).values()
+        grader = _Grader(case, next((trace for _, trace, _ in ranking.read_traces(db, sources)), None))
+        like = alike(grader.intent, intents, SAME_WISH if grader.is_long else 1) | dict.fromkeys(
+            sources, Match(1, True)
+        )
+        instances, open_to_rubric = [], []
+        for number, trace, _ in ranking.read_traces(db, like):
+            if graded := grader.grade(trace, like[number]):
+                instances.append(Instance(trace.id, *graded[:2], trace.started_at, trace.user_id, trace.release))
+                open_to_rubric += [trace.id] * graded.is_open
+        instances.sort(key=lambda instance: instance.started_at)
+        fixed_at = passing_since(triage.history, case.id)
+    return Scan(case, grader.checks.named_checks, len(intents), instances, fixed_at, frozenset(open_to_rubric))
 
 
 def scan_lines(found: Scan) -> Iterator[str]:
@@ -136,53 +142,80 @@ def scan_json(found: Scan) -> dict[str, Any]:
     }
 
 
-def _judge(case: Case, checks: Checks, trace: Trace) -> tuple[Outcome, str] | None:
-    """Return what the checks say of a trace, or None if the agent was in another situation than the case's."""
-    recorded, calls = evidence(case) or Reply(), calls_in(trace.messages)
-    pairs = list(_same_tools(recorded.tool_calls, calls))
-    elsewhere = any(bool(ours.error) != bool(theirs.error) for ours, theirs in pairs)
-    if not trace.turn_starts or (elsewhere and not _is_source(case, trace)):
-        return None
-    if not trace.complete:
-        return "undecided", "the trace is incomplete"
-    faults = _faults(checks, trace)
-    if not (failure := next((verdict for verdict in faults if verdict.outcome == "fail"), None)):
-        if faults:
-            return "undecided", faults[0].reason
-        return ("pass", "") if _catch_the_bug(case, checks) else ("undecided", _why_undecided(case))
-    # What a reply lacks may be rightly lacking, whereas what is forbidden is wrong wherever it appears.
-    lacks = CHECKS[failure.check].demands
-    if lacks and (doubt := _doubt(case, trace, pairs)):
-        return "undecided", f"{failure.reason}, but {doubt}"
-    return "fail", failure.reason
+class _Graded(NamedTuple):
+    outcome: Outcome
+    reason: str
+    is_open: bool = False
+    """Nothing is known against the trace, and it is so like the source that the case's rubric holds for it."""
 
 
-def _doubt(case: Case, trace: Trace, pairs: Sequence[tuple[ToolCall, ToolCall]]) -> str | None:
-    """Return why this trace may not have needed what the case requires."""
-    if _is_source(case, trace) or (case.counterexample and _resemble(trace.answer, case.counterexample.output)):
-        return None
-    recorded = {recording.name: recording.result for recording in case.tools}
-    results = [(recorded.get(ours.name, ours.result), theirs.result) for ours, theirs in pairs]
-    if any(ours is not None and _differ(decoded(ours), decoded(theirs)) for ours, theirs in results):
-        return "its tools returned something else"
-    if len(trace.turn_starts) > SHORT and not _resemble(asked(trace.messages), asked(case.given)):
-        return "this long conversation asked for other things"
-    return "it ends on a question to the user" if (trace.answer or "").rstrip().endswith("?") else None
+class _Grader:
+    """Applies a case to other people's traces."""
 
+    def __init__(self, case: Case, source: Trace | None) -> None:
+        self.case, self.checks = case, portable_checks(case)
+        recorded = evidence(case) or Reply()
+        self._calls = {call.name: call for call in recorded.tool_calls}
+        self._results = {recording.name: decoded(recording.result) for recording in case.tools}
+        self._bad_answer = set(stems(case.counterexample.output or "")) if case.counterexample else None
+        self._sees_the_bug = _catch_the_bug(case, self.checks)
+        # The case may be cut at an early turn, before its user has said what they came for.
+        messages = source.messages if source and len(source.turn_starts) > SHORT else case.given
+        self.is_long = sum(message.role == "user" for message in messages) > SHORT
+        self.intent = intent(stems(asked(messages)), [*(rule.name for rule in case.must_call), *self._calls])
 
-def _is_source(case: Case, trace: Trace) -> bool:
-    return case.source is not None and case.source.trace_id == trace.id
+    def grade(self, trace: Trace, match: Match) -> _Graded | None:
+        """Return what the checks say of a trace, or None if the agent was in another situation than the case's."""
+        is_source = self.case.source is not None and self.case.source.trace_id == trace.id
+        turns, last = len(trace.turn_starts), {call.name: call for call in calls_in(trace.messages)}
+        pairs = [(ours, last[name]) for name, ours in self._calls.items() if name in last]
+        if not turns or (not is_source and any(bool(ours.error) != bool(theirs.error) for ours, theirs in pairs)):
+            return None
+        if not trace.complete or trace.paused:
+            return _Graded("undecided", "it waits for a person" if trace.paused else "the trace is incomplete")
+        # A long conversation touches on many things, so having the topic in common says little.
+        is_long = self.is_long or turns > SHORT
+        if is_long and match.closeness < SAME_WISH:
+            return _Graded("undecided", _UNSURE)
+        faults = _faults(self.checks, trace)
+        failure = next((verdict for verdict in faults if verdict.outcome == "fail"), None)
+        if faults and not failure:
+            return _Graded("undecided", faults[0].reason)
+        # What a reply lacks may be rightly lacking, whereas what is forbidden is wrong wherever it appears.
+        may_doubt = not is_source and (CHECKS[failure.check].demands if failure else self.case.rubric)
+        doubt = self._doubt(trace, pairs, match, is_long) if may_doubt else None
+        if failure:
+            return _Graded("undecided", f"{failure.reason}, but {doubt}") if doubt else _Graded("fail", failure.reason)
+        if self._sees_the_bug:
+            return _Graded("pass", "", not doubt)
+        return _Graded("undecided", doubt or _why_undecided(self.case), not doubt)
+
+    def _doubt(
+        self, trace: Trace, pairs: Sequence[tuple[ToolCall, ToolCall]], match: Match, is_long: bool
+    ) -> str | None:
+        """Return why this trace may not have needed what the case requires."""
+        answer = trace.answer or ""
+        if not is_long and self._bad_answer is not None and _resemble(set(stems(answer)), self._bad_answer):
+            return None
+        results = [(self._results.get(ours.name, ours.result), theirs.result) for ours, theirs in pairs]
+        if any(ours is not None and _differ(decoded(ours), decoded(theirs)) for ours, theirs in results):
+            return "its tools returned something else"
+        if match.closeness < SAME_WISH and not match.is_typical:
+            return _UNSURE
+        return "it ends on a question to the user" if answer.rstrip().endswith("?") else None
 
 
 def _faults(checks: Checks, trace: Trace) -> list[Verdict]:
     """Return the checks that fail both in one of the trace's turns and over the conversation as a whole."""
-    cuts = all_cuts(trace)
-    own = [cut for cut in cuts if len(cut.given) > trace.inherited] or cuts[-1:]
     said = "\n".join(message.content for message in trace.messages if message.role == "assistant" and message.content)
     totals: dict[str, Any] = {"handoffs": trace.handoffs, "cost": trace.cost, "seconds": trace.seconds}
     whole = Reply(output=said, tool_calls=tuple(calls_in(trace.messages)), **totals)
     turns = [message for message in trace.messages if message.role == "user"]
     failing = {verdict.check for verdict in check_reply(checks, whole, turns) if verdict.outcome != "pass"}
+    if not failing:
+        return []
+    cuts = all_cuts(trace)
+    own = [cut for cut in cuts if len(cut.given) > trace.inherited] or cuts[-1:]
     verdicts = (verdict for cut in reversed(own) for verdict in check_reply(checks, cut.reply, cut.given))
     return [verdict for verdict in verdicts if verdict.outcome != "pass" and verdict.check in failing]
 
@@ -196,14 +229,8 @@ def _catch_the_bug(case: Case, checks: Checks) -> bool:
 
 def _why_undecided(case: Case) -> str:
     if case.rubric:
-        return f"only the rubric could decide: {excerpt(case.rubric[0], 60)}"
+        return f"only the rubric could decide (see --judge): {excerpt(case.rubric[0], 60)}"
     return "the checks that catch this bug depend on the case's own values"
-
-
-def _same_tools(ours: Sequence[ToolCall], theirs: Sequence[ToolCall]) -> Iterator[tuple[ToolCall, ToolCall]]:
-    """Pair the last call of each tool that both made."""
-    last, other = ({call.name: call for call in calls} for calls in (ours, theirs))
-    return ((last[name], other[name]) for name in last.keys() & other.keys())
 
 
 def _differ(ours: Any, theirs: Any) -> bool:
@@ -215,8 +242,7 @@ def _differ(ours: Any, theirs: Any) -> bool:
     return (ours is None or ours is False) != (theirs is None or theirs is False)
 
 
-def _resemble(text: str | None, other: str | None) -> bool:
-    ours, theirs = set(stems(text or "")), set(stems(other or ""))
+def _resemble(ours: set[str], theirs: set[str]) -> bool:
     return 3 * len(ours & theirs) >= len(ours | theirs)
 
 

@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tracemine.models.trace import Trace
-from tracemine.traces.phrases import HEDGES, is_write
+from tracemine.traces.phrases import HEDGES, is_write, split
 from tracemine.triage.ranking.signals import READ, failure, is_empty
 
 _SOURCES = 40_000
@@ -70,10 +70,10 @@ def measure(trace: Trace, replies: Sequence[str], request: Sequence[str], answer
     return Measures(
         steps=math.log1p(len(trace.messages) - trace.inherited),
         wordiness=math.log(100 + len(said)),
-        hedging=math.log1p(sum(word.strip(",.") in HEDGES for word in said.lower().split())),
+        hedging=math.log1p(sum(map(HEDGES.__contains__, split(said)))),
         changes=math.log1p(sum(map(is_write, names))),
         no_calls=not calls,
-        failed_calls=each * sum(failure(call) is not None for call in calls),
+        failed_calls=each * sum(map(bool, map(failure, calls))),
         empty_results=each * sum(is_empty(call.result) for call in calls),
         repeated_calls=each * (len(calls) - len(set(zip(names, arguments, strict=True)))),
         repeated_tools=each * sum(one == following for one, following in pairwise(names)),

@@ -2,13 +2,9 @@
 
 import math
 import re
-import sys
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import chain, pairwise
-from statistics import median
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from tracemine.models.conversation import Message, ToolCall, calls_in
@@ -17,6 +13,7 @@ from tracemine.text import excerpt
 from tracemine.traces import phrases
 from tracemine.traces.arguments import is_generated, is_prose
 from tracemine.traces.phrases import is_write, words
+from tracemine.triage.ranking.intent import intent
 from tracemine.triage.ranking.measures import Measures, measure
 from tracemine.triage.ranking.signals import READ, SHORT, Signal, call_signals, word_signals
 
@@ -24,13 +21,8 @@ _IDENTIFIER = re.compile(r"(?<![\w-])(?!\d{4}-\d\d-\d\d)(?=[a-z_-]{0,40}\d)[\w-]
 
 Arguments = tuple[tuple[str, str], ...]
 
-_CLOSE = 0.5
 
-Vector = dict[str, float]
-
-
-@dataclass(frozen=True, slots=True)
-class Profile:
+class Profile(NamedTuple):
     name: str | None
     headline: str
     """The start of the first request that this trace answered."""
@@ -58,6 +50,7 @@ class Profile:
     """The user turns that earlier traces answered."""
     turns: int
     messages: int
+    intent: str
     measures: Measures
     sequence: set[str]
     """The tools that it called, and each pair of them that came in a row."""
@@ -86,7 +79,9 @@ def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
     deed = success and phrases.DEED.search(said)
     last_words = words(replies[-1][:READ]) if replies else set()
     request = next((m.content for m in own if m.role == "user" and m.content), "")
-    names = [call.name for call in trace.tool_calls]
+    made = trace.tool_calls if trace.inherited else calls
+    names = [call.name for call in made]
+    wanted = _stems(bag)
     return Profile(
         name=trace.name,
         headline=_headline(trace),
@@ -97,7 +92,7 @@ def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
         subjects=_subjects(asked, calls),
         tools=frozenset(call.name for call in calls),
         last_tool=calls[-1].name if calls else None,
-        writes=frozenset((c.name, _arguments(c.args)) for c in trace.tool_calls if is_write(c.name) and not c.error),
+        writes=frozenset((c.name, _arguments(c.args)) for c in made if is_write(c.name) and not c.error),
         deed=deed.group() if deed else None,
         claims_success=bool(success),
         asks_back=said.rstrip().endswith("?") and not success,
@@ -105,9 +100,8 @@ def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
         earlier_turns=sum(message.role == "user" for message in trace.messages[: trace.inherited]),
         turns=sum(message.role == "user" for message in own),
         messages=len(own),
-        measures=measure(
-            trace, replies, _stems(bag) if request == asked else stems(request), _stems(last_words), asked
-        ),
+        intent=intent(wanted, names),
+        measures=measure(trace, replies, wanted if request == asked else stems(request), _stems(last_words), asked),
         sequence={*names, *map(" ".join, pairwise(["", *names, ""]))},
         ending=_ending(own[-1]) if own else "",
         length=(math.log(1 + len(own)) + math.log(100 + sum(map(len, replies)))) / 2,
@@ -116,55 +110,12 @@ def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
     )
 
 
-class Intent(NamedTuple):
-    stems: tuple[str, ...]
-    tools: tuple[str, ...]
-
-
 def stems(text: str) -> tuple[str, ...]:
-    return _stems(words(text[:READ]))
+    return _stems(words(text[-2 * READ :]))
 
 
 def asked(messages: Iterable[Message]) -> str:
     return " ".join(message.content for message in messages if message.role == "user" and message.content)
-
-
-def intent(messages: Iterable[Message], tools: Iterable[str]) -> Intent:
-    return Intent(stems(asked(messages)), tuple({sys.intern(name) for name in tools}))
-
-
-def alike(source: Intent, traces: Mapping[int, Intent]) -> list[int]:
-    """Return the traces like the source.
-
-    One request shows only one way to ask. The traces that are close to it, or that call its most telling tool, show
-    the others, and their words are added to the query (Rocchio's relevance feedback).
-    """
-    frequency = Counter(chain(source.stems, *(trace.stems for trace in traces.values())))
-    rarity = {stem: math.log(1 + len(traces) / times) for stem, times in frequency.items()}
-
-    def vector(of: Intent) -> Vector:
-        length = math.hypot(*(rarity[stem] for stem in of.stems)) or 1
-        return {stem: rarity[stem] / length for stem in of.stems}
-
-    def scores(query: Vector) -> dict[int, float]:
-        return {n: sum(query.get(stem, 0) * x for stem, x in vector(trace).items()) for n, trace in traces.items()}
-
-    def centre(numbers: Collection[int]) -> Vector:
-        total = dict.fromkeys(rarity, 0.0)
-        for stem, x in chain.from_iterable(vector(traces[number]).items() for number in numbers):
-            total[stem] += x / len(numbers)
-        return total
-
-    close = {number for number, score in scores(vector(source)).items() if score >= _CLOSE}
-    callers = [{number for number, trace in traces.items() if tool in trace.tools} for tool in source.tools]
-    seeds = min((found for found in callers if 2 < len(found) < len(traces) / 2), key=len, default=close)
-    if not 2 < len(seeds) < len(traces) / 2:
-        return sorted(close)
-    ours, others = centre(seeds), centre(traces.keys() - seeds)
-    found = scores({stem: ours[stem] - others[stem] for stem in rarity})
-    typical = median(found[number] for number in seeds)
-    # Wording that the source shares with a trace may be only a greeting, so even a close one must lean the right way.
-    return [number for number, score in found.items() if score >= (0 if number in close else typical / 3)]
 
 
 @lru_cache(maxsize=50_000)

@@ -188,7 +188,7 @@ def rank_new(cache: Database, numbers: Sequence[int]) -> None:
             for number, trace, scores in ranking.read_traces(cache, batch)
         }
         rows = [
-            (*key, found.prior, found.cause, profiles[key].headline, found.reasons, found.vector)
+            (*key, found.prior, found.cause, profiles[key].headline, profiles[key].intent, found.reasons, found.vector)
             for key, found in zip(profiles, rank(list(profiles.values())), strict=True)
         ]
         with transaction(cache):

@@ -42,7 +42,8 @@ _PARTICULARS = re.compile(r"((?:[^\s…]+ ){2,}?[^\s…]+?)[:,]?(?: (?:for|with|
 _FRUITLESS = 5
 """So many empty results from one tool are a search that went nowhere."""
 
-_EXIT = re.compile(r"\b(?:exit(?:ed with)?[ _]?(?:code|status)|return_?code)[\s\"':=>]{0,4}(-?\d{1,3})\b")
+_EXIT = re.compile(r"\b(?:exit(?:ed with)?[ _]?(?:code|status)|returncode)[\s\"':=>]{0,4}(-?\d{1,3})\b")
+_EXIT_KEYS = {"exit_code", "exitCode", "exitcode", "exit_status", "exitStatus", "returncode"}
 _NOTHING = re.compile(
     r"\W*(?:no (?:\w+ ){0,3}(?:found|results?|match\w*)|(?:\w+ ){0,2}not found|could not find|nothing)\b"
 )
@@ -149,14 +150,13 @@ def _failed_steps(trace: Trace) -> Iterator[Signal]:
 
 def failure(call: ToolCall) -> str | None:
     """Return why a call failed. A shell reports a command's failure inside a result that looks like any other."""
-    if call.error or not call.result:
-        return call.error
-    if isinstance(call.result, dict):
-        text = " ".join(f"{key} {value}" for key, value in call.result.items() if isinstance(value, int))
-    else:
-        text = f"{call.result[:80]}\n{call.result[-40:]}" if isinstance(call.result, str) else ""
-    found = "0" if "exit" not in (text := text.lower()) and "return" not in text else _EXIT.findall(text)
-    return f"exit code {found[0]}" if found and int(found[0]) else None
+    result, codes = call.result, []
+    if isinstance(result, dict):
+        codes = [result[key] for key in _EXIT_KEYS.intersection(result)]
+    elif isinstance(result, str):
+        ends = f"{result[:80]}\n{result[-40:]}".lower()
+        codes = _EXIT.findall(ends) if "code" in ends or "exit" in ends else []
+    return call.error or (f"exit code {codes[0]}" if codes and codes[0] not in (0, "0", None) else None)
 
 
 def _failed_calls(messages: Sequence[Message], calls: Sequence[ToolCall], turns: int) -> Iterator[Signal]:
@@ -254,15 +254,16 @@ def is_empty(result: Any) -> bool:
     """Tell whether a result is an empty list, bare or in a wrapper such as {"hits": [], "total": 0}, or says so."""
     if isinstance(result, str) and _NOTHING.match(result[:60].lower()):
         return True
-    result = decoded(result[:200] if isinstance(result, str) else result)
+    result = decoded(result[:200]) if isinstance(result, str) else result
     return result == [] or (isinstance(result, dict) and [] in result.values() and not any(result.values()))
 
 
 def _ending(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
-    answer = (trace.answer or "")[:READ].strip()
+    whole = trace.answer or ""
+    answer = whole[:READ].strip()
     if trace.cut_off:
         yield Signal("cut_off", 2.5, "the answer was cut off at the token limit", "Answer cut off")
-    elif len(answer) > 40 and phrases.DANGLING.search((trace.answer or "").rstrip()[-10:]):
+    elif len(answer) > 40 and phrases.DANGLING.search(whole.rstrip()[-10:]):
         yield Signal("cut_off", 2, "the answer stops in mid-sentence", "Answer cut off")
     if not answer and _owes_an_answer(trace, calls):
         yield ENDS_ON_A_CALL if _unbroken_end(trace) else NO_ANSWER
@@ -278,7 +279,7 @@ def _ending(trace: Trace, calls: Sequence[ToolCall]) -> Iterator[Signal]:
 
 
 def _owes_an_answer(trace: Trace, calls: Sequence[ToolCall]) -> bool:
-    if not trace.complete or not trace.messages or (calls and is_escalation(calls[-1].name)):
+    if trace.paused or not trace.complete or not trace.messages or (calls and is_escalation(calls[-1].name)):
         return False
     # A call with no result waits for someone's approval, or is the client's to run.
     if any(call.result is None or _ends_the_run(call.name) for call in _unbroken_end(trace)):
