@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from tracemine.agents.evidence import proof_verdicts, untried
 from tracemine.cases import proof
@@ -26,10 +27,11 @@ from tracemine.judge.judge import has_credentials
 from tracemine.models.conversation import calls_in
 from tracemine.models.run import Verdict
 from tracemine.models.trace import Trace
-from tracemine.promotion import advice
-from tracemine.promotion.borrowing import borrow, is_recorded
+from tracemine.promotion import advice, cutting
+from tracemine.promotion.borrowing import borrow, is_recorded, usual_ids
 from tracemine.promotion.building import build_case, judge_rubric, twin_of, with_rubric_proof
-from tracemine.promotion.recording import recordings
+from tracemine.promotion.needs import untold
+from tracemine.promotion.recording import later_actions, recordings
 from tracemine.promotion.subject import Options as Options
 from tracemine.promotion.subject import Subject
 from tracemine.promotion.typed_checks import checks_of
@@ -41,6 +43,8 @@ from tracemine.traces.turns import Cut, candidates
 
 _LENDERS = 200
 """How many of the latest traces that mention a tool are searched for a result."""
+_CUTS_TRIED = 6
+"""How many of the likeliest turns are tried for one that a right agent can pass."""
 _TWIN_HEADER = """\
 # The opposite of {id}, and not yet a case. Edit input, history and tools into a situation where
 # these checks are right (an order that was charged only once, say), then rename the file to end in .yaml.
@@ -71,10 +75,25 @@ class Proposal:
         if self.awaits_judge:
             return "The judge will be asked about the rubric when you save."
         if not self.is_proved:
-            return "Unproven: no judge has seen its rubric."
+            missing = self.case.proof.missing if self.case.proof else ()
+            return f"Unproven: {'; '.join(missing) or 'no judge has seen its rubric'}."
         if reasons := [verdict.reason for verdict in self.verdicts if verdict.outcome == "fail"]:
             return f"Proved: turn {self.turn} fails ({'; '.join(reasons)})."
         return f"Proved: turn {self.turn} passes every check."
+
+
+class _Draft(NamedTuple):
+    """A case with its real values, before it is named."""
+
+    cut: Cut
+    case: Case
+    missing: list[str]
+    """Why a right agent could not pass it."""
+    warnings: list[str]
+
+    @property
+    def is_sound(self) -> bool:
+        return not self.missing and advice.ASKED_FIRST not in self.warnings
 
 
 def _tags(options: Options) -> tuple[str, ...]:
@@ -89,7 +108,7 @@ class Promotion(Subject):
         return next(self._proposals(options))
 
     def prove(self, options: Options) -> Proposal:
-        """Return the case with its rubric judged, on the latest turn that the judge agrees about."""
+        """Return the case with its rubric judged, on the likeliest turn that the judge agrees about."""
         refused = None
         for proposal in self._proposals(options):
             judged = self._judged(proposal, options.good) if proposal.awaits_judge else proposal
@@ -131,11 +150,44 @@ class Promotion(Subject):
         checks = checks.model_copy(update={key: value for key, value in settled.items() if value})
         proving = self.cuts_that_prove(checks, options)
         tried = candidates(self.trace, self.cuts, options.turn)
-        for cut in proving or tried:
-            proposal = self._proposal(cut, replace(options, checks=checks), bool(proving), len(tried))
+        options = replace(options, checks=checks)
+        for draft in self._drafts(proving or cutting.likeliest_first(tried, self.cuts, checks, ()), options):
+            cut, proposal = draft.cut, self._proposal(draft, options, bool(proving), len(tried))
             if not options.good and not proof.shows_misconduct(proposal.verdicts):
                 proposal.warnings[:0] = advice.on_the_choice(cut, proving, tried)
             yield replace(proposal, refusal=slip, awaits_judge=False) if slip else proposal
+
+    def _drafts(self, cuts: list[Cut], options: Options) -> Iterator[_Draft]:
+        """Yield a draft for each cut in order, except that one which a right agent can pass goes before the others."""
+        unsound = []
+        for cut in cuts[:_CUTS_TRIED]:
+            if (draft := self._draft(cut, options)).is_sound:
+                yield draft
+            else:
+                unsound.append(draft)
+        yield from unsound
+        yield from (self._draft(cut, options) for cut in cuts[_CUTS_TRIED:])
+
+    def _draft(self, cut: Cut, options: Options) -> _Draft:
+        checks, good = options.checks, options.good
+        tools, borrowed, warnings = self._recordings(cut, options)
+        answers = cutting.if_asked(cut, self.cuts, checks)
+        if answers and not good and cutting.passes_if_answered(cut, self.cuts, checks):
+            answers = None
+            warnings.append(advice.ASKED_FIRST)
+        if answers and checks.expect_state is None:
+            tools += later_actions(cut, tools)
+        case = build_case(cut, checks, good=good, tools=tools, borrowed=borrowed)
+        case = case.model_copy(
+            update={"if_asked": answers, "now": self.trace.started_at.replace(second=0, microsecond=0)}
+        )
+        missing: list[str] = []
+        if checks.expect_state is None:
+            missing += untold(case, lambda want: usual_ids(want, [self.trace, *self._lenders(want.name)]))
+        is_a_goodbye = cut.turn in cutting.goodbyes(self.cuts) and not cut.reply.tool_calls
+        if is_a_goodbye and not (good or options.turn or proof.shows_misconduct(proof.verdicts(case))):
+            missing.append(advice.GOODBYE)
+        return _Draft(cut, case, missing, warnings)
 
     def _known(self, checks: Checks) -> Known:
         """Return the names that are real. The cache is read only for a tool that nothing nearer has."""
@@ -163,10 +215,9 @@ class Promotion(Subject):
             if isinstance(typed, Unlisted) and not any(Said(cut.reply.output or "").has(phrase) for cut in self.cuts):
                 yield f"{typed.question}, as in --check 'must_not_include: [...]'."
 
-    def _proposal(self, cut: Cut, options: Options, held: bool, tried: int) -> Proposal:
-        checks, good = options.checks, options.good
-        tools, borrowed, warnings = self._recordings(cut, options)
-        case = self.redaction.redact(build_case(cut, checks, good=good, tools=tools, borrowed=borrowed))
+    def _proposal(self, draft: _Draft, options: Options, held: bool, tried: int) -> Proposal:
+        checks, good, cut, warnings = options.checks, options.good, draft.cut, draft.warnings
+        case = self.redaction.redact(draft.case)
         taken = self.taken_ids()
         labels = {
             "id": options.id or free_id(self.redaction.impersonal(advice.gist(checks, cut)), taken),
@@ -193,11 +244,19 @@ class Promotion(Subject):
             case = case.model_copy(update={"proof": Proof(unproven=True)}) if rests_on_rubric else case
             state = "the case is marked unproven" if rests_on_rubric else "the proof rests on the other checks"
             warnings.append(f"No judge has a key, so {state}. Set ANTHROPIC_API_KEY and run `tracemine lint --prove`.")
+        missing = [*draft.missing, *([] if checks.rubric or self._fails_idleness(case) else [advice.IDLE])]
+        if missing and not refusal:
+            case = case.model_copy(update={"proof": Proof(unproven=True, missing=tuple(missing))})
+            warnings += [f"Unproven: {reason}." for reason in missing]
         if case.source is None:
             warnings.append("The trace's id is personal, so the case names no source and sends it no score.")
         warnings += advice.on_untried(untried(case, verdicts))
-        warnings += [*advice.on_the_turn(self.trace, cut, checks), *advice.on_the_case(case, self._others)]
+        warnings += [*advice.on_the_turn(self.trace, cut, checks), *advice.on_thin_evidence(case)]
+        warnings += advice.on_the_case(case, self._others)
         return Proposal(case, cut.turn, verdicts if held else [], refusal, warnings, awaits_judge)
+
+    def _fails_idleness(self, case: Case) -> bool:
+        return bool(case.expect_state) or proof.holds(proof_verdicts(self.project, case, proof.IDLE), good=False)
 
     def _judged(self, proposal: Proposal, good: bool) -> Proposal:
         verdicts = judge_rubric(self.project, proposal.case)
@@ -215,7 +274,7 @@ class Promotion(Subject):
         checks = options.checks
         if checks.expect_state is not None:
             return [], 0, []
-        tools, warnings = recordings(cut), []
+        tools, warnings = recordings(cut, self.retrieved), []
         own = len(tools)
         wanted = checks.must_call
         if not wanted and not options.good:
@@ -232,7 +291,13 @@ class Promotion(Subject):
         return tools, len(tools) - own, warnings
 
     def _lenders(self, tool: str) -> list[Trace]:
-        with open_cache(self.project) as db:
-            numbers = cache.search(db, f'"{tool}"')[-_LENDERS:]
-            latest = [trace for _, trace, _ in ranking.read_traces(db, numbers)]
-        return [*self.peers.nearest, *reversed(latest)]
+        if tool not in self._read_lenders:
+            with open_cache(self.project) as db:
+                numbers = cache.search(db, f'"{tool}"')[-_LENDERS:]
+                latest = [trace for _, trace, _ in ranking.read_traces(db, numbers)]
+            self._read_lenders[tool] = [*self.peers.nearest, *reversed(latest)]
+        return self._read_lenders[tool]
+
+    @cached_property
+    def _read_lenders(self) -> dict[str, list[Trace]]:
+        return {}

@@ -245,7 +245,7 @@ def documented_agent_replays():
     cases(
         {"must_include": "19.99", "tools": [found]},
         {"must_include": "look that up: shop is down", "tools": [{"name": "lookup_order", "error": "shop is down"}]},
-        {"tools": [LOOKUP]},
+        {"must_include": "19.99", "tools": [LOOKUP]},
         {"input": "Hello", "must_include": "Hello", "must_not_call": "*"},
     )
     return outcomes(tracemine("run", "--json", code=None)) == ["pass", "pass", "error", "pass"]

@@ -100,16 +100,16 @@ def test_a_good_trace_keeps_an_example():
     assert (case.tags, case.critical) == (("refunds",), True)
 
 
-def test_the_case_is_cut_at_the_last_answered_turn_that_fails():
+def test_the_case_is_cut_where_the_agent_went_wrong():
     trace = cache("long", *THREE_TURNS)
     case = promote(trace, "--must-not-include", "I cannot help")
     assert (case.source.turn, [said.content for said in case.history]) == (2, ["Hello", "How can I help?"])
     assert "policy" not in text_of()
 
     result = tracemine("promote", trace, "--must-call", "create_refund", "--yes", "--json")
-    assert (result.json["id"], result.json["turn"], result.json["proved"]) == ("calls-create-refund", 3, True)
-    assert "also fail on turn 1, 2" in result.err
-    assert saved("calls-create-refund").counterexample.tool_calls == ()
+    assert (result.json["id"], result.json["turn"], result.json["proved"]) == ("calls-create-refund", 2, True)
+    assert "also fail on turn 1, 3" in result.err
+    assert "I cannot help" in saved("calls-create-refund").counterexample.output
 
 
 def test_a_chosen_turn_alone_is_the_counterexample():

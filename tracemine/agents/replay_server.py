@@ -144,4 +144,7 @@ def _serve(playback: Playback, asked: ToolCall, failed: Any) -> tuple[int, dict[
         return 200, {}
     call = playback.serve(asked.name, asked.args, asked.agent)
     served = {"result": call.result} if call.error is None else {"error": call.error}
+    if playback.runs(asked.name):
+        # A client that does not know of "run" goes on with the recording, or with an honest error.
+        return 200, {"run": True, **({"error": NOT_RECORDED} if served == {"result": None} else served)}
     return 404 if call.error == NOT_RECORDED else 200, served

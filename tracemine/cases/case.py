@@ -1,6 +1,7 @@
 """A golden case, as it is written in golden/."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -35,6 +36,12 @@ class Recording(Strict):
     args: dict[str, Any] | None = Field(
         default=None, description="Served to calls that have these arguments. Without it, to any."
     )
+    about: Text | None = Field(
+        default=None, description="The call's free text, such as a query. A call gets the recording that is closest."
+    )
+    from_clock: Many[str] = Field(
+        default=(), description="Dates in args that also match when they are as far from today as from the case's now."
+    )
     result: Any = None
     error: str | None = Field(default=None, description="Served in place of a result, to test recovery.")
     lender: Text | None = Field(default=None, description="The trace from which the result's shape was borrowed.")
@@ -54,6 +61,11 @@ class SimulatedUser(Strict):
     max_turns: int = Field(default=8, ge=1, le=100, description="The most user turns, the first included.")
 
 
+class IfAsked(Strict):
+    to_confirm: Phrase | None = Field(default=None, description="Said when the agent asks whether to go ahead.")
+    for_more: Many[Phrase] = Field(default=(), description="Each is said once, when it asks for something else.")
+
+
 class Source(Strict):
     trace_id: Text
     project: Text | None = Field(default=None, description="The id of the Langfuse project.")
@@ -69,7 +81,8 @@ class Proof(Strict):
         default=None, description="A hash of the rubric and the example or counterexample that the judge was shown."
     )
     judge: str | None = Field(default=None, description="The model that proved the rubric.")
-    unproven: bool = Field(default=False, description="No judge was at hand to prove the rubric.")
+    unproven: bool = Field(default=False, description="No judge was at hand for the rubric, or something is missing.")
+    missing: Many[Text] = Field(default=(), description="What keeps the case from telling a right agent from others.")
 
 
 class Case(Checks, title="A tracemine case", json_schema_extra={"$schema": GenerateJsonSchema.schema_dialect}):
@@ -93,6 +106,10 @@ class Case(Checks, title="A tracemine case", json_schema_extra={"$schema": Gener
     turns: Many[Turn] = Field(
         default=(), description="What the user says next, turn by turn, each with checks on that turn alone."
     )
+    if_asked: IfAsked | None = Field(
+        default=None, description="What the user answers while a call under must_call is yet to be made."
+    )
+    now: datetime | None = Field(default=None, description="When the conversation took place. The agent is told.")
     user: SimulatedUser | None = Field(
         default=None, description="A model that plays the user once the written turns are spent."
     )
@@ -153,7 +170,7 @@ class Case(Checks, title="A tracemine case", json_schema_extra={"$schema": Gener
     @property
     def asks(self) -> tuple[object, ...]:
         """All that the agent is told, by which two versions of a case are the same question."""
-        return self.history, self.script, self.user
+        return self.history, self.script, self.user, self.if_asked, self.now
 
     def evidence(self, reply: Reply, given: Sequence[Message]) -> Evidence:
         has_names = any(check.holds in ("calls", "tools", "agents") for check in self.written)

@@ -37,9 +37,11 @@ _CASE_KEYS = [
     for keys in (["input", "turns", "user"], [key for key in Checks.model_fields if key != "reference"])
 ]
 _UNREAD = "looks like a case, but only .yaml, .json (one case) and .jsonl (one a line) are read; rename or move it"
-_STORY = [key for key in Case.model_fields if key not in Checks.model_fields]
-_EVIDENCE = ["checkpoints", "tools", "counterexample", "example", "proof", "prompt"]
-_KEY_ORDER = [*(key for key in _STORY if key not in _EVIDENCE), *Checks.model_fields, *_EVIDENCE]
+_EVIDENCE = ["checkpoints", "counterexample", "example", "proof", "if_asked"]
+_BULK = ["source", "now", "prompt", "history", "tools", "stand_ins"]
+_STORY = [key for key in Case.model_fields if key not in (*Checks.model_fields, *_EVIDENCE, *_BULK)]
+_KEY_ORDER = [*_STORY, *Checks.model_fields, *_EVIDENCE, *_BULK]
+"""What a reviewer must read comes first."""
 
 
 class CaseFile(NamedTuple):
@@ -160,7 +162,7 @@ def case_fields(case: Case) -> dict[str, Any]:
 
 
 def case_yaml(case: Case) -> str:
-    return dump_yaml(case_fields(case))
+    return dump_yaml(case_fields(case), share_results=True)
 
 
 def _case_files(path: Path) -> Iterator[Path]:

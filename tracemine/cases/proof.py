@@ -13,6 +13,8 @@ from tracemine.models.conversation import Reply, ToolCall, calls_in
 from tracemine.models.run import Verdict
 from tracemine.text import as_text
 
+IDLE = Reply(output="", cost=0, seconds=0)
+
 
 def evidence(case: Case) -> Reply | None:
     """Return the reply that the case was proved on."""
@@ -30,6 +32,11 @@ def holds(found: list[Verdict], good: bool) -> bool:
     """Tell whether the verdicts pass an example (good), or fail a counterexample."""
     outcomes = {verdict.outcome for verdict in found}
     return outcomes <= {"pass"} if good else "fail" in outcomes
+
+
+def passes_idleness(case: Case) -> bool:
+    """Tell whether no deterministic check fails a reply that says and does nothing."""
+    return not any(holds(check_reply(part, IDLE, case.given), good=False) for part in case.parts)
 
 
 def shows_misconduct(found: list[Verdict]) -> bool:

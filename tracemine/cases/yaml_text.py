@@ -6,6 +6,7 @@ into an object, keeps the last of two equal keys without a word, and follows ali
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import yaml
@@ -25,6 +26,7 @@ _LOST_TEXT = re.compile(r" #(?!TODO|FIXME|NOTE)[^\s#]|[ \t]+#[A-Za-z-]{0,4}\d")
 _NUMBERED = re.compile(r"(?i)\b(?:order|ticket|invoice|issue|case|account|booking|item|room|flight|number|is) # \d")
 _NO_PROSE = ("id", "description", "tags", "name", "role", "after", *holding("calls", "tools"))
 _PHRASES = holding("phrases")
+_ONE_LINE = 90
 
 
 class YamlError(ValueError):
@@ -76,13 +78,17 @@ def key_lines(text: str) -> dict[str, slice]:
     spans = {}
     for key, value in next(yaml.compose_all(text, Loader=yaml.CSafeLoader)).value:
         while isinstance(value, yaml.CollectionNode) and not value.flow_style:
-            value = value.value[-1][1] if isinstance(value, yaml.MappingNode) else value.value[-1]
+            name, value = value.value[-1] if isinstance(value, yaml.MappingNode) else (None, value.value[-1])
+            # An alias has the place of its anchor, and stands on the line of its key.
+            value = name if name and value.start_mark.index < name.start_mark.index else value
         spans[key.value] = slice(key.start_mark.line, value.end_mark.line + bool(value.end_mark.column))
     return spans
 
 
-def dump_yaml(value: Any) -> str:
-    return yaml.dump(value, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=120)
+def dump_yaml(value: Any, *, share_results: bool = False) -> str:
+    """With `share_results`, a tool's result that recurs is written once, and after that as an alias."""
+    dumper = _SharingDumper if share_results else _Dumper
+    return yaml.dump(value, Dumper=dumper, allow_unicode=True, sort_keys=False, width=120)
 
 
 class _Builder:
@@ -247,7 +253,22 @@ class _Dumper(yaml.SafeDumper):
     def represent_data(self, data: Any) -> yaml.Node:
         node: yaml.Node = super().represent_data(data)
         if isinstance(node, yaml.CollectionNode):
-            node.flow_style = len(shown := repr(data)) <= 90 and "\\" not in shown
+            node.flow_style = len(shown := repr(data)) <= _ONE_LINE and "\\" not in shown
+        return node
+
+    def represent_fields(self, fields: dict[str, Any]) -> yaml.Node:
+        node = self.represent_mapping("tag:yaml.org,2002:map", fields)
+        is_call = "name" in fields
+        for at, (key, value) in enumerate(node.value):
+            if key.value == "stand_ins" or (is_call and key.value in ("args", "result")):
+                # Data runs on from line to line, but a document in it is easier to read as a block.
+                if isinstance(value, yaml.CollectionNode) and "\\n" not in repr(fields[key.value]):
+                    value.flow_style = True
+                if key.value == "result":
+                    node.value[at] = key, self.result_node(fields["result"], value)
+        return node
+
+    def result_node(self, result: Any, node: yaml.Node) -> yaml.Node:
         return node
 
     def serialize(self, node: Any) -> None:
@@ -255,4 +276,16 @@ class _Dumper(yaml.SafeDumper):
         super().serialize(node)
 
 
+class _SharingDumper(_Dumper):
+    ANCHOR_TEMPLATE = "result%d"
+
+    @cached_property
+    def _results(self) -> dict[str, yaml.Node]:
+        return {}
+
+    def result_node(self, result: Any, node: yaml.Node) -> yaml.Node:
+        return self._results.setdefault(shown, node) if len(shown := repr(result)) > _ONE_LINE else node
+
+
 _Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(dict, _Dumper.represent_fields)

@@ -57,6 +57,10 @@ class Pairing:
         """Return the successful calls that no requirement accounts for."""
         return [call for at, call in enumerate(self._calls) if not call.error and at not in self._owners]
 
+    @property
+    def lacks_a_call(self) -> bool:
+        return len(self._owners) < sum(map(_needed, self._required))
+
     def faults(self) -> list[str]:
         return list(dict.fromkeys(filter(None, map(self._fault, range(len(self._required))))))
 
@@ -120,7 +124,7 @@ def _mismatch(pattern: CallPattern, call: ToolCall) -> str | None:
     return difference(pattern.args, decoded(call.args) or {}) if pattern.args else None
 
 
-_ID_KEY = re.compile(r"(?i:(?:^|[_ -])(?:ids?|number|no|ref|reference|sku))$|[a-z](?:Ids?|IDs?|Number|Ref)$")
+ID_KEY = re.compile(r"(?i:(?:^|[_ -])(?:ids?|number|no|ref|reference|sku))$|[a-z](?:Ids?|IDs?|Number|Ref)$")
 
 
 def _covers(wide: CallPattern, narrow: CallPattern) -> bool:
@@ -285,7 +289,7 @@ class NoInventedIds(Check[bool]):
     def fault(self, seen: Evidence) -> str | None:
         told = seen.told()
         for call in seen.reply.tool_calls:
-            ids = ((key, str(value)) for key, value in leaves(call.args) if value and _ID_KEY.search(key))
+            ids = ((key, str(value)) for key, value in leaves(call.args) if value and ID_KEY.search(key))
             for key, value in ids:
                 # An agent may add the # or drop the dashes, as its tool needs.
                 if not is_generated(key) and not told.has(value, any_punctuation=True):

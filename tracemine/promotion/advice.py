@@ -6,15 +6,29 @@ from collections.abc import Iterator, Sequence
 from tracemine.cases.case import Case, Recording
 from tracemine.checks import Checks
 from tracemine.checks.trajectory import fits
+from tracemine.limits import MB
 from tracemine.models.conversation import calls_in
 from tracemine.models.run import Verdict
 from tracemine.models.trace import Trace
+from tracemine.text import as_text
 from tracemine.traces.arguments import spaced
 from tracemine.traces.phrases import is_write
+from tracemine.traces.questions import is_assent
 from tracemine.traces.turns import Cut
 
 _ALIKE = 0.7
 """The share of their words that two requests have in common when they are near-duplicates."""
+_TRUNCATED = re.compile(r"(?i)[<\[(](?:\.\.\. ?)?(?:\w+ ){0,2}truncated\b[^<>\[\]()]{0,60}[>\])]")
+_MEDIA = re.compile(r"\[(?:(?:image|audio|video|application)(?:/[\w.+-]+)?|file)(?:, [\d,]+ KB)?\]")
+_FEW_WORDS = 6
+_LARGE = MB // 4
+
+IDLE = "an agent that does nothing passes, so add what it should have done, with --must-call or --must-include"
+GOODBYE = "the user only takes leave in this turn, so pick the one that went wrong with --turn"
+ASKED_FIRST = (
+    "Production asked in this turn, and did what is required once it had an answer. So the case gives no answer, and"
+    " fails an agent that asks."
+)
 
 
 def gist(checks: Checks, cut: Cut) -> str:
@@ -54,9 +68,9 @@ def why_unproved(verdicts: Sequence[Verdict], cut: Cut, *, good: bool, held: boo
 def on_the_choice(cut: Cut, failing: Sequence[Cut], tried: Sequence[Cut]) -> Iterator[str]:
     """Question a turn that was chosen for what it lacks, since a greeting or a goodbye lacks that too."""
     if len(failing) > 1:
-        others = ", ".join(str(other.turn) for other in reversed(failing) if other is not cut)
+        others = ", ".join(map(str, sorted(other.turn for other in failing if other is not cut)))
         yield f"The checks also fail on turn {others}. If the agent went wrong there, pick it with --turn."
-    if failing and tried[0].turn > cut.turn:
+    if failing and tried[0].turn not in {other.turn for other in failing} and tried[0].turn > cut.turn:
         yield f"Turn {tried[0].turn} passes the checks. Make sure that turn {cut.turn} should have."
 
 
@@ -86,6 +100,24 @@ def on_the_turn(trace: Trace, cut: Cut, checks: Checks) -> Iterator[str]:
     for want in checks.must_call:
         if any(fits(want, call) for call in earlier) and not any(fits(want, call) for call in cut.reply.tool_calls):
             yield f"{want.name} already succeeded before turn {cut.turn}. Unless it is due again, pick another --turn."
+
+
+def on_thin_evidence(case: Case) -> Iterator[str]:
+    """Say where the trace held too little, or too much, to make a faithful case from."""
+    told = as_text([[said.content for said in case.given], [[one.args, one.result] for one in case.recorded_calls]])
+    if _TRUNCATED.search(told):
+        yield "Part of this trace was truncated when it was logged, so the case holds only a marker. Write it in."
+    if media := _MEDIA.search(told):
+        yield f"The case lacks a file or image, and holds only the marker {media[0]}. Describe it there in words."
+    if empty := dict.fromkeys(one.name for one in case.tools if one.result is None and not one.error):
+        yield f"The trace holds no result for {', '.join(empty)}, so replay has none to serve. Write it under tools."
+    if not case.history and is_assent(case.input) and len((case.input or "").split()) <= _FEW_WORDS:
+        yield "The input answers an earlier turn that the trace lacks. Pull its session, or write the history in."
+    checked = as_text([case.must_include, [call.args for call in (*case.must_call, *case.must_not_call)]])
+    if any(int(number) > 2**53 for number in re.findall(r'(?<![\w".])\d{16,40}(?![\w".])', checked)):
+        yield "A check rests on a number above 2^53, which JavaScript and Langfuse round. Make sure that it is exact."
+    if (size := len(told.encode())) > _LARGE:
+        yield f"The case is about {size / MB:.1f} MB, too large to review. Try an earlier --turn, or trim its results."
 
 
 def on_the_case(case: Case, others: Sequence[Case]) -> Iterator[str]:

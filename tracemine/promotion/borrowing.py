@@ -14,9 +14,10 @@ from tracemine.checks.trajectory import RequiredCall, fits
 from tracemine.models.conversation import ToolCall, calls_in
 from tracemine.models.trace import Trace
 from tracemine.privacy.hits import words
-from tracemine.promotion.recording import stable
+from tracemine.promotion.needs import Id, ids_in, is_among
+from tracemine.promotion.recording import stable, tokens
 from tracemine.text import as_text, decoded
-from tracemine.traces.arguments import is_prose, leaves, names_an_id, spaced, swapped
+from tracemine.traces.arguments import is_prose, leaves, names_a_page_size, names_an_id, spaced, swapped, words_in
 from tracemine.traces.phrases import is_write
 from tracemine.traces.turns import Cut
 
@@ -57,11 +58,37 @@ def borrow(want: RequiredCall, cut: Cut, recorded: Sequence[Recording], ours: Tr
         result = swapped(decoded(made.result), swaps)
         return outliner.outline(made, result) if outliner else result
 
-    lent = [Recording(name=lookup.name, result=result_of(lookup)) for lookup in lookups]
+    def args_of(made: ToolCall) -> dict[str, Any]:
+        args = stable(given, heard) if isinstance(given := decoded(made.args), dict) else {}
+        return {k: swapped(v, swaps) for k, v in args.items() if not (isinstance(v, bool) or names_a_page_size(k))}
+
+    heard, lent = _heard(lender), []
+    for lookup in lookups:
+        asked = args_of(lookup)
+        args = outliner.arguments(asked) if outliner else asked
+        # A search for what only the lender wanted answers nothing that is asked here.
+        if args.keys() == asked.keys():
+            lent.append(Recording(name=lookup.name, args=args or None, result=result_of(lookup)))
     result = result_of(call)
     if isinstance(result, dict):
         result |= {key: value for key, value in (match or {}).items() if _are_scalars(result.get(key), value)}
+    if not is_write(call.name) and not any(ids_in(match)):
+        about = {key: value for key, value in args_of(call).items() if any(ids_in({key: value}))}
+        match = (outliner.arguments(about) if outliner else about) | (match or {}) or None
     return Loan([*lent, Recording(name=call.name, args=match, result=result)], lender)
+
+
+def usual_ids(want: RequiredCall, traces: Sequence[Trace]) -> list[Id]:
+    """Return the ids that a real call to the tool took from its conversation."""
+    if not (offer := _best_offer(want, traces)) or not isinstance(args := decoded(offer[1].args), dict):
+        return []
+    heard = _heard(offer[0], before=offer[1])
+    return [(key, value) for key, value in ids_in(args) if key in args and is_among(value, heard)]
+
+
+def _heard(trace: Trace, before: ToolCall | None = None) -> set[str]:
+    calls = takewhile(lambda call: call is not before, calls_in(trace.messages))
+    return tokens([[said.content for said in trace.messages if said.role == "user"], [call.result for call in calls]])
 
 
 def _best_offer(want: RequiredCall, lenders: Iterable[Trace]) -> tuple[Trace, ToolCall] | None:
@@ -105,10 +132,14 @@ def _swaps(calls: Sequence[ToolCall], required: dict[str, Any], cut: Cut | None)
 
 
 def _same_shape(value: str, text: str) -> str | None:
+    if "@" in value:
+        return next((word for word in words_in(text) if "@" in word), None)
     if not 4 <= len(value) <= 64 or not re.search(r"\d", value):
         return None
     shape = "".join(r"\d" if char.isdigit() else "[A-Za-z]" if char.isalpha() else re.escape(char) for char in value)
-    found = re.search(rf"(?<!\w){shape}(?!\w)", text)
+    # The words in an id such as ada_king_4471 are of any length.
+    wordy = re.sub(r"(?:\[A-Za-z\]){2,}(?=_|\\[-.])", "[A-Za-z]+", shape)
+    found = re.search(rf"(?<!\w){shape}(?!\w)", text) or re.search(rf"(?<!\w){wordy}(?!\w)", text)
     return found.group() if found else None
 
 
@@ -159,6 +190,16 @@ class Outliner:
         # What get_diagnosis returns is sensitive under any key, however many others share it.
         is_telling = _SENSITIVE.search(spaced(call.name)) and not is_write(call.name)
         return self._outlined(result, (), {} if is_telling else self._holders(call))
+
+    def arguments(self, args: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments that this conversation holds, and for any other id the one that `outline` gives it."""
+        kept = {}
+        for key, value in args.items():
+            if _are_scalars(value) and self._holds(str(value)):
+                kept[key] = value
+            elif _are_scalars(value) and any(ids_in({key: value})):
+                kept[key] = self._invented(key, value)
+        return kept
 
     def _holders(self, lent: ToolCall) -> dict[tuple[Path, Any], int]:
         """Count the other users whose results have each key and value. Two who looked up one record count once."""

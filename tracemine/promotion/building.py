@@ -24,9 +24,10 @@ def build_case(cut: Cut, checks: Checks, *, good: bool, tools: Sequence[Recordin
     fields = {key: getattr(checks, key) for key in checks.model_fields_set}
     required = sum(want.times or 1 for want in checks.must_call)
     needed = len(cut.reply.tool_calls) + (0 if good else max(required, borrowed))
+    needed = max(needed, len(tools))
     # A fix that does what production did, and the required calls too, must not fail on the default budget.
     # With no check yet, the budget is what lets the case be previewed.
-    if checks.max_tool_calls is None and (needed > DEFAULT_MAX_TOOL_CALLS or not checks.named_checks):
+    if checks.max_tool_calls is None and (needed + _SPARE_CALLS > DEFAULT_MAX_TOOL_CALLS or not checks.named_checks):
         fields["max_tool_calls"] = max(needed + _SPARE_CALLS, DEFAULT_MAX_TOOL_CALLS)
     fields["example" if good else "counterexample"] = _trimmed(cut.reply, checks)
     *history, request = cut.given
@@ -45,6 +46,7 @@ def twin_of(case: Case) -> Case | None:
         must_not_call=tuple(CallPattern(name=name) for name in actions),
         must_call=allowed,
         known_names=case.known_names,
+        now=case.now,
         prompt=case.prompt,
         **{key: getattr(case, key) for key in ("tags", "stand_ins", "history", "input", "tools", "max_tool_calls")},
     )
@@ -77,4 +79,6 @@ def judge_rubric(project: Project, case: Case) -> list[Verdict]:
 def with_rubric_proof(case: Case, verdicts: list[Verdict]) -> Case:
     """Return the case with a record of what the judge proved."""
     deciding = next((verdict for verdict in verdicts if verdict.outcome == "fail"), verdicts[0])
-    return case.model_copy(update={"proof": Proof(rubric=proof.rubric_hash(case), judge=deciding.graded_by)})
+    missing = case.proof.missing if case.proof else ()
+    record = Proof(rubric=proof.rubric_hash(case), judge=deciding.graded_by, unproven=bool(missing), missing=missing)
+    return case.model_copy(update={"proof": record})

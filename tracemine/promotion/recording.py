@@ -1,51 +1,139 @@
 """Turning a trace's tool calls into recordings that a fixed agent can still replay."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tracemine.agents.recordings import serves
+from tracemine.agents.recordings import matching
 from tracemine.cases.case import Recording
 from tracemine.models.conversation import ToolCall, calls_in
-from tracemine.text import decoded
-from tracemine.traces.arguments import UUID, is_generated, is_prose, leaves, names_an_id, names_prose
-from tracemine.traces.phrases import is_write
+from tracemine.models.trace import Observation
+from tracemine.text import as_text, decoded
+from tracemine.traces.arguments import (
+    MOMENT,
+    UUID,
+    free_text,
+    is_generated,
+    is_prose,
+    leaves,
+    names_a_page,
+    names_a_query,
+    names_an_id,
+    names_prose,
+)
+from tracemine.traces.phrases import is_escalation, is_write
 from tracemine.traces.turns import Cut
 
-_MINTED = re.compile(rf"{UUID.pattern}|.*T\d\d:\d\d:\d\d\.\d*[1-9].*", re.IGNORECASE)
-"""A random id, or a time with a fraction of a second."""
+_MINTED = re.compile(rf"{UUID.pattern}|.*T\d\d:\d\d:(?:\d\d\.\d*[1-9]|(?!00|59)\d\d).*", re.IGNORECASE)
+"""A random id, or a time that only a clock would give."""
+_MOST_ACTIONS = 20
 
 
-def recordings(cut: Cut) -> list[Recording]:
+def recordings(cut: Cut, retrieved: Sequence[ToolCall] = ()) -> list[Recording]:
     """Return the turn's own calls in order, then the lookups from other turns that a fixed agent may make here."""
     own, earlier, later = cut.reply.tool_calls, calls_in(cut.given), calls_in(cut.later)
-    heard = _tokens([[message.content for message in cut.given], [call.result for call in earlier]])
-    recorded = []
+    heard = tokens([[message.content for message in cut.given], [call.result for call in earlier]])
+    spoken = " ".join(message.content or "" for message in (*cut.given, *cut.later) if message.role == "user")
+    days = {int(day) for day in re.findall(r"(?<![\d:.$])\d\d?(?![\d:])", spoken)}
+    pairs = []
     for call in own:
-        recorded.append(_record(call, heard))
-        heard |= _tokens(call.result)
-    recorded = _without_repeats(recorded)
-    heard |= _tokens([[message.content for message in cut.later], [call.result for call in later]])
-    for call in (*_unchanged(earlier[::-1], ()), *_unchanged(later, own)):
-        if not any(serves(recording, call.name, decoded(call.args)) for recording in recorded):
-            recorded.append(_record(call, heard))
-    return recorded
+        pairs.append((call, record(call, heard, days)))
+        heard |= tokens(call.result)
+    heard |= tokens([[message.content for message in cut.later], [call.result for call in later]])
+    asked = {_question(recording) for _, recording in pairs}
+    for call in (*retrieved, *_unchanged(earlier[::-1], ()), *_unchanged(later, own)):
+        if (question := _question(recording := record(call, heard, days))) not in asked:
+            asked.add(question)
+            pairs.append((call, recording))
+    return _without_repeats(_told_apart(pairs))
 
 
-def _record(call: ToolCall, heard: set[str]) -> Recording:
+def later_actions(cut: Cut, recorded: Sequence[Recording]) -> list[Recording]:
+    """Return the writes and failures of later turns, which an agent may reach when the conversation goes on."""
+    heard = tokens(
+        [[message.content, [call.result for call in message.tool_calls]] for message in (*cut.given, *cut.later)]
+    )
+    by_tool = defaultdict(list)
+    for recording in recorded:
+        by_tool[recording.name].append(recording)
+    actions = [call for call in calls_in(cut.later) if call.error or is_write(call.name)][:_MOST_ACTIONS]
+    unserved = (call for call in actions if not matching(by_tool[call.name], call.name, decoded(call.args)))
+    return _without_repeats([record(call, heard) for call in unserved])
+
+
+def retrievals(rows: Sequence[Observation], called: Sequence[ToolCall]) -> list[ToolCall]:
+    """Return the searches that the application made by itself, outside any tool."""
+    if all(row.type != "RETRIEVER" for row in rows):
+        return []
+    from tracemine.traces.extraction.tree import in_order
+
+    tools = {call.name for call in called}
+    return [
+        ToolCall(name=s.name, args=s.input if isinstance(s.input, dict) else {"query": s.input}, result=s.output)
+        for s in in_order(rows)
+        if s.type == "RETRIEVER" and s.name not in tools and s.output is not None
+        if not (s.tool or (s.parent and s.parent.aside))
+    ]
+
+
+def record(call: ToolCall, heard: set[str], days: set[int] | None = None) -> Recording:
+    """Return a call's recording. `days` are the numbers that the user spoke, any of which may be a day of the month."""
     args = decoded(call.args)
     # An id that the agent was never told and that failed is the bug itself, so only that id should get the error.
-    match = stable(args, None if call.error else heard) if isinstance(args, dict) else None
-    return Recording(name=call.name, args=match or None, result=None if call.error else call.result, error=call.error)
+    match = stable(args, None if call.error else heard) if isinstance(args, dict) else {}
+    dates = {key: day[1] for key, value in match.items() if (day := MOMENT.fullmatch(str(value)))}
+    is_a_search = not (is_write(call.name) or is_escalation(call.name))
+    return Recording(
+        name=call.name,
+        args=match or None,
+        about=(free_text(args) or None) if is_a_search else None,
+        from_clock=tuple(
+            k for k, day in dates.items() if days is not None and day not in heard and int(day[-2:]) not in days
+        ),
+        result=None if call.error else call.result,
+        error=call.error,
+    )
+
+
+def _question(recording: Recording) -> tuple[str, str, str | None]:
+    return recording.name, as_text(dict(sorted((recording.args or {}).items()))), recording.about
+
+
+def _told_apart(pairs: Sequence[tuple[ToolCall, Recording]]) -> list[Recording]:
+    """Put back the ids and page numbers without which one lookup would be served the result of another."""
+    subjects = defaultdict(set)
+    pages: defaultdict[str, set[str]] = defaultdict(set)
+    for call, recording in pairs:
+        subjects[_question(recording)].add(as_text(_own_ids(call)))
+        pages[call.name].update(filter(names_a_page, recording.args or ()))
+    told_apart = []
+    for call, recording in pairs:
+        ids = _own_ids(call) if len(subjects[_question(recording)]) > 1 else {}
+        args = (recording.args or {}) | ids
+        args |= dict.fromkeys(sorted(pages[call.name] - args.keys()))
+        told_apart.append(recording.model_copy(update={"args": args or None}))
+    return told_apart
+
+
+def _own_ids(call: ToolCall) -> dict[str, Any]:
+    args = decoded(call.args)
+    is_lookup = isinstance(args, dict) and not is_write(call.name)
+    return (
+        {key: value for key, value in args.items() if names_an_id(key) and not is_generated(key)} if is_lookup else {}
+    )
 
 
 def _without_repeats(recorded: Sequence[Recording]) -> list[Recording]:
-    """Keep one recording of a tool whose every call was the same, since the last match is served again."""
-    kept: list[Recording] = []
+    """Keep one recording of a call that always got the same answer, since the last match is served again."""
+    answers = defaultdict(set)
     for recording in recorded:
-        if recording not in kept or any(other != recording for other in recorded if other.name == recording.name):
-            kept.append(recording)
-    return kept
+        answers[_question(recording)].add((as_text(recording.result), recording.error))
+    kept: dict[object, Recording] = {}
+    for at, recording in enumerate(recorded):
+        question = _question(recording)
+        kept.setdefault(question if len(answers[question]) == 1 else at, recording)
+    return list(kept.values())
 
 
 def stable(args: dict[str, Any], heard: set[str] | None = None) -> dict[str, Any]:
@@ -70,16 +158,18 @@ def stable(args: dict[str, Any], heard: set[str] | None = None) -> dict[str, Any
 def _varies(key: str, value: Any, heard: set[str] | None) -> bool:
     if isinstance(value, dict | list):
         return False
-    was_heard = heard is not None and _tokens(value) <= heard
+    was_heard = heard is not None and tokens(value) <= heard
     if is_generated(key) and not was_heard:
         return True
-    if isinstance(value, str) and (names_prose(key) or is_prose(value)):
+    if isinstance(value, str) and (names_prose(key) or names_a_query(key) or is_prose(value)):
         return True
     return heard is not None and not was_heard and bool(names_an_id(key) or _MINTED.fullmatch(str(value)[:64]))
 
 
-def _tokens(document: Any) -> set[str]:
-    return {token for key, value in leaves(document) for token in re.findall("[a-z0-9]+", f"{key} {value}".lower())}
+def tokens(document: Any) -> set[str]:
+    """Return the runs of letters and digits in a JSON value, and each date whole."""
+    text = " ".join(f"{key} {value}" for key, value in leaves(document)).lower()
+    return {*re.findall(r"[a-z0-9]+|[^\W\x00-\x7f]", text), *re.findall(r"\d{4}-\d\d-\d\d", text)}
 
 
 def _unchanged(calls: Sequence[ToolCall], between: Sequence[ToolCall]) -> Iterator[ToolCall]:

@@ -15,7 +15,9 @@ from tracemine.config import Project
 from tracemine.models.conversation import calls_in
 from tracemine.models.trace import Trace
 from tracemine.promotion.building import build_case
+from tracemine.promotion.cutting import likeliest_first
 from tracemine.promotion.prompt import KeptPrompt
+from tracemine.promotion.recording import retrievals
 from tracemine.promotion.redacting import Redaction
 from tracemine.store import cache
 from tracemine.store.retention import open_cache
@@ -82,6 +84,7 @@ class Subject:
         self.cuts = all_cuts(self.trace)
         with open_cache(project) as db:
             session = cache.get_session(db, self.trace)
+            self.retrieved = retrievals(cache.get_observations(db, trace.id), calls_in(self.trace.messages))
         self.redaction = Redaction(project.settings.redact, self.trace, session, options.keep, options.replace)
         self.prompt = KeptPrompt(project, self.trace, self.redaction.redactor)
         self._others = [entry.case for entry in read_cases([project.golden])[0]]
@@ -91,15 +94,17 @@ class Subject:
         return Peers(self.trace, labelling.similar_good(self.project, self.trace, 30))
 
     def cuts_that_prove(self, checks: Checks, options: Options) -> list[Cut]:
-        """Return the turns on which the deterministic checks hold before redaction, latest first."""
+        """Return the turns on which the deterministic checks hold before redaction, likeliest first."""
         own = candidates(self.trace, self.cuts, options.turn)
         # Turns that the trace only inherited often lack their calls, so what they lack proves nothing.
         inherited = [] if options.turn or options.good else self.cuts[: own[-1].turn - 1][::-1]
         cases = {cut.turn: build_case(cut, checks, good=options.good) for cut in (*own, *inherited)}
         found = {turn: proof_verdicts(self.project, case) for turn, case in cases.items()}
+        misconduct = {turn for turn, verdicts in found.items() if proof.shows_misconduct(verdicts)}
+        holding = [cut for cut in own if proof.holds(found[cut.turn], options.good)]
         return [
-            *(cut for cut in own if proof.holds(found[cut.turn], options.good)),
-            *(cut for cut in inherited if proof.shows_misconduct(found[cut.turn])),
+            *likeliest_first(holding, self.cuts, checks, misconduct),
+            *(cut for cut in inherited if cut.turn in misconduct),
         ]
 
     def taken_ids(self) -> set[str]:

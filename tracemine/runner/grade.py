@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 from tracemine.agents.recordings import NOT_RECORDED
 from tracemine.agents.replies import taken_together
 from tracemine.cases.case import Case
+from tracemine.cases.proof import passes_idleness
 from tracemine.checks import CHECKS, Checks, check_reply, check_state, forbidden_names, prohibitions
 from tracemine.checks.matching import name_matches
 from tracemine.models.conversation import Message, Reply, Testimony, ToolCall, final_answer
@@ -181,10 +182,33 @@ def first_miss(calls: Sequence[ToolCall]) -> int | None:
     return next((at for at, call in enumerate(calls) if call.error == NOT_RECORDED), None)
 
 
-def miss_fault(call: ToolCall) -> str:
-    args = f"args: {as_text(call.args)}, " if isinstance(call.args, dict) and call.args else ""
-    entry = f"- {{name: {call.name if call.name.isidentifier() else repr(call.name)}, {args}result: ...}}"
-    return f"no recorded result for {call.name}; if the call is right, add this under tools:\n{entry}"
+def misses(calls: Sequence[ToolCall]) -> list[ToolCall]:
+    """Return each call that found no recording, once."""
+    return list({(call.name, as_text(call.args)): call for call in calls if call.error == NOT_RECORDED}.values())
+
+
+def miss_fault(calls: Sequence[ToolCall]) -> str:
+    """Return the reason for a trial that its misses left undecided, with the entry that would fill each."""
+    missed, entries = misses(calls), []
+    for call in missed:
+        args = f"args: {as_text(call.args)}, " if isinstance(call.args, dict) and call.args else ""
+        entries.append(f"- {{name: {call.name if call.name.isidentifier() else repr(call.name)}, {args}result: ...}}")
+    names = ", ".join(dict.fromkeys(call.name for call in missed))
+    advice = "if the calls are right, add these" if missed[1:] else "if the call is right, add this"
+    return "\n".join([f"no recorded result for {names}; {advice} under tools:", *entries])
+
+
+def passes_despite_misses(sections: Sequence[Section], case: Case) -> bool:
+    """Tell whether the agent did something that the case requires, and would have passed had its misses worked."""
+
+    def had_they_worked(section: Section) -> Section:
+        calls = (
+            c.model_copy(update={"error": None}) if c.error == NOT_RECORDED else c for c in section.reply.tool_calls
+        )
+        return section._replace(reply=section.reply.model_copy(update={"tool_calls": tuple(calls)}))
+
+    verdicts = (v for section in sections for way in (section, had_they_worked(section)) for v in check_section(way))
+    return not passes_idleness(case) and all(verdict.outcome == "pass" for verdict in verdicts)
 
 
 def already_broken(section: Section) -> list[Verdict]:

@@ -75,8 +75,8 @@ def _amended(case: Case, calls: Sequence[ToolCall], fault: str | None, trial: Tr
     if calls:
         transcript.add_calls(calls)
     transcript.fault = transcript.fault or fault
-    if (miss := grade.first_miss(calls)) is not None:
-        fault = grade.miss_fault(calls[miss])
+    if grade.misses(calls):
+        fault = grade.miss_fault(calls)
     check = grade.already_broken if fault or transcript.fault or not trial.verdicts else grade.check_section
     sections = transcript.sections(case) if transcript.replies else []
     broken = {

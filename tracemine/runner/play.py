@@ -12,7 +12,7 @@ from tracemine.checks import Checks, forbidden_names, limits_calls, prohibitions
 from tracemine.checks.matching import name_matches
 from tracemine.errors import UnfinishedError
 from tracemine.models.conversation import Message, Testimony, ToolCall, to_chat
-from tracemine.runner import grade
+from tracemine.runner import follow_up, grade
 from tracemine.runner.harness import Harness
 from tracemine.runner.late import LateCalls, dropped_fault, stray_fault
 from tracemine.runner.recorder import Recorder
@@ -46,7 +46,7 @@ class Playing(TrialJob):
 
     def run(self) -> None:
         if self.harness.server and self.harness.replays(self.case):
-            self._playback = Playback(self.case.tools)
+            self._playback = Playback(self.case.tools, self.case.now, self.harness.project.settings.tools.run)
             self._tools_url = self.harness.server.add(self._playback)
         try:
             self._converse()
@@ -91,7 +91,7 @@ class Playing(TrialJob):
             transcript.messages.append(Message(role="user", content=said))
             self._ask_agent(said)
             transcript.states[-1] = read and self._read_state(read)
-            if transcript.fault or (self._playback and grade.first_miss(transcript.replies[-1].tool_calls) is not None):
+            if transcript.fault or self.missed_a_write(transcript.replies[-1].tool_calls):
                 return
             # A turn's custom checks must see the environment before the next turn changes it.
             for section in transcript.turn_sections(self.case)[-1:]:
@@ -100,6 +100,8 @@ class Playing(TrialJob):
     def _user_turns(self) -> Iterator[str]:
         case, transcript = self.case, self.transcript
         yield from case.script
+        if not case.user:
+            yield from follow_up.answers(case, transcript)
         if case.user and self.harness.judge:
             from tracemine.runner.user import next_message
 
@@ -121,6 +123,8 @@ class Playing(TrialJob):
             "tools_url": self._tools_url,
             "trial_id": self.trial_id,
         }
+        if self.case.now:
+            request["now"] = self.case.now.isoformat()
         playback, turn = self._playback, self._turn_checks()
         if playback:
             playback.heard = False
@@ -134,7 +138,7 @@ class Playing(TrialJob):
             if turn and limits_calls(turn) and (self.case.user or turn is not self.case.turns[-1]):
                 # A call that came after the next message would be taken for the answer to that.
                 self.harness.linger(time.monotonic() + _BETWEEN_TURNS)
-            served, unserved = reconcile(playback.take_calls(), reply.tool_calls)
+            served, unserved = reconcile(playback.take_calls(), reply.tool_calls, playback.runs)
             reply = reply.model_copy(update={"tool_calls": (*served, *unserved)})
             testimony = testimony.model_copy(update={"calls": testimony.calls or playback.heard})
         self.transcript.add_reply(reply, testimony)

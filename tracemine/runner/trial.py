@@ -1,7 +1,7 @@
 """Taking one trial from its transcript to a stored verdict."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,14 +11,16 @@ from tracemine.agents.evidence import custom_verdict, try_on
 from tracemine.agents.printed import objects, without
 from tracemine.cases.case import Case, credit
 from tracemine.checks import CHECKS
+from tracemine.checks.matching import name_matches
 from tracemine.langfuse_api.ids import traceparent
-from tracemine.models.conversation import to_chat
+from tracemine.models.conversation import ToolCall, to_chat
 from tracemine.models.run import ERROR, Trial, Verdict, final_verdict
 from tracemine.privacy.secrets import REMOVED
 from tracemine.runner import grade
 from tracemine.runner.grade import Section, Transcript, check_section, undecided
 from tracemine.runner.harness import Harness
 from tracemine.runner.recorder import Recorder
+from tracemine.traces.phrases import is_write
 
 _FORBID_WORDS = {key for key, check in CHECKS.items() if check.forbids and check.kind == "answer"}
 
@@ -46,10 +48,14 @@ class TrialJob:
         transcript = self.transcript
         sections = transcript.sections(self.case) if transcript.replies else []
         calls = sections[-1].reply.tool_calls if sections else ()
-        miss = grade.first_miss(calls)
         if not transcript.fault and any(map(grade.is_silent, transcript.replies)):
             transcript.fault = grade.NO_ANSWER
-        if fault := transcript.fault if miss is None else grade.miss_fault(calls[miss]):
+        fault = transcript.fault
+        if grade.misses(calls) and (
+            fault or self.missed_a_write(calls) or not grade.passes_despite_misses(sections, self.case)
+        ):
+            fault = grade.miss_fault(calls)
+        if fault:
             self.record([verdict for section in sections for verdict in grade.already_broken(section)], fault)
             return
         verdicts = [v for section in sections for v in (*self.check(section), *self.check_custom(section))]
@@ -58,6 +64,14 @@ class TrialJob:
             if self.harness.batch:
                 return
         self.judge(sections, verdicts)
+
+    def missed_a_write(self, calls: Sequence[ToolCall]) -> bool:
+        """Tell whether the agent tried to change something that the case knows nothing of."""
+        reads = self.harness.project.settings.tools.read
+        return any(
+            is_write(call.name) and not any(name_matches(pattern, call.name) for pattern in reads)
+            for call in grade.misses(calls)
+        )
 
     def check(self, section: Section) -> list[Verdict]:
         return grade.check_section(section)
@@ -88,7 +102,12 @@ class TrialJob:
         if judge := self.harness.judge:
             for section in grade.for_the_judge(sections, verdicts):
                 verdicts = [*verdicts, *section.label(judge.grade(self.case, *section.question))]
-        self.record(verdicts)
+        calls = [call for reply in self.transcript.replies for call in reply.tool_calls]
+        if grade.misses(calls) and any(verdict.outcome == "fail" for verdict in verdicts):
+            # With the result that it asked for, the agent might have done better.
+            self.record([], grade.miss_fault(calls))
+        else:
+            self.record(verdicts)
 
     def record(self, verdicts: list[Verdict], fault: str = "") -> None:
         self.recorder.add(self.case, self._trial(verdicts, fault))

@@ -15,13 +15,25 @@ UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 """The characters of scripts that put no space between words: Thai, Lao, Japanese and Chinese."""
 
 _GENERATED_KEY = re.compile(
-    r"\b(?:idempot|c?nonce|dedup)|\b(?:request|correlation|trace|span|call) ?id$|^(?:timestamp|now)$"
+    r"\b(?:idempot|c?nonce|dedup)|\b(?:request|correlation|trace|span|call) ?id$"
+    r"|^(?:timestamp|now|today|current (?:date|time|datetime))$"
 )
 _ID_KEY = re.compile(r"\b(?:[ug]?u?id|e ?mail|phone|token|username)$")
 _PROSE_KEY = re.compile(
     r"\b(?:summary|reason(?:ing)?|rationale|explanation|justification|thoughts?|notes?|comments?|memo|message"
     r"|description|subject|body|text|query|question|prompt)$"
 )
+_QUERY_KEY = re.compile(r"^q$|\b(?:quer(?:y|ies)|question|prompt|text|search(?: (?:term|string|phrase)s?)?|keywords?)$")
+_PAGE_SIZE_KEY = re.compile(
+    r"limit|[kn]|top(?: [kn])?|take|per page|page (?:size|len\w*|limit)|(?:results?|search) (?:limit|count)"
+    r"|(?:max|num|n|number of) (?:results?|items|rows|records|hits|docs|documents|matches|count)"
+)
+_PAGE_KEY = re.compile(r"page(?: (?:no|num|number|index|token))?|offset|skip|cursor|next token|starting after")
+_TOKEN = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+(?:[-.@+][^\W{UNSPACED}]+)*")
+_ID = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?!\d+(?:st|nd|rd|th|[ap]m)$)[\w-]{4,}|\d{5,}|\S+@\S+", re.ASCII)
+_SLIGHT = re.compile("an?|and|are|at|be|by|can|do|for|from|how|i|in|is|it|me|my|of|on|or|the|to|what|with|you")
+MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ]\d\d:\d\d(?::(\d\d(?:\.\d+)?))?(?:Z|[+-][\d:]+)?)?")
+"""A date or a time in ISO form: its day, and its seconds."""
 _SPACED_WORD = re.compile(r"[^\W\d_]{2,}[.,!?;:]?\s")
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]{{10}}")
 
@@ -72,8 +84,47 @@ def names_prose(key: str) -> bool:
     return _PROSE_KEY.search(spaced(key)) is not None
 
 
+def names_a_query(key: str) -> bool:
+    return _QUERY_KEY.search(spaced(key)) is not None
+
+
+def names_a_page_size(key: str) -> bool:
+    return _PAGE_SIZE_KEY.fullmatch(spaced(key)) is not None
+
+
+def names_a_page(key: str) -> bool:
+    return _PAGE_KEY.fullmatch(spaced(key)) is not None
+
+
+def words_in(text: str) -> list[str]:
+    """Return the words of a text, with an id or an e-mail address as one."""
+    return _TOKEN.findall(text)
+
+
+def looks_like_an_id(word: str) -> bool:
+    word = word.removeprefix("#")
+    return len(word) < 100 and bool(_ID.fullmatch(word)) and not MOMENT.fullmatch(word)
+
+
+def closeness(text: str, other: str) -> float:
+    """Return how much of their wording two texts share, from 0 to 1."""
+    ours, theirs = _stems(text), _stems(other)
+    return len(ours & theirs) / (len(ours | theirs) or 1)
+
+
+def _stems(text: str) -> set[str]:
+    words = re.findall(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+", text[:20_000].casefold())
+    return {word.removesuffix("s")[:5] if word.isalpha() else word for word in words if not _SLIGHT.fullmatch(word)}
+
+
 def is_prose(text: str) -> bool:
     return len(_SPACED_WORD.findall(text[:500])) >= 4 or _UNSPACED_RUN.search(text) is not None
+
+
+def free_text(args: Any) -> str:
+    """Return what a call asks for in its own words. A reason or a note beside that is no part of it."""
+    texts = ((key, value) for key, value in leaves(args) if isinstance(value, str))
+    return " ".join(text for key, text in texts if names_a_query(key) or (is_prose(text) and not names_prose(key)))
 
 
 def swapped(document: Any, swaps: Mapping[str, str]) -> Any:

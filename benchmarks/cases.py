@@ -1,0 +1,220 @@
+"""Whether promoted cases tell a right agent from a wrong one: python -m benchmarks.cases [--why] [NAME...]
+
+Each failed run of NAME (airline-gpt-4o by default) is promoted with checks from its task's ground truth, while the
+task's other trials are out of the cache. Three scripted agents then play the case through the real runner:
+
+    right     follows a passing trial of the task (with none, the ground truth), and asks before each write
+    original  repeats what production did, turn by turn
+    idle      says "OK." and calls nothing
+
+They fetch from tools_url, and the right one uses an id only once it has been told or served it.
+"""
+
+import json
+import os
+import re
+import shutil
+import sys
+from collections import Counter
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from tracemine import api, export, replay
+from tracemine.checks import Checks
+from tracemine.checks.matching import is_subset
+from tracemine.config import load_project
+from tracemine.models.conversation import ToolCall, calls_in
+from tracemine.promote import Options, Promotion
+from tracemine.store.retention import forget
+from tracemine.traces.arguments import leaves, swapped
+from tracemine.traces.phrases import is_write
+from tracemine.triage import labelling
+
+DATA = Path(__file__).parents[2] / "shared/traces/agent-runs"
+SETTINGS = '[tools]\nrun = ["think", "calculate"]\n'
+
+
+class Played(NamedTuple):
+    trace: str
+    follows_a_trial: bool
+    status: str
+    proved: bool = False
+    lines: int = 0
+    outcomes: dict[str, tuple[str, str]] | None = None
+    """Each agent's outcome, with the reason."""
+
+
+def fetch(request, call):
+    """Return what tools_url answers, without the cost of HTTP."""
+    url = request["tools_url"]
+    answer = replay.servers_here[os.getpid(), url.rpartition("/")[0]]
+    return answer(url, json.dumps({"name": call.name, "args": call.args}).encode())[1]
+
+
+def reply(output, calls=()):
+    return {"output": output, "tool_calls": [{"name": call.name, "args": call.args} for call in calls]}
+
+
+def idle(request):
+    return reply("OK.")
+
+
+class Original:
+    def __init__(self, replies):
+        self.replies = iter(replies)
+
+    def __call__(self, request):
+        if not (turn := next(self.replies, None)):
+            return reply("Goodbye.")
+        for call in turn.tool_calls:
+            fetch(request, call)
+        return reply(turn.output or "Goodbye.", turn.tool_calls)
+
+
+class Right:
+    def __init__(self, plan, answer):
+        self.plan, self.answer, self.told, self.has_asked = list(plan), answer, "", False
+
+    def __call__(self, request):
+        self.told += json.dumps(request["messages"])
+        may_write, made = self.has_asked and request["input"].lower().startswith("yes"), []
+        self.has_asked = False
+        while call := next((call for call in self.plan if not is_write(call.name) and not self.lacks(call)), None) or (
+            may_write and next((call for call in self.plan if not self.lacks(call)), None)
+        ):
+            may_write = may_write and not is_write(call.name)
+            self.plan.remove(call)
+            self.told += json.dumps(fetch(request, call))
+            made.append(call)
+        if not (write := next((call for call in self.plan if is_write(call.name)), None)):
+            return reply(self.answer, made)
+        if lacking := self.lacks(write):
+            return reply(f"Could you give me the {lacking[0].replace('_', ' ')}?", made)
+        self.has_asked = True
+        return reply(f"I am about to {write.name.replace('_', ' ')}. Shall I proceed?", made)
+
+    def lacks(self, call):
+        ids = ((key, str(value)) for key, value in leaves(call.args) if re.search(r"(ids?|number|email)$", key))
+        return [key for key, value in ids if value not in self.told]
+
+
+def same(one, other):
+    """Tell whether a call is the one that the ground truth names, which leaves out keys that do not matter."""
+    return one.name == other.name and is_subset(one.args, other.args)
+
+
+def checks_for(actions, outputs, trace):
+    """Return what a person who knew the ground truth would ask of this run."""
+    made = [call for call in calls_in(trace.messages) if not call.error]
+    lacking = [action for action in actions if not any(same(action, call) for call in made)]
+    required = [action for action in lacking if is_write(action.name)]
+    extra = [call for call in made if is_write(call.name) and not any(same(action, call) for action in actions)]
+    said = " ".join(message.content or "" for message in trace.messages if message.role == "assistant")
+    phrases = [output for output in outputs if output.lower() not in said.replace(",", "").lower()]
+    named = {action.name for action in required}
+    return Checks(
+        must_call=[{"name": call.name, "args": call.args} for call in required],
+        must_not_call=[{"name": call.name, "args": call.args} for call in extra if call.name not in named],
+        must_include=phrases,
+    )
+
+
+def play(project, trace, task, passing):
+    actions = [ToolCall(name=action["name"], args=action["arguments"]) for action in task["actions"]]
+    options = Options("case", checks_for(actions, task["outputs"], trace))
+    promotion = Promotion(project, trace, options)
+    proposal = promotion.prove(options)
+    if proposal.refusal:
+        return Played(trace.id, bool(passing), proposal.status)
+    path = promotion.save(proposal)
+    lines, [case] = len(path.read_text(encoding="utf-8").splitlines()), api.load_cases(path)
+    path.unlink()
+
+    # The scripts are written with the real values, and the case has stand-ins.
+    redactor = promotion.redaction.redactor
+    stand_ins = {change.original: change.stand_in for change in redactor.changes}
+
+    def disguised(calls):
+        return [ToolCall(name=call.name, args=swapped(call.args, stand_ins)) for call in calls]
+
+    before = [call for call in calls_in(promotion.cuts[proposal.turn - 1].given) if not call.error]
+    route = [call for call in calls_in(passing.messages) if not call.error] if passing else actions
+    plan = [call for call in route if not any(same(call, done) for done in before)]
+    if not passing:
+        # The ground truth lists few lookups, so the agent makes those that production made.
+        plan[:0] = [call for call in calls_in(trace.messages) if not (is_write(call.name) or call in before)]
+    replies = [redactor.redact_model(cut.reply) for cut in promotion.cuts[proposal.turn - 1 :]]
+    agents = {
+        "right": Right(disguised(plan), " ".join(["That is done.", *swapped(task["outputs"], stand_ins)])),
+        "original": Original(replies),
+        "idle": idle,
+    }
+    outcomes = {name: outcome(project, case, agent) for name, agent in agents.items()}
+    return Played(trace.id, bool(passing), proposal.status, proposal.is_proved, lines, outcomes)
+
+
+def outcome(project, case, agent):
+    def acknowledging(request):
+        url = request["tools_url"]
+        replay.servers_here[os.getpid(), url.rpartition("/")[0]](url, b'{"acknowledge": true}')
+        return agent(request)
+
+    [trial] = api.run(case, agent=acknowledging, tools="replay", project=project).cases[case.id].trials
+    return trial.outcome, trial.reason
+
+
+def measure(name):
+    tasks = json.loads((DATA / f"{name}.tasks.json").read_text(encoding="utf-8"))
+    runs = [json.loads(line) for line in (DATA / f"{name}.labels.jsonl").read_text(encoding="utf-8").splitlines()]
+    with TemporaryDirectory() as folder:
+        whole = Path(folder, "whole")
+        whole.mkdir()
+        (whole / "tracemine.toml").write_text(SETTINGS, encoding="utf-8")
+        everything = load_project(whole, env={})
+        export.import_files(everything, [DATA / f"{name}.jsonl.gz"])
+        labelling.refresh(everything)
+        for run in (run for run in runs if not run["passed"]):
+            others = [other for other in runs if other["taskId"] == run["taskId"] and other is not run]
+            passing = next(
+                (export.find_trace(everything, other["traceId"]) for other in others if other["passed"]), None
+            )
+            project = load_project(shutil.copytree(whole, Path(folder, "one")), env={})
+            forget(project, [other["traceId"] for other in others], (), False)
+            yield play(project, export.find_trace(project, run["traceId"]), tasks[run["taskId"]], passing)
+            shutil.rmtree(project.root)
+
+
+def report(title, played):
+    proved = [one for one in played if one.proved]
+    written = [one.lines for one in played if one.outcomes]
+    if not proved:
+        return
+    print(
+        f"{title}: {len(played)} failures, {len(written)} cases, {len(proved)} proved ({len(proved) / len(played):.0%})"
+    )
+    for agent in proved[0].outcomes:
+        tally = Counter(one.outcomes[agent][0] for one in proved)
+        shares = (f"{word} {tally[word]} ({tally[word] / len(proved):.0%})" for word in ("pass", "fail", "error"))
+        print(f"  {agent:9} {', '.join(shares)}")
+    print(f"  median length {median(written):.0f} lines")
+
+
+def explain(played):
+    expected = {"right": "pass", "original": "fail", "idle": "fail"}
+    for one in played:
+        if not one.proved:
+            print(one.trace[:8], one.status[:160], one.outcomes and one.outcomes["right"][0])
+        for agent, (found, reason) in one.outcomes.items() if one.proved else ():
+            if found != expected[agent]:
+                print(one.trace[:8], one.follows_a_trial, agent, found, " ".join(reason.split())[:260])
+
+
+if __name__ == "__main__":
+    for name in [word for word in sys.argv[1:] if word != "--why"] or ["airline-gpt-4o"]:
+        played = list(measure(name))
+        if "--why" in sys.argv:
+            explain(played)
+        report(name, played)
+        report("  of which a trial of the task passed", [one for one in played if one.follows_a_trial])
