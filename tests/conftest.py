@@ -1,6 +1,7 @@
 """Every test gets an empty project folder, and can reach no service but those it starts on loopback."""
 
 import os
+import re
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,6 +22,8 @@ def project(request, tmp_path, monkeypatch):
             if name.startswith(
                 ("LANGFUSE_", "LF_", "ANTHROPIC_", "OPENAI_", "AGENT_", "TRACEMINE_", "GIT_", "VIRTUAL_ENV", "CONDA_")
             ):
+                monkeypatch.delenv(name)
+            if re.fullmatch(r"CI|(CI|GITHUB|BUILD|BUILDKITE|CIRCLE|BITBUCKET|SYSTEM)_.*|BRANCH_NAME|CHANGE_ID", name):
                 monkeypatch.delenv(name)
         for name in ("LANGFUSE_BASE_URL", "ANTHROPIC_BASE_URL"):
             monkeypatch.setenv(name, CLOSED_PORT)

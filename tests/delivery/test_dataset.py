@@ -30,6 +30,12 @@ def test_a_case_becomes_an_item_linked_to_its_trace(langfuse):
     assert (item["sourceTraceId"], item["metadata"]["case_id"]) == (SOURCE["trace_id"], "refund")
 
 
+def test_a_v3_server_whose_items_lack_newer_fields_is_mirrored_to(monkeypatch):
+    with connected(monkeypatch, legacy=True):
+        assert tracemine("dataset", "--json").json["written"] == ["refund"]
+        assert tracemine("dataset", "--json").json["unchanged"] == ["refund"]
+
+
 def test_only_what_changed_is_written_again(langfuse):
     write("golden/more.jsonl", [CASE | {"id": f"case-{number}"} for number in range(101)])
     tracemine("dataset")

@@ -1,6 +1,5 @@
 """What appears in Langfuse after a run, a label, a review and a promotion."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -11,7 +10,19 @@ from tests.support.fake_langfuse import Fault
 from tests.support.fake_langfuse.server import PUBLIC_KEY, SECRET_KEY
 from tests.support.judged import judged_project
 from tests.support.langfuse_rows import cached_ids, trace_id, trace_rows
-from tests.support.pushing import BROKEN, CASE, FIXED, LIVE, SOURCE, connected, http_agent, named, posts, values
+from tests.support.pushing import (
+    BROKEN,
+    CASE,
+    FIXED,
+    LIVE,
+    SOURCE,
+    connected,
+    http_agent,
+    named,
+    posts,
+    trial_traces,
+    values,
+)
 from tracemine.config import load_project
 from tracemine.delivery import queueing
 from tracemine.judge.review import Reviewing
@@ -32,10 +43,6 @@ def agent(monkeypatch):
         yield served
 
 
-def trial_traces(langfuse):
-    return [rows for rows in langfuse.traces.values() if rows[0]["environment"] == "tracemine"]
-
-
 def everything_sent(langfuse):
     return b"".join(request.body for request in langfuse.requests).decode()
 
@@ -51,7 +58,14 @@ def test_a_run_is_an_experiment_of_scored_traces(langfuse, agent):
     assert (root["name"], root["input"], root["output"]) == ("refund", CASE["input"], BROKEN["output"])
     assert (tool["type"], tool["name"], tool["statusMessage"]) == ("TOOL", "lookup_order", "timed out")
     assert agent.headers[0]["traceparent"] == f"00-{root['traceId']}-{root['id']}-01"
-    assert values(langfuse) == {"passed": 0, "answer": 0, "trajectory": 0, "pass_rate": 0, "case_passes": 0}
+    assert values(langfuse) == {
+        "passed": 0,
+        "answer": 0,
+        "trajectory": 0,
+        "pass_rate": 0,
+        "case_passes": 0,
+        "verdict": "fail: tool not called: create_refund",
+    }
     assert "create_refund" in named(langfuse, "trajectory")[0]["comment"]
     assert "refunded" in named(langfuse, "answer")[0]["comment"]
     [experiment] = langfuse.store["experiments"].values()
@@ -85,7 +99,7 @@ def test_an_old_run_that_is_pushed_late_does_not_undo_a_newer_one(langfuse, agen
     report = tracemine("push", "--verify", "--wait", 0, "--json").json
 
     assert values(langfuse)["case_passes"] is True
-    assert report["visible"] == report["accepted"] == 5
+    assert report["visible"] == report["accepted"] == 6
 
 
 def test_a_regrade_updates_the_source_score_unless_a_later_run_did(langfuse, agent):
@@ -131,7 +145,9 @@ def test_a_conversation_is_sent_whole(langfuse, agent):
 
     tracemine("run", code=1)
 
-    assert json.loads(trial_traces(langfuse)[0][0]["input"]) == [*history, {"role": "user", "content": CASE["input"]}]
+    root = trial_traces(langfuse)[0][0]
+    assert root["input"] == CASE["input"]
+    assert root["metadata"]["conversation"] == [*history, {"role": "user", "content": CASE["input"]}]
 
 
 def test_a_v3_server_gets_the_traces_and_scores_as_a_session(monkeypatch, agent):
@@ -140,7 +156,7 @@ def test_a_v3_server_gets_the_traces_and_scores_as_a_session(monkeypatch, agent)
         report = tracemine("push", "--verify", "--wait", 0, "--json").json
 
     assert f"/sessions/{trial_traces(langfuse)[0][0]['sessionId']}" in result.err
-    assert (report["visible"], report["traces"]["visible"]) == (5, 1)
+    assert (report["visible"], report["traces"]["visible"]) == (6, 1)
 
 
 def test_a_v4_server_in_legacy_mode_has_no_experiment_to_link_to(monkeypatch, agent):
@@ -163,7 +179,7 @@ def test_trials_are_never_pulled_whatever_their_environment(langfuse, agent):
     [
         ('trials = "none"', BROKEN, {"case_passes"}),
         ('trials = "failed"', FIXED, {"case_passes"}),
-        ('trials = "failed"\nkind_scores = false\nsource_scores = false', BROKEN, {"passed", "pass_rate"}),
+        ('trials = "failed"\nkind_scores = false\nsource_scores = false', BROKEN, {"passed", "verdict", "pass_rate"}),
     ],
 )
 def test_settings_narrow_what_is_sent(langfuse, agent, settings, reply, names):
@@ -286,8 +302,22 @@ def test_a_review_changes_every_score_that_rested_on_the_judge(langfuse, monkeyp
         reviewing.undo()
         tracemine("push")
 
-    assert judged == {"passed": False, "answer": False, "trajectory": True, "pass_rate": 0, "case_passes": False}
-    assert reviewed == judged | {"passed": True, "answer": True, "pass_rate": 1, "case_passes": True, "review": "pass"}
+    assert judged == {
+        "passed": False,
+        "answer": False,
+        "trajectory": True,
+        "pass_rate": 0,
+        "case_passes": False,
+        "verdict": "fail: scripted fail",
+    }
+    assert reviewed == judged | {
+        "passed": True,
+        "answer": True,
+        "pass_rate": 1,
+        "case_passes": True,
+        "review": "pass",
+        "verdict": "pass",
+    }
     assert values(langfuse) == judged | {"review": "cleared"}
     assert "did get it" in everything_sent(langfuse)
     assert "dana.levi" not in everything_sent(langfuse)
@@ -327,7 +357,7 @@ def test_a_dry_run_lists_what_would_go_and_one_run_can_go_alone(langfuse, agent)
     tracemine("run", "--no-push", code=1)
 
     assert f"{SOURCE['trace_id']}  tracemine.case_passes = false" in listing
-    assert listing.endswith("Would send 5 scores, 1 trace.\n")
+    assert listing.endswith("Would send 6 scores, 1 trace.\n")
     assert not langfuse.requests
-    assert tracemine("push", first, "--json").json["delivered"] == 4
-    assert tracemine("push", "--dry-run", "--json").json["waiting"] == 5
+    assert tracemine("push", first, "--json").json["delivered"] == 5
+    assert tracemine("push", "--dry-run", "--json").json["waiting"] == 6

@@ -14,7 +14,7 @@ from tests.support.pushing import CASE, LIVE, SOURCE, connected, http_agent, pos
 
 @pytest.fixture
 def langfuse(monkeypatch):
-    """Five scores and one trace wait for it."""
+    """Six scores and one trace wait for it."""
     with connected(monkeypatch) as fake, http_agent(monkeypatch):
         tracemine("run", "--no-push", code=1)
         yield fake
@@ -46,13 +46,13 @@ def test_a_207_is_read_event_by_event(langfuse):
     statuses = {"tracemine.answer": 400, "tracemine.trajectory": 500, "tracemine.passed": None}
     langfuse.fault = on("/ingestion", lambda r: partly(langfuse, r, lambda e: statuses.get(e["body"]["name"], 201)))
 
-    assert counts(code=3) == (2, 1, 2)
+    assert counts(code=3) == (3, 1, 2)
     langfuse.fail()
     assert counts(code=3) == (2, 1, 0)
     assert "1 score rejected: 400 No: too odd" in tracemine("push", code=3).out
     assert "answer" not in values(langfuse)
     assert counts("--retry") == (1, 0, 0)
-    assert len(langfuse.scores) == 5
+    assert len(langfuse.scores) == 6
 
 
 @pytest.mark.parametrize(
@@ -72,16 +72,16 @@ def test_what_is_not_the_scores_fault_leaves_them_waiting(langfuse, fault, advic
 
     said = tracemine("push", code=3).out
 
-    assert "5 scores" in said
+    assert "6 scores" in said
     assert advice in said
     langfuse.fail()
-    assert counts() == (5, 0, 0)
+    assert counts() == (6, 0, 0)
 
 
 def test_without_keys_the_scores_wait(langfuse, monkeypatch):
     monkeypatch.delenv("LANGFUSE_SECRET_KEY")
 
-    assert counts(code=3) == (0, 0, 5)
+    assert counts(code=3) == (0, 0, 6)
     assert "No Langfuse keys" in tracemine("push", code=3).out
 
 
@@ -94,11 +94,11 @@ def test_an_outage_changes_no_verdict_and_the_next_run_catches_up(langfuse, monk
     said = tracemine("run", code=1).err
     over.set()
 
-    assert "9 scores, 2 traces waiting" in said
+    assert "11 scores, 2 traces waiting" in said
     assert len(langfuse.requests) == 1
     monkeypatch.setattr("tracemine.delivery.push.BRIEF", 30)
     langfuse.fail()
-    assert "13 scores, 3 traces delivered" in tracemine("run", code=1).err
+    assert "16 scores, 3 traces delivered" in tracemine("run", code=1).err
 
 
 def test_retry_after_is_obeyed_and_the_retry_is_the_same_to_the_byte(langfuse, monkeypatch):
@@ -107,7 +107,7 @@ def test_retry_after_is_obeyed_and_the_retry_is_the_same_to_the_byte(langfuse, m
     faults = iter([Fault(429, {"Retry-After": 42}), Fault(after=True)])
     langfuse.fault = on("/ingestion", lambda request: next(faults, None))
 
-    assert counts() == (5, 0, 0)
+    assert counts() == (6, 0, 0)
     assert pauses[0] == 42
     assert len({request.body for request in posts(langfuse, "/ingestion")}) == 1
 
@@ -115,7 +115,7 @@ def test_retry_after_is_obeyed_and_the_retry_is_the_same_to_the_byte(langfuse, m
 def test_a_refused_request_is_halved_until_the_culprit_is_alone(langfuse):
     langfuse.fault = on("/ingestion", lambda request: Fault(413) if b"tracemine.answer" in request.body else None)
 
-    assert counts(code=3) == (4, 1, 0)
+    assert counts(code=3) == (5, 1, 0)
 
 
 @pytest.mark.parametrize("batch", [1, 2, 250])
@@ -123,7 +123,7 @@ def test_a_score_that_always_upsets_the_server_holds_back_no_other(langfuse, mon
     monkeypatch.setattr("tracemine.delivery.push._BATCH_ITEMS", batch)
     langfuse.fault = on("/ingestion", lambda request: Fault(500) if b"tracemine.answer" in request.body else None)
 
-    assert counts(code=3) == (4, 0, 1)
+    assert counts(code=3) == (5, 0, 1)
     assert "1 score waiting: 500" in tracemine("push", code=3).out
 
 
@@ -140,7 +140,7 @@ def test_scores_that_failed_before_go_after_new_ones(langfuse, monkeypatch):
     monkeypatch.setattr("tracemine.delivery.push._BATCH_ITEMS", 1)
     langfuse.fault = on("/ingestion", lambda request: Fault(500) if b"tracemine.answer" in request.body else None)
 
-    assert counts(code=3) == (4, 0, 1)
+    assert counts(code=3) == (5, 0, 1)
 
 
 @pytest.mark.parametrize("hidden", [["/projects"], ["/projects", "/otel/v1/traces"]])
@@ -148,7 +148,7 @@ def test_a_gateway_that_hides_routes_stops_no_score(langfuse, hidden):
     langfuse.fault = lambda request: Fault(404) if request.path in hidden else None
 
     assert "a project that the server will not name" in tracemine("push", code=3 if hidden[1:] else 0).out
-    assert len(langfuse.scores) == 5
+    assert len(langfuse.scores) == 6
 
 
 @pytest.mark.parametrize("setting", [{"SSL_CERT_FILE": "absent.pem"}, {"ALL_PROXY": "gopher://me:hunter2@127.0.0.1:1"}])
@@ -177,17 +177,17 @@ def test_a_broken_trace_route_does_not_hold_back_the_scores(langfuse):
 
     report = tracemine("push", "--json", code=3).json
 
-    assert (report["delivered"], report["traces"]["waiting"]) == (5, 1)
+    assert (report["delivered"], report["traces"]["waiting"]) == (6, 1)
 
 
 def test_verify_tells_accepted_from_visible(langfuse):
     langfuse.store["settings"]["drop"] = lambda body: body["name"] == "tracemine.answer"
 
     report = tracemine("push", "--verify", "--wait", 0, "--json", code=3).json
-    assert (report["delivered"], report["accepted"], report["visible"], report["missing"]) == (5, 5, 4, 1)
+    assert (report["delivered"], report["accepted"], report["visible"], report["missing"]) == (6, 6, 5, 1)
 
     langfuse.store["settings"].clear()
-    assert "5 scores, 1 trace visible" in tracemine("push", "--retry", "--verify").out
+    assert "6 scores, 1 trace visible" in tracemine("push", "--retry", "--verify").out
 
 
 def test_verify_notices_a_change_that_was_not_stored(langfuse):
@@ -199,12 +199,12 @@ def test_verify_notices_a_change_that_was_not_stored(langfuse):
 
 
 def test_a_score_that_changes_while_in_flight_is_sent_again(langfuse):
-    changes = iter(["UPDATE outbox SET at = at + 1, body = json_set(body, '$.value', 1) WHERE kind = 'score'"])
+    changes = iter(["UPDATE outbox SET at = at + 1, body = json_set(body, '$.comment', 'new') WHERE kind = 'score'"])
     langfuse.fault = on("/ingestion", lambda request: query(next(changes, "SELECT 1 WHERE 0")) or None)
 
     tracemine("push")
 
-    assert set(values(langfuse).values()) == {1}
+    assert {score["comment"] for score in langfuse.scores.values()} == {"new"}
 
 
 def test_a_comment_whose_reply_is_lost_is_written_once(langfuse):
@@ -230,7 +230,7 @@ def test_two_pushes_at_once_send_everything_once(langfuse):
 
     pushes = [spawn("push", "--json") for _ in range(2)]
 
-    assert sorted(json.loads(push.communicate()[0])["delivered"] for push in pushes) == [0, 5]
+    assert sorted(json.loads(push.communicate()[0])["delivered"] for push in pushes) == [0, 6]
     assert [push.returncode for push in pushes] == [0, 0]
     assert len(posts(langfuse, "/ingestion")) == len(posts(langfuse, "/otel/v1/traces")) == 1
 
@@ -260,7 +260,7 @@ def test_ten_thousand_scores_are_each_stored_once_through_faults_and_kills(monke
     with connected(monkeypatch) as langfuse:
         write("steady_agent.py", "def answer(request):\n    return {'output': 'I refunded it.'}\n")
         write("tracemine.toml", f'{LIVE}python = "steady_agent:answer"\n')
-        write("golden/more.jsonl", [CASE | {"id": f"case-{number}"} for number in range(2499)])
+        write("golden/more.jsonl", [CASE | {"id": f"case-{number}"} for number in range(1999)])
         tracemine("run", "--no-push", code=1)
         langfuse.fault = mishap
         for _ in range(50):
@@ -278,5 +278,5 @@ def test_ten_thousand_scores_are_each_stored_once_through_faults_and_kills(monke
     assert {len(copies) for copies in langfuse.store["copies"].values()} == {1}
     assert {len(events) for events in langfuse.store["events"].values()} == {1}
     [experiment_id] = langfuse.store["experiments"]
-    assert len(langfuse.store["items", experiment_id]) == 2500
+    assert len(langfuse.store["items", experiment_id]) == 2000
     assert query("SELECT DISTINCT state FROM outbox") == [("accepted",)]

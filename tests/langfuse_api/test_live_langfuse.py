@@ -1,6 +1,6 @@
 """The whole loop against a Langfuse server: `pytest -m live` for the one that LANGFUSE_BASE_URL names.
 
-It leaves traces, two experiments and a dataset behind, so give it the keys of a scratch project.
+It leaves traces, three experiments and a dataset behind, so give it the keys of a scratch project.
 """
 
 import os
@@ -13,10 +13,13 @@ from uuid import uuid4
 
 import httpx
 import pytest
+import yaml
 
-from tests.support import tracemine, write
+from tests.support import query, tracemine, write
+from tests.support.langfuse_rows import ago
 from tests.support.pushing import BROKEN, FIXED, connected, http_agent
 from tracemine.langfuse_api import ids
+from tracemine.models.run import TRIAL_ENVIRONMENT
 
 # A process of its own, because Langfuse() takes over the tracing of the process that makes it.
 SEED = """
@@ -28,10 +31,20 @@ for answer in ("I cannot help.", "I refunded it."):
     with client.start_as_current_observation(name="chat", input=request) as root:
         with client.start_as_current_observation(name="lookup_order", as_type="tool", input={"latest": True}) as tool:
             tool.update(output={"charges": [19.99, 19.99]})
-        root.update(output=answer)
+        root.update(output=answer, metadata={"note": "long " * 100})
         print(root.trace_id)
 client.shutdown()
 """
+# What an agent that ignores traceparent does: it traces a trial as ordinary traffic.
+ECHO = """
+import sys
+from langfuse import Langfuse
+client = Langfuse(environment=sys.argv[1])
+with client.start_as_current_observation(name="chat", input=sys.argv[2]) as root:
+    root.update(output=sys.argv[3])
+client.shutdown()
+"""
+SPEND = {"usage": {"prompt_tokens": 120, "completion_tokens": 30}, "cost": 0.25}
 
 
 @pytest.mark.live
@@ -64,7 +77,7 @@ def go_round_the_loop(monkeypatch, pause, patience):
         assert found == expected
 
     def pulled():
-        tracemine("pull", "--since", "1h", "--environment", environment, code=None)
+        tracemine("pull", "--environment", environment, code=None)
         listed = [trace["id"] for trace in tracemine("traces", "--limit", 0, "--json", code=None).json]
         return {trace_id: len(tracemine("show", trace_id, "--json").json["tool_calls"]) for trace_id in listed}
 
@@ -77,24 +90,43 @@ def go_round_the_loop(monkeypatch, pause, patience):
             "/experiment-items", fromStartTime=since, experimentId=ids.experiment_id(run_id), fields="core,io,scores"
         )
         return {
-            row["experimentItemId"]: (row["output"], {score["name"]: score["value"] for score in row["scores"]})
+            row["experimentItemId"]: (
+                (row["input"], row["expectedOutput"], row["output"]),
+                {score["name"]: score["value"] for score in row["scores"]},
+            )
             for row in rows
         }
 
+    def feedback():
+        pulled()
+        return query("SELECT value FROM scores WHERE name = 'helpful'", database="traces")
+
     def experiment(run_id):
         rows = get("/experiments", fromStartTime=since, id=ids.experiment_id(run_id), fields="core,scores")
-        return [(row["itemCount"], {score["name"]: score["value"] for score in row["scores"]}) for row in rows]
+        return [
+            (row["datasetId"], row["itemCount"], {score["name"]: score["value"] for score in row["scores"]})
+            for row in rows
+        ]
 
     bad, good = subprocess.check_output([sys.executable, "-c", SEED, environment], text=True).split()
     eventually({bad: 1, good: 1}, pulled)
+    assert all("long " * 100 in tree for (tree,) in query("SELECT observations FROM trees", database="traces"))
+    for helpful in (1, 0):
+        score = {"id": f"{environment}-helpful", "traceId": good, "name": "helpful", "dataType": "BOOLEAN"}
+        event = {"id": uuid4().hex, "type": "score-create", "timestamp": ago(0), "body": score | {"value": helpful}}
+        ask("POST", "/ingestion", json={"batch": [event]})
+        eventually([(helpful,)], feedback)
 
     tracemine("promote", bad, "--id", "refund", "--must-call", "create_refund", "--must-include", "refunded", "--yes")
     assert "dana.levi" not in Path("golden/refund.yaml").read_text(encoding="utf-8")
     tracemine("label", "bad", bad, "--note", "no refund")
+    assert tracemine("dataset", "--name", environment, "--json").json["written"] == ["refund"]
+    dataset_id = ask("GET", f"/v2/datasets/{environment}")["id"]
+    question = yaml.safe_load(Path("golden/refund.yaml").read_text(encoding="utf-8"))["input"]
 
     with http_agent(monkeypatch) as agent:
         assert tracemine("doctor", "--json").json["ok"]
-        for agent.reply, passes in ((BROKEN, False), (FIXED, True)):
+        for agent.reply, passes in ((BROKEN | SPEND, False), (FIXED | SPEND, True)):
             run_id = tracemine(
                 "run", "golden/refund.yaml", "--trials", 2, "--no-push", "--json", code=int(not passes)
             ).json["run_id"]
@@ -104,16 +136,26 @@ def go_round_the_loop(monkeypatch, pause, patience):
 
             eventually([(passes, environment)], on_source, "case_passes")
             scores = {f"tracemine.{name}": passes for name in ("passed", "answer", "trajectory")}
-            eventually(dict.fromkeys(("refund", "refund#2"), (agent.reply["output"], scores)), items, run_id)
+            scores["tracemine.verdict"] = "pass" if passes else "fail: tool not called: create_refund"
+            texts = question, "must include: refunded\nmust call: create_refund", agent.reply["output"]
+            eventually(dict.fromkeys(("refund", "refund#2"), (texts, scores)), items, run_id)
+            eventually((("sdk-experiment", 0.25, 120), 1, ["tracemine.verdict"]), first_trial, run_id, since)
             rates = {"tracemine.pass_rate": passes, "tracemine.pass_hat_2": passes}
-            eventually([(2, rates)], experiment, run_id)
+            eventually([(dataset_id, 2, rates)], experiment, run_id)
+
+        def echoing(request):
+            subprocess.check_call([sys.executable, "-c", ECHO, environment, request["input"], FIXED["output"]])
+            return FIXED
+
+        verified = tracemine("push", "--verify", "--wait", patience, "--json").json
+        assert (verified["accepted"], verified["visible"], verified["traces"]["visible"]) == (22, 22, 4)
+        agent.reply = echoing
+        tracemine("run")
+        eventually(1, lambda: tracemine("pull", "--environment", environment, "--json").json["trials"])
 
     eventually([("bad", environment)], on_source, "label")
     assert ["`refund`" in row["content"] for row in get("/comments", objectType="TRACE", objectId=bad)] == [True]
-    verified = tracemine("push", "--verify", "--wait", patience, "--json").json
-    assert (verified["accepted"], verified["visible"], verified["traces"]["visible"]) == (18, 18, 4)
 
-    assert tracemine("dataset", "--name", environment, "--json").json["written"] == ["refund"]
     assert tracemine("dataset", "--name", environment, "--json").json["unchanged"] == ["refund"]
     assert [item["sourceTraceId"] for item in get("/dataset-items", datasetName=environment)] == [bad]
     Path("golden/refund.yaml").unlink()
@@ -121,16 +163,31 @@ def go_round_the_loop(monkeypatch, pause, patience):
     assert tracemine("dataset", "--name", environment, "--json").json["archived"] == ["refund"]
     assert [item["input"] for item in get("/dataset-items", datasetName=environment)] == [{"input": "42"}]
 
-    tracemine("pull", "--since", "1h", "--environment", ids.ENVIRONMENT, code=None)
+    tracemine("pull", "--since", "1h", "--environment", TRIAL_ENVIRONMENT, code=None)
     assert pulled().keys() == {bad, good}
 
 
+def first_trial(run_id, since):
+    trace_id = ids.trial_trace_id(run_id, "refund", 1)
+    rows = get("/v2/observations", traceId=trace_id, fromStartTime=since, fields="basic,usage")
+    [root] = [row for row in rows if row["id"] == ids.root_span_id(trace_id)]
+    shown = get("/v3/scores", traceId=trace_id, observationId=root["id"])
+    return (
+        (root["environment"], root["totalCost"], root["usageDetails"].get("input")),
+        sum(row["type"] == "TOOL" for row in rows),
+        [score["name"] for score in shown],
+    )
+
+
 def get(path, **params):
-    """Read with plain HTTP, so that tracemine is not the judge of its own writes."""
+    return ask("GET", path, params=params)["data"]
+
+
+def ask(method, path, **options):
+    """Use plain HTTP, so that tracemine is not the judge of its own writes."""
     keys = os.environ["LANGFUSE_PUBLIC_KEY"], os.environ["LANGFUSE_SECRET_KEY"]
     url = f"{os.environ['LANGFUSE_BASE_URL'].rstrip('/')}/api/public{path}"
-    while (
-        reply := httpx.get(url, params=params, auth=keys, timeout=60, verify=url.startswith("https"))
-    ).status_code == 429:
+    options |= {"auth": keys, "timeout": 60, "verify": url.startswith("https")}
+    while (reply := httpx.request(method, url, **options)).status_code == 429:
         time.sleep(float(reply.headers["Retry-After"]))
-    return reply.raise_for_status().json()["data"]
+    return reply.raise_for_status().json()

@@ -65,3 +65,7 @@ def values(fake):
 
 def posts(fake, path):
     return [request for request in fake.requests if (request.method, request.path) == ("POST", path)]
+
+
+def trial_traces(fake):
+    return [rows for trace, rows in fake.traces.items() if trace.startswith("7ace7e57")]

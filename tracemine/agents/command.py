@@ -20,6 +20,7 @@ from tracemine.agents.connection import TOO_BIG, CallError, Connection, ExitErro
 from tracemine.agents.pool import Deadline
 from tracemine.agents.printed import last_object, reply_in
 from tracemine.errors import InputError
+from tracemine.models.run import TRIAL_ENVIRONMENT
 
 # What a shell reports for a program that it could not start, or that a signal killed.
 _DID_NOT_RUN = range(126, 160)
@@ -98,7 +99,11 @@ class CommandConnection(Connection):
                     process = subprocess.Popen(
                         self._command,
                         cwd=self._root,
-                        env={**os.environ, "TRACEPARENT": traceparent},
+                        env={
+                            **os.environ,
+                            "TRACEPARENT": traceparent,
+                            "LANGFUSE_TRACING_ENVIRONMENT": TRIAL_ENVIRONMENT,
+                        },
                         stdin=stdin,
                         stdout=out.inlet,
                         stderr=err.inlet,

@@ -24,6 +24,7 @@ from tracemine.agents.connection import TOO_BIG, CallError, Connection, Request,
 from tracemine.agents.pool import Deadline
 from tracemine.errors import InputError
 from tracemine.hosts import header_value, shown
+from tracemine.models.run import TRIAL_ENVIRONMENT
 
 _REPORTS_CALLS = re.compile(rb'"tool_?calls"\s*:\s*\[\s*[^\s\]]', re.IGNORECASE)
 # Shorter than any server's, so that no request meets a connection just as it is being closed.
@@ -44,6 +45,7 @@ class HttpConnection(Connection):
         filled = {name.title(): header_value(name, value, env) for name, value in headers.items()}
         login = urllib3.make_headers(basic_auth=place.auth_decoded_joined, basic_auth_encoding="utf-8")
         self._headers = {"Content-Type": "application/json", "User-Agent": "tracemine"}
+        self._headers["Baggage"] = f"langfuse_environment={TRIAL_ENVIRONMENT}"
         self._headers |= {name.title(): value for name, value in login.items()} | filled
         self._backoff = Backoff(role)
 

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import count
+from itertools import islice
 from typing import Any
 
-from langfuse.api import DatasetItem, DatasetStatus, LangfuseAPI
+from pydantic import Field, ValidationError
 
 from tracemine.cases.case import Case
 from tracemine.cases.files import case_fields, golden_cases
@@ -21,8 +21,8 @@ from tracemine.git import git
 from tracemine.langfuse_api import ids
 from tracemine.langfuse_api.client import Client, identify, require_keys
 from tracemine.langfuse_api.ids import digest
-from tracemine.langfuse_api.reading import found_here
-from tracemine.langfuse_api.sdk import typed_client
+from tracemine.langfuse_api.reading import all_pages, found_here
+from tracemine.models.base import Tolerant
 from tracemine.privacy.secrets import without_secrets
 
 _ADDED_ID = re.compile(r"""(?:^\+\ufeff?|[{,]\s*)["']?id["']?\s*:\s*["']?([^\s"',}]+)""", re.MULTILINE)
@@ -31,6 +31,16 @@ _DESCRIPTION = "A mirror of golden/, written by `tracemine dataset`. Edit the ca
 _GIVEN = ("history", "input", "turns", "user", "state")
 _EXPECTED = (*Checks.model_fields, "checkpoints")
 _ABOUT = ("description", "tags", "critical", "known_failing")
+
+
+class DatasetItem(Tolerant):
+    """What every server gives. The SDK's own model demands fields that older ones lack."""
+
+    id: str
+    status: str
+    input: Any = None
+    metadata: Any = None
+    source_trace_id: str | None = Field(default=None, alias="sourceTraceId")
 
 
 class Checkout:
@@ -88,6 +98,8 @@ class Mirror:
 
 def mirror(project: Project, name: str) -> Mirror:
     """Write each new or changed case, and archive those that were deleted. Others' items are left alone."""
+    from tracemine.langfuse_api.sdk import save_dataset, save_item, typed_client
+
     keys = require_keys(project)
     cases = [file.case for file in golden_cases(project.golden)]
     if not cases:
@@ -95,10 +107,10 @@ def mirror(project: Project, name: str) -> Mirror:
     here = Checkout(project)
     with Client(keys) as client, typed_client(client) as api:
         home = identify(client)
-        dataset = api.datasets.create(name=name, description=_DESCRIPTION)
+        dataset = save_dataset(api, name=name, description=_DESCRIPTION)
         done = Mirror(name, ids.dataset_url(client.url, dataset.project_id, dataset.id))
         there: dict[str, list[DatasetItem]] = defaultdict(list)
-        for stored in _items(api, name):
+        for stored in _items(client, name):
             if _is_mirrored(stored, name) and (not _marks(stored) or here.is_same(_marks(stored))):
                 there[stored.metadata["case_id"]].append(stored)
         foreign = {case.source.trace_id for case in cases if case.source and not home.holds(case.source.project)}
@@ -117,13 +129,27 @@ def mirror(project: Project, name: str) -> Mirror:
             if not (old and is_current and marks == _marks(old)):
                 item["metadata"] |= {"case_id": case.id, "digest": digest, "repository": marks, "folder": here.place}
                 item_id = old.id if old else _item_id(name, case.id, marks[0])
-                api.dataset_items.create(dataset_name=name, id=item_id, status=DatasetStatus.ACTIVE, **item)
+                save_item(api, dataset_name=name, id=item_id, status="ACTIVE", **item)
         for case_id, items in there.items():
             for stored in items:
                 if is_deleted := here.has_deleted(case_id, stored.metadata.get("folder")):
-                    api.dataset_items.create(dataset_name=name, id=stored.id, status=DatasetStatus.ARCHIVED)
+                    save_item(api, dataset_name=name, id=stored.id, status="ARCHIVED")
                 (done.archived if is_deleted else done.left).append(case_id)
     return done
+
+
+def mirror_id(project: Project, client: Client) -> str | None:
+    """Return the id of the dataset that mirrors this repository, on whichever machine and under whatever name."""
+    datasets = (row for page, _ in all_pages(client, "/v2/datasets", {}) for row in page)
+    mirrors = {str(row.get("name")): str(row.get("id")) for row in datasets if row.get("description") == _DESCRIPTION}
+    if mirrors.keys() - {ids.DATASET}:
+        here = Checkout(project)
+        for name in mirrors:
+            if any(
+                _is_mirrored(item, name) and here.is_same(_marks(item)) for item in islice(_items(client, name), 100)
+            ):
+                return mirrors[name]
+    return mirrors.get(ids.DATASET)
 
 
 def _item(project: Project, case: Case) -> dict[str, Any]:
@@ -145,7 +171,7 @@ def _marks(item: DatasetItem) -> list[str]:
 
 
 def _is_mirrored(item: DatasetItem, name: str) -> bool:
-    if not isinstance(item.metadata, dict) or item.status != DatasetStatus.ACTIVE:
+    if not isinstance(item.metadata, dict) or item.status != "ACTIVE":
         return False
     case_id = str(item.metadata.get("case_id"))
     return item.id in (_item_id(name, case_id), _item_id(name, case_id, *_marks(item)[:1]))
@@ -156,9 +182,9 @@ def _is_like(stored: DatasetItem, item: dict[str, Any]) -> bool:
     return bool(stored.input == item["input"] or stored.source_trace_id == item.get("source_trace_id", ""))
 
 
-def _items(api: LangfuseAPI, name: str) -> Iterator[DatasetItem]:
-    for number in count(1):
-        page = api.dataset_items.list(dataset_name=name, page=number, limit=100)
-        yield from page.data
-        if number >= page.meta.total_pages:
-            return
+def _items(client: Client, name: str) -> Iterator[DatasetItem]:
+    for page, _ in all_pages(client, "/dataset-items", {"datasetName": name}):
+        try:
+            yield from map(DatasetItem.model_validate, page)
+        except ValidationError:
+            raise client.not_langfuse() from None

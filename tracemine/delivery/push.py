@@ -6,12 +6,12 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import groupby
+from itertools import islice
 from typing import Any, get_args
 
 from tracemine.config import Project
-from tracemine.delivery.queueing import itemise
+from tracemine.delivery.queueing import is_shared, itemise
+from tracemine.delivery.rendering import Renderer
 from tracemine.errors import TracemineError, UnfinishedError
 from tracemine.langfuse_api import ids, writing
 from tracemine.langfuse_api.client import (
@@ -24,14 +24,14 @@ from tracemine.langfuse_api.client import (
     identify,
     require_keys,
 )
-from tracemine.langfuse_api.reading import found_here, is_legacy
+from tracemine.langfuse_api.reading import IDS_A_REQUEST, LegacyReader, found_here, time_in
 from tracemine.langfuse_api.writing import Refusal
 from tracemine.privacy.secrets import secrets_of
-from tracemine.results.redacting import TrialRedactor
-from tracemine.store import outbox, runs
+from tracemine.store import outbox
 from tracemine.store.database import Database, open_database, try_lock
 from tracemine.store.outbox import Group, Item, ItemType, State, StateChange, Undelivered
 from tracemine.text import count, excerpt, printable
+from tracemine.traces.rows import Row
 
 BRIEF = 3.0
 """The patience of a command whose main job is something else."""
@@ -55,6 +55,7 @@ class Delivery:
     problem: str | None = None
     """Why the sending stopped."""
     notices: set[str] = field(default_factory=set)
+    is_in_ci: bool = False
     run_urls: dict[str, str] = field(default_factory=dict)
     read_back: dict[str, Counter[ItemType]] = field(default_factory=dict)
     """After --verify: all that was ever "accepted", and how much of it is "visible"."""
@@ -88,9 +89,9 @@ def deliver(project: Project, run_id: str | None = None, patience: float | None 
 
     With `patience`, it gives up once nothing has got through for that many seconds.
     """
-    done = Delivery()
+    done = Delivery(is_in_ci=project.sources.environment.get("CI", "").lower() in ("true", "1"))
     with open_database(project.state, "history") as db:
-        itemise(db, project)
+        done.notices |= itemise(db, project)
         if any(group.state == "waiting" for group in outbox.undelivered(db, run_id)):
             try:
                 with _alone(project, patience), Client(require_keys(project), patience) as client:
@@ -115,7 +116,9 @@ def delivery_lines(done: Delivery, run_id: str | None = None) -> list[str]:
     reasons = sorted((group for group in done.undelivered if group.reason), key=lambda group: -group.items)
     lines += [f"  {count(why.items, why.kind)} {why.state}: {why.reason}" for why in reasons[:_REASONS_SHOWN]]
     lines += [f"  {line}" for line in (*sorted(done.notices), done.problem) if line]
-    if +left["waiting"]:
+    if +left["waiting"] and done.is_in_ci:
+        lines.append("  What waits is lost with this CI runner, unless `tracemine push` gets it through first.")
+    elif +left["waiting"]:
         lines.append("  Nothing is lost: the next run or `tracemine push` sends what waits.")
     if +left["rejected"] or +left["missing"]:
         lines.append("  `tracemine push --retry` sends these again, and `tracemine push --discard` gives them up.")
@@ -155,7 +158,9 @@ class _Sender:
     def __init__(self, project: Project, db: Database, client: Client, done: Delivery, patience: float | None) -> None:
         self._db, self._client, self._done = db, client, done
         self._backoff = BACKOFF[:1] if patience else BACKOFF
-        self._redactor, self._secrets = TrialRedactor(project), secrets_of(project)
+        self._renderer, self._secrets = Renderer(project, db, client), secrets_of(project)
+        # This one tries each generation's route for scores, so the server need not be asked which it is.
+        self._reader = LegacyReader(client)
         self._moved: set[str] = set()
         try:
             self._home = identify(client)
@@ -207,12 +212,18 @@ class _Sender:
     def _round(self, items: list[Item]) -> LangfuseError | None:
         """Send each item once. When one route fails the others are still tried, unless the whole server is at fault."""
         of = {kind: [item for item in items if item.kind == kind] for kind in get_args(ItemType)}
+        failure = None
+        try:
+            stored = self._stored(of["score"])
+        except LangfuseError as error:
+            # Sent blind, these could leave a stale copy for good. The others can go.
+            failure, stored, of["score"] = error, {}, [item for item in of["score"] if not is_shared(item)]
+            self._client.renew()
         routes = (
-            _batches((item, writing.score_event(item.id, item.at, item.body)) for item in of["score"]),
-            _batches(self._rendered(of["trace"])),
+            _batches(self._events(of["score"], stored)),
+            _batches(self._renderer.render(of["trace"])),
             ([(item, b"")] for item in of["comment"]),
         )
-        failure = None
         for batches in routes:
             try:
                 self._send_route(batches)
@@ -224,14 +235,24 @@ class _Sender:
                     break
         return failure
 
-    def _rendered(self, traces: list[Item]) -> Iterator[tuple[Item, bytes]]:
-        for run_id, its in groupby(traces, key=lambda item: str(item.run_id)):
-            experiment = writing.Experiment(
-                self._redactor.run(runs.get_run(self._db, run_id)), self._secrets.without_values
-            )
-            for item in its:
-                case, trial = runs.get_trial(self._db, run_id, *json.loads(item.body))
-                yield item, experiment.spans(item.id, case, self._redactor.trial(case, trial))
+    def _stored(self, scores: list[Item]) -> dict[str, Row]:
+        """A production trace's score may be there already, from any machine and of any age."""
+        stored: dict[str, Row] = {}
+        shared = (item.id for item in scores if is_shared(item))
+        while batch := list(islice(shared, IDS_A_REQUEST)):
+            for row in self._reader.stored_scores(batch):
+                stored.setdefault(row["id"], row)
+            self._client.renew()
+        return stored
+
+    def _events(self, scores: list[Item], stored: dict[str, Row]) -> Iterator[tuple[Item, bytes]]:
+        for item in scores:
+            if (row := stored.get(item.id)) and writing.is_superseded(json.loads(item.body), row):
+                self._settle([(item, b"")], [None])
+            else:
+                first = time_in(row.get("timestamp")) if row else None
+                first_at = outbox.milliseconds(first) if first else None
+                yield item, writing.score_event(item.id, item.at, item.body, first_at)
 
     def _send_route(self, batches: Iterator[Batch]) -> None:
         """One item, or the size, can fail a whole request. A batch that fails is halved, and goes after the others."""
@@ -272,15 +293,8 @@ class _Sender:
 
     def _link(self, run_id: str) -> None:
         if self._home.id:
-            page = ids.experiment_url if self._has_experiments else ids.session_url
+            page = ids.experiment_url if self._renderer.has_experiments else ids.session_url
             self._done.run_urls[run_id] = page(self._client.url, self._home.id, ids.experiment_id(run_id))
-
-    @cached_property
-    def _has_experiments(self) -> bool:
-        try:
-            return not is_legacy(self._client)
-        except LangfuseError:
-            return True
 
     def _settle(self, batch: Batch, refusals: list[Refusal | None]) -> None:
         outbox.settle(self._db, (self._state_after(item, why) for (item, _), why in zip(batch, refusals, strict=True)))

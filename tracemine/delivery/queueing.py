@@ -15,14 +15,14 @@ from tracemine.cases.case import Case, Source
 from tracemine.cases.results import CaseResult
 from tracemine.config import Project
 from tracemine.langfuse_api import ids
-from tracemine.models.run import HUMAN, Outcome, Trial
+from tracemine.models.run import HUMAN, TRIAL_ENVIRONMENT, Outcome, Trial
 from tracemine.privacy.secrets import secrets_of
 from tracemine.results.redacting import TrialRedactor, redactor_for
 from tracemine.results.statistics import Totals
 from tracemine.store import outbox, results, runs
 from tracemine.store.database import Database, transaction
 from tracemine.store.outbox import Item, milliseconds
-from tracemine.text import printable
+from tracemine.text import excerpt, printable
 
 if TYPE_CHECKING:
     from tracemine.models.trace import Trace
@@ -83,15 +83,22 @@ def queue_promotion(db: Database, project: Project, case: Case) -> None:
         outbox.put(db, [Item(comment_id, "comment", now, None, case.source.project, body)])
 
 
-def itemise(db: Database, project: Project) -> None:
-    """Put into the outbox the traces and scores that are owed for runs.
+def itemise(db: Database, project: Project) -> set[str]:
+    """Put into the outbox the traces and scores that are owed for runs, and return notices of what was left out.
 
     Their ids and times derive from stored results, so making them again changes only what a review or a resume changed.
     """
+    notices: set[str] = set()
     for run_id in outbox.owed(db):
         with transaction(db):
-            _Itemiser(db, project, run_id).put()
+            _Itemiser(db, project, run_id, notices).put()
             outbox.paid(db, run_id)
+    return notices
+
+
+def is_shared(score: Item) -> bool:
+    """Tell whether a score is on a production trace, where the whole team writes to it."""
+    return '"as_of":' in score.body
 
 
 def _score_json(
@@ -111,11 +118,11 @@ def _score_json(
 
 
 def _on_trial(trace_id: str) -> dict[str, Any]:
-    return {"traceId": trace_id, "environment": ids.ENVIRONMENT}
+    return {"traceId": trace_id, "environment": TRIAL_ENVIRONMENT}
 
 
 def _on_run(run_id: str) -> dict[str, Any]:
-    return {"datasetRunId": ids.experiment_id(run_id), "environment": ids.ENVIRONMENT}
+    return {"datasetRunId": ids.experiment_id(run_id), "environment": TRIAL_ENVIRONMENT}
 
 
 def _on_source(source: Source, as_of: int) -> dict[str, Any]:
@@ -124,7 +131,8 @@ def _on_source(source: Source, as_of: int) -> dict[str, Any]:
 
 
 class _Itemiser:
-    def __init__(self, db: Database, project: Project, run_id: str) -> None:
+    def __init__(self, db: Database, project: Project, run_id: str, notices: set[str]) -> None:
+        self._notices = notices
         self._db, self._settings, self._redactor = db, project.settings.push, TrialRedactor(project)
         self._run, self._sources = runs.get_run(db, run_id), outbox.sources(db, run_id)
 
@@ -165,6 +173,13 @@ class _Itemiser:
                     score_id = f"{trace_id}-{name}"
                     body = _score_json(score_id, name, word == "pass", why, target)
                     yield Item(score_id, "score", at, run_id, None, body)
+            # An experiment's page shows only the scores on an item's root, and shows their values but no comments.
+            score_id, why = f"{trace_id}-verdict", _reason(graded_by, reason)
+            verdict = printable(f"fail: {excerpt(why, 120)}") if outcome == "fail" and why else outcome
+            body = _score_json(
+                score_id, "verdict", verdict, why, target | {"observationId": ids.root_span_id(trace_id)}
+            )
+            yield Item(score_id, "score", at, run_id, None, body)
 
     def _run_scores(self, totals: Totals, at: int) -> Iterator[Item]:
         low, high = totals.interval
@@ -182,6 +197,10 @@ class _Itemiser:
         played = self._run
         while regraded := played.options.regrade:
             played = runs.get_run(self._db, regraded)
+        if unmerged := played.options.unmerged or self._run.options.unmerged:
+            if self._sources:
+                self._notices.add(f"tracemine.case_passes is left as it was, since {unmerged}.")
+            return
         at = milliseconds(played.finished_at or played.started_at)
         for case in cases:
             if not (source := self._sources.get(case.id)) or case.outcome == "error":

@@ -9,15 +9,19 @@ from typing import Any
 
 from tracemine.config import Project
 from tracemine.delivery.push import Delivery
-from tracemine.langfuse_api import ids, reading
+from tracemine.delivery.queueing import is_shared
+from tracemine.langfuse_api import ids, reading, writing
 from tracemine.langfuse_api.client import Client, LangfuseError, require_keys
 from tracemine.store import outbox
 from tracemine.store.database import Database, open_database
-from tracemine.store.outbox import Item
+from tracemine.store.outbox import Item, StateChange
 from tracemine.traces.selection import Window
 
-_IDS_A_REQUEST = 100
 _NOT_SEEN = "accepted, but not there to read. Cloud can lag by ten minutes, so verify again later"
+_STALE = (
+    "Langfuse also keeps an older copy with the other value, which its filters still find. Delete "
+    "tracemine.case_passes on trace {} in Langfuse, wait until it is gone, and send it again"
+)
 
 
 def verify(project: Project, run_id: str | None, done: Delivery, wait: float) -> None:
@@ -35,13 +39,13 @@ def verify(project: Project, run_id: str | None, done: Delivery, wait: float) ->
 def _poll(db: Database, reader: reading.Reader, unseen: list[Item], deadline: float) -> None:
     pause = 0.5
     while True:
-        seen = set()
+        seen: set[Item] = set()
         for kind, find in (("score", _stored_scores), ("trace", _stored_traces)):
             items = [item for item in unseen if item.kind == kind]
-            for start in range(0, len(items), _IDS_A_REQUEST):
-                found = list(find(reader, {item.id: item for item in items[start : start + _IDS_A_REQUEST]}))
-                outbox.settle(db, ((item, "visible", None) for item in found))
-                seen.update(found)
+            for start in range(0, len(items), reading.IDS_A_REQUEST):
+                found = list(find(reader, {item.id: item for item in items[start : start + reading.IDS_A_REQUEST]}))
+                outbox.settle(db, found)
+                seen.update(item for item, _, _ in found)
         unseen = [item for item in unseen if item not in seen]
         if not unseen or (left := deadline - time.monotonic()) <= 0:
             break
@@ -49,28 +53,43 @@ def _poll(db: Database, reader: reading.Reader, unseen: list[Item], deadline: fl
     outbox.settle(db, ((item, "missing", _NOT_SEEN) for item in unseen))
 
 
-def _stored_scores(reader: reading.Reader, items: dict[str, Item]) -> Iterator[Item]:
-    for page in reader.score_pages({"id": ",".join(items)}):
-        for stored in page:
-            if (item := items.get(str(stored.get("id")))) and _is_current(stored, json.loads(item.body)):
-                yield item
+def _stored_scores(reader: reading.Reader, items: dict[str, Item]) -> Iterator[StateChange]:
+    current = {row["id"]: row for row in reader.stored_scores([*items]) if _is_current(row, items[row["id"]])}
     if not reader.score_routes:
         raise LangfuseError(f"Langfuse at {reader.client.url} does not list scores. Push without --verify.")
+    stale = _with_stale_copies(reader, {id: row for id, row in current.items() if is_shared(items[id])})
+    for score_id in current:
+        if score_id in stale:
+            yield items[score_id], "missing", _STALE.format(json.loads(items[score_id].body)["traceId"])
+        else:
+            yield items[score_id], "visible", None
 
 
-def _is_current(stored: dict[str, Any], sent: dict[str, Any]) -> bool:
+def _with_stale_copies(reader: reading.Reader, current: dict[str, dict[str, Any]]) -> set[str]:
+    """A read by id shows only the newest copy, and one by value the other. One of the same date gets merged away."""
+    stale = set()
+    for value in (False, True):
+        wanted = [id for id, row in current.items() if row.get("dataType") == "BOOLEAN" and row.get("value") != value]
+        for row in reader.stored_scores(wanted, dataType="BOOLEAN", value=str(value).lower()):
+            if str(row.get("timestamp"))[:10] != str(current[row["id"]].get("timestamp"))[:10]:
+                stale.add(row["id"])
+    return stale
+
+
+def _is_current(stored: dict[str, Any], item: Item) -> bool:
     """Whether the server holds this version of the score, or a later one that someone else sent."""
-    match sent.get("metadata"), stored.get("metadata"):
-        case {"as_of": ours}, {"as_of": int(theirs)} if theirs != ours:
-            return bool(theirs > ours)
+    if writing.is_superseded(sent := json.loads(item.body), stored):
+        return True
+    if writing.is_superseded(stored, sent):
+        return False
     if sent["dataType"] == "CATEGORICAL":
         return sent["value"] in (stored.get("value"), stored.get("stringValue"))
     return isinstance(value := stored.get("value"), int | float) and isclose(value, sent["value"])
 
 
-def _stored_traces(reader: reading.Reader, items: dict[str, Item]) -> Iterator[Item]:
+def _stored_traces(reader: reading.Reader, items: dict[str, Item]) -> Iterator[StateChange]:
     times = {item.id: datetime.fromtimestamp(item.at / 1000, UTC) for item in items.values()}
     for tree in reader.trees(dict(times), Window(min(times.values()), max(times.values()))):
         # The agent's own spans may be there without ours.
         if any(row.id == ids.root_span_id(tree.trace_id) for row in tree.observations):
-            yield items[tree.trace_id]
+            yield items[tree.trace_id], "visible", None

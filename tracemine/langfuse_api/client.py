@@ -3,8 +3,8 @@
 import logging
 import math
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from functools import partial
@@ -74,6 +74,7 @@ class Client:
             )
         self.keys = keys
         self._patience = math.inf if patience is None else patience
+        self._may_retry = True
         self.renew()
         self.received = 0
         """Bytes of replies so far."""
@@ -106,6 +107,15 @@ class Client:
         """Start the patience anew."""
         self._deadline = time.monotonic() + self._patience
 
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """For questions that the job can do without: they are not retried, and leave its patience as it was."""
+        left, self._may_retry = self.time_left(), False
+        try:
+            yield
+        finally:
+            self._deadline, self._may_retry = time.monotonic() + left, True
+
     def get(self, path: str, params: Mapping[str, Any] | None = None, *, retry: bool = True) -> Any:
         """Return the JSON at a path under /api/public. Parameters that are None are left out."""
         given = {name: value for name, value in (params or {}).items() if value is not None}
@@ -118,7 +128,7 @@ class Client:
         )
 
     def _send(self, method: str, path: str, retry: bool, **options: Any) -> Any:
-        failures, refusals = iter(BACKOFF if retry else ()), iter(_RATE_LIMIT_PAUSES)
+        failures, refusals = iter(BACKOFF if retry and self._may_retry else ()), iter(_RATE_LIMIT_PAUSES)
         while True:
             seconds = max(0.1, min(self.time_left(), TIMEOUT * 10))
             exchange = partial(self._exchange, method, path, options, min(seconds, TIMEOUT))

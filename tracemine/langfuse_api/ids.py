@@ -8,8 +8,7 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 from tracemine.errors import InputError
 from tracemine.models.run import Run
 
-ENVIRONMENT = "tracemine"
-"""Where trials are filed, apart from production."""
+DATASET = "tracemine-golden"
 
 SCORE_PREFIX = "tracemine."
 LABEL = "tracemine.label"
@@ -40,6 +39,10 @@ def trial_trace_id(run_id: str, case_id: str, number: int) -> str:
 
 def root_span_id(trace_id: str) -> str:
     return trace_id[16:]
+
+
+def call_span_id(trace_id: str, index: int) -> str:
+    return digest(trace_id, index)[:16]
 
 
 def traceparent(run_id: str, case_id: str, number: int) -> str:

@@ -14,7 +14,8 @@ from urllib.parse import quote
 
 from tracemine import limits
 from tracemine.langfuse_api.client import NOT_SERVED, Client, LangfuseError, instant
-from tracemine.langfuse_api.ids import ENVIRONMENT, is_trial_trace
+from tracemine.langfuse_api.ids import is_trial_trace
+from tracemine.models.run import TRIAL_ENVIRONMENT
 from tracemine.models.trace import Observation, Score
 from tracemine.text import as_text, count
 from tracemine.traces import rows
@@ -26,6 +27,8 @@ _LONGEST_TRACE = timedelta(days=1)
 _BEFORE_LANGFUSE = datetime(2020, 1, 1, tzinfo=UTC)
 
 
+IDS_A_REQUEST = 100
+"""Ids travel in the URL, and so many stay under the limits of common proxies."""
 LARGEST_PAGE = 1000
 _PATH = "/v2/observations"
 _NARROWEST, _WIDEST = timedelta(minutes=15), timedelta(days=100 * 365)
@@ -92,6 +95,14 @@ class Reader(ABC):
         params = {"fromTimestamp": since and instant(since), "name": name, "traceId": ",".join(trace_ids) or None}
         return map(_scores_in, self.score_pages(params))
 
+    def stored_scores(self, score_ids: Sequence[str], **filters: str) -> Iterator[Row]:
+        """Yield the rows that the server has for up to a request's worth of scores."""
+        for page in self.score_pages({"id": ",".join(score_ids), **filters}) if score_ids else ():
+            yield from (row for row in page if row.get("id") in score_ids)
+            # A server too old to know the filter would go on to list every score that it has.
+            if any(row.get("id") not in score_ids for row in page):
+                break
+
     def score_pages(self, params: Row) -> Iterator[list[Row]]:
         """Yield rows from the first route that the server has. The parameters are named as /v3/scores has them."""
         while self.score_routes:
@@ -102,7 +113,7 @@ class Reader(ABC):
                 if value := params.get("value"):
                     query |= {"operator": "=", "value": int(value == "true")}
             try:
-                yield from (page for page, _ in _all_pages(self.client, route, query))
+                yield from (page for page, _ in all_pages(self.client, route, query))
                 return
             except LangfuseError as error:
                 if error.status not in (400, *NOT_SERVED):
@@ -132,8 +143,7 @@ class Reader(ABC):
 class CurrentReader(Reader):
     """Cloud and self-hosted v4, which have observations and no trace object."""
 
-    # The ids travel in the URL, and 100 of them stay under the limits of common proxies.
-    batch = 100
+    batch = IDS_A_REQUEST
     route = _PATH
 
     def __init__(self, client: Client) -> None:
@@ -171,7 +181,7 @@ class CurrentReader(Reader):
         earliest = window.until
         for query in queries[: 1 if filters.sample else None]:
             for page in self._pages.read(query, window):
-                earliest = min(earliest, (_time(page[-1].get("startTime")) if page else None) or earliest)
+                earliest = min(earliest, (time_in(page[-1].get("startTime")) if page else None) or earliest)
                 yield _listed(page, "traceId", "startTime", filters)
         if self._older and earliest > window.since and not self._has_rows_before(window.since):
             yield from self._older.listing(Window(window.since, earliest), filters)
@@ -184,10 +194,12 @@ class CurrentReader(Reader):
 
     def locate(self, trace_id: str) -> Listed:
         page = next(filter(None, self._pages.read({"traceId": trace_id, "fields": "core"}, all_time())), [])
-        return {trace_id: _time(page[-1].get("startTime"))} if page else {trace_id: None} if self._older else {}
+        return {trace_id: time_in(page[-1].get("startTime"))} if page else {trace_id: None} if self._older else {}
 
     def trials(self, window: Window) -> Iterator[Asked]:
-        for page in self._pages.read({"fields": "io", "environment": ENVIRONMENT, "isRootObservation": "true"}, window):
+        for page in self._pages.read(
+            {"fields": "io", "environment": TRIAL_ENVIRONMENT, "isRootObservation": "true"}, window
+        ):
             yield from _asked(page, "traceId", "startTime")
 
     def trees(self, listed: Listed, window: Window) -> Iterator[Tree]:
@@ -206,7 +218,8 @@ class CurrentReader(Reader):
             "fields": "basic,usage",
             "filter": _filter(_condition("stringOptions", "traceId", "any of", trace_ids)),
         }
-        return [rows.observation(row) for page in self._pages.read(query, window) for row in page]
+        bounds = {"fromStartTime": instant(window.since), "toStartTime": instant(window.until), "limit": LARGEST_PAGE}
+        return [rows.observation(row) for page, _ in all_pages(self.client, _PATH, query | bounds) for row in page]
 
     def _trees(self, listed: Listed, window: Window) -> Iterator[Tree]:
         found: dict[str, Tree] = {}
@@ -272,7 +285,7 @@ class LegacyReader(Reader):
             yield _listed(page, "id", "timestamp", filters)
 
     def trials(self, window: Window) -> Iterator[Asked]:
-        for page in self._read({"fields": "core,io,metrics", "environment": ENVIRONMENT}, window):
+        for page in self._read({"fields": "core,io,metrics", "environment": TRIAL_ENVIRONMENT}, window):
             yield from _asked(page, "id", "timestamp")
 
     def _read(self, params: Row, window: Window) -> Iterator[list[Row]]:
@@ -294,7 +307,7 @@ class LegacyReader(Reader):
         seen: set[str] = set()
         for limit in (100, 73):
             stated = 0
-            for page, meta in _all_pages(self.client, self.route, params | bounds | {"limit": limit}):
+            for page, meta in all_pages(self.client, self.route, params | bounds | {"limit": limit}):
                 yield [row for row in page if str(row.get("id")) not in seen]
                 seen.update(str(row.get("id")) for row in page)
                 stated = total if isinstance(total := meta.get("totalItems"), int) else stated
@@ -368,7 +381,7 @@ def _too_heavy(error: LangfuseError) -> str:
 def _listed(page: list[Row], id_key: str, time_key: str, filters: Filters) -> Listed:
     latest = {str(row[id_key]): row for row in page if row.get(id_key)}
     return {
-        trace_id: _time(row.get(time_key))
+        trace_id: time_in(row.get(time_key))
         for trace_id, row in latest.items()
         if not is_trial_trace(trace_id) and filters.admits(trace_id, row.get("environment"), row.get("release"))
     }
@@ -376,12 +389,12 @@ def _listed(page: list[Row], id_key: str, time_key: str, filters: Filters) -> Li
 
 def _asked(page: list[Row], id_key: str, time_key: str) -> Iterator[Asked]:
     for row in page:
-        if is_trial_trace(str(row.get(id_key))) and (start := _time(row.get(time_key))):
+        if is_trial_trace(str(row.get(id_key))) and (start := time_in(row.get(time_key))):
             seconds = latency if isinstance(latency := row.get("latency"), int | float) else 0
             yield Asked(start, seconds, as_text(row.get("input") or ""), as_text(row.get("output") or ""))
 
 
-def _time(value: object) -> datetime | None:
+def time_in(value: object) -> datetime | None:
     try:
         return datetime.fromisoformat(str(value)).astimezone(UTC)
     except ValueError:
@@ -413,8 +426,8 @@ class _TooHeavy(LangfuseError):
         """The trace of the row that it stopped at, where that is known."""
 
 
-def _all_pages(client: Client, path: str, params: Row) -> Iterator[tuple[list[Row], Row]]:
-    """Yield each page of scores or v3 traces, whether the route pages by cursor or by number."""
+def all_pages(client: Client, path: str, params: Row) -> Iterator[tuple[list[Row], Row]]:
+    """Yield each page with its `meta`, whether the route pages by cursor or by number."""
     position: Row = {}
     guard = _StallGuard(client.url)
     while True:

@@ -16,6 +16,9 @@ DETERMINISTIC = "deterministic"
 HUMAN = "human"
 ERROR = "error"
 
+TRIAL_ENVIRONMENT = "sdk-experiment"
+"""Where trials are filed in Langfuse: its environment for experiments, which its tables hide by default."""
+
 
 class Verdict(Strict):
     check: str
@@ -59,6 +62,8 @@ class RunOptions(Strict):
     """Those of its failures that no case file holds any more."""
     flaky: tuple[str, ...] = ()
     """Those of them that failed on this very code, so that a pass is only another try."""
+    unmerged: str | None = None
+    """What set its checkout apart from the default branch."""
 
     def can_show_fixed(self, case_id: str) -> bool:
         return not self.stale and case_id not in self.flaky

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from tracemine.cases.case import HOLDOUT, Case, has_tag, tag_key
 from tracemine.cases.files import CaseFile, built_cases, case_fields, golden_cases, load_cases, shown_path
 from tracemine.config import Project
+from tracemine.delivery.mainline import why_unmerged
 from tracemine.errors import InputError, UnfinishedError
 from tracemine.models.run import Code, Run, RunOptions
 from tracemine.results.code import code_now, difference
@@ -89,7 +90,7 @@ def plan_run(project: Project, db: Database, options: Options) -> Planned:
         git_sha=code.commit if code else None,
         dirty=dirty,
         agent_model=project.settings.agent.model,
-        options=asked,
+        options=asked.model_copy(update={"unmerged": why_unmerged(project, code.commit if code else None, dirty)}),
     )
     fresh = Planned(run, [(case, case.trials or options.trials) for case, _, _ in chosen], code)
     if code and earlier:

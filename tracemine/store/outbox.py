@@ -6,7 +6,7 @@ An item goes from waiting to accepted or rejected. Reading back moves an accepte
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
 from tracemine.cases.case import Source
@@ -18,6 +18,7 @@ ItemType = Literal["score", "trace", "comment"]
 Undelivered = Literal["rejected", "waiting", "missing"]
 State = Undelivered | Literal["accepted", "visible", "discarded"]
 
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _ITEMS = "SELECT id, kind, at, run_id, origin, body FROM outbox"
 _OF_RUN = "(:run IS NULL OR run_id = :run)"
 # Spelt as in the partial index, which keeps a year of delivered items from slowing a push.
@@ -47,7 +48,7 @@ class Group(NamedTuple):
 
 
 def milliseconds(moment: datetime) -> int:
-    return int(moment.timestamp() * 1000)
+    return (moment - _EPOCH) // timedelta(milliseconds=1)
 
 
 def owe(db: Database, run_id: str) -> None:
@@ -153,6 +154,16 @@ def delivered_traces(db: Database, run_id: str) -> list[sqlite3.Row]:
            WHERE run_id = ? AND kind = 'trace' AND state IN ('accepted', 'visible')""",
         (run_id,),
     ).fetchall()
+
+
+def earlier_traces(db: Database, run_id: str, most: int) -> list[Item]:
+    """Return some traces of the run that was pushed last before this one."""
+    rows = db.execute(
+        """SELECT run_id, case_id, number FROM trials
+           WHERE run_id = (SELECT run_id FROM destinations WHERE run_id != ? ORDER BY rowid DESC LIMIT 1) LIMIT ?""",
+        (run_id, most),
+    ).fetchall()
+    return [item for row in rows if (item := get(db, ids.trial_trace_id(*row)))]
 
 
 def graded(db: Database, run_id: str) -> list[sqlite3.Row]:

@@ -103,7 +103,7 @@ def _cut(value):
 def scores(fake, request):
     if fake.legacy:
         return 404, b"<!DOCTYPE html>"
-    known = {*SCORE_FILTERS, *SCORE_TARGETS, "fields", "limit", "cursor", "fromTimestamp", "toTimestamp"}
+    known = {*SCORE_FILTERS, *SCORE_TARGETS, "value", "fields", "limit", "cursor", "fromTimestamp", "toTimestamp"}
     if unknown := request.query.keys() - known:
         raise invalid("", f"Unrecognized keys: {sorted(unknown)}")
     if set(request.param("fields", "core").split(",")) - SCORE_GROUPS.keys():
@@ -209,7 +209,14 @@ def _cell(row, column):
 
 
 def _scores(fake, request):
-    found = [score for score in fake.scores.values() if _in_window(request, score["timestamp"])]
+    found = list(fake.scores.values())
+    if value := request.param("value"):
+        # A second copy shows only to a read that the newer one does not match.
+        found = [score for score in (*found, *fake.store["stale"].values()) if score["value"] == json.loads(value)]
+    if score_ids := request.param("scoreIds"):
+        found = [score for score in found if score["id"] in score_ids.split(",")]
+    if request.query.keys() & {"fromTimestamp", "toTimestamp"}:
+        found = [score for score in found if _in_window(request, score["timestamp"])]
     for name in request.query.keys() & {*SCORE_FILTERS, *SCORE_TARGETS}:
         wanted = set(request.param(name).split(","))
         found = [s for s in found if (_target(s, name) if name in SCORE_TARGETS else s.get(name)) in wanted]

@@ -15,6 +15,11 @@ def upsert_dataset(fake, request):
     return dataset
 
 
+@route("GET", "/v2/datasets")
+def list_datasets(fake, request):
+    return numbered_page(request, list(reversed(fake.store["datasets"].values())))
+
+
 @route("GET", "/v2/datasets/(.+)")
 def get_dataset(fake, request, name):
     if name not in fake.store["datasets"]:
@@ -29,7 +34,7 @@ def upsert_item(fake, request):
         raise invalid("id", "ID must be at most 255 characters")
     dataset_id = get_dataset(fake, request, body["datasetName"])["id"]
     unset = ("input", "expectedOutput", "metadata", "sourceTraceId", "sourceObservationId")
-    blank = _new_row(*unset, datasetId=dataset_id, status="ACTIVE", mediaReferences=[])
+    blank = _new_row(*unset, datasetId=dataset_id, status="ACTIVE", **({} if fake.legacy else {"mediaReferences": []}))
     item = fake.store["dataset items"].setdefault(body["id"], blank)
     if item["datasetId"] != dataset_id:
         raise Refused(409, f"Dataset item id {body['id']} already exists in another dataset", "LangfuseConflictError")

@@ -22,6 +22,7 @@ VALUE_RULES = {
     "CORRECTION": lambda value: isinstance(value, str),
     "TEXT": lambda value: isinstance(value, str) and 0 < len(value) <= 500,
 }
+_METADATA = "observation.metadata."
 TARGETS = {"traceId": "trace", "sessionId": "session", "datasetRunId": "experiment"}
 
 
@@ -171,8 +172,30 @@ def store_scores(fake, events):
                 "metadata": score["metadata"] | {key: parsed(v) for key, v in (body.get("metadata") or {}).items()},
             }
         score |= {"timestamp": max(score["timestamp"], history[0]["timestamp"]), "updatedAt": now()}
+        if (old := fake.scores.get(score_id)) and old["timestamp"][:10] != score["timestamp"][:10]:
+            fake.store["stale"][score_id] = old
         fake.scores[score_id] = score
         fake.store["copies"].setdefault(score_id, set()).add((score["name"], score["timestamp"][:10]))
+
+
+def grow_old(fake):
+    """Move every score back by months, and expire its events as a lifecycle rule on the bucket does."""
+    for score in fake.scores.values():
+        score["timestamp"] = _stamp(datetime.fromisoformat(score["timestamp"]) - timedelta(days=90))
+        fake.store["copies"][score["id"]] = {(score["name"], score["timestamp"][:10])}
+    fake.store["events"].clear()
+
+
+def experiment_page(fake, experiment_id):
+    """Return what the page shows of each item: only the scores on its root, and only the experiment's spans' cost."""
+    return {
+        item["experimentItemId"]: {
+            **{key: item[key] for key in ("input", "expectedOutput", "output")},
+            "scores": {s["name"]: s["value"] for s in fake.scores.values() if s["subject"]["id"] == item["id"]},
+            "cost": sum(row.get("totalCost") or 0 for row in fake.traces[item["traceId"]] if row.get("experimentId")),
+        }
+        for item in fake.store["items", experiment_id].values()
+    }
 
 
 def _new_score(event):
@@ -232,6 +255,10 @@ def _observation(span, given):
         "environment": given.get("environment", "default"),
         "input": given.get("observation.input"),
         "output": given.get("observation.output"),
+        "metadata": {key.removeprefix(_METADATA): parsed(v) for key, v in given.items() if key.startswith(_METADATA)},
+        "model": given.get("observation.model.name", ""),
+        "usageDetails": json.loads(given.get("observation.usage_details", "{}")),
+        "totalCost": json.loads(given.get("observation.cost_details", "{}")).get("total"),
         "userId": given.get("user.id", ""),
         "sessionId": given.get("session.id", ""),
         "tags": given.get("trace.tags", []),

@@ -1,0 +1,127 @@
+"""What a reader finds behind a run's link, and what stays out of production's way."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import tracemine, write
+from tests.support.fake_langfuse import Fault, writes
+from tests.support.langfuse_rows import cached_ids, trace_id, trace_rows
+from tests.support.pushing import BROKEN, CASE, FIXED, LIVE, SOURCE, connected, http_agent, trial_traces
+
+
+@pytest.fixture
+def langfuse(monkeypatch):
+    with connected(monkeypatch) as fake:
+        yield fake
+
+
+@pytest.fixture
+def agent(monkeypatch):
+    with http_agent(monkeypatch) as served:
+        yield served
+
+
+def page(langfuse):
+    return writes.experiment_page(langfuse, list(langfuse.store["experiments"])[-1])
+
+
+def test_the_page_shows_question_expectation_answer_verdict_and_cost(langfuse, agent):
+    write("golden/refund.yaml", CASE | {"history": [{"role": "user", "content": "Hello"}]})
+    write("golden/told.yaml", {"id": "told", "input": "Well?", "must_include": ["help"], "reference": "I will help."})
+    agent.reply = BROKEN | {"cost": 0.25, "usage": {"prompt_tokens": 1200, "completionTokens": 30, "details": {}}}
+
+    tracemine("run", code=1)
+
+    assert page(langfuse)["refund"] == {
+        "input": "I was charged twice.",
+        "expectedOutput": "must include: refunded\nmust call: create_refund",
+        "output": "I cannot help.",
+        "scores": {"tracemine.verdict": "fail: tool not called: create_refund"},
+        "cost": 0.25,
+    }
+    told = page(langfuse)["told"]
+    assert (told["expectedOutput"], told["scores"]) == ("I will help.", {"tracemine.verdict": "pass"})
+    root = trial_traces(langfuse)[0][0]
+    assert (root["type"], root["model"], root["usageDetails"]) == ("GENERATION", "m-1", {"input": 1200, "output": 30})
+
+
+def test_an_agents_own_spans_give_the_cost_and_its_calls_show_once(langfuse, agent):
+    late = []
+
+    def instrumented(request):
+        _, trace, parent, _ = agent.headers[-1]["traceparent"].split("-")
+        top, tool, model = trace_rows("own", 0, traceId=trace, isRootObservation=False)
+        top["parentObservationId"], tool["name"] = parent, "create_refund"
+        arrive([top, tool, model | {"totalCost": 0.5, "usageDetails": {"input": 70, "output": 7}}])
+        return FIXED
+
+    agent.reply, arrive = instrumented, langfuse.add
+    tracemine("run")
+    assert page(langfuse)["refund"]["cost"] == 0.5
+    arrive = late.extend
+    tracemine("run")
+    langfuse.add(late)
+
+    assert [[row["name"] for row in rows if row["type"] == "TOOL"] for rows in trial_traces(langfuse)] == [
+        ["create_refund"]
+    ] * 2
+
+
+def test_our_own_spans_are_not_taken_for_the_agents(langfuse, agent):
+    for _ in range(2):
+        tracemine("run", code=1)
+
+    assert [[row["type"] for row in rows] for rows in trial_traces(langfuse)] == [["SPAN", "TOOL"]] * 2
+
+
+@pytest.mark.parametrize("name", ["tracemine-golden", "support/golden"])
+def test_a_run_on_any_machine_belongs_to_the_mirrored_dataset(langfuse, agent, name):
+    tracemine("dataset", "--name", name)
+    datasets = langfuse.store["datasets"]
+    datasets["another team's"] = datasets[name] | {"id": "theirs", "name": "another team's"}
+    shutil.rmtree(".tracemine", ignore_errors=True)
+
+    tracemine("run", code=1)
+
+    assert [experiment["datasetId"] for experiment in langfuse.store["experiments"].values()] == [datasets[name]["id"]]
+
+
+def test_reads_that_fail_hold_back_no_trial(langfuse, agent):
+    langfuse.fault = lambda request: Fault(500) if request.path.startswith("/v2/") else None
+
+    assert "6 scores, 1 trace delivered" in tracemine("run", code=1).err
+
+
+@pytest.mark.parametrize("legacy", [False, True], ids=["v4", "v3"])
+@pytest.mark.parametrize("known_from", ["history", "Langfuse"])
+def test_a_trial_that_the_agent_traced_as_traffic_is_not_pulled(monkeypatch, agent, legacy, known_from):
+    def unaware(request):
+        langfuse.add(trace_rows("trial", 0, request["input"], FIXED["output"]))
+        langfuse.add(trace_rows("someone else", 0))
+        langfuse.add(trace_rows("same words, earlier", 5, request["input"], FIXED["output"]))
+        return FIXED
+
+    agent.reply = unaware
+    with connected(monkeypatch, legacy=legacy) as langfuse:
+        tracemine("run", *(["--no-push"] if known_from == "history" else []))
+        if known_from == "Langfuse":
+            shutil.rmtree(".tracemine")
+        assert "Left out 1 trace" in tracemine("pull").out
+
+    assert cached_ids() == {SOURCE["trace_id"], trace_id("someone else"), trace_id("same words, earlier")}
+
+
+def test_an_agent_is_told_the_environment_of_trials(langfuse, agent, monkeypatch):
+    tracemine("run", code=1)
+    assert agent.headers[0]["baggage"] == "langfuse_environment=sdk-experiment"
+
+    monkeypatch.delenv("AGENT_URL")
+    monkeypatch.setenv("LANGFUSE_TRACING_ENVIRONMENT", "production")
+    write("agent.py", "import json, os\nprint(json.dumps({'output': os.environ['LANGFUSE_TRACING_ENVIRONMENT']}))\n")
+    write("tracemine.toml", f'{LIVE}command = ["{Path(sys.executable).as_posix()}", "agent.py"]\n')
+    tracemine("run", code=1)
+
+    assert page(langfuse)["refund"]["output"] == "sdk-experiment"

@@ -1,0 +1,86 @@
+"""Making queued trials into spans that fit what Langfuse already holds: the mirrored dataset, and the agent's spans."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
+from functools import cached_property, partial
+from itertools import groupby
+from typing import TypeVar
+
+from tracemine.config import Project
+from tracemine.delivery.dataset import mirror_id
+from tracemine.langfuse_api import ids, writing
+from tracemine.langfuse_api.client import Client, LangfuseError
+from tracemine.langfuse_api.reading import CurrentReader, is_legacy
+from tracemine.models.trace import Observation
+from tracemine.privacy.secrets import secrets_of
+from tracemine.results.redacting import TrialRedactor
+from tracemine.store import outbox, runs
+from tracemine.store.database import Database
+from tracemine.store.outbox import Item
+from tracemine.traces.rows import RowError
+from tracemine.traces.selection import Window
+
+T = TypeVar("T")
+
+_EARLIER_TRIALS = 20
+_DAY = timedelta(days=1)
+
+
+class Renderer:
+    """Its questions to the server only improve the spans, so none is tried twice and none can hold a trial back."""
+
+    def __init__(self, project: Project, db: Database, client: Client) -> None:
+        self._project, self._db, self._client = project, db, client
+        self._redactor, self._secrets = TrialRedactor(project), secrets_of(project)
+        self._is_silent = False
+
+    @cached_property
+    def has_experiments(self) -> bool:
+        return not self._ask(lambda: is_legacy(self._client))
+
+    def _ask(self, question: Callable[[], T]) -> T | None:
+        if not self._is_silent:
+            try:
+                with self._client.aside():
+                    return question()
+            except (LangfuseError, RowError) as error:
+                self._is_silent = isinstance(error, LangfuseError) and error.status in (None, 408, 429)
+        return None
+
+    def render(self, traces: list[Item]) -> Iterator[tuple[Item, bytes]]:
+        for run_id, its in groupby(traces, key=lambda item: str(item.run_id)):
+            items = sorted(its, key=lambda item: item.at)
+            run = self._redactor.run(runs.get_run(self._db, run_id))
+            experiment = writing.Experiment(run, self._secrets.without_values, self._dataset_id)
+            # The agent's spans may still be on their way, and then the run before shows whether it makes any.
+            own = self._agents_spans([*outbox.earlier_traces(self._db, run_id, _EARLIER_TRIALS), *items])
+            traced = writing.traced_tools(row for rows in own.values() for row in rows)
+            for item in items:
+                case, trial = runs.get_trial(self._db, run_id, *json.loads(item.body))
+                shown = self._redactor.trial(case, trial)
+                yield item, experiment.spans(item.id, case, shown, own.get(item.id, []), traced)
+
+    @cached_property
+    def _dataset_id(self) -> str | None:
+        return self._ask(lambda: mirror_id(self._project, self._client)) if self.has_experiments else None
+
+    def _agents_spans(self, items: list[Item]) -> dict[str, list[Observation]]:
+        """Return what an instrumented agent has put in these traces. If the first batch has none, the rest has none."""
+        found: dict[str, list[Observation]] = defaultdict(list)
+        reader = CurrentReader(self._client)
+        for start in range(0, len(items), reader.batch) if self.has_experiments else ():
+            batch = items[start : start + reader.batch]
+            times = [datetime.fromtimestamp(item.at / 1000, UTC) for item in batch]
+            window = Window(min(times) - _DAY, max(times) + _DAY)
+            rows = self._ask(partial(reader.outlines, [item.id for item in batch], window)) or []
+            sizes = Counter(row.trace_id for row in rows)
+            ours = {ids.call_span_id(trace_id, at) for trace_id, size in sizes.items() for at in range(size)}
+            ours.update(map(ids.root_span_id, sizes))
+            for row in {(row.trace_id, row.id): row for row in rows}.values():
+                if row.id not in ours:
+                    found[row.trace_id].append(row)
+            if not found:
+                break
+        return found
