@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-sdks lint bench
 
 demo: .venv/installed
 	$(BIN)/tracemine demo
 
 test: lint
 	$(BIN)/pytest -q -n auto
+
+# The oldest langfuse package that is allowed, and the first of the next major version. `test` has the newest.
+test-sdks: .venv/installed-dev
+	for version in 3.10.0 4.0.0; do \
+		$(BIN)/python -m pip install -q --upgrade --target .venv/langfuse-$$version langfuse==$$version && \
+		PYTHONPATH=$(CURDIR)/.venv/langfuse-$$version $(BIN)/pytest -q tests/delivery/test_dataset.py \
+			tests/setup/test_doctor.py tests/langfuse_api/test_sdk.py || exit; \
+	done
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
