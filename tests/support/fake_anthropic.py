@@ -12,6 +12,7 @@ from collections import deque
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import takewhile
 
 from tests.support import Handler, serve
 
@@ -29,10 +30,16 @@ class Message:
     stop_reason: str = "end_turn"
     thinking: bool = True
     usage: dict = field(default_factory=lambda: {"input_tokens": 1200, "output_tokens": 120})
+    calls: tuple = ()
+    """Each a tool's name and its arguments."""
 
     @property
     def text(self):
         return json.dumps(self.content) if isinstance(self.content, dict) else self.content
+
+
+def calling(*calls, text=None):
+    return Message(text, "tool_use", calls=calls)
 
 
 @dataclass
@@ -66,6 +73,14 @@ class Asked:
     @property
     def text(self):
         return _text(self.body["messages"][-1]["content"])
+
+    @property
+    def results(self):
+        """The text of the tool results that the conversation ends with."""
+        messages = self.body["messages"]
+        if isinstance(blocks := messages[-1]["content"], list):
+            return [block.get("content", "") for block in blocks if blocks[-1]["type"] == "tool_result"]
+        return [one["content"] for one in takewhile(lambda one: one["role"] == "tool", reversed(messages))][::-1]
 
     def data(self, tag):
         """Return the JSON values inside a tag."""
@@ -124,30 +139,58 @@ class FakeAnthropic:
             return Failure(404, f"model: {body['model']}")
         if rejected := body.keys() & {"temperature", "top_p", "top_k", "tool_choice", "thinking"}:
             return Failure(400, f"{min(rejected)} is not supported")
-        if body["messages"][-1]["role"] != "user":
+        if body["messages"][-1]["role"] not in ("user", "tool"):
             return Failure(400, "prefill is not supported")
-        return None
+        return next((Failure(400, fault) for fault in _tool_faults(body)), None)
+
+
+def _tool_faults(body):
+    for tool in body.get("tools", ()):
+        tool = tool.get("function", tool)
+        schema = tool.get("input_schema") or tool["parameters"]
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", tool["name"]):
+            yield "a tool's name is invalid"
+        if schema.get("type") != "object" or schema.keys() & {"anyOf", "oneOf", "allOf"}:
+            yield "a tool's schema must be one object"
+    waiting = set()
+    for message in body["messages"]:
+        blocks = message["content"] if isinstance(message["content"], list) else []
+        waiting -= {message.get("tool_call_id"), *(block.get("tool_use_id") for block in blocks)}
+        if waiting and message["role"] != "tool":
+            yield "a call has no result"
+        if any(block["type"] == "text" and not block["text"].strip() for block in blocks):
+            yield "text must not be empty"
+        waiting |= {one["id"] for one in (*blocks, *message.get("tool_calls", ())) if "id" in one}
 
 
 def _message(asked, reply):
     thinking = [{"type": "thinking", "thinking": "", "signature": "c2ln"}] if reply.thinking else []
     text = [] if reply.text is None else [{"type": "text", "text": reply.text}]
+    calls = [
+        {"type": "tool_use", "id": f"toolu_{len(asked.body['messages'])}_{at}", "name": name, "input": args}
+        for at, (name, args) in enumerate(reply.calls)
+    ]
     return {
         "id": "msg_scripted",
         "type": "message",
         "role": "assistant",
         "model": asked.model,
-        "content": thinking + text,
+        "content": thinking + text + calls,
         "stop_reason": reply.stop_reason,
         "usage": {"service_tier": "batch" if asked.batch else "standard", **reply.usage},
     }
 
 
 def _chat_completion(asked, reply):
-    finish = {"end_turn": "stop", "max_tokens": "length"}.get(reply.stop_reason, reply.stop_reason)
+    words = {"end_turn": "stop", "max_tokens": "length", "tool_use": "tool_calls"}
+    message = {"role": "assistant", "content": reply.text}
+    for at, (name, args) in enumerate(reply.calls):
+        function = {"name": name, "arguments": args if isinstance(args, str) else json.dumps(args)}
+        call = {"id": f"c_{len(asked.body['messages'])}_{at}", "type": "function", "function": function}
+        message.setdefault("tool_calls", []).append(call)
     return {
         "model": asked.model,
-        "choices": [{"index": 0, "message": {"role": "assistant", "content": reply.text}, "finish_reason": finish}],
+        "choices": [{"index": 0, "message": message, "finish_reason": words.get(reply.stop_reason, reply.stop_reason)}],
         "usage": {"prompt_tokens": reply.usage["input_tokens"], "completion_tokens": reply.usage["output_tokens"]},
     }
 

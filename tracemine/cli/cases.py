@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tracemine.cli.output import JsonFlag, is_interactive, note, print_json, say
+from tracemine.errors import InputError
 from tracemine.text import printable
 
 if TYPE_CHECKING:
@@ -41,6 +42,9 @@ def promote(
     keep: Annotated[Repeated, _option("VALUE", "Leave a value unredacted.")] = None,
     replace: Annotated[Repeated, _option("OLD=NEW", "Choose a value's stand-in.")] = None,
     twin: Annotated[bool, typer.Option("--twin", help="Also draft the opposite case, for you to finish.")] = False,
+    reproduce: Annotated[
+        int | None, typer.Option(min=1, max=1000, metavar="N", help="Then try its recorded prompt N times.")
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Write the case without a preview or a question.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -61,6 +65,10 @@ def promote(
     from tracemine.promotion.draft import drafted
     from tracemine.promotion.typed_checks import FLAGGED, merged, typed_check, yaml_checks
 
+    if reproduce and as_json:
+        raise InputError(
+            "--reproduce does not go with --json. Use `tracemine run --prompt recorded --json` afterwards."
+        )
     flags = zip(FLAGGED, (must_call, must_not_call, must_include, must_not_include, rubric), strict=True)
     typed = [typed_check(key, text) for key, texts in flags for text in texts or ()]
     checks = merged([*typed, *map(yaml_checks, check or ())])
@@ -87,11 +95,14 @@ def promote(
     if use := proposal.case.prompt:
         say(f"Its prompt is in {shown_path(prompt_path(project.golden, use.id))}.")
     say(f"Redaction can miss things, so read what was written before you commit it. Next: tracemine run {path}")
+    if reproduce:
+        from tracemine.cli.run import run
+
+        run([path], trials=reproduce, prompt="recorded")
 
 
 def _save(promotion: "Promotion", options: "Options", *, ask: bool, show: bool) -> "Proposal":
     from tracemine.cases.files import case_yaml
-    from tracemine.errors import InputError
     from tracemine.promotion.suggest import as_flags, suggestions
 
     if not options.checks.named_checks:

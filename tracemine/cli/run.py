@@ -12,7 +12,7 @@ import typer
 from tracemine.cli import judge
 from tracemine.cli.output import JsonFlag, is_interactive, note, print_json, say
 from tracemine.errors import Exit, InputError
-from tracemine.text import count
+from tracemine.text import count, dollars
 
 if TYPE_CHECKING:
     from tracemine.config import Project
@@ -41,6 +41,18 @@ def run(
         Literal["replay", "live"] | None,
         typer.Option(help="The agent fetches recorded results (replay), or its tools are safe to call (live)."),
     ] = None,
+    prompt: Annotated[
+        str | None,
+        typer.Option(
+            "--prompt", metavar="PROMPT", help="Test a prompt with no agent: recorded, a file, or langfuse:NAME@LABEL."
+        ),
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The model for --prompt; by default production's.")
+    ] = None,
+    variables: Annotated[
+        list[str] | None, typer.Option("--var", metavar="NAME=VALUE", help="Fill a {{variable}} in the prompt.")
+    ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish an interrupted run.")] = False,
     failed: Annotated[bool, typer.Option("--failed", help="Only the cases that did not pass in the last run.")] = False,
     regrade: Annotated[
@@ -48,9 +60,9 @@ def run(
     ] = None,
     batch: Annotated[bool, typer.Option("--batch", help="Judge through the Batch API: half price, but slow.")] = False,
     max_cost: Annotated[
-        float | None, typer.Option(min=0, metavar="USD", help="Stop before the judge spends more.")
+        float | None, typer.Option(min=0, metavar="USD", help="Stop before the judge and --prompt spend more.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count the trials and estimate the judge's cost.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count the trials and estimate the cost.")] = False,
     no_push: Annotated[bool, typer.Option("--no-push", help="Leave the scores in the outbox.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only the headline and what went wrong.")] = False,
     as_json: JsonFlag = False,
@@ -62,6 +74,7 @@ def run(
     \b
     Example:
       tracemine run --set smoke --trials 3
+      tracemine run golden/refund-double-charge.yaml --prompt recorded --trials 5
     """
     from tracemine.cli.output import exit_despite_threads, reserve_stdout
     from tracemine.config import load_project
@@ -69,9 +82,11 @@ def run(
     from tracemine.runner import run as running
 
     project = load_project()
-    options = running.Options(
-        paths or (), tags or (), trials, concurrency, tools, resume, failed, regrade, batch, max_cost
-    )
+    if not all("=" in pair for pair in variables or ()):
+        raise InputError("Write --var as NAME=VALUE.")
+    values = {name.strip(): value for name, _, value in (pair.partition("=") for pair in variables or ())}
+    flags = paths or (), tags or (), trials, concurrency, tools, resume, failed, regrade, batch, max_cost
+    options = running.Options(*flags, prompt=prompt, model=model, variables=values)
     if dry_run:
         _preview(project, options, as_json)
         return
@@ -101,13 +116,17 @@ def run(
 def _preview(project: "Project", options: "Options", as_json: bool) -> None:
     from tracemine.runner.run import preview
 
-    plan, estimate = preview(project, options)
+    plan, estimate, scripts, cost = preview(project, options)
     trials = sum(trials for _, trials in plan)
     if as_json:
-        print_json({"cases": len(plan), "trials": trials, "judge_cost": estimate.as_json()})
-    else:
-        for line in (f"Would run {count(trials, 'trial')} of {count(len(plan), 'case')}.", *estimate.lines()):
-            say(line)
+        of_prompt = {"prompt": scripts.tested.name, "models": scripts.models, "prompt_cost": cost} if scripts else {}
+        print_json({"cases": len(plan), "trials": trials, "judge_cost": estimate.as_json(), **of_prompt})
+        return
+    say(f"Would run {count(trials, 'trial')} of {count(len(plan), 'case')}.")
+    if scripts:
+        price = "cost unknown (see [judge.prices])" if cost is None else f"about {dollars(cost)}"
+        say("\n".join([f"prompt {scripts.tested.name} on {', '.join(scripts.models)}: {price}", *scripts.notes]))
+    say("\n".join(estimate.lines()))
 
 
 def _remarks(ran: "Ran", quiet: bool) -> dict[str, Any]:

@@ -144,7 +144,7 @@ class _Itemiser:
             # With no trace there is no experiment for a run's scores to be on.
             if trials:
                 outbox.put(self._db, self._run_scores(Totals(cases), milliseconds(finished_at)))
-            if self._settings.source_scores:
+            if self._settings.source_scores and not self._run.options.prompt:
                 outbox.put(self._db, list(self._source_scores(cases)))
 
     def _shown(self, case_id: str, number: int) -> Trial:

@@ -147,8 +147,9 @@ class Spend:
 
     def lines(self) -> list[str]:
         return [
-            f"judge {purpose} ({bill.model}): {count(bill.calls, 'call')}, {bill.reused:,} reused, "
-            f"{bill.input_tokens:,} tokens in, {bill.output_tokens:,} out, "
+            ("" if purpose.startswith("prompt") else "judge ")
+            + f"{purpose} ({bill.model}): {count(bill.calls, 'call')}, "
+            f"{bill.reused:,} reused, {bill.input_tokens:,} tokens in, {bill.output_tokens:,} out, "
             + ("cost unknown (see [judge.prices])" if bill.cost is None else dollars(bill.cost))
             for purpose, bill in sorted(self._bills.items())
         ]

@@ -51,6 +51,10 @@ class Claude:
         params = self._params(request)
         return self._call(request.model, lambda: _completion(self._client.messages.create(**params), batch=False))
 
+    def send(self, model: str, body: dict[str, Any]) -> Any:
+        """Return the reply to a request that is already in the API's form, as JSON."""
+        return self._call(model, lambda: self._client.post("/v1/messages", body=body, cast_to=object))
+
     def check(self, model: str) -> str:
         def describe() -> str:
             info = self._client.models.retrieve(model)

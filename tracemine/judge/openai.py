@@ -17,6 +17,7 @@ from tracemine.judge.request import (
     note_socket,
     tokens_in,
 )
+from tracemine.text import decoded
 
 
 class OpenAI:
@@ -51,6 +52,10 @@ class OpenAI:
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
             raise CallFailed("the reply is not a chat completion; check [judge] openai_base_url", 200) from None
         return Completion(str(reply.get("model") or name), text, usage, None if stop == "stop" else stop)
+
+    def send(self, model: str, body: dict[str, Any]) -> Any:
+        """Return the reply to a request that is already in the API's form, as JSON."""
+        return decoded(self._send("POST", "chat/completions", model, body).text)
 
     def check(self, model: str) -> str:
         # Servers differ on how they name and look up one model, but all list them.

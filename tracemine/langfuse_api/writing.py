@@ -106,7 +106,8 @@ class Experiment:
     def __init__(self, run: Run, scrub: Callable[[str], str], dataset_id: str | None) -> None:
         self._scrub = scrub
         model = excerpt(run.agent_model or "unknown-model", 200)
-        name = f"{ids.commit_name(run)} {model} {run.started_at:%Y-%m-%d %H:%M:%S}"
+        prompt = run.options.prompt.name if run.options.prompt else None
+        name = f"{f'prompt {prompt}' if prompt else ids.commit_name(run)} {model} {run.started_at:%Y-%m-%d %H:%M:%S}"
         self._on_every_span = _attributes(
             {
                 "langfuse.environment": TRIAL_ENVIRONMENT,
@@ -116,6 +117,7 @@ class Experiment:
                 "langfuse.experiment.metadata.run_id": run.id,
                 "langfuse.experiment.metadata.commit": run.git_sha,
                 "langfuse.experiment.metadata.model": model,
+                "langfuse.experiment.metadata.prompt": prompt,
                 # A server without experiments still shows the run in one place, as a session.
                 "session.id": ids.experiment_id(run.id),
             }

@@ -40,6 +40,18 @@ class Verdict(Strict):
     """A custom check of a known failure failed, and does not fail the counterexample."""
 
 
+class TestedPrompt(Strict):
+    """What tracemine's own tool loop played in place of the agent."""
+
+    asked: str
+    """What --prompt was given, as `model` is what --model was."""
+    model: str | None = None
+    name: str
+    """With its version, or a digest of its file."""
+    digest: str
+    """Of all that the models were told."""
+
+
 class RunOptions(Strict):
     """What a run was asked for."""
 
@@ -64,9 +76,11 @@ class RunOptions(Strict):
     """Those of them that failed on this very code, so that a pass is only another try."""
     unmerged: str | None = None
     """What set its checkout apart from the default branch."""
+    prompt: TestedPrompt | None = None
+    """Set if the run says nothing of the agent itself."""
 
     def can_show_fixed(self, case_id: str) -> bool:
-        return not self.stale and case_id not in self.flaky
+        return not (self.stale or self.prompt) and case_id not in self.flaky
 
 
 class Code(Strict):

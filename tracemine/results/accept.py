@@ -46,7 +46,7 @@ def accept(project: Project, reference: str | None, *, with_failures: bool = Fal
     stored = {entry.case.id: entry for entry in golden_cases(project.golden)}
     earlier = read_baseline(project.golden)
     with open_database(project.state, "history") as db:
-        summary = summarise(project, results.find_run(db, reference))
+        summary = summarise(project, results.find_run(db, reference) if reference else results.last_agent_run(db))
         run, code = summary.run, _code_of_sound_run(project, db, summary)
         if not with_failures:
             _refuse_new_failures(project, db, summary, earlier)
@@ -100,6 +100,8 @@ def failed_elsewhere(project: Project, db: Database, run: Run, code: Code, plan:
         if run_id == run.id or not (suspects := (failed & wanted.keys()) - found.keys()):
             continue
         other = runs.get_run(db, run_id)
+        if other.options.prompt:
+            continue
         if _differ(other.agent_model, run.agent_model) or difference(project, runs.get_code(db, run_id), code):
             continue
         cases = runs.get_cases(db, run_id)
@@ -122,6 +124,8 @@ def failed_elsewhere(project: Project, db: Database, run: Run, code: Code, plan:
 def _code_of_sound_run(project: Project, db: Database, summary: Summary) -> Code:
     """Return the run's code, provided that it is today's and that the run decided its cases."""
     run, code = summary.run, runs.get_code(db, summary.run.id)
+    if run.options.prompt:
+        raise InputError(f"Run {run.id} tested a prompt, not the agent. Use `tracemine run`, then accept that run.")
     if not run.finished_at:
         raise UnfinishedError(f"Run {run.id} is unfinished, so it is no baseline. Use `tracemine run --resume`.")
     if errors := summary.gate.undecided:

@@ -19,7 +19,7 @@ from tracemine.git import git
 from tracemine.models.run import Run, Trial
 from tracemine.results.redacting import TrialRedactor
 from tracemine.results.statistics import Interval, Totals
-from tracemine.results.summary import Line, seconds
+from tracemine.results.summary import Line, seconds, subject
 from tracemine.store import results, runs
 from tracemine.store.database import Database, open_database
 from tracemine.text import as_text, count, dollars, excerpt
@@ -95,6 +95,8 @@ class Comparison:
     measures: dict[str, tuple[float | None, float | None]] = field(default_factory=dict)
     changed_tools: list[str] = field(default_factory=list)
     first_differences: dict[str, FirstDifference] = field(default_factory=dict)
+    tested: tuple[str, str] | None = None
+    """What answered on each side, if either is a prompt."""
 
     @property
     def regressed(self) -> list[str]:
@@ -112,6 +114,7 @@ class Comparison:
         return {
             "a": self.a,
             "b": self.b,
+            "tested": self.tested and dict(zip("ab", self.tested, strict=True)),
             "cases": len(self.pairs),
             "regressed": self.regressed,
             "fixed": self.fixed,
@@ -129,7 +132,7 @@ def compare(project: Project, first: str, second: str) -> Comparison:
     """Return how the second differs from the first, with the detail that their trials give."""
     with open_database(project.state, "history") as db:
         a, b = (side_named(project, db, reference) for reference in (first, second))
-        comparison = compare_sides(a, b)
+        comparison = replace(compare_sides(a, b), tested=_tested(project, db, a, b))
         if not (a.results and b.results):
             return comparison
         old, new = runs.get_trials(db, a.name), runs.get_trials(db, b.name)
@@ -144,6 +147,16 @@ def compare(project: Project, first: str, second: str) -> Comparison:
         changed_tools=_changed_tools(old, new),
         first_differences=first_differences,
     )
+
+
+def _tested(project: Project, db: Database, *sides: Side) -> tuple[str, str] | None:
+    found = [runs.get_run(db, side.name) if side.results else None for side in sides]
+    if not any(run and run.options.prompt for run in found):
+        return None
+    a, b = (
+        subject(TrialRedactor(project).run(run)) if run and run.options.prompt else "the agent itself" for run in found
+    )
+    return a, b
 
 
 def compare_sides(a: Side, b: Side) -> Comparison:
@@ -207,7 +220,8 @@ def unpaired(comparison: Comparison) -> list[tuple[str, str]]:
 
 
 def comparison_lines(comparison: Comparison) -> Iterator[Line]:
-    yield f"A {comparison.a}\nB {comparison.b}\n", None
+    a, b = (f"  {words}".rstrip() for words in comparison.tested or ("", ""))
+    yield f"A {comparison.a}{a}\nB {comparison.b}{b}\n", None
     for name, values in comparison.measures.items():
         yield f"{name.replace('_', ' '):<17} {' → '.join(_measure(name, value) for value in values)}", None
     if comparison.changed_tools:

@@ -43,7 +43,8 @@ def history(project: Project, limit: int, case_id: str | None = None, until: str
     points: list[Point] = []
     redactor = TrialRedactor(project)
     with open_database(project.state, "history") as db:
-        ids = results.run_ids(db)
+        # A report on the agent shows no trend of prompts.
+        ids = results.run_ids(db, of_agent=bool(until and not runs.get_run(db, until).options.prompt))
         for run_id in ids[ids.index(until) if until else 0 :]:
             if case_id is None:
                 points.insert(0, Point(redactor.run(runs.get_run(db, run_id)), *_figures(db, run_id)))
@@ -77,7 +78,8 @@ def _pareto(points: list[Point]) -> set[str]:
         if run.finished_at and figures.tally.passed and not run.options.rerun:
             # Rounded, so that a stray millisecond does not put a run on the front.
             cost, latency = round((figures.cost or 0) / figures.tally.trials, 9), round(figures.latency(50) or 0, 2)
-            rivals.setdefault((case_ids, figures.cost is None), {})[run.id] = (-figures.tally.rate, cost, latency)
+            kind = case_ids, figures.cost is None, run.options.prompt is None
+            rivals.setdefault(kind, {})[run.id] = (-figures.tally.rate, cost, latency)
     return {
         run_id
         for group in rivals.values()

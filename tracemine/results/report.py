@@ -226,6 +226,7 @@ def _setup(redactor: TrialRedactor, summary: Summary, cases: list[Case], trials:
         "Regrades": [options.regrade],
         "Tools": [options.tools],
         "Agent model": [redactor.name(reply.model) for reply in replies] + [run.agent_model],
+        "Tested": [options.prompt and f"the prompt {options.prompt.name} in tracemine's own tool loop, not the agent"],
         "Prompt version": [redactor.name(reply.prompt_version) for reply in replies],
         "Budgets": sorted(budgets),
         "Checks": [f"tracemine {version('tracemine')}"],

@@ -10,7 +10,7 @@ from tracemine.errors import Exit
 from tracemine.models.run import ERROR, Outcome, Run
 from tracemine.results.gate import Gate, decide
 from tracemine.results.redacting import TrialRedactor
-from tracemine.results.statistics import Figures, Interval, Totals
+from tracemine.results.statistics import Figures, Interval, Totals, wilson
 from tracemine.store import results, runs
 from tracemine.store.database import Database, open_database
 from tracemine.text import count, dollars, excerpt
@@ -36,6 +36,11 @@ class Summary:
         passed = (case.id for case in self.totals.cases if case.terms.known_failing and case.passed)
         return list(filter(self.run.options.can_show_fixed, passed))
 
+    @property
+    def bugs(self) -> list[CaseResult]:
+        """The known failures, in a run that asks how often a prompt repeats them."""
+        return [case for case in self.totals.cases if case.terms.known_failing and self.run.options.prompt]
+
     def as_json(self) -> dict[str, Any]:
         totals = self.totals
         return {
@@ -50,6 +55,7 @@ class Summary:
             "flaky": {case.id: case.tally._asdict() for case in totals.flaky},
             "credit": totals.credit,
             "now_passing": self.now_passing,
+            "reproduced": {case.id: {"failed": _failed(case), "trials": len(case.trials)} for case in self.bugs},
             "gate": {"holds": self.gate.is_green, "blocks": self.exit_code != Exit.OK, **self.gate._asdict()},
             "results": [
                 {
@@ -91,6 +97,7 @@ def run_json(run: Run, figures: Figures) -> dict[str, Any]:
         "regrades": run.options.regrade,
         "reruns": run.options.rerun,
         "agent_model": run.agent_model,
+        "prompt": run.options.prompt and run.options.prompt.name,
         "judge_version": run.judge_version,
         "cases": len(figures.tallies),
         "trials": figures.tally.trials,
@@ -124,10 +131,12 @@ def summary_lines(summary: Summary, *, quiet: bool = False) -> list[Line]:
         (f"FIXED {excerpt(case, 200)}  passes now; `tracemine accept` clears known_failing", "green")
         for case in summary.now_passing
     ]
+    lines += map(_reproduced, summary.bugs)
     color = COLORS[gate_outcome(summary)]
     lines += [(f"{'gate':<10} {gate_words(summary)}", color), ("", None)]
     if quiet:
-        is_plain = summary.gate.is_green and not (summary.run.options.regrade or summary.run.options.rerun)
+        asked = summary.run.options
+        is_plain = summary.gate.is_green and not (asked.regrade or asked.rerun or asked.prompt)
         lines = [] if is_plain else lines[-2:-1]
     lines.append((headline(summary), color))
     for case in summary.totals.cases:
@@ -139,11 +148,24 @@ def summary_lines(summary: Summary, *, quiet: bool = False) -> list[Line]:
     return lines
 
 
+def _reproduced(case: CaseResult) -> Line:
+    failed, trials = _failed(case), len(case.trials)
+    # An errored trial may have gone either way.
+    bounds = wilson(failed, trials)[0], wilson(failed + case.errors, trials)[1]
+    errors = f", {count(case.errors, 'error')}" if case.errors else ""
+    words = f"{excerpt(case.id, 200)} reproduced in {failed} of {count(trials, 'trial')}{errors}"
+    return f"{'bug':<10} {words} (95% interval {span(bounds)})", COLORS[case.outcome]
+
+
+def _failed(case: CaseResult) -> int:
+    return sum(trial.outcome == "fail" for trial in case.trials)
+
+
 def headline(summary: Summary) -> str:
     run, totals = summary.run, summary.totals
     errors = f"  {count(totals.errors, 'error')}" if totals.errors else ""
     return (
-        f"run {run.started_at:%Y-%m-%dT%H:%M:%SZ}  sha {run.commit}  model {model(run) or 'unknown'}  "
+        f"run {run.started_at:%Y-%m-%dT%H:%M:%SZ}  sha {run.commit}  {subject(run)}  "
         f"{totals.tally} pass ({totals.tally.rate:.1%}){errors}"
     )
 
@@ -178,6 +200,8 @@ def gate_outcome(summary: Summary) -> Outcome:
 
 def gate_words(summary: Summary) -> str:
     asked, words = summary.run.options, " ".join(_decision(summary).split())
+    if asked.prompt:
+        words += f"; this tested the prompt {prompt(summary.run)}, not the agent"
     if asked.rerun:
         words += f"; only what did not pass in run {asked.rerun} was run"
     if asked.regrade:
@@ -208,6 +232,15 @@ def remarks(case: CaseResult) -> str:
 def model(run: Run) -> str:
     """The agent names its own model, so the name is kept to one short line."""
     return excerpt(run.agent_model or "")
+
+
+def prompt(run: Run) -> str:
+    return excerpt(run.options.prompt.name, 200) if run.options.prompt else ""
+
+
+def subject(run: Run) -> str:
+    """Return what answered."""
+    return f"{f'prompt {prompt(run)}  ' if run.options.prompt else ''}model {model(run) or 'unknown'}"
 
 
 def span(interval: Interval) -> str:

@@ -8,7 +8,7 @@ from tracemine.cases.case import Case
 from tracemine.models.run import DETERMINISTIC, ERROR, HUMAN, Run, Trial, Verdict, place_of
 from tracemine.results.history import History, Point
 from tracemine.results.statistics import Totals
-from tracemine.results.summary import COLORS, fault_words, first_fault, model, seconds
+from tracemine.results.summary import COLORS, fault_words, first_fault, model, prompt, seconds
 from tracemine.terminal import conversation, displayable
 from tracemine.text import as_text, dollars, excerpt
 
@@ -38,7 +38,7 @@ def trend_table(history: History, *, one_case: bool) -> Table:
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
     names = [name for name in rows[0] if any(row[name].plain not in ("", "-") for row in rows)]
     for name in names:
-        table.add_column(name, no_wrap=name not in ("model", "note"), overflow="fold")
+        table.add_column(name, no_wrap=name not in ("prompt", "model", "note"), overflow="fold")
     for row in rows:
         table.add_row(*(row[name] for name in names))
     return table
@@ -78,6 +78,7 @@ def _row(point: Point, on_front: bool, one_case: bool) -> dict[str, Text]:
     cells = {
         "run": run.id,
         "commit": run.commit if run.git_sha else "",
+        "prompt": prompt(run),
         "model": model(run),
         "pass": str(figures.tally),
         "rate": f"{rate:.1%}",

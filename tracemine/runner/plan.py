@@ -2,11 +2,11 @@
 
 import secrets
 import shlex
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tracemine.cases.case import HOLDOUT, Case, has_tag, tag_key
 from tracemine.cases.files import CaseFile, built_cases, case_fields, golden_cases, load_cases, shown_path
@@ -17,10 +17,14 @@ from tracemine.models.run import Code, Run, RunOptions
 from tracemine.results.code import code_now, difference
 from tracemine.store import runs
 from tracemine.store.database import Database
-from tracemine.store.results import find_run, run_ids
+from tracemine.store.results import find_run, last_agent_run, run_ids
 from tracemine.store.runs import Plan
 
+if TYPE_CHECKING:
+    from tracemine.runner.prompting.scripts import Scripts
+
 _DESELECTED = "deselected"
+_GONE = "not among the case files"
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,9 @@ class Options:
     """Cases built in code, in place of files."""
     agent: Callable[..., Any] | None = None
     """A function, in place of the configured agent."""
+    prompt: str | None = None
+    model: str | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 class Planned(NamedTuple):
@@ -51,14 +58,13 @@ class Planned(NamedTuple):
     code: Code | None
     resumed: bool = False
     """The history has the run already."""
+    scripts: "Scripts | None" = None
+    """What a model is to be told, in a run that tests a prompt."""
 
 
 def plan_run(project: Project, db: Database, options: Options) -> Planned:
-    if options.resume + options.failed + bool(options.regrade) > 1:
-        raise InputError("Give only one of --resume, --failed and --regrade.")
-    if not isinstance(options.trials, int) or not 1 <= options.trials <= 1000:
-        raise InputError("The number of trials is from 1 to 1,000.")
-    earlier = runs.get_run(db, find_run(db, options.regrade)) if options.failed or options.regrade else None
+    _vet(options)
+    earlier = _earlier(db, options)
     paths = options.paths or ([project.root / path for path in earlier.options.paths] if earlier else [])
     found = _found(project, paths) if options.cases is None else built_cases(options.cases)
     if earlier:
@@ -72,12 +78,17 @@ def plan_run(project: Project, db: Database, options: Options) -> Planned:
         raise UnfinishedError(_nothing_chosen(project, found, options, earlier, excluded))
     if not paths and options.cases is None:
         _require_gate_tags(project, found)
+    scripts = None
+    if options.prompt is not None:
+        scripts = _scripts(project, [entry.case for entry in chosen], options.prompt, options)
+        chosen, excluded = [entry for entry in chosen if entry.case.id in scripts.by_case], excluded | scripts.left_out
     files, named = set(options.paths), set(earlier.options.named if earlier else ())
     asked = RunOptions(
         paths=_from_root(project, paths),
         tags=tuple(options.tags),
         trials=options.trials,
-        tools=options.tools or project.settings.agent.tools,
+        tools="replay" if scripts else options.tools or project.settings.agent.tools,
+        prompt=scripts.tested if scripts else None,
         batch=options.batch,
         named=tuple(case.id for case, path, _ in chosen if path in files or case.id in named),
         excluded=excluded,
@@ -89,13 +100,46 @@ def plan_run(project: Project, db: Database, options: Options) -> Planned:
         started_at=datetime.now(UTC),
         git_sha=code.commit if code else None,
         dirty=dirty,
-        agent_model=project.settings.agent.model,
+        agent_model=", ".join(scripts.models) if scripts else project.settings.agent.model,
         options=asked.model_copy(update={"unmerged": why_unmerged(project, code.commit if code else None, dirty)}),
     )
     fresh = Planned(run, [(case, case.trials or options.trials) for case, _, _ in chosen], code)
     if code and earlier:
-        return (_regrade if options.regrade else _rerun)(project, db, fresh, code, earlier)
-    return _resume(project, db, fresh, code) if code and options.resume else fresh
+        fresh = (_regrade if options.regrade else _rerun)(project, db, fresh, code, earlier)
+    elif code and options.resume:
+        fresh = _resume(project, db, fresh, code)
+    return fresh._replace(scripts=scripts)
+
+
+def _vet(options: Options) -> None:
+    if options.resume + options.failed + bool(options.regrade) > 1:
+        raise InputError("Give only one of --resume, --failed and --regrade.")
+    if not isinstance(options.trials, int) or not 1 <= options.trials <= 1000:
+        raise InputError("The number of trials is from 1 to 1,000.")
+    if options.prompt is None and (options.model or options.variables):
+        raise InputError("--model and --var go with --prompt, as in --prompt recorded. An agent chooses its own model.")
+    if options.prompt is not None and (options.regrade or options.tools == "live"):
+        raise InputError("--prompt asks a model anew and has no real tools. Leave out --regrade and --tools live.")
+
+
+def _earlier(db: Database, options: Options) -> Run | None:
+    """A prompt may be tried on what the agent failed, but never the agent on only what a prompt failed."""
+    if options.regrade or (options.failed and options.prompt):
+        return runs.get_run(db, find_run(db, options.regrade))
+    return runs.get_run(db, last_agent_run(db)) if options.failed else None
+
+
+def _scripts(project: Project, cases: list[Case], reference: str, options: Options) -> "Scripts":
+    from tracemine.runner.prompting.scripts import write_scripts
+
+    scripts = write_scripts(project, cases, reference, options.model, options.variables)
+    if not scripts.by_case:
+        case_id, why = next(iter(scripts.left_out.items()))
+        raise InputError(
+            f"The case {case_id} cannot test this prompt: {why}. `tracemine promote` records a prompt if the trace"
+            " shows one; otherwise give --prompt FILE and --model."
+        )
+    return scripts
 
 
 def select(project: Project, options: Options) -> list[CaseFile]:
@@ -115,8 +159,9 @@ def _regrade(project: Project, db: Database, fresh: Planned, code: Code, earlier
     """The answers are still those of the code and the model that gave them."""
     counts, then = _trial_counts(db, earlier), runs.get_code(db, earlier.id)
     kept = earlier.options.model_dump(include={"tools", "rerun", "gone", "flaky"})
-    stale = bool(difference(project, then, code))
-    asked = fresh.run.options.model_copy(update={**kept, "regrade": earlier.id, "stale": stale})
+    prompt = earlier.options.prompt
+    stale = not prompt and bool(difference(project, then, code))
+    asked = fresh.run.options.model_copy(update={**kept, "prompt": prompt, "regrade": earlier.id, "stale": stale})
     answered = earlier.model_dump(include={"git_sha", "dirty", "agent_model"})
     run = fresh.run.model_copy(update={**answered, "options": asked})
     return Planned(run, [(case, counts[case.id]) for case, _ in fresh.plan], then)
@@ -127,8 +172,9 @@ def _rerun(project: Project, db: Database, fresh: Planned, code: Code, earlier: 
 
     counts, asked = _trial_counts(db, earlier), fresh.run.options
     plan = [(case, max(trials, counts[case.id])) for case, trials in fresh.plan]
-    flaky = failed_elsewhere(project, db, fresh.run, code, plan)
-    asked = asked.model_copy(update={"rerun": earlier.id, "gone": tuple(asked.excluded), "flaky": tuple(flaky)})
+    flaky = {} if asked.prompt else failed_elsewhere(project, db, fresh.run, code, plan)
+    gone = tuple(case_id for case_id, why in asked.excluded.items() if why == _GONE or not asked.prompt)
+    asked = asked.model_copy(update={"rerun": earlier.id, "gone": gone, "flaky": tuple(flaky)})
     return Planned(fresh.run.model_copy(update={"options": asked}), plan, code)
 
 
@@ -139,14 +185,15 @@ def _trial_counts(db: Database, run: Run) -> dict[str, int]:
 def _resume(project: Project, db: Database, fresh: Planned, code: Code) -> Planned:
     """Return the last run of this selection if it is unfinished, and otherwise the new one."""
     asked = fresh.run.options
-    for age, run in enumerate(runs.get_run(db, run_id) for run_id in run_ids(db)):
+    earlier = (runs.get_run(db, run_id) for run_id in run_ids(db))
+    for age, run in enumerate(run for run in earlier if _prompting(run.options) == _prompting(asked)):
         if _DESELECTED in run.options.excluded.values():
             continue
         if _selection(run.options) == _selection(asked):
             if run.finished_at:
                 break
             plan, then = runs.get_plan(db, run.id), runs.get_code(db, run.id)
-            if obstacle := _obstacle(run, plan, fresh) or difference(project, then, code):
+            if obstacle := _obstacle(run, plan, fresh) or (not asked.prompt and difference(project, then, code)):
                 raise InputError(
                     f"Run {run.id} cannot be resumed: {obstacle}. Undo that, or start a new run without --resume."
                 )
@@ -159,6 +206,13 @@ def _resume(project: Project, db: Database, fresh: Planned, code: Code) -> Plann
     return fresh
 
 
+def _prompting(asked: RunOptions) -> list[str]:
+    """Return the flags that ask for the run's prompt and model."""
+    if not (tested := asked.prompt):
+        return []
+    return ["--prompt", tested.asked, *(["--model", tested.model] if tested.model else [])]
+
+
 def _selection(asked: RunOptions) -> tuple[object, ...]:
     return set(asked.paths) or {"golden"}, set(map(tag_key, asked.tags)), asked.regrade, asked.rerun
 
@@ -166,6 +220,8 @@ def _selection(asked: RunOptions) -> tuple[object, ...]:
 def _obstacle(run: Run, plan: Plan, fresh: Planned) -> str | None:
     """Return what today's command or cases say that the run, if it went on, would not honour."""
     then, today = run.options, fresh.run.options
+    if then.prompt != today.prompt:
+        return "the prompt, or what it is filled with, has changed"
     if run.git_sha != fresh.run.git_sha:
         return f"it began at another commit, {(run.git_sha or 'none')[:12]}"
     # Where nothing is said today, replay is safe to go on with. Leave to go live is never remembered.
@@ -180,9 +236,10 @@ def _obstacle(run: Run, plan: Plan, fresh: Planned) -> str | None:
 
 def _command_to_finish(asked: RunOptions) -> str:
     if asked.regrade or asked.rerun:
-        return f"tracemine run --regrade {asked.regrade}" if asked.regrade else "tracemine run --failed"
+        flags = ["--regrade", asked.regrade] if asked.regrade else ["--failed", *_prompting(asked)]
+        return shlex.join(["tracemine", "run", *flags])
     sets = (word for tag in asked.tags for word in ("--set", tag))
-    return shlex.join(["tracemine", "run", *asked.paths, *sets, "--resume"])
+    return shlex.join(["tracemine", "run", *asked.paths, *sets, *_prompting(asked), "--resume"])
 
 
 def _require_gate_tags(project: Project, everything: list[CaseFile]) -> None:
@@ -217,7 +274,7 @@ def _from_earlier(
     missed = set() if options.paths else wanted
     gone = sorted(missed - {entry.case.id for entry in found})
     chosen = [entry for entry in found if entry.case.id in wanted and _in_set(entry, options)]
-    return chosen, dict.fromkeys(gone, "not among the case files")
+    return chosen, dict.fromkeys(gone, _GONE)
 
 
 def _in_set(entry: CaseFile, options: Options) -> bool:

@@ -1,13 +1,14 @@
 """Running cases: play each trial, grade it, store it, and queue its scores."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tracemine.agents.connection import vet_agent_url
 from tracemine.agents.host import interruptible
+from tracemine.cases.case import Case
 from tracemine.config import Project
 from tracemine.delivery import queueing
 from tracemine.errors import Exit, InputError, UnfinishedError
@@ -15,7 +16,7 @@ from tracemine.models.run import Run
 from tracemine.results.code import once_run
 from tracemine.results.redacting import stop_message
 from tracemine.results.summary import Summary, summarise
-from tracemine.runner.harness import early_workers, open_harness
+from tracemine.runner.harness import Harness, early_workers, open_harness
 from tracemine.runner.plan import Options, plan_run
 from tracemine.runner.recorder import Recorder
 from tracemine.runner.schedule import Listener, Schedule
@@ -25,6 +26,7 @@ from tracemine.store.runs import Plan
 
 if TYPE_CHECKING:
     from tracemine.judge.judge import Estimate, Judge
+    from tracemine.runner.prompting.scripts import Scripts
 
 __all__ = ["Listener", "Options", "Ran", "preview", "run"]
 
@@ -45,19 +47,22 @@ class Ran:
 def run(project: Project, options: Options, listener: Listener | None = None) -> Ran:
     """Do a run, or the rest of one. Anything wrong with the cases or the set-up is raised before the first call."""
     listener = listener or Listener()
-    if not options.regrade and (notice := vet_agent_url(project, options.tools)):
+    is_agents = not options.regrade and options.prompt is None
+    if is_agents and (notice := vet_agent_url(project, options.tools)):
         listener.note(notice)
-    early = early_workers(project, options.tools, plays=not options.regrade)
+    early = early_workers(project, options.tools, plays=is_agents)
     with interruptible(), early as workers, open_database(project.state, "history") as db:
-        planned, plan, code, resumed = plan_run(project, db, options)
+        planned, plan, code, resumed, scripts = plan_run(project, db, options)
         cases, asked = [case for case, _ in plan], planned.options
         plays, batch = not asked.regrade, options.batch or asked.batch
         has_rubric = any(part.rubric for case in cases for part in case.parts)
-        judge = _judge(project, options) if has_rubric or (plays and any(case.user for case in cases)) else None
+        asks_judge = has_rubric or (plays and any(case.user for case in cases))
+        # A prompt's calls go through the judge's client too, so that one cap holds for both.
+        judge = _judge(project, options, is_asked=asks_judge) if asks_judge or scripts else None
         harness = open_harness(
-            project, cases, asked.tools, judge, plays=plays, batch=batch, agent=options.agent, workers=workers
+            project, cases, asked.tools, judge, plays=is_agents, batch=batch, agent=options.agent, workers=workers
         )
-        with harness as ready, _sole_owner(project, planned):
+        with harness as ready, _prompted(ready, scripts, cases, listener), _sole_owner(project, planned):
             if not resumed:
                 planned = planned.model_copy(update={"judge_version": judge.version if judge and has_rubric else None})
                 runs.start_run(db, planned, plan, code)
@@ -80,23 +85,51 @@ def run(project: Project, options: Options, listener: Listener | None = None) ->
     return Ran(finished, judge, summarise(project, finished.id))
 
 
-def preview(project: Project, options: Options) -> tuple[Plan, "Estimate"]:
-    """Return what a run would do and what its judge may cost, calling nothing."""
+class Preview(NamedTuple):
+    plan: Plan
+    judge: "Estimate"
+    scripts: "Scripts | None"
+    prompt_cost: float | None
+
+
+def preview(project: Project, options: Options) -> Preview:
+    """Return what a run would do and what it may cost, calling no agent and no model."""
     from tracemine.judge.judge import Judge
 
     with open_database(project.state, "history") as db:
-        planned, plan, *_ = plan_run(project, db, options)
+        planned, plan, *_, scripts = plan_run(project, db, options)
         done = Counter(case_id for case_id, _ in runs.get_outcomes(db, planned.id))
     left = [(case, trials - done[case.id]) for case, trials in plan if trials > done[case.id]]
-    return left, Judge(project).estimate(left, options.batch or planned.options.batch)
+    judge, cost = Judge(project), None
+    if scripts:
+        from tracemine.runner.prompting.loop import estimate
+
+        cost = estimate(judge.models, scripts, left)
+    return Preview(left, judge.estimate(left, options.batch or planned.options.batch), scripts, cost)
 
 
-def _judge(project: Project, options: Options) -> "Judge":
+@contextmanager
+def _prompted(harness: Harness, scripts: "Scripts | None", cases: Sequence[Case], listener: Listener) -> Iterator[None]:
+    """Put the built-in tool loop in the place of the agent, which is then never loaded or called."""
+    if not (scripts and harness.judge):
+        yield
+        return
+    from tracemine.runner.prompting.loop import PromptAgent
+
+    with closing(PromptAgent(harness.judge.models, scripts, cases)) as agent:
+        harness.agent, harness.server, harness.replay_proved = agent, agent.server, True
+        for line in scripts.notes:
+            listener.note(line)
+        yield
+
+
+def _judge(project: Project, options: Options, *, is_asked: bool) -> "Judge":
     from tracemine.judge.judge import Judge
 
     # The project's own history, for the verdicts that are already paid for.
     judge = Judge(replace(project, scratch=None), options.max_cost)
-    judge.require_credentials()
+    if is_asked:
+        judge.require_credentials()
     return judge
 
 

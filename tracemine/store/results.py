@@ -13,11 +13,20 @@ from tracemine.models.run import ERROR, HUMAN, Outcome, Trial
 from tracemine.store.database import Database
 
 _NEWEST_FIRST = "ORDER BY started_at DESC, rowid DESC"
+_OF_THE_AGENT = "json_extract(options, '$.prompt') IS NULL"
 
 
-def run_ids(db: Database) -> list[str]:
-    """Return every run, newest first."""
-    return [row[0] for row in db.execute(f"SELECT id FROM runs {_NEWEST_FIRST}")]
+def run_ids(db: Database, *, of_agent: bool = False) -> list[str]:
+    """Return every run, or those that did not test a prompt in the agent's place, newest first."""
+    return [
+        row[0] for row in db.execute(f"SELECT id FROM runs WHERE {_OF_THE_AGENT if of_agent else 1} {_NEWEST_FIRST}")
+    ]
+
+
+def last_agent_run(db: Database) -> str:
+    if not (ids := run_ids(db, of_agent=True)) and run_ids(db):
+        raise UnfinishedError("So far only prompts were run, never the agent. Use `tracemine run` without --prompt.")
+    return find_run(db, next(iter(ids), None))
 
 
 def find_run(db: Database, reference: str | None) -> str:
@@ -38,9 +47,9 @@ def find_run(db: Database, reference: str | None) -> str:
 
 
 def run_at(db: Database, commit: str) -> str | None:
-    """Return the newest run at a commit, preferring one that finished with no uncommitted changes."""
+    """Return the agent's newest run at a commit, preferring one that finished with no uncommitted changes."""
     row = db.execute(
-        """SELECT id FROM runs WHERE length(:sha) >= 4 AND instr(git_sha, :sha) = 1
+        f"""SELECT id FROM runs WHERE length(:sha) >= 4 AND instr(git_sha, :sha) = 1 AND {_OF_THE_AGENT}
            ORDER BY finished_at IS NULL, dirty, started_at DESC, rowid DESC""",
         {"sha": commit.lower()},
     ).fetchone()
@@ -95,7 +104,8 @@ def measured_trials(db: Database, run_id: str) -> list[tuple[str, Outcome, float
 def was_perfect_for(db: Database, period: timedelta) -> bool:
     """Tell whether every trial has passed, in finished runs that span the period and end with the latest."""
     latest = None
-    for run_id, started_at in db.execute(f"SELECT id, started_at FROM runs WHERE finished_at NOT NULL {_NEWEST_FIRST}"):
+    finished = f"SELECT id, started_at FROM runs WHERE finished_at NOT NULL AND {_OF_THE_AGENT} {_NEWEST_FIRST}"
+    for run_id, started_at in db.execute(finished):
         if db.execute("SELECT 1 FROM trials WHERE run_id = ? AND outcome != 'pass'", (run_id,)).fetchone():
             break
         started = datetime.fromisoformat(started_at)
@@ -107,8 +117,9 @@ def was_perfect_for(db: Database, period: timedelta) -> bool:
 def passing_since(db: Database, case_id: str) -> datetime | None:
     """Return when a case began to pass in this machine's runs, having failed before."""
     (at,) = db.execute(
-        """SELECT min(ran_at) FROM results WHERE case_id = :case AND passed
-           AND ran_at > (SELECT max(ran_at) FROM results WHERE case_id = :case AND outcome = 'fail')""",
+        """WITH own AS (SELECT * FROM results WHERE case_id = :case AND prompt IS NULL)
+           SELECT min(ran_at) FROM own WHERE passed
+           AND ran_at > (SELECT max(ran_at) FROM own WHERE outcome = 'fail')""",
         {"case": case_id},
     ).fetchone()
     return datetime.fromisoformat(at) if at else None
