@@ -102,7 +102,7 @@ class JudgeSettings(Strict):
     """The share of confident passes that the strict model sees too."""
     concurrency: Annotated[int, Field(ge=1, le=256)] = 4
     timeout: Seconds = 120
-    effort: dict[str, Literal["low", "medium", "high", "xhigh", "max"]] = Field(default_factory=dict)
+    effort: dict[str, Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]] = Field(default_factory=dict)
     prices: dict[str, Price] = Field(default_factory=dict)
     openai_base_url: Url | None = None
     """The OpenAI-compatible endpoint that serves models written as openai:NAME."""

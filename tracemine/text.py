@@ -78,6 +78,12 @@ def decoded(value: Any) -> Any:
     return value
 
 
+def unfenced(text: str) -> str:
+    """Return what is inside a Markdown code fence that surrounds the whole text, or else the text."""
+    found = re.fullmatch(r"(`{3,8}|~{3,8})(?:json)?(.*)\1", text.strip(), re.DOTALL | re.IGNORECASE)
+    return found[2] if found else text
+
+
 def read_text(path: Path) -> str:
     """Return a UTF-8 file's text, with or without a byte order mark."""
     try:

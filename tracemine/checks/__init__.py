@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         must_include: tuple[str, ...] = ()
         must_not_include: tuple[str, ...] = ()
         must_be_json: bool | dict[str, Any] = False
+        allow_fence: bool = False
         rubric: tuple[str, ...] = ()
         reference: str | None = None
         must_call: tuple[trajectory.RequiredCall, ...] = ()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import islice
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, NoReturn, Self
 
 from pydantic import AfterValidator, WrapSerializer, WrapValidator
 
@@ -13,7 +13,7 @@ from tracemine.checks.base import Check, Evidence, Origin, Told, UndecidedError,
 from tracemine.checks.matching import Said, folded, is_subset, shown, unquoted
 from tracemine.models.base import Many, Pattern, Phrase, Text
 from tracemine.models.conversation import Reply, calls_in
-from tracemine.text import as_text, decoded, excerpt
+from tracemine.text import as_text, decoded, excerpt, unfenced
 
 _AMOUNT = re.compile(r"(-?)([$€£₪]?) ?(-?(?:0|[1-9]\d*)(?:\.\d+)?|\.\d+) ?([%$€£₪]?)")
 _URL = re.compile(r"https?://[^\s<>\"')\]]+")
@@ -150,15 +150,29 @@ class MustBeJson(Check[Annotated[bool | dict[str, Any], AfterValidator(_is_schem
     last_answer_only = holds_for_others = True
 
     def fault(self, seen: Evidence) -> str | None:
+        inside = unfenced(seen.answer)
         try:
-            document = json.loads(seen.answer, parse_constant=_not_json)
+            document = json.loads(inside if self.checks.allow_fence else seen.answer, parse_constant=_not_json)
         except (ValueError, RecursionError):
+            if inside != seen.answer and not self.checks.allow_fence:
+                return f"the answer is not JSON but a code fence, which allow_fence permits: {shown(seen.answer)}"
             return f"the answer is not JSON: {shown(seen.answer)}"
         if not isinstance(self.value, dict):
             return None
         from tracemine.checks.json_schema import schema_fault
 
         return schema_fault(self.value, document)
+
+
+class AllowFence(Check[bool]):
+    """Lets must_be_json accept a Markdown code fence around the whole answer."""
+
+    key, kind, default = "allow_fence", "answer", False
+    qualifies = holds_for_others = True
+
+    def loosenings(self, new: Self) -> Iterator[str]:
+        if new.value and not self.value and self.checks.must_be_json is not False:
+            yield "allow_fence was added"
 
 
 class MustCite(Check[bool | Many[Phrase]]):

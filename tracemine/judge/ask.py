@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pydantic import HttpUrl, ValidationError
@@ -19,7 +20,17 @@ from pydantic import HttpUrl, ValidationError
 from tracemine.config import Price, Project
 from tracemine.errors import InputError
 from tracemine.hosts import ANTHROPIC, OPENAI
-from tracemine.judge.request import CallFailed, Completion, JudgeStopped, Request, Shape, Unreachable, Usage, truncation
+from tracemine.judge.request import (
+    MAX_TOKENS,
+    CallFailed,
+    Completion,
+    JudgeStopped,
+    Request,
+    Shape,
+    Unreachable,
+    Usage,
+    truncation,
+)
 from tracemine.text import count, dollars
 
 if TYPE_CHECKING:
@@ -30,12 +41,16 @@ if TYPE_CHECKING:
 _PRICES = {
     "claude-haiku-4-5": (1, 5, 0.10),
     "claude-haiku-5-5": (0.10, 0.50, 0.01),
+    "claude-sonnet-4-6": (3, 15, 0.30),
     "claude-sonnet-5": (2, 10, 0.20),
     "claude-sonnet-5-5": (2, 10, 0.20),
     "claude-sonnet-5-6": (2, 10, 0.10),
+    **dict.fromkeys(("claude-opus-4-5", "claude-opus-4-6", "claude-opus-4-7", "claude-opus-4-8"), (5, 25, 0.50)),
     "claude-opus-5": (5, 25, 0.50),
     "claude-opus-5-5": (4, 20, 0.20),
     "claude-opus-5-6": (4, 20, 0.20),
+    "claude-fable-5": (10, 50, 1),
+    "claude-fable-5-1": (10, 50, 0.25),
     "claude-fable-5-2": (8, 40, None),
 }
 _LONG_PROMPTS = {"claude-haiku-5-5": (100_000, 5)}
@@ -208,7 +223,7 @@ class Models:
         for _ in range(2):
             try:
                 with self._slots, self.spend.reserve(self.spend.expect(request)):
-                    completion = self.patiently(lambda: self.provider(request.model).complete(request))
+                    completion = self.patiently(partial(self.provider(request.model).complete, request))
                     answer = self.read(request, completion, purpose)
             except CallFailed as error:
                 return Answer(request.model, error=str(error), cost=total(costs))
@@ -218,6 +233,8 @@ class Models:
             costs.append(answer.cost)
             if answer.value is not None:
                 break
+            if completion.cut_short in ("max_tokens", "length"):
+                request = replace(request, room=2 * MAX_TOKENS)
         return replace(answer, cost=total(costs))
 
     def read(self, request: Request[Shape], completion: Completion, purpose: str) -> Answer[Shape]:
@@ -228,7 +245,7 @@ class Models:
         if completion.cut_short:
             return Answer(model, error=f"the reply stopped with {completion.cut_short}", cost=cost)
         try:
-            return Answer(model, request.shape.model_validate_json(completion.text), cost=cost)
+            return Answer(model, request.shape.model_validate_json(completion.json), cost=cost)
         except ValidationError:
             fault = "not the JSON that was asked for" if completion.text.strip() else "empty"
             return Answer(model, error=f"the reply was {fault}", cost=cost)

@@ -9,7 +9,9 @@ import httpx2
 
 from tracemine.judge.request import (
     MAX_TOKENS,
+    NO_ROUTE,
     OVERDUE,
+    UNCONFIRMED,
     CallFailed,
     Completion,
     JudgeStopped,
@@ -57,8 +59,15 @@ class Claude:
 
     def check(self, model: str) -> str:
         def describe() -> str:
-            info = self._client.models.retrieve(model)
-            return f"{info.lifecycle}, retires {info.retires_at:%Y-%m-%d}" if info.retires_at else info.lifecycle
+            try:
+                info = self._client.models.retrieve(model)
+            except anthropic.APIStatusError as error:
+                # Anthropic's own 404 is about the model. A gateway's says only that it has no such route.
+                if error.status_code in NO_ROUTE and "not_found_error" not in error.response.text:
+                    return UNCONFIRMED
+                raise
+            state = info.lifecycle or "listed"
+            return f"{state}, retires {info.retires_at:%Y-%m-%d}" if info.retires_at else state
 
         return self._call(model, describe)
 
@@ -112,7 +121,7 @@ class Claude:
         content = [_block(shared, request.system + shared)] if shared else []
         return {
             "model": request.model,
-            "max_tokens": MAX_TOKENS,
+            "max_tokens": request.room or MAX_TOKENS,
             "system": [_block(request.system, request.system)],
             "messages": [{"role": "user", "content": [*content, _block(rest)]}],
             "output_config": output,

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 from tracemine import limits
 from tracemine.errors import UnfinishedError
-from tracemine.text import excerpt
+from tracemine.text import excerpt, unfenced
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -24,11 +24,14 @@ MAX_TOKENS = 8192
 """Thinking counts toward the limit, so it is far above the length of any reply."""
 
 _ABOUT_THIS_INPUT = re.compile(r"too long|context.(length|window|size)|content.(filter|policy|management)", re.I)
+_REASONING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _SPEND_CAP = re.compile(r"enforced_spend_limit_reached|insufficient_quota")
 
 T = TypeVar("T")
 
 OVERDUE = "no reply within [judge] timeout"
+NO_ROUTE = (404, 405, 501)
+UNCONFIRMED = "reached, but it lists no models, so the name and the key are untested"
 _sockets: ContextVar[list[socket.socket]] = ContextVar("sockets")
 
 _SMALLEST_CONTEXT = 500
@@ -79,6 +82,8 @@ class Request(Generic[Shape]):
     shape: type[Shape]
     shared: int = 0
     """How many characters at the start of the text the next request will repeat."""
+    room: int | None = None
+    """The tokens that the reply may take, once the usual limit has proved too few."""
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -112,6 +117,11 @@ class Completion:
     usage: Usage
     cut_short: str | None = None
     """The provider's stop reason, unless the model ended of its own accord."""
+
+    @property
+    def json(self) -> str:
+        """The text without the reasoning and the code fence that some servers leave around it."""
+        return unfenced(_REASONING.sub("", self.text))
 
 
 def failure(status: int, body: str, headers: Mapping[str, str], model: str, key_name: str) -> Exception:
