@@ -1,4 +1,4 @@
-"""How many third-party traces are read as their labels say: `python -m benchmarks.extraction [FILE...]`."""
+"""How many sample traces are read as their labels say: `python -m benchmarks.extraction [FILE...]`."""
 
 import json
 import sys
@@ -9,11 +9,15 @@ from typing import Any
 from tracemine.checks.matching import is_subset
 from tracemine.config import PullSettings
 from tracemine.langfuse_api.export_files import read_file
+from tracemine.models.conversation import to_chat
 from tracemine.models.trace import Observation, Trace
 from tracemine.text import as_text, decoded
 from tracemine.traces.extraction import extract
+from tracemine.traces.extraction.dialects.parts import Definition
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "traces"
+_FREE_TEXT = {"handoff": "reason", "ask_billing": "task"}
+"""The two arguments that the labels leave out."""
 
 
 def traces_in(path: Path) -> dict[str, Trace]:
@@ -35,6 +39,7 @@ def misses(path: Path) -> dict[str, list[str]]:
 
 def _faults(trace: Trace, label: dict[str, Any]) -> list[str]:
     request, answer, wanted = trace.request or "", trace.answer, label["output_contains"]
+    defined = sorted(Definition(tool).name for tool in trace.tool_definitions)
     held = {
         "request": label["input_contains"] in request and label.get("input_equals", request) == request,
         "request has too much": "input_excludes" not in label or label["input_excludes"] not in request,
@@ -44,6 +49,11 @@ def _faults(trace: Trace, label: dict[str, Any]) -> list[str]:
         else wanted and wanted in answer,
         "answer is JSON": label.get("output_is_json") or not isinstance(decoded(answer), dict | list),
         "tool calls": _calls_match(trace, label),
+        "system prompt": label.get("system_contains", "") in (trace.system or ""),
+        "model": label.get("model", trace.model) == trace.model,
+        "history": all(text in as_text(to_chat(trace.history)) for text in label.get("history_contains", ())),
+        "handoffs": label.get("handoffs", list(trace.handoffs)) == list(trace.handoffs),
+        "tool definitions": sorted(label.get("tool_definition_names", defined)) == defined,
     }
     return [name for name, holds in held.items() if not holds]
 
@@ -55,9 +65,15 @@ def _calls_match(trace: Trace, label: dict[str, Any]) -> bool:
         places = next((group for group in label.get("parallel", ()) if index in group), [index])
         for place in free.intersection(places):
             call = calls[place]
-            same_args = is_subset(wanted["arguments"], call.args) and is_subset(call.args, wanted["arguments"])
+            args = call.args
+            if unlabelled := _FREE_TEXT.get(call.name):
+                args = {key: value for key, value in args.items() if key != unlabelled}
+            same_args = is_subset(wanted["arguments"], args) and is_subset(args, wanted["arguments"])
             outcome = call.error or as_text(call.result)
-            if call.name == wanted["name"] and same_args and (wanted["result_contains"] or "") in outcome:
+            ended = (wanted["result_contains"] or "") in outcome and wanted.get("error_contains", "") in (
+                call.error or ""
+            )
+            if call.name == wanted["name"] and same_args and ended:
                 free.remove(place)
                 break
         else:
@@ -66,7 +82,7 @@ def _calls_match(trace: Trace, label: dict[str, Any]) -> bool:
 
 
 def sample_files() -> list[Path]:
-    found = [*SAMPLES.glob("frameworks/*"), *SAMPLES.glob("exports/*")]
+    found = [*SAMPLES.glob("frameworks/*"), *SAMPLES.glob("exports/*"), *SAMPLES.glob("live-frameworks/*.jsonl")]
     return sorted(path for path in found if path.name not in ("README.md", "expected.json"))
 
 
@@ -75,3 +91,9 @@ if __name__ == "__main__":
         found = misses(file)
         faults = sorted({fault for each in found.values() for fault in each})
         print(f"{file.name:44}{sum(not each for each in found.values())}/{len(found)}  {', '.join(faults)}")
+    if not sys.argv[1:]:
+        from tests.support.handmade import ASIDE
+        from tests.support.handmade import SAMPLES as HANDMADE
+
+        for title, names in (("hand-made", HANDMADE.keys() - ASIDE), ("hand-made, kept aside", ASIDE)):
+            print(f"{title:44}{sum(not HANDMADE[name].faults() for name in names)}/{len(names)}")

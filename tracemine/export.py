@@ -90,6 +90,10 @@ def whole_conversation(project: Project, trace: Trace) -> Trace:
                     cache.set_fact(db, asked, str(len(earlier)))
             except UnfinishedError as error:
                 _log.warning(printable(f"Using the cached turns of this session, which may not be all. {error}"))
+        if len(earlier) == cache.MOST_TURNS:
+            _log.warning(
+                f"This session is long, so only the {cache.MOST_TURNS:,} traces before this one are its history."
+            )
         return with_earlier_turns(trace, earlier)
 
 

@@ -117,11 +117,12 @@ def spread(value: Any) -> str:
 def _warnings(trace: Trace) -> list[str]:
     warnings = {
         "No request was found. If there is one, set `request` under [pull]: see docs/traces.md.": not trace.request,
-        "The trace ends without an answer.": trace.answer is None,
+        "The trace ends without an answer.": trace.answer is None and not trace.paused,
+        "The run paused to wait for a person.": trace.paused,
         "The model stopped at its token limit.": trace.cut_off,
         "The trace was still running, or some of its observations are missing.": not trace.complete,
     }
-    return [warning for warning, applies in warnings.items() if applies]
+    return [warning for warning, applies in warnings.items() if applies] + trace.doubts
 
 
 def _value(value: Any, folded: bool) -> str:

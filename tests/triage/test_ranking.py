@@ -259,7 +259,8 @@ def test_a_cache_and_labels_from_before_the_measures_are_ranked_again_and_still_
     load(*(talk(name, "Do I need a visa?", "Nobody ever needs a visa.") for name in ("old", "new")), FINE)
     tracemine("label", "bad", "old")
     query("UPDATE labels SET vector = substr(vector, 1, 548)")
-    for change in ("DELETE FROM traces WHERE id = 'old'", "UPDATE ranking SET suspicion = 1", "DELETE FROM facts"):
+    forget_the_measures = "DELETE FROM facts WHERE key != 'mapping'"
+    for change in ("DELETE FROM traces WHERE id = 'old'", "UPDATE ranking SET suspicion = 1", forget_the_measures):
         query(change, database="traces")
     query("UPDATE findings SET reasons = '[\"stale\"]'", database="traces")
 

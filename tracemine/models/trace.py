@@ -1,5 +1,6 @@
 """A production trace: the rows that Langfuse holds, and the conversation read out of them."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -110,6 +111,15 @@ class Trace(Tolerant):
     @property
     def answer(self) -> str | None:
         return final_answer(self.messages)
+
+    @property
+    def doubts(self) -> list[str]:
+        """A sentence on each guess, with the override that settles it."""
+        return [
+            f"The {part} is a guess. If it is wrong, name its place under [pull] in tracemine.toml (docs/traces.md). "
+            f"It was read from: {part} = {json.dumps(place, ensure_ascii=False)}"
+            for part, place in self.guesses.items()
+        ]
 
     @property
     def history(self) -> tuple[Message, ...]:

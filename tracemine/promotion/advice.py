@@ -92,6 +92,7 @@ def on_a_placeholder(tool: str) -> str:
 
 
 def on_the_turn(trace: Trace, cut: Cut, checks: Checks) -> Iterator[str]:
+    yield from trace.doubts
     if not trace.complete:
         yield "This trace is still running or partly missing, so a call that it seems to lack may have been made."
     if not cut.reply.as_messages():

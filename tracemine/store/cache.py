@@ -19,7 +19,7 @@ from tracemine.store.database import Database, transaction
 
 Extract = Callable[[Sequence[Observation]], Trace]
 
-MOST_TURNS = 200
+MOST_TURNS = 2000
 """How many earlier traces of a session count as its conversation."""
 
 _SAVE_TRACE = """

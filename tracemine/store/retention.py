@@ -4,9 +4,11 @@ Either way the text is gone from the file, and not merely unlisted.
 """
 
 import json
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tracemine.config import Project
@@ -24,18 +26,25 @@ _GIVEN = "SELECT value FROM json_each(?)"
 
 @contextmanager
 def open_cache(project: Project) -> Iterator[Database]:
-    """Yield the cache with expired traces erased, and the rest read as [pull] now says."""
+    """Yield the cache with expired traces erased, and the rest read as [pull] and this version now say."""
     settings = project.settings.pull
     with open_database(project.state, "traces") as db:
         db.execute("PRAGMA secure_delete = ON")
         _expire(project, db)
         overrides = settings.request, settings.answer, settings.history, settings.tool_calls
-        if (mapping := digest(*overrides) if any(overrides) else "") != (cache.get_fact(db, "mapping") or ""):
+        if (mapping := digest(_rules(), *overrides)) != cache.get_fact(db, "mapping"):
             # Unknown until the last trace is done, so that an interruption never leaves a mixture unnoticed.
             cache.set_fact(db, "mapping", "changing")
             cache.extract_again(db, extractor(project))
             cache.set_fact(db, "mapping", mapping)
         yield db
+
+
+def _rules() -> str:
+    """Return a checksum of the code that reads traces. It is not imported, which would slow every command."""
+    folder = Path(__file__).parents[1] / "traces"
+    files = [folder / "values.py", *sorted(folder.glob("extraction/**/*.py"))]
+    return str(zlib.crc32(b"".join(file.read_bytes() for file in files)))
 
 
 class Forgotten(NamedTuple):

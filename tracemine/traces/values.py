@@ -7,10 +7,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tracemine.limits import MB
-from tracemine.text import load_json, storable
+from tracemine.text import as_text, decoded, load_json, storable
 
-_REPR = re.compile(r"""\{'|\[[{(]*'|\(['{]|\[?[A-Z][\w.]*\(\s*\w+=""")
-_ENUM_REPR = re.compile(r"<[\w.]+: ('[^'<>]*'|\d+)>")
+_REPR = re.compile(r"""\{'|\{\d+: |\[[{(]*'|\(['{]|\[?[A-Z][\w.]*\(\s*\w+=""")
+_FIELDS = re.compile(r"""[a-z_]+=(?:['"\[{<]|[A-Z]\w*[( ]|\d+ )""")
+"""How pydantic prints a model: `name='Ada' age=36`."""
+_NOT_PYTHON = re.compile(
+    r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|<[\w.]+: ('[^'<>]*'|\d+)>|(<[\w. ]+ at 0x\w+>)|(?<!,) (?=\w+=)"""
+)
 _MEDIA_TOKEN = re.compile(r"@@@langfuseMedia:type=([\w.+/-]+)\|[^@]*@@@")
 _DATA_URL = re.compile(r"data:([\w.+/-]{1,80})(?:;[\w=.-]{1,40}){0,3};base64,([\w+/=-]+)")
 # How PNG, JPEG, GIF, PDF, WAV or WebP, and MP3 files begin in base64.
@@ -38,30 +42,54 @@ def unpacked(value: Any) -> Any:
 def parsed(value: Any) -> Any:
     """Return what `unpacked` does, and read a Python repr too."""
     value = unpacked(value)
-    if isinstance(value, str) and len(value) < MB and _REPR.match(value):
+    if isinstance(value, str) and len(value) < MB and ((is_repr := _REPR.match(value)) or _FIELDS.match(value)):
+        source = _NOT_PYTHON.sub(_as_python, value) if "<" in value or not is_repr else value
         try:
             with warnings.catch_warnings(action="ignore"):
-                return storable(_literal(ast.parse(_ENUM_REPR.sub(r"\1", value), mode="eval").body))
+                read = storable(_literal(ast.parse(source if is_repr else f"_({source})", mode="eval").body))
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            pass
+            return value
+        if is_repr:
+            return read
+        if isinstance(read, dict) and len(read) > 2:
+            return {key: item for key, item in read.items() if (key, item) != ("type", "_")}
     return value
 
 
 def payload(value: Any) -> Any:
     """Return an observation's input or output, parsed and with a marker in place of each inline file."""
     if isinstance(value, str):
-        if "@@@" in value:
+        # One character is found many times faster than several.
+        if "@" in value and "@@@" in value:
             value = _MEDIA_TOKEN.sub(lambda found: media_marker(found[1]), value)
-        if ";base64," in value:
+        if ";" in value and ";base64," in value:
             value = _DATA_URL.sub(lambda found: media_marker(found[1], found[2]), value)
         if len(value) > 20_000:
             value = _ENCODED_FILE.sub(lambda found: f'"{media_marker("file", found[1])}"', value)
+        if "\\\\u" in value:
+            return _unescaped(parsed(value))
     return parsed(value)
 
 
 def media_marker(kind: str, base64: str = "") -> str:
     """Return what stands for a file in a conversation, such as `[image/png, 12 KB]`."""
     return f"[{kind}, {max(1, round(len(base64) * 0.75 / 1024)):,} KB]" if base64 else f"[{kind}]"
+
+
+def _as_python(found: re.Match[str]) -> str:
+    string, member, instance = found.groups()
+    return string or member or (repr(instance) if instance else ", ")
+
+
+def _unescaped(value: Any) -> Any:
+    """Return a value in which text that spells JSON has its letters, not their escapes. It stays text."""
+    if isinstance(value, dict):
+        return {key: _unescaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_unescaped(item) for item in value]
+    if isinstance(value, str) and "\\u" in value and (inner := decoded(value)) is not value:
+        return as_text(_unescaped(inner))
+    return value
 
 
 def _literal(node: ast.expr) -> Any:

@@ -1,7 +1,7 @@
 """From any tree of observations to the conversation that it records.
 
-tree.py orders the rows, dialects/ reads their payloads, exchange.py finds the request and the answer, and timeline.py
-what lies between. No rule names a framework. The JMESPath expressions in [pull] have the last word.
+tree.py orders the rows, dialects/ reads their payloads, opening.py finds the request, answer.py the answer, and
+timeline.py what lies between. No rule names a framework. The JMESPath expressions in [pull] have the last word.
 """
 
 import re
@@ -15,16 +15,17 @@ from tracemine.models.conversation import Message, ToolCall
 from tracemine.models.trace import Observation, Trace
 from tracemine.text import as_text
 from tracemine.traces.arguments import naming
+from tracemine.traces.extraction.answer import find_answer, waiting_step
 from tracemine.traces.extraction.calls import finished, paired
 from tracemine.traces.extraction.dialects import read_parts, read_preamble
 from tracemine.traces.extraction.dialects.chat import definitions
 from tracemine.traces.extraction.dialects.parts import Call, Definition, Part, Said, call, label, last_words, user_turns
-from tracemine.traces.extraction.exchange import find_answer, find_opening
+from tracemine.traces.extraction.opening import find_opening
 from tracemine.traces.extraction.timeline import find_timeline
 from tracemine.traces.extraction.tree import Step, in_order
 from tracemine.traces.values import first, unpacked
 
-_HANDOFF = re.compile(r"(?:transfer|transfer_back|handoff|hand_off)_to_(.+)")
+_HANDOFF = re.compile(r"(?:transfer|transfer_back|handoff|hand_off)_to_(.+)|hand_?off")
 _names_a_chore = naming(
     r"(?:auto|generate|gen|chat)?titl(?:e|er|ing)|titlegen(?:erator|eration)?|(?:llm)?judge(?:ment)?|evaluat\w+"
     r"|(?:safe|llama)?guard(?:rail)?|moderat(?:e|ion|or)|suggest\w*|follow ?up|classif(?:y|ier|ication)|intent(?:ion)?"
@@ -34,7 +35,7 @@ _names_a_chore = naming(
 _LABELS = ("project_id", "environment", "user_id", "session_id", "release")
 _TOOL_LISTS = ("gen_ai.tool.definitions", "ai.prompt.tools")
 _SYSTEM_PROMPTS = ("gen_ai.system_instructions", "system_prompt")
-_CUT_OFF = re.compile(r"""[rR]easons?\\?["']: ?["']?\[?\\?["'](?i:length|max_tokens|max_output_tokens)\b""")
+_CUT_OFF = re.compile(r"""easons?\\?["']: ?["']?\[?\\?["'](?i:length|max_tokens|max_output_tokens)\b""")
 
 _PARTS = ("request", "answer", "history", "tool_calls")
 
@@ -45,20 +46,24 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
     generations = _generations(steps)
     own = [step for step in generations if not step.tool]
     own = [step for step in own if not _is_chore(step)] or own
-    last = next((step for step in reversed(own) if step.output or step.spoke or step.row.level == "ERROR"), None)
+    last = next((step for step in reversed(own) if step.output or step.spoke or step.failed), None)
     opening = find_opening(steps, own)
     around = last.lineage()[:-1] if last else _outer_steps(steps, opening.step)
 
     timeline = find_timeline(steps, generations, around, opening)
     history, request, parts = paired(opening.history), opening.request, timeline.parts
-    found_in = dict(opening.found_in)
+    found_in = {"request": f"{opening.path} of {opening.step}"} if opening.step else {}
+    found_in |= {"history": f"input of {opening.history_in}"} if opening.history_in else {}
+    guesses = {"request": _expression(opening.step, opening.path, steps)} if opening.step and opening.is_guess else {}
     if any(isinstance(part, Call) for part in parts):
         found_in["tool_calls"] = " and ".join(timeline.found_in)
     if timeline.is_transcript:
         found_in["request"] = next(iter(timeline.found_in))
         found_in |= {"answer": found_in["request"]} if last_words(parts) else {}
-    elif answer := find_answer(around, last, own, request):
-        parts, found_in["answer"] = [*parts, Said("assistant", answer[0])], answer[1]
+        guesses.clear()
+    elif answer := find_answer(steps, around, last, own, request):
+        parts, found_in["answer"] = [*parts, Said("assistant", answer.text)], f"output{answer.path} of {answer.step}"
+        guesses |= {"answer": _expression(answer.step, f"output{answer.path}", steps)} if answer.is_guess else {}
     history, request, parts = _overridden(settings, steps, history, request, parts, found_in)
 
     agents = [agent for agent, _ in groupby(step.agent for step in own if step.agent)]
@@ -75,6 +80,8 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
         tool_definitions=tools,
         handoffs=_handoffs(parts) or tuple(agents[1:]),
         found_in=found_in,
+        guesses={part: place for part, place in guesses.items() if not found_in[part].startswith("[pull]")},
+        paused=waiting_step(steps, last) is not None,
         **_facts(steps, last),
     )
 
@@ -121,11 +128,12 @@ def _messages(parts: Iterable[Part], name_agents: bool) -> list[Message]:
 
 
 def _handoffs(parts: list[Part]) -> tuple[str, ...]:
-    return tuple(
-        (isinstance(part.args, dict) and label(part.args, ("agent_name", "agent"))) or found[1]
+    agents = (
+        (isinstance(part.args, dict) and label(part.args, ("agent_name", "agent", "to_agent"))) or found[1]
         for part in parts
         if isinstance(part, Call) and (found := _HANDOFF.fullmatch(part.name))
     )
+    return tuple(filter(None, agents))
 
 
 def _facts(steps: list[Step], last: Step | None) -> dict[str, Any]:
@@ -159,7 +167,7 @@ def _preamble(steps: list[Step]) -> tuple[str | None, tuple[Any, ...]]:
         parts += read_preamble({"system": first(step.attributes, _SYSTEM_PROMPTS)}) if step.attributes else []
         prompts = dict.fromkeys(part.text for part in parts if isinstance(part, Said) and part.role == "system")
         system = system or "\n\n".join(prompts) or None
-        tools = tools or tuple({as_text(p.tool): p.tool for p in parts if isinstance(p, Definition)}.values())
+        tools = tools or tuple({p.name: p.tool for p in parts if isinstance(p, Definition)}.values())
     return system, tools
 
 
@@ -177,7 +185,7 @@ def _total(steps: list[Step], name: str) -> Any:
 
 
 def _errors(steps: list[Step]) -> tuple[str, ...]:
-    failed = [step for step in steps if step.row.level == "ERROR" and step.type != "TOOL" and not step.tool]
+    failed = [step for step in steps if step.failed and step.type != "TOOL" and not step.tool]
     # One exception marks every step that it passes through.
     named = {step.row.status_message or step.name: step for step in failed}
     return tuple(f"{step.name}: {step.row.status_message or 'failed'}" for step in named.values())
@@ -194,6 +202,12 @@ def _document(steps: list[Step]) -> dict[str, Any]:
         for s in steps
     ]
     return rows[0] | {"observations": rows}
+
+
+def _expression(step: Step, path: str, steps: list[Step]) -> str:
+    """Return the expression that finds a place in a step."""
+    name = step.name.replace("'", "\\'")
+    return path if step is steps[0] else f"observations[?name=='{name}'] | [-1].{path}"
 
 
 def _overridden(

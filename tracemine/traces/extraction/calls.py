@@ -3,14 +3,15 @@
 import json
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from functools import cached_property
 from typing import Any
 
 from tracemine.models.conversation import ToolCall
 from tracemine.text import as_text
 from tracemine.traces.extraction.dialects import read_parts
-from tracemine.traces.extraction.dialects.parts import Call, Part, Result, kind_of, label
+from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said, kind_of, label
+from tracemine.traces.extraction.dialects.plain import react
 from tracemine.traces.extraction.tree import Step
 from tracemine.traces.values import first, parsed, unpacked
 
@@ -24,13 +25,15 @@ _BLOCK_KEYS = {"type", "block_type", "text", "json", "value", "annotations", "_m
 _ENVELOPE_KEYS = {"content", "isError", "is_error", "status", "toolUseId"}
 
 _DECORATION = re.compile(
-    r"^(?:execute_tool|running tool|(?:ai\.)?tool[ _.-]?call|tool|function)[ :./]+"
+    r"^(?:execute_tool|running tool|(?:ai\.)?tool[ _.-]?call|tool|function)[ :./]+|^tool(?:[_-]call)?[_-](?!call$)"
     r"|\.(?:tool|_use|_?a?run|a?call|execute|invoke|__call__)$",
     re.IGNORECASE,
 )
 _NOT_A_CALL = re.compile(r"handoff\b|(?:running \d* ?)?tools$|\(merged", re.IGNORECASE)
+_AN_OUTCOME = re.compile(r"tool[ _.-]?(?:result|response|output|end)", re.IGNORECASE)
+_TRANSPORT = re.compile(r"(?:GET|POST|PUT|PATCH|DELETE)\b|tools/call\b")
 _CALL_IDS = ("gen_ai.tool.call.id", "ai.toolCall.id", "tool_call.id", "tool.id", "tool_call_id", "toolCallId")
-_HOLDERS = ("kwargs", "arguments", "args", "input", "tool_input", "tool_args", "tool_kwargs", "parameters")
+_HOLDERS = ("kwargs", "arguments", "args", "input", "tool_input", "tool_args", "tool_kwargs", "parameters", "params")
 _ABOUT_THE_CALL = {
     *_HOLDERS,
     *("name", "tool", "tool_name", "toolName", "type", "id", "tool_call_id", "call_id", "toolCallId"),
@@ -84,7 +87,7 @@ class Ledger:
         fresh: list[Part] = []
         for part in parts:
             if isinstance(part, Result):
-                self._waiting.answer(part)
+                fresh += [] if self._waiting.answer(part) else [part]
             elif isinstance(part, Call):
                 # A retelling may leave out the start of the run, so repeats of one call are lined up from the end.
                 same = self._by_identity.get(key := keys[part], [])
@@ -106,32 +109,56 @@ def finished(call: Call, *, name_agent: bool) -> ToolCall:
     """Return a call with its result decoded, or with its error when it plainly failed."""
     value = error = None
     if call.result:
-        value, flagged = _unwrapped(unpacked(call.result.value))
+        told = unpacked(call.result.value)
+        value, flagged = _unwrapped(parsed(told) if isinstance(told, str) and not _is_error(told) else told)
         if call.result.failed or flagged or _is_error(value):
             value, error = None, as_text(value) if value else "the call failed"
     return ToolCall(name=call.name, args=call.args, result=value, error=error, agent=call.agent if name_agent else None)
 
 
-def match_spans(steps: list[Step], calls: list[Call]) -> Iterator[tuple[Step, Call, bool]]:
+def match_spans(
+    steps: list[Step], calls: list[Call], offered: Set[str] = frozenset()
+) -> Iterator[tuple[Step, Call, bool]]:
     """Yield each tool span with its call, and whether that call is new. Adds what the span knows to the call."""
     names = {call.name for call in calls}
-    spans = _tool_spans(steps, names)
+    spans = _tool_spans(steps, names, offered)
     unmatched = _Unmatched(calls, set(spans.values()))
     ran: dict[Step, Call] = {}
+    latest: dict[str, Call] = {}
     for step, name in spans.items():
         outer = ran.get(step.tool) if step.tool else ran.get(step.parent) if step.parent else None
-        if outer and (outer.name == name or (name not in names and outer.args == _arguments(step))):
-            # A second layer of instrumentation around the same run.
+        if outer and (outer.name == name or (name not in names and _is_layer(step, outer))):
             ran[step] = outer
-            _add_outcome(outer, step)
+            if outer.name == name or not outer.result:
+                _add_outcome(outer, step)
+        elif _AN_OUTCOME.match(step.name) and name in latest:
+            _add_outcome(latest[name], step)
         elif call := unmatched.take(step, name if name in names else None):
-            ran[step] = call
+            ran[step] = latest[name] = call
+            call.args = _arguments(step) if call.args is None else call.args
             _add_outcome(call, step)
             yield step, call, False
-        elif step.type == "TOOL":
-            call = ran[step] = Call(name, _arguments(step), _call_id(step), opens_message=True)
+        elif step.type == "TOOL" or (name not in names and step.is_leaf):
+            call = ran[step] = latest[name] = Call(name, _arguments(step), _call_id(step), opens_message=True)
             _add_outcome(call, step)
             yield step, call, True
+
+
+def _is_layer(step: Step, outer: Call) -> bool:
+    """Tell a second span around the same run, or the transport under it, from a tool that the tool used."""
+    if _TRANSPORT.match(step.name) or outer.args == (args := _arguments(step)):
+        return True
+    same_result = step.output and outer.result and parsed(outer.result.value) == step.output
+    return bool((args and _values(args) == _values(outer.args)) or (same_result and step.parent is step.tool))
+
+
+def _values(args: Any) -> str:
+    """Return arguments without their names, which a span lacks when they were passed by position."""
+    if isinstance(args, dict) and isinstance(args.get("args"), list) and isinstance(args.get("kwargs"), dict):
+        values = [*args["args"], *args["kwargs"].values()]
+    else:
+        values = list(args.values()) if isinstance(args, dict) else [args]
+    return repr(sorted(map(as_text, values)))
 
 
 def _identity(name: str, args: Any) -> tuple[str, str]:
@@ -180,7 +207,7 @@ def _unwrapped(value: Any) -> tuple[Any, bool]:
     if not blocks or not all(_is_block(block, lone=block is value) for block in blocks):
         return value, False
     held = [first(block, ("text", "json", "value")) for block in blocks]
-    inner = unpacked(held[0]) if len(held) == 1 else "\n".join(map(as_text, held))
+    inner = parsed(held[0]) if len(held) == 1 else "\n".join(map(as_text, held))
     return inner, kind_of(blocks[0]).startswith("error")
 
 
@@ -194,11 +221,12 @@ def _is_block(block: Any, *, lone: bool) -> bool:
 
 def _is_error(value: Any) -> bool:
     if isinstance(value, dict):
-        return bool(value.get("error")) or value.get("status") == "error"
+        is_refusal = kind_of(value) == "executiondenied" or kind_of(value).endswith("toolresulterror")
+        return bool(value.get("error")) or value.get("status") == "error" or is_refusal
     return isinstance(value, str) and bool(_ERROR_TEXT.match(value))
 
 
-def _tool_spans(steps: list[Step], requested: set[str]) -> dict[Step, str]:
+def _tool_spans(steps: list[Step], requested: set[str], offered: Set[str]) -> dict[Step, str]:
     """Return the spans that are marked as tools or named after a requested one, each with its tool's name."""
     by_bare_name = {_bare(name): name for name in sorted(requested)}
     spans = {}
@@ -206,7 +234,11 @@ def _tool_spans(steps: list[Step], requested: set[str]) -> dict[Step, str]:
         name = _name(step, requested)
         if step.type == "TOOL" and name not in requested:
             name = by_bare_name.get(_bare(name), name)
-        is_tool = name in requested or (step.type == "TOOL" and not _NOT_A_CALL.match(name))
+        is_tool = (
+            name in requested
+            or (name in offered and step.is_leaf)
+            or (step.type == "TOOL" and not _NOT_A_CALL.match(name))
+        )
         if is_tool and (not step.aside or step.type == "RETRIEVER"):
             spans[step] = name
     # A span that no model asked for, around ones that it did, is the loop that runs them.
@@ -230,13 +262,26 @@ class _Unmatched:
             lambda call: [_identity(call.name if call.name in self._spanned else "", call.args), call.name]
         )
 
+    @cached_property
+    def _by_likeness(self) -> Queues:
+        def keys(call: Call) -> list[Any]:
+            told = [("result", as_text(parsed(call.result.value)))] if call.result else []
+            return [] if call.name in self._spanned else [_values(call.args), *told]
+
+        return self._queues(keys)
+
     def take(self, step: Step, name: str | None) -> Call | None:
-        """Claim a span's call. With no name, as when the span's is one that no model used, by id or arguments alone."""
+        """Claim a span's call. With no name, as when the span's is one that no model used, by what else it shares."""
         if (key := (name, _call_id(step))) in self._by_id:
             return self._next(self._by_id[key])
         args = _arguments(step)
         if name is None:
-            return self._next(self._by_content.get(_identity("", args))) if args else None
+            return (
+                (args and self._next(self._by_content.get(_identity("", args))))
+                or (args and self._next(self._by_likeness.get(_values(args))))
+                or (step.output and self._next(self._by_likeness.get(("result", as_text(step.output)))))
+                or None
+            )
         return self._next(self._by_content.get(_identity(name, args))) or self._next(self._by_content.get(name))
 
     def _queues(self, keys: Callable[[Call], list[Any]]) -> Queues:
@@ -262,6 +307,8 @@ def _name(step: Step, requested: set[str]) -> str:
     name = step.tool_name or _DECORATION.sub("", step.name).strip("'\" ") or step.name
     if step.type != "TOOL" or name in requested:
         return name
+    if step.dispatched:
+        return step.dispatched[0]
     if isinstance(step.input, dict) and step.input.keys() <= _ABOUT_THE_CALL and first(step.input, _HOLDERS):
         name = label(step.input, ("tool_name", "toolName", "tool", "name")) or name
     return name or "tool"
@@ -279,32 +326,42 @@ def _call_id(step: Step) -> str | None:
 
 def _arguments(step: Step) -> Any:
     """Return a tool's arguments without what a decorator or a framework wraps them in."""
+    if step.dispatched and step.dispatched[1] is not None:
+        return step.dispatched[1]
+    if step.input is None and isinstance(step.row.metadata, dict):
+        return parsed(first(step.row.metadata, (*_HOLDERS, "tool.input")))
     given = step.input
     if isinstance(given, list) and len(given) == 1 and isinstance(given[0], dict):
         given = given[0]
     if not isinstance(given, dict):
         return given
+    if (order := label(given, ("tool_string",))) and isinstance(made := react([Said("assistant", order)])[0], Call):
+        return made.args
     if given.keys() == {"role", "content"} or given.keys() == {"role", "content", "id"}:
         return parsed(given["content"])
-    if given.keys() <= _ABOUT_THE_CALL:
-        if isinstance(values := given.get("args"), list) and isinstance(named := given.get("kwargs"), dict):
-            schema = parsed(step.attributes.get("tool.parameters"))
-            names = schema.get("properties", schema) if isinstance(schema, dict) else {}
-            if not values or (isinstance(names, dict) and len(values) <= len(names)):
-                return dict(zip(names or (), values, strict=False)) | named
-            if named:
-                return given
-        for key in _HOLDERS:
-            held = parsed(given.get(key))
-            held = held[0] if isinstance(held, list) and len(held) == 1 else held
-            if held and isinstance(held, dict):
-                return held
+    return _held(given, step) if given.keys() <= _ABOUT_THE_CALL else given
+
+
+def _held(given: dict[str, Any], step: Step) -> Any:
+    """Return the arguments in an object that describes a call."""
+    if isinstance(values := given.get("args"), list) and isinstance(named := given.get("kwargs"), dict):
+        schema = parsed(step.attributes.get("tool.parameters"))
+        names = schema.get("properties", schema) if isinstance(schema, dict) else {}
+        if not values or (isinstance(names, dict) and len(values) <= len(names)):
+            return dict(zip(names or (), values, strict=False)) | named
+        if named:
+            return given
+    for key in _HOLDERS:
+        held = parsed(given.get(key))
+        held = held[0] if isinstance(held, list) and len(held) == 1 else held
+        if held and isinstance(held, dict):
+            return held
     return given
 
 
 def _add_outcome(call: Call, step: Step) -> None:
     """The result that the model was shown stands, unless it was paired with the call by order alone."""
-    if step.row.level == "ERROR":
+    if step.failed:
         told = call.result.value if call.result else None
         call.result = Result(told or step.row.status_message or step.output, failed=True)
     elif not (call.result and (call.result.call_id or call.result.failed)) and step.output is not None:

@@ -1,12 +1,30 @@
 """What happened between a trace's request and its answer, in order."""
 
+import re
 from collections import deque
 from dataclasses import dataclass, field
 
+from tracemine.text import decoded
 from tracemine.traces.extraction.calls import Ledger, match_spans, paired
-from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said, is_reply, last_words, user_turns
-from tracemine.traces.extraction.exchange import Opening
+from tracemine.traces.extraction.dialects.parts import (
+    Call,
+    Definition,
+    Part,
+    Result,
+    Said,
+    is_reply,
+    label,
+    last_words,
+    user_turns,
+)
+from tracemine.traces.extraction.opening import Opening
 from tracemine.traces.extraction.tree import Step, within
+from tracemine.traces.values import first
+
+# Real tools may be named as classes too, so the name must also speak of a judgement.
+_CLASS_NAME = re.compile(
+    r"(?=[A-Z])[A-Za-z]*(?:Grade|Route|Plan|Classif|Intent|Decision|Schema|Output|Response|Verdict|Score)[A-Za-z]*"
+)
 
 
 @dataclass
@@ -26,6 +44,8 @@ def find_timeline(steps: list[Step], generations: list[Step], around: list[Step]
         # A user message that a step inside the run produced is the program prompting itself.
         inner = [s for s in within(steps, around[:1]) - {teller} if s.parent and s.type in ("SPAN", "CHAIN", "AGENT")]
         made = {text for step in inner for text in user_turns(step.spoke).values()}
+        if len(turns := user_turns(retold)) == 1:
+            made |= {*turns.values()} & {last_words(step.spoke) for step in generations}
         retold = [part for part in retold if not (isinstance(part, Said) and part.role == "user" and part.text in made)]
     has_calls = any(isinstance(part, Call) for part in retold)
     if user_turns(retold) and (has_calls or not any(step.type == "TOOL" for step in steps)):
@@ -63,6 +83,21 @@ def _from_transcript(steps: list[Step], parts: list[Part], source: str) -> Timel
     return timeline
 
 
+def _offered(generations: list[Step]) -> set[str]:
+    """Return the tools that a model was given, or asked for in JSON of the application's own design."""
+    names = {part.name for step in generations[:1] for part in step.heard if isinstance(part, Definition)}
+    for step in generations:
+        order = decoded(last_words(step.spoke)) if step.spoke else step.output
+        if isinstance(order, dict) and first(order, ("action_input", "args", "arguments", "parameters", "input")):
+            names.add(label(order, ("tool", "tool_name", "function", "action", "name")) or "")
+    return names - {""}
+
+
+def _is_form(part: Part, spanned: set[Call]) -> bool:
+    """Tell a schema that a model filled in, which is named as a class and never runs, from a tool."""
+    return isinstance(part, Call) and not (part.result or part in spanned) and bool(_CLASS_NAME.fullmatch(part.name))
+
+
 class _Assembly:
     """Puts a run together from its generations and tool spans, when no one payload tells all of it."""
 
@@ -75,6 +110,8 @@ class _Assembly:
         self.reply: str | None = None
         """What the model last said, until it is known whether the user saw it."""
         self.replies: set[str] = set()
+        self.unclaimed: dict[Step, list[Result]] = {}
+        """The results in each model's input that answer no call that a model is known to have made."""
         self.later_turns = set(user_turns(retold).values())
         asker = opening.step
         self.answering = within(steps, [asker] if asker else [])
@@ -98,21 +135,40 @@ class _Assembly:
         calls = [part for parts in self.placed.values() for part in parts if isinstance(part, Call)]
         retold = deque(self.placed.pop(None, ()))
         untimed = {part for part in retold if isinstance(part, Call)}
-        for step, call, is_new in match_spans(self.steps, calls):
+        spanned, unrequested = set(), {}
+        for step, call, is_new in match_spans(self.steps, calls, _offered(generations)):
+            spanned.add(call)
             call.agent = call.agent or step.agent
             self.timeline.found_in["tool spans"] = None
             if is_new:
                 self.placed.setdefault(step, []).append(call)
+                unrequested[step] = call
             # A retelling has no times, so its calls take their place from their spans.
             while call in untimed:
                 self.placed.setdefault(step, []).append(part := retold.popleft())
                 untimed -= {part} if isinstance(part, Call) else set()
+        self._give_results(unrequested)
+        for step in generations[:-1]:
+            self.placed[step] = [part for part in self.placed.get(step, ()) if not _is_form(part, spanned)]
         self.timeline.parts = [*(part for step in self.steps for part in self.placed.get(step, ())), *retold]
         return self.timeline
+
+    def _give_results(self, calls: dict[Step, Call]) -> None:
+        """Give spans that logged no result the ones that the next model was shown."""
+        ran: list[Call] = []
+        for step in self.steps if calls else ():
+            if step in calls:
+                ran.append(calls[step])
+            elif ran and step in self.unclaimed:
+                for call, result in zip(ran, self.unclaimed[step][-len(ran) :], strict=False):
+                    if len(ran) <= len(self.unclaimed[step]) and result.name in (None, call.name):
+                        call.result = call.result or result
+                ran = []
 
     def _hear(self, step: Step, *, is_first: bool) -> None:
         """Take results, calls that no output showed, and a new user turn from a model's input."""
         parts = self.ledger.recap(step.heard)
+        self.unclaimed[step] = [part for part in parts if isinstance(part, Result)]
         turns = user_turns(parts)
         last = max(turns, default=-1)
         if turns and not is_first and not step.tool and self._is_new_turn(step):

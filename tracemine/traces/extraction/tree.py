@@ -11,7 +11,7 @@ from tracemine.traces.extraction.dialects import read_history, read_parts, read_
 from tracemine.traces.extraction.dialects.parts import Call, Part, Said, label
 from tracemine.traces.extraction.dialects.plain import REQUEST_WORDS, headline, react
 from tracemine.traces.extraction.dialects.vendors import unflattened
-from tracemine.traces.values import first, payload, unpacked
+from tracemine.traces.values import first, parsed, payload, unpacked
 
 # Where instrumentation leaves a side that Langfuse did not map: whole in one attribute, or flattened under a prefix.
 _ATTRIBUTES = {
@@ -41,6 +41,21 @@ _TOOL_NAMES = (
     "spring.ai.tool.definition.name",
 )
 _NAMED_A_TOOL = re.compile(r"(?:execute_tool |tool[ _-]?call[ :.]|tool[:./]) *\S", re.IGNORECASE)
+_PREFIXED = re.compile(
+    r"tool[_-](?!(?:calls?|calling\w*|use|node|loop|exec\w*|select\w*|rout\w+|choice|decision|plan\w*|results?|round\w*"
+    r"|discovery|registry|setup|\d+)$)\w",
+    re.IGNORECASE,
+)
+_DISPATCHER = re.compile(
+    r"(?:\w+\.)?_?(?:(?:execute|exec|run|call|invoke|dispatch|handle|use|mcp)[ _.-]?)?tool"
+    r"(?:[ _.-]?(?:call|use|execution|execute|invocation|result|response))?",
+    re.IGNORECASE,
+)
+_TOOL_KEYS = ("tool_name", "toolName", "tool", "function_name")
+_ARGUMENT_KEYS = ("arguments", "args", "tool_input", "tool_args", "parameters", "params", "input")
+# A graph raises these to pause, or to pass control on.
+_INTERRUPT = re.compile(r"\b(?:Graph|Node)Interrupt\b|\bInterrupt\(value=")
+_CONTROL_FLOW = re.compile(rf"{_INTERRUPT.pattern}|\bParentCommand\b|^Command\(")
 _KINDS: tuple[str, ...] = (
     "openinference.span.kind",
     "traceloop.span.kind",
@@ -56,15 +71,18 @@ _ASIDES = ("EVALUATOR", "GUARDRAIL", "EMBEDDING", "RETRIEVER")
 class Step:
     """An observation in its place. Its payloads are parsed when first asked for, since most never are."""
 
-    def __init__(self, row: Observation, parent: "Step | None") -> None:
+    def __init__(self, row: Observation, parent: "Step | None", is_leaf: bool) -> None:
         self.row = row
         self.parent = parent
+        self.is_leaf = is_leaf
         self.name = row.name or ""
         self.attributes = _attributes(row.metadata)
         self.type = row.type
         if self.type in ("SPAN", "CHAIN", "EVENT"):
             kind = (label(self.attributes, _KINDS) or "").strip('"').lower()
             self.type = "TOOL" if self.tool_name or _NAMED_A_TOOL.match(self.name) else _TYPES.get(kind, self.type)
+            if self.type in ("SPAN", "EVENT") and parent and self._is_a_tool_by_hand():
+                self.type = "TOOL"
         self.aside: bool = parent is not None and (parent.aside or self.type in _ASIDES)
         """It scores, screens or searches, and takes no part in the conversation."""
         self.tool: Step | None = parent and (parent if parent.type == "TOOL" else parent.tool)
@@ -77,6 +95,41 @@ class Step:
     @property
     def tool_name(self) -> str | None:
         return label(self.attributes, _TOOL_NAMES)
+
+    @property
+    def failed(self) -> bool:
+        return self.row.level == "ERROR" and not _CONTROL_FLOW.search(self.row.status_message or "")
+
+    @property
+    def waits(self) -> bool:
+        """Whether it stopped the run to ask a person."""
+        status, output = self.row.status_message, self.row.output
+        if self.type == "GENERATION" and isinstance(output, str) and "mcp_approval_request" in output:
+            return any(isinstance(part, Call) and not part.result for part in self.spoke)
+        if (
+            (self.parent is None or self.row.is_root)
+            and isinstance(self.output, dict)
+            and self.output.get("__interrupt__")
+        ):
+            return True
+        return bool(status and _INTERRUPT.search(status))
+
+    @cached_property
+    def dispatched(self) -> tuple[str, Any] | None:
+        """The tool that it ran and, if given beside that, the arguments, where its own name does not tell."""
+        metadata = self.row.metadata if isinstance(self.row.metadata, dict) else {}
+        named = label(metadata, _TOOL_KEYS) or (metadata.get("node_type") == "tool" and label(metadata, ("node_name",)))
+        if not _DISPATCHER.fullmatch(self.name):
+            return (named, None) if named and named in self.name else None
+        given = self.input if isinstance(self.input, dict) else {}
+        values = given["args"] if isinstance(given.get("args"), list) else []
+        fields = given["kwargs"] if isinstance(given.get("kwargs"), dict) and "args" in given else given
+        lead = values[0] if values and isinstance(values[0], str) and " " not in values[0] else None
+        named = named or lead or label(fields, _TOOL_KEYS)
+        held = (parsed(value) for value in (*values[1:], *(fields.get(key) for key in _ARGUMENT_KEYS)))
+        args = next((value for value in held if isinstance(value, dict)), None)
+        named = named or (args is not None and label(fields, ("name",)))
+        return (named, args) if named else None
 
     @cached_property
     def input(self) -> Any:
@@ -119,6 +172,15 @@ class Step:
             steps.append(parent)
         return steps[::-1]
 
+    def _is_a_tool_by_hand(self) -> bool:
+        if "tool" not in self.name.lower():
+            return (
+                self.is_leaf
+                and isinstance(self.row.metadata, dict)
+                and label(self.row.metadata, _TOOL_KEYS) == self.name
+            )
+        return bool(self.dispatched or (self.is_leaf and _PREFIXED.match(self.name)))
+
     def _side(self, side: str, logged: Any) -> Any:
         value = payload(logged if logged is not None else first(self.attributes, _ATTRIBUTES[side]))
         return None if value in ("", "null", "None", "undefined") else value
@@ -149,7 +211,12 @@ def in_order(observations: Sequence[Observation]) -> list[Step]:
         children.setdefault(parent_id, []).append(row)
     seen: set[str] = set()
     # Rows whose parents form a loop are reached from no root, so every row is tried as one.
-    return [step for row in (*children.get(None, ()), *ordered) for step in _descend(row, children, seen)]
+    return [
+        step
+        for row in (*children.get(None, ()), *ordered)
+        if row.id not in seen
+        for step in _descend(row, children, seen)
+    ]
 
 
 def within(steps: list[Step], outer: Iterable[Step]) -> set[Step]:
@@ -175,7 +242,7 @@ def _descend(root: Observation, children: dict[str | None, list[Observation]], s
         row, parent = stack.pop()
         if row.id not in seen:
             seen.add(row.id)
-            yield (step := Step(row, parent))
+            yield (step := Step(row, parent, row.id not in children))
             stack += [(child, step) for child in reversed(children.get(row.id, ()))]
 
 

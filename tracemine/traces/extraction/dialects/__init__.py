@@ -89,4 +89,8 @@ class _Reading:
             return found[0] if found else None
         head = items[0] if isinstance(items[0], dict) else {}
         streamed = head.get("object") == "chat.completion.chunk" or head.get("type") == "AIMessageChunk"
+        # A citation splits a sentence into blocks.
+        streamed = streamed or any(
+            isinstance(i, dict) and i.get("citations") and i.get("type") == "text" for i in items
+        )
         return joined([part for parts in found for part in parts], streamed=streamed)

@@ -47,6 +47,8 @@ def read_chat(node: Node, role: str, walk: Walk) -> Parts:
     if isinstance(function := node.get("function"), dict):
         is_offered = "arguments" not in function and ("parameters" in function or "description" in function)
         return [Definition(node)] if is_offered else call(function, label(node, ("id",))) or None
+    if node.get("type") == "custom" and isinstance(custom := node.get("custom"), dict) and "input" in custom:
+        return call(custom, label(node, ("id",))) or None
     if isinstance(choices := node.get("choices"), list) and choices and isinstance(choice := choices[0], dict):
         reply = first(choice, ("message", "delta"))
         return message(reply if isinstance(reply, dict) else choice, "assistant", walk)
@@ -126,6 +128,8 @@ def _filled(node: Node, keys: tuple[str, ...]) -> object:
 def _content(content: object, role: str, walk: Walk) -> list[Part]:
     if not content:
         return []
+    if isinstance(content, str) and content[0] not in "[{":
+        return [Said(role, content, is_whole=True)]
     parts = _encoded_blocks(content, role, walk) if isinstance(content, str) else walk(content, role)
     if parts is None:
         return [Said(role, as_text(content), is_whole=True)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -50,6 +51,12 @@ class Definition:
 
     tool: Any
 
+    @property
+    def name(self) -> str:
+        """What two spellings of one definition share."""
+        held = self.tool.get("function", self.tool) if isinstance(self.tool, dict) else None
+        return (isinstance(held, dict) and label(held, ("name",))) or as_text(self.tool)
+
 
 Part = Said | Call | Result | Definition
 Parts = list[Part] | None
@@ -61,7 +68,12 @@ Walk = Callable[[Any, str], Parts]
 def kind_of(node: Node) -> str:
     """Return a node's type, with `tool-call`, `tool_call` and `ToolCall` spelt alike."""
     kind = node.get("type") or node.get("part_kind") or node.get("block_type") or node.get("$type")
-    return kind.replace("_", "").replace("-", "").lower() if isinstance(kind, str) else ""
+    return _squeezed(kind[:80]) if isinstance(kind, str) else ""
+
+
+@lru_cache(maxsize=1024)
+def _squeezed(kind: str) -> str:
+    return kind.replace("_", "").replace("-", "").lower()
 
 
 def label(node: Node, keys: tuple[str, ...]) -> str | None:
@@ -82,7 +94,7 @@ def result(node: Any, *, failed: bool = False) -> list[Part]:
     """Read a tool's result, likewise."""
     if not isinstance(node, dict):
         return []
-    failed = failed or node.get("status") == "error" or True in (node.get("is_error"), node.get("isError"))
+    failed = failed or node.get("status") in ("error", "failed") or True in (node.get("is_error"), node.get("isError"))
     return [Result(first(node, _RESULTS), label(node, _IDS), label(node, _NAMES), failed)]
 
 

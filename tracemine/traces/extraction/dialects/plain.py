@@ -4,14 +4,16 @@ In a plain object, such as a function's arguments, a key's meaning points to the
 is written out as `role:` lines, a chat template, or ReAct's Action and Observation.
 """
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from tracemine.traces.arguments import spaced
 from tracemine.traces.extraction.dialects.chat import ROLES
-from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said
+from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said, label
 from tracemine.traces.values import parsed
 
 # Most telling first.
@@ -23,6 +25,11 @@ ANSWER_WORDS = (
     *("answer", "reply", "replies", "response", "output", "completion", "result", "raw", "text", "content", "message"),
     *("generation", "summary", "report"),
 )
+_TRANSLATED = {
+    **dict.fromkeys(("pregunta", "pergunta", "frage", "domanda", "consulta"), "question"),
+    **dict.fromkeys(("mensaje", "mensagem", "nachricht", "messaggio"), "message"),
+    **dict.fromkeys(("respuesta", "resposta", "antwort", "reponse", "risposta"), "answer"),
+}
 _ABOUT = {"id", "ids", "type", "name", "format", "mode", "model", "status", "time", "version", "url", "path", "key"}
 _ABOUT |= {"template", "reason", "count", "tokens", "language", "at"}
 _ELSEWHERE = {
@@ -42,6 +49,14 @@ _SPEAKER = re.compile(
 _END_OF_TURN = re.compile(r"<\|(?:im_end|eot_id|begin_of_text)\|>")
 _ACTION = re.compile(r"^Action: *([^\n]{1,100})\n{1,3}Action Input: *", re.MULTILINE)
 _OBSERVATION = re.compile(r"^Observation:\s?", re.MULTILINE)
+_NO_NAME = re.compile(r"[,\[]")
+# Some chat templates open the tag themselves, so that the model only closes it.
+_REASONING = re.compile(
+    r"\s*<(think|thinking|thought|reasoning|scratchpad)>.*?</\1>|[^<`]*</think>|.*<\|channel\|>final<\|message\|>",
+    re.DOTALL,
+)
+_WRAPPED = re.compile(r"<(answer|response|final_answer)>(.*)</\1>", re.DOTALL)
+_PIECE = re.compile(r"token|chunk|delta|text[_-]delta|content(?:[_-]delta)?|(?:answer|message|text)[_-]chunk")
 _FINAL = re.compile(r"^(?:Final Answer|Answer): *", re.MULTILINE)
 
 
@@ -78,10 +93,29 @@ def leaves(value: Any, words: tuple[str, ...], path: str = "", rank: int = 0, de
             yield from leaves(item, words, f"{path}[{index}]", rank if len(value) == 1 else 0, depth + 1)
     elif isinstance(value, dict) and depth < _DEPTH:
         for key, item in value.items():
-            spelt = spaced(key).split()
-            if not _ELSEWHERE.intersection(spelt) and not _ABOUT.intersection(spelt[-1:]):
-                own = max((len(words) - words.index(word) for word in spelt if word in words), default=0)
-                yield from leaves(item, words, f"{path}.{key}", own, depth + 1)
+            if (own := _rank(key, words)) is not None:
+                step = key if key.isascii() and key.isidentifier() else json.dumps(key, ensure_ascii=False)
+                yield from leaves(item, words, f"{path}.{step}", own, depth + 1)
+
+
+@lru_cache(maxsize=4096)
+def _rank(key: str, words: tuple[str, ...]) -> int | None:
+    """Return how strongly a key suggests the text that the words name, or None if it holds something else."""
+    spelt = [_TRANSLATED.get(word, word) for word in spaced(key).split()]
+    if _ELSEWHERE.intersection(spelt) or _ABOUT.intersection(spelt[-1:]):
+        return None
+    return max((len(words) - words.index(word) for word in spelt if word in words), default=0)
+
+
+def streamed(output: Any) -> str | None:
+    """Return the text of a stream that was logged event by event."""
+    if isinstance(output, str) and output.startswith(("data: ", "event: ")):
+        output = [parsed(line[6:]) for line in output.splitlines() if line.startswith("data: ")]
+    pieces = []
+    for event in output if isinstance(output, list) else ():
+        if isinstance(event, dict) and _PIECE.fullmatch(label(event, ("type", "event")) or ""):
+            pieces.append(label(event, ("content", "delta", "token", "text", "data", "answer")) or "")
+    return "".join(pieces) if len(pieces) > 1 else None
 
 
 def transcript(text: str) -> list[Part] | None:
@@ -104,7 +138,7 @@ def react(parts: list[Part]) -> list[Part]:
         if not isinstance(part, Said) or part.role == "system":
             read.append(part)
         elif part.role == "assistant":
-            read += _steps(part) if "Action Input:" in part.text else [_without_thought(part)]
+            read += _steps(part) if "Action Input:" in part.text else [_spoken(part)]
         elif read and isinstance(read[-1], Call) and (found := _OBSERVATION.match(part.text)):
             read.append(Result(part.text[found.end() :].strip()))
         else:
@@ -116,6 +150,8 @@ def _steps(said: Said) -> list[Part]:
     _, *steps = _ACTION.split(said.text)
     parts: list[Part] = []
     for name, rest in zip(steps[::2], steps[1::2], strict=True):
+        if _NO_NAME.search(name):
+            continue  # A reminder of the format.
         args, *observed = _OBSERVATION.split(rest, maxsplit=1)
         parts.append(Call(name.strip(), parsed(args.strip().strip("`").removeprefix("json").strip())))
         if observed and (outcome := observed[0].partition("\nThought:")[0].strip()):
@@ -123,10 +159,15 @@ def _steps(said: Said) -> list[Part]:
     return parts or [said]
 
 
-def _without_thought(said: Said) -> Said:
-    text = said.text
-    if text.startswith("<think>") and "</think>" in text:
-        return Said(said.role, text.partition("</think>")[2].strip())
+def without_thought(text: str) -> str:
+    """Return a model's text without the reasoning that it began with."""
+    if ("</" in text or "<|" in text) and (found := _REASONING.match(text)):
+        text = text[found.end() :].strip()
+        return wrapped[2].strip() if (wrapped := _WRAPPED.fullmatch(text)) else text
     if (text.startswith("Thought:") or "Final Answer:" in text) and (found := _FINAL.search(text)):
-        return Said(said.role, text[found.end() :].strip())
-    return said
+        return text[found.end() :].strip()
+    return text
+
+
+def _spoken(said: Said) -> Said:
+    return said if (text := without_thought(said.text)) is said.text else Said(said.role, text)

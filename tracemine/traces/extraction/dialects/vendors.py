@@ -1,6 +1,7 @@
 """The blocks and messages that each model provider and framework has of its own."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from tracemine.traces.extraction.dialects.chat import ROLES, message
@@ -17,7 +18,7 @@ from tracemine.traces.extraction.dialects.parts import (
     media,
     result,
 )
-from tracemine.traces.values import first, parsed, unpacked
+from tracemine.traces.values import first, media_marker, parsed, unpacked
 
 _PART_KEYS = {"text", "thought", "thought_signature", "thoughtSignature"}
 
@@ -71,7 +72,7 @@ def read_gemini(node: Node, role: str, walk: Walk) -> Parts:
 
 
 def read_responses(node: Node, role: str, walk: Walk) -> Parts:
-    match kind_of(node):
+    match kind := kind_of(node):
         case "text" | "inputtext" | "outputtext" | "refusal" | "textpart" | "textcontent" | "textblock":
             text = first(node, ("text", "content", "refusal", "value"))
             text = text.get("value") if isinstance(text, dict) else text
@@ -80,12 +81,12 @@ def read_responses(node: Node, role: str, walk: Walk) -> Parts:
             return call(node) or None
         case "functioncalloutput" | "customtoolcalloutput" | "functioncallresult" | "functionresult":
             return result(node)
-        case "mcpcall" | "websearchcall" | "filesearchcall" | "codeinterpretercall" | "computercall":
-            return [_hosted_call(node)]
         case "reasoning" | "mcplisttools" | "itemreference":
             return []
         case "imageurl" | "inputimage" | "inputaudio" | "inputfile" | "file" | "audio" | "binary" | "blob" | "uri":
             return _file(node, role)
+        case _ if kind and (parts := _built_in(node, kind)) is not None:
+            return parts
     if node.get("object") == "response":
         return walk(node.get("output"), "assistant") or []
     if isinstance(details := node.get("step_details"), dict):
@@ -126,6 +127,14 @@ def read_vercel(node: Node, role: str, walk: Walk) -> Parts:
 
 def read_otel(node: Node, role: str, walk: Walk) -> Parts:
     match kind_of(node).removesuffix("part"):
+        case "servertoolcall" if isinstance(details := node.get("server_tool_call"), dict):
+            return call({"arguments": first(details, ("arguments", "input")) or _untyped(details)} | node)
+        case "servertoolcallresponse":
+            details = node.get("server_tool_call_response")
+            told = (
+                first(details, ("response", "content")) or _untyped(details) if isinstance(details, dict) else details
+            )
+            return result({"result": told} | node)
         case "toolcall" | "builtintoolcall" | "servertoolcall":
             return call(node) or walk(first(node, ("payload", "tool_call")), role)
         case "toolcallresponse" | "toolcallresult" | "toolreturn" | "builtintoolreturn":
@@ -155,12 +164,41 @@ def unflattened(flat: Node) -> Any:
     return _listed(nested)
 
 
+def _built_in(node: Node, kind: str) -> Parts:
+    """Read the items of OpenAI's built-in tools."""
+    match kind:
+        case "mcpcall" if approval := label(node, ("approval_request_id",)):
+            # Under the id of the request for approval, which is the same call.
+            made = _hosted_call(node)
+            return [Call(made.name, made.args, approval), replace(made.result or Result(None), call_id=approval)]
+        case "mcpapprovalresponse":
+            denial = Result(node.get("reason") or "not approved", label(node, ("approval_request_id",)), failed=True)
+            return [] if node.get("approve") else [denial]
+        case "mcpcall" | "websearchcall" | "filesearchcall" | "codeinterpretercall" | "imagegenerationcall":
+            return [_hosted_call(node)]
+        case "shellcall" | "localshellcall" | "applypatchcall" | "toolsearchcall" | "computercall":
+            return [replace(_hosted_call(node), id=label(node, ("call_id",)), result=None)]
+        case "shellcalloutput" | "localshellcalloutput" | "applypatchcalloutput" | "computercalloutput":
+            return result(node)
+        case "toolsearchoutput":
+            return [Result(node.get("tools"), label(node, ("call_id",)), "tool_search")]
+    return None
+
+
 def _hosted_call(node: Node) -> Call:
     """Read a tool that OpenAI runs itself, whose one item is both the call and the result."""
-    args = parsed(first(node, ("arguments", "action"))) or {k: node[k] for k in ("queries", "code") if k in node}
-    outcome = Result(first(node, ("error", "output", "outputs", "results")), failed=bool(node.get("error")))
+    args = parsed(first(node, ("arguments", "action", "operation")))
+    args = args if isinstance(args, dict) else {k: node[k] for k in ("queries", "code", "revised_prompt") if k in node}
+    told = first(node, ("error", "output", "outputs", "results"))
+    if isinstance(image := node.get("result"), str) and told is None:
+        told = image if image.startswith("[") else media_marker("image", image)
+    outcome = Result(told, failed=bool(node.get("error")) or node.get("status") == "failed")
     name = label(node, ("name",)) or str(node.get("type")).removesuffix("_call")
     return Call(name, args, label(node, ("id",)), outcome)
+
+
+def _untyped(details: Node) -> Node:
+    return {key: value for key, value in details.items() if key != "type"}
 
 
 def _file(node: Node, role: str) -> Parts:

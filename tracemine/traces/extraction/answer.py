@@ -1,0 +1,296 @@
+"""The answer that a trace closes on.
+
+Every text that could be it gets a weight, first from its place and then from the evidence for and against it. The
+outermost step usually knows what the user saw, since a model's last words may have been rewritten or serve a sub-task.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from tracemine.text import as_text, decoded
+from tracemine.traces.arguments import is_prose, naming
+from tracemine.traces.extraction.dialects.parts import Call, Said, last_words, user_turns
+from tracemine.traces.extraction.dialects.plain import (
+    ANSWER_WORDS,
+    REQUEST_WORDS,
+    Leaf,
+    headline,
+    is_object_repr,
+    leaves,
+    react,
+    streamed,
+    without_thought,
+)
+from tracemine.traces.extraction.tree import Step
+from tracemine.traces.values import parsed
+
+# Weights by place. Below that of the last model's words, a reading is a guess.
+_QUESTION_TO_A_PERSON = 70
+_ENCLOSING = 50
+_LAST_MODEL = 30
+_STREAM = 26
+_LEFT_BLANK = 25
+_LATER_STEP = 24
+_EARLIER_MODEL = 20
+_WHOLE_OUTPUT = 2
+# What the evidence takes off.
+_NO_SENTENCE = 8
+_ABOUT_THE_REPLY = 15
+_RECEIPT = 35
+
+_STEPS_READ = 8
+_PLAINLY = ANSWER_WORDS[:5]
+_STATUSES = {"ok", "done", "success", "completed", "complete", "finished", "true", "false", "end", "__end__"}
+_FLAGS = ("ok", "success", "status", "status_code")
+_FINAL_TOOLS = ("final_answer", "final_result", "final_output")
+_ENVELOPE_PATHS = (".text", ".content", ".completion", ".response", ".message", ".output", ".generation")
+_THOUGHTS = ("thought", "thoughts", "thinking", "reasoning", "action")
+_names_the_answer = naming("answer|reply|response|final|respuesta|resposta|antwort|reponse|risposta")
+_names_the_end = naming("final")
+_names_a_stage = naming(
+    "draft|initial|intermediate|tool|search|sql|router?|plan(?:ner)?|retriev\\w+|reasoning|thought|critique|validation"
+    "|guardrail|api|http|user|input|reference"
+)
+_names_a_writer = naming(r"answer\w*|reply|respon\w+|generat\w+|synthesi\w+|compose|final\w*|llm|completion")
+_CHORE = re.compile(r"\b(?:generate|create|write|suggest|give)\b[^.\n]{0,60}\b(?:title|follow-up questions)\b", re.I)
+_INTERRUPT_VALUE = re.compile(r"""Interrupt\(value=('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
+
+
+@dataclass(slots=True)
+class Answer:
+    text: str
+    step: Step
+    path: str
+    weight: float
+    is_guess: bool = False
+
+
+def find_answer(
+    steps: list[Step], around: list[Step], last: Step | None, generations: list[Step], request: str | None
+) -> Answer | None:
+    """Return the weightiest answer. `around` encloses the last generation, outermost first."""
+    found = list(_Evidence(steps, around, last, generations, request).answers())
+    best = max(found, key=lambda answer: answer.weight, default=None)
+    if not best or not best.text:
+        return None
+    has_rival = any(answer.text != best.text for answer in found)
+    best.is_guess = best.weight < _LAST_MODEL and (has_rival or best.step is not last)
+    return best
+
+
+class _Evidence:
+    def __init__(
+        self, steps: list[Step], around: list[Step], last: Step | None, generations: list[Step], request: str | None
+    ) -> None:
+        self.steps, self.around, self.last, self.generations, self.request = steps, around, last, generations, request
+        self.said = _words(last) if last else None
+        self.written = {last_words(generation.spoke) for generation in generations}
+
+    def answers(self) -> Iterator[Answer]:
+        if (waiting := waiting_step(self.steps, self.last)) and (question := _question(waiting, self.around)):
+            yield Answer(question, waiting, "", _QUESTION_TO_A_PERSON)
+        abandoned = self.last is not None and _was_abandoned(self.last, self.request)
+        for step in self.around[:1] if abandoned else self.around:
+            if answer := self._returned(step):
+                yield answer
+                if answer.weight >= _ENCLOSING:
+                    return
+        if self.last and self.said and not abandoned:
+            yield from self._spoken(self.last, self.said)
+        if not any(step.failed for step in self.around):
+            yield from () if abandoned else self._passed_on()
+            yield from self._whole_outputs()
+
+    def _returned(self, step: Step) -> Answer | None:
+        """Weigh what an enclosing step returned."""
+        output, said = step.output, self.said
+        if step.failed and not said:
+            return None
+        if text := streamed(output):
+            return Answer(without_thought(text), step, "", _STREAM)
+        if not (leaf := self._leaf(step)):
+            is_blank = isinstance(output, dict) and any(v == "" and _names_the_answer(k) for k, v in output.items())
+            return Answer("", step, "", _LEFT_BLANK) if is_blank else None
+        if said and len(said) > len(leaf.text) > 40 and said.startswith(leaf.text.rstrip(".… ")):
+            return None  # An application may log only the start of a long answer.
+        text = leaf.text if leaf.text == said else _without_remarks(without_thought(leaf.text), self.generations)
+        return Answer(text, step, leaf.path, _ENCLOSING - _RECEIPT * self._is_receipt(leaf, output))
+
+    def _is_receipt(self, leaf: Leaf, output: object) -> bool:
+        """Tell a program's note of its success, such as {"ok": true, "message": "Sent"}, from the model's reply."""
+        if not (self.said and leaf.path and _is_sentence(self.said)) or _names_the_answer(leaf.path):
+            return False
+        is_flagged = isinstance(output, dict) and not output.keys().isdisjoint(_FLAGS) and len(leaf.text) < 60
+        is_own = leaf.text not in self.written and not re.search(r"\d", leaf.text)
+        return is_own and (is_flagged or (leaf.text.isascii() and " " not in leaf.text))
+
+    def _spoken(self, last: Step, said: str) -> Iterator[Answer]:
+        """Weigh the last model's words, against those of the models before it."""
+        if self.around and self.around[0].output == decoded(said):
+            yield Answer(said, last, "", _ENCLOSING)
+            return
+        earlier = [
+            Answer(text, step, "", _EARLIER_MODEL - age / _STEPS_READ)
+            for age, step in enumerate(reversed(self.generations[-_STEPS_READ:]))
+            if step is not last and (text := last_words(step.spoke)) and _is_sentence(text)
+        ]
+        told = (part.text for part in last.heard if isinstance(part, Said) and part.role != "assistant")
+        prompts = [text for text in told if text != self.request]
+        reviews = not _is_sentence(said) and any(answer.text in text for answer in earlier for text in prompts)
+        is_chore = len(last.heard) <= 2 and any(
+            _CHORE.search(text[:200].replace(self.request or "", "")) for text in prompts
+        )
+        against = _NO_SENTENCE * (not _is_sentence(said)) + _ABOUT_THE_REPLY * bool(earlier and (reviews or is_chore))
+        yield Answer(said, last, "", _LAST_MODEL - against)
+        yield from earlier
+
+    def _passed_on(self) -> Iterator[Answer]:
+        """Weigh what the plain steps after the last model returned: not every model call is logged as one."""
+        later = self.steps[self.steps.index(self.last) + 1 :] if self.last else self.steps
+        later = [s for s in later if s.output and s.type not in ("TOOL", "GENERATION") and not (s.tool or s.aside)]
+        if any(step.is_running for step in self.around[:1]):
+            return
+        for age, step in enumerate(reversed(later[-_STEPS_READ:])):
+            if step not in self.around and (leaf := self._leaf(step)) and not leaf.text.startswith(("{", "[")):
+                is_named = _names_the_answer(leaf.path) or _names_a_writer(step.name) or bool(step.spoke)
+                if (is_named or leaf.path.endswith(".output")) and not _names_a_stage(step.name):
+                    against = age / _STEPS_READ + _NO_SENTENCE * (not _is_sentence(leaf.text))
+                    yield Answer(without_thought(leaf.text), step, leaf.path, _LATER_STEP - against)
+
+    def _whole_outputs(self) -> Iterator[Answer]:
+        for step in self.around:
+            returned = isinstance(step.output, dict | list | int | float) and not _is_empty_reply(step.output)
+            if (
+                returned
+                and not step.spoke
+                and not _reports_failure(step.output)
+                and (not step.parent or step.row.is_root)
+            ):
+                yield Answer(as_text(step.output), step, "", _WHOLE_OUTPUT)
+        # Elsewhere this is how a logger spells that nothing was returned.
+        if len(self.steps) == 1 and (step := self.steps[0]).row.output == "null" and isinstance(step.input, str):
+            yield Answer("null", step, "", _WHOLE_OUTPUT)
+
+    def _leaf(self, step: Step) -> Leaf | None:
+        """Return the text in a step's output that is most like an answer."""
+        output, said = step.output, self.said
+        if step.spoke:
+            # A graph's state may hold its answer beside messages that end on some inner step's words.
+            beside = headline(output, _PLAINLY)
+            if beside and not beside.text.startswith(("{", "[")) and not _names_a_stage(beside.path):
+                return beside
+            text, final = last_words(step.spoke), step.spoke[-1]
+            # A sub-agent's report is often given the user's role, for the next model to read.
+            if isinstance(final, Said) and final.text != self.request and final.text in self.written:
+                text = final.text
+            return Leaf("", text, 0) if text else None
+        if isinstance(output, str):
+            is_status = said and output.lower() in _STATUSES
+            if is_status or is_object_repr(output) or output.startswith(("data: ", "event: ")):
+                return None
+            text = last_words(react([Said("assistant", output)]))
+            return Leaf("", text, 0) if text else None
+        found = [
+            leaf
+            for leaf in leaves(output, ANSWER_WORDS)
+            if leaf.text == said or (leaf.text != self.request and leaf.text.lower() not in _STATUSES)
+        ]
+        telling = [leaf for leaf in found if leaf.rank or leaf.text in self.written or _names_the_end(leaf.path)]
+        if _reports_failure(output):
+            telling = [leaf for leaf in telling if _names_the_answer(leaf.path) or leaf.text in self.written]
+        best = max(telling, key=self._merit, default=None)
+        if best and said and said.startswith("{") and best.text in said and best.text != _longest(found):
+            return None if not _names_the_answer(best.path) else best  # The model's own JSON, and not its main part.
+        return best
+
+    def _merit(self, leaf: Leaf) -> tuple[int, bool, int]:
+        """Weigh one field of an object against the others, by its key and by whether any model wrote it."""
+        key, is_sentence = leaf.path.rpartition(".")[2], _is_sentence(leaf.text)
+        merit = leaf.rank + 5 * (leaf.text in self.written) - 8 * _names_a_stage(leaf.path)
+        merit += 15 * (_names_the_end(key) and (is_sentence or leaf.rank > 0)) + 2 * is_sentence
+        merit -= leaf.path.count(".") + leaf.path.count("[")
+        return merit, bool(leaf.rank) and leaf.text == self.said, len(leaf.text)
+
+
+def waiting_step(steps: list[Step], last: Step | None) -> Step | None:
+    """Return the step at which the run stopped to wait for a person, unless a model went on after it."""
+    later = steps[steps.index(last) + 1 :] if last else steps
+    return next((step for step in reversed([*(last.lineage() if last else ()), *later]) if step.waits), None)
+
+
+def _question(waiting: Step, around: list[Step]) -> str | None:
+    for step in (waiting, *around):
+        if isinstance(step.output, dict) and (pauses := step.output.get("__interrupt__")):
+            pause = parsed(pauses[0] if isinstance(pauses, list) else pauses)
+            value = pause.get("value") if isinstance(pause, dict) else None
+            if leaf := headline(value if isinstance(value, dict) else {"question": value}, REQUEST_WORDS):
+                return leaf.text
+    found = _INTERRUPT_VALUE.search(waiting.row.status_message or "")
+    held = parsed(f"{{'value': {found[1]}}}") if found else None
+    return held["value"] if isinstance(held, dict) else None
+
+
+def _is_sentence(text: str) -> bool:
+    return not text.startswith(("{", "[", "```json")) and (text.count(" ", 0, 200) >= 3 or is_prose(text))
+
+
+def _reports_failure(output: object) -> bool:
+    return isinstance(output, dict) and (bool(output.get("error")) or output.get("success") is False)
+
+
+def _words(generation: Step) -> str | None:
+    """Return a model's answer, which it may have given as JSON, or through a tool that exists only to carry it."""
+    final = generation.spoke[-1] if generation.spoke else None
+    if isinstance(final, Call) and final.name in _FINAL_TOOLS:
+        is_lone = isinstance(final.args, dict) and len(final.args) == 1
+        return as_text(next(iter(final.args.values())) if is_lone else final.args)
+    text = last_words(generation.spoke)
+    output = decoded(text) if generation.spoke else generation.output
+    best = headline(output, ANSWER_WORDS)
+    if best and _names_the_answer(best.path) and not output.keys().isdisjoint(_THOUGHTS):
+        return best.text
+    if generation.spoke or _is_empty_reply(output):
+        return text
+    if best and (best.path in _ENVELOPE_PATHS or best.text == _longest(list(leaves(output, ANSWER_WORDS)))):
+        return without_thought(best.text)
+    return as_text(output)
+
+
+def _without_remarks(text: str, generations: list[Step]) -> str:
+    """Drop what the model said beside its calls from a text that runs all of its words together."""
+    for generation in generations:
+        # Where a generation logs no output, the step around it does.
+        parts = (generation if generation.output is not None else generation.parent or generation).spoke
+        for remark, following in pairwise(parts):
+            if isinstance(remark, Said) and isinstance(following, Call) and text.startswith(remark.text):
+                text = text.removeprefix(remark.text).lstrip() or text
+    return text
+
+
+def _is_empty_reply(output: object) -> bool:
+    if not output:
+        return True
+    node = output[0] if isinstance(output, list) else output
+    while isinstance(node, dict) and len(node) == 1 and isinstance(inner := next(iter(node.values())), dict):
+        node = inner
+    if not isinstance(node, dict):
+        return False
+    if isinstance(node.get("messages"), list):
+        return True  # Had they held anything, they would have been read as messages.
+    blank = any(node.get(key, True) in (None, "", []) for key in ("text", "content", "completion"))
+    blank = blank or all(value in (None, "", [], {}) for key, value in node.items() if key != "status")
+    return blank or not node.keys().isdisjoint(("role", "choices", "candidates", "object", "finish_reason"))
+
+
+def _longest(found: list[Leaf]) -> str:
+    return max((leaf.text for leaf in found), key=len)
+
+
+def _was_abandoned(last: Step, request: str | None) -> bool:
+    """Tell whether the last generation served a sub-task of a run that then failed or never ended."""
+    around = last.lineage()[:-1]
+    if request in user_turns(last.heard).values():
+        return False
+    return any(step.input is not None and (step.row.level == "ERROR" or step.is_running) for step in around[:-1])

@@ -1,0 +1,165 @@
+"""The request that a trace opens with, and the turns before it.
+
+Every text that could be the request gets a weight. The outermost step that has it knows what the user sent, since a
+model's prompt is often the request inside a template.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from tracemine.models.trace import trace_row_id
+from tracemine.text import as_text
+from tracemine.traces.arguments import holds
+from tracemine.traces.extraction.dialects import read_history
+from tracemine.traces.extraction.dialects.parts import Part, is_reply, last_words, user_turns
+from tracemine.traces.extraction.dialects.plain import REQUEST_WORDS, Leaf, headline, is_object_repr, leaves
+from tracemine.traces.extraction.tree import Step
+
+# Weights, by what is known of a text.
+_GIVEN = 50
+_QUOTED_BY_THE_PROMPT = 40
+_LABELLED_IN_THE_PROMPT = 35
+_PROMPT = 30
+_UNASKED_WORD = 20
+_ECHOED = 15
+_WHOLE_INPUT = 10
+_WRITTEN_BY_THE_RUN = 5
+
+_STEPS_READ = 8
+_LEAVES_TRIED = 50
+_PLAINLY = REQUEST_WORDS[: REQUEST_WORDS.index("input") + 1]
+_LABELLED = re.compile(
+    r"^[#* ]{0,6}(?:(?:user|customer)(?:'s)? )?(?:question|query|request)\**:\**\s*(\S.*(?:\n(?![\w ]{1,20}:).+)*)"
+    r"|<(?:user_)?(?:question|query)>\s*([^<]+)</",
+    re.IGNORECASE | re.MULTILINE,
+)
+_MATERIAL = re.compile(r"\b(?:context|documents?|sources|passages|excerpts)\b[^\n]{0,30}[:>\n]", re.IGNORECASE)
+
+
+@dataclass
+class Opening:
+    step: Step | None = None
+    request: str | None = None
+    history: list[Part] = field(default_factory=list)
+    rest: list[Part] = field(default_factory=list)
+    """What the same payload holds after the request."""
+    path: str = "input"
+    weight: int = _GIVEN
+    history_in: Step | None = None
+
+    @property
+    def is_guess(self) -> bool:
+        return self.weight in (_LABELLED_IN_THE_PROMPT, _UNASKED_WORD, _WHOLE_INPUT, _WRITTEN_BY_THE_RUN)
+
+
+def find_opening(steps: list[Step], generations: list[Step]) -> Opening:
+    best = max(_openings(steps, generations), key=lambda opening: opening.weight, default=Opening())
+    return _with_history(best, generations[:_STEPS_READ]) if best.weight > _ECHOED else best
+
+
+def _openings(steps: list[Step], generations: list[Step]) -> Iterator[Opening]:
+    prompted = next((step for step in generations if user_turns(step.heard)), None)
+    prompts = list(user_turns(prompted.heard).values()) if prompted else []
+    around = prompted.lineage() if prompted else [step for step in steps if not step.aside and step.type != "TOOL"]
+    for step in around:
+        if opening := _in_messages(step, prompts) or _in_plain(step, prompts):
+            text = opening.request or ""
+            if step is prompted:
+                is_own = bool(around[0].input) and any(last_words(outer.spoke) == text for outer in around[:-1])
+                opening.weight = _WRITTEN_BY_THE_RUN if is_own else _PROMPT
+                yield from () if is_own else _inside(opening, steps[: steps.index(step)], generations)
+            elif prompts and text.isascii() and " " not in text and not any(text in prompt for prompt in prompts):
+                opening.weight = _GIVEN if step.heard else _UNASKED_WORD
+            yield opening
+            if opening.weight >= _PROMPT:
+                return
+    for step in around:
+        if step.input and step.input != {"args": [], "kwargs": {}} and not user_turns(step.spoke):
+            yield Opening(step, as_text(step.input), weight=_WHOLE_INPUT)
+            return
+        if turns := user_turns(step.spoke):
+            yield Opening(step, turns[max(turns)], step.spoke[: max(turns)], path="output", weight=_ECHOED)
+            return
+
+
+def _inside(prompt: Opening, before: list[Step], generations: list[Step]) -> Iterator[Opening]:
+    """Yield what may be the request inside a prompt that is a template."""
+    text = prompt.request or ""
+    for step in generations[:_STEPS_READ]:
+        # A router may see the request, in a template, before the agent does.
+        later = _in_messages(step, [])
+        if later and later.request and 10 < len(later.request) < len(text) and later.request in text:
+            later.weight = _QUOTED_BY_THE_PROMPT
+            yield later
+    for step in before[:_STEPS_READ]:
+        given = {"query": step.input} if isinstance(step.input, str) else step.input
+        for side, value in (("input", given), ("metadata", step.row.metadata)):
+            for leaf in leaves(value, _PLAINLY) if step.type != "GENERATION" else ():
+                is_named = leaf.rank or leaf.path in (".args[0]", ".text", ".content")
+                if is_named and 10 < len(leaf.text) < len(text) - 20 and _stands_apart(leaf.text, text):
+                    path = side + leaf.path * (value is not given or given is step.input)
+                    yield Opening(step, leaf.text, prompt.history, prompt.rest, path, _QUOTED_BY_THE_PROMPT)
+    if _MATERIAL.search(text) and len(labelled := _LABELLED.findall(text)) == 1:
+        request = "".join(labelled[0]).strip()
+        yield Opening(prompt.step, request, prompt.history, prompt.rest, weight=_LABELLED_IN_THE_PROMPT)
+
+
+def _stands_apart(quoted: str, text: str) -> bool:
+    """Tell a value that fills a template from some words of a sentence, such as a search for a part of it."""
+    before, found, _ = text.partition(quoted)
+    return bool(found) and before.rstrip(" ")[-1:] in ("", "\n", ":", "=", ">", '"', "'")
+
+
+def _in_messages(step: Step, prompts: list[str]) -> Opening | None:
+    if not (turns := user_turns(step.heard)):
+        return None
+    beside = headline(step.input, REQUEST_WORDS) if last_words(step.heard) else None
+    if beside and beside.text not in turns.values():
+        return Opening(step, beside.text, step.heard, path=f"input{beside.path}")
+    # An input that was logged once the run was over also holds the turns that this trace went on to make.
+    index = max([index for index, text in turns.items() if text in prompts[-1:]] or turns)
+    history, rest = step.heard[:index], step.heard[index + 1 :]
+    return Opening(step, turns[index], history, rest)
+
+
+def _in_plain(step: Step, prompts: list[str]) -> Opening | None:
+    if not (leaf := _request_leaf(step, prompts)):
+        return None
+    history = read_history(step.input) if isinstance(step.input, dict) else []
+    if history and user_turns(history).get(len(history) - 1) == leaf.text:
+        history.pop()
+    return Opening(step, leaf.text, history, path=f"input{leaf.path}")
+
+
+def _request_leaf(step: Step, prompts: list[str]) -> Leaf | None:
+    """Return the string that is the request, going by its key and by whether a model was asked it."""
+    trusted = not prompts or step.parent is None or step.parent.row.id == trace_row_id(step.row.trace_id)
+    if isinstance(step.input, str):
+        is_request = trusted or any(step.input in prompt for prompt in prompts)
+        is_whole_chat = len(set(prompts)) > 1 and step.input not in prompts and all(p in step.input for p in prompts)
+        return Leaf("", step.input, 0) if is_request and not (is_whole_chat or is_object_repr(step.input)) else None
+    found = sorted(leaves(step.input, REQUEST_WORDS), key=lambda leaf: (-leaf.rank, -len(leaf.text)))[:_LEAVES_TRIED]
+    asked = [leaf for leaf in found if any(leaf.text in prompt for prompt in prompts[-2:])]
+    candidates = (
+        *(leaf for leaf in asked if leaf.rank or leaf.text == prompts[-1]),
+        *(leaf for leaf in found if leaf.rank and trusted),
+        # Without a telling key it takes a sentence, since single words fill a template, or else the only value.
+        *(leaf for leaf in (asked if prompts else found) if leaf.text.count(" ") >= 2),
+        *(leaf for leaf in found if len(found) == 1 and trusted and (asked or not prompts) and leaf.path == ".args[0]"),
+    )
+    return candidates[0] if candidates else None
+
+
+def _with_history(opening: Opening, generations: list[Step]) -> Opening:
+    """Take the earlier turns from a model's input when the request came without them."""
+    if any(map(is_reply, opening.history)):
+        opening.history_in = opening.step
+        return opening
+    for step in generations:
+        turns = user_turns(step.heard)
+        if asked := [index for index, text in turns.items() if holds(text, opening.request or "")]:
+            if any(map(is_reply, before := step.heard[: asked[-1]])):
+                opening.history, opening.history_in = before, step
+            break
+    return opening
