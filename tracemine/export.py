@@ -13,9 +13,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tracemine.config import Project
+from tracemine.config import LangfuseKeys, Project
 from tracemine.errors import InputError, UnfinishedError
-from tracemine.langfuse_api.ids import LABEL, digest, is_trial_trace, trace_id_in
+from tracemine.langfuse_api.ids import LABEL, digest, is_trial_trace, trace_id_in, trace_url
 from tracemine.limits import MB, TRACE_BYTES
 from tracemine.models.trace import Observation, Score, Trace
 from tracemine.store import cache, outbox, retention
@@ -70,6 +70,17 @@ def find_trace(project: Project, reference: str, fresh: bool = False) -> Trace:
         )
         raise InputError(f"Trace {excerpt(wanted)} is not in {where}. `tracemine traces` lists what is cached.")
     return trace
+
+
+def trace_link(keys: LangfuseKeys, trace: Trace) -> str:
+    """Return the trace's page. A v4 server finds it only under its project, which an export file may not name."""
+    project_id = trace.project_id
+    if not project_id:
+        from tracemine.langfuse_api.client import Client, identify
+
+        with suppress(InputError, UnfinishedError), Client(keys, patience=2) as client:
+            project_id = identify(client).id
+    return trace_url(keys.base_url, trace.id, project_id)
 
 
 def whole_conversation(project: Project, trace: Trace) -> Trace:

@@ -70,6 +70,16 @@ def test_an_agents_own_spans_give_the_cost_and_its_calls_show_once(langfuse, age
     ] * 2
 
 
+def test_an_agent_may_say_which_tools_it_traces(langfuse, agent):
+    calls = [{"name": "lookup_order"}, {"name": "create_refund"}]
+    agent.reply = FIXED | {"tool_calls": calls, "traced_tools": ["create_refund"], "cost": 0.1}
+
+    tracemine("run")
+
+    [(root, tool)] = trial_traces(langfuse)
+    assert (tool["name"], root["metadata"]["tool_calls"]) == ("lookup_order", [{"name": "create_refund"}])
+
+
 def test_our_own_spans_are_not_taken_for_the_agents(langfuse, agent):
     for _ in range(2):
         tracemine("run", code=1)

@@ -8,6 +8,8 @@ import pytest
 from tests.support import query, shared, tracemine, write
 from tests.support.fake_langfuse import Fault
 from tests.support.langfuse_rows import ago, cached_ids, give_score, langfuse, trace_id, trace_rows, traces
+from tracemine.config import load_project
+from tracemine.export import find_trace, trace_link
 from tracemine.langfuse_api.ids import trial_trace_id
 
 every_server = pytest.mark.parametrize("legacy", [False, True], ids=["v4", "v3"])
@@ -286,3 +288,11 @@ def test_traces_from_before_a_move_to_v4_are_found_under_the_old_routes():
 def test_an_empty_pull_names_the_api_that_was_asked(legacy, route):
     with langfuse(legacy=legacy):
         assert f"/api/public{route}" in tracemine("pull").out
+
+
+def test_a_trace_of_no_known_project_is_linked_under_the_keys_project():
+    with langfuse(trace_rows("a", projectId=None)) as fake:
+        project = load_project()
+        link = trace_link(project.langfuse, find_trace(project, trace_id("a")))
+
+    assert link == f"{fake.url}/project/demo-project/traces/{trace_id('a')}"

@@ -1,6 +1,6 @@
 """The whole loop against a Langfuse server: `pytest -m live` for the one that LANGFUSE_BASE_URL names.
 
-It leaves traces, three experiments and a dataset behind, so give it the keys of a scratch project.
+It leaves traces, four experiments and a dataset behind, so give it the keys of a scratch project.
 """
 
 import os
@@ -43,6 +43,20 @@ client = Langfuse(environment=sys.argv[1])
 with client.start_as_current_observation(name="chat", input=sys.argv[2]) as root:
     root.update(output=sys.argv[3])
 client.shutdown()
+"""
+INSTRUMENTED = """
+from langfuse import get_client, observe
+
+@observe(as_type="tool")
+def create_refund():
+    return {"ok": True}
+
+@observe()
+def answer(request):
+    spend = {"usage_details": {"input": 70, "output": 7}, "cost_details": {"total": 0.5}}
+    with get_client().start_as_current_observation(name="model", as_type="generation", **spend):
+        result = create_refund()
+    return {"output": "I refunded it.", "tool_calls": [{"name": "create_refund", "result": result}]}
 """
 SPEND = {"usage": {"prompt_tokens": 120, "completion_tokens": 30}, "cost": 0.25}
 
@@ -153,6 +167,12 @@ def go_round_the_loop(monkeypatch, pause, patience):
         tracemine("run")
         eventually(1, lambda: tracemine("pull", "--environment", environment, "--json").json["trials"])
 
+    monkeypatch.delenv("AGENT_URL")
+    write("instrumented.py", INSTRUMENTED)
+    write("tracemine.toml", '[agent]\ntools = "live"\npython = "instrumented:answer"\n')
+    run_id = tracemine("run", "--json").json["run_id"]
+    eventually((("sdk-experiment", 0.5, 70), 1, ["tracemine.verdict"]), first_trial, run_id, since)
+
     eventually([("bad", environment)], on_source, "label")
     assert ["`refund`" in row["content"] for row in get("/comments", objectType="TRACE", objectId=bad)] == [True]
 
@@ -170,10 +190,11 @@ def go_round_the_loop(monkeypatch, pause, patience):
 def first_trial(run_id, since):
     trace_id = ids.trial_trace_id(run_id, "refund", 1)
     rows = get("/v2/observations", traceId=trace_id, fromStartTime=since, fields="basic,usage")
-    [root] = [row for row in rows if row["id"] == ids.root_span_id(trace_id)]
+    if not (root := next((row for row in rows if row["id"] == ids.root_span_id(trace_id)), None)):
+        return None
     shown = get("/v3/scores", traceId=trace_id, observationId=root["id"])
     return (
-        (root["environment"], root["totalCost"], root["usageDetails"].get("input")),
+        (*{row["environment"] for row in rows}, root["totalCost"], root["usageDetails"].get("input")),
         sum(row["type"] == "TOOL" for row in rows),
         [score["name"] for score in shown],
     )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tracemine.config import Project
 from tracemine.errors import InputError
+from tracemine.models.run import TRIAL_ENVIRONMENT
 
 HOME = "TRACEMINE_PROJECT_HOME"
 """Names the project's own folder while a copy of it, which has no environment, is tested."""
@@ -21,7 +22,7 @@ class Interpreter(NamedTuple):
 
 
 def find_interpreter(project: Project, home: Path | None = None) -> Interpreter:
-    env = dict(os.environ)
+    env = {**os.environ, "LANGFUSE_TRACING_ENVIRONMENT": TRIAL_ENVIRONMENT}
     home = home or Path(env.pop(HOME, project.root))
     if named := project.settings.agent.interpreter:
         place = home / Path(named).expanduser()

@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 from tracemine import limits
 from tracemine.agents.connection import TOO_BIG, CallError, Connection, Request, not_json, raised
 from tracemine.agents.pool import Deadline
-from tracemine.agents.worker import calling
+from tracemine.agents.worker import calling, spans
 from tracemine.models.custom import UserCheck
 from tracemine.replay import replaying
 
@@ -29,13 +29,14 @@ class FunctionConnection(Connection):
     def send(self, request: Request, traceparent: str) -> bytes:
         try:
             # A new context and a copy of the request, so that no change to them reaches the next trial.
-            result = Context().run(self._call, from_json(to_json(request)), traceparent)
+            with spans.span_names(traceparent) as traced:
+                result = Context().run(self._call, from_json(to_json(request)), traceparent)
         except calling.Abandoned:
             raise
         except BaseException as error:
             raise CallError(f"raised {raised(*calling.described(error))}") from None
         try:
-            data = calling.encoded(result)
+            data = calling.encoded(spans.noted(result, traced, request))
         except (TypeError, ValueError, RecursionError) as error:
             raise not_json(str(error)) from None
         if len(data) > limits.REPLY_BYTES:

@@ -40,9 +40,10 @@ def read_reply(data: bytes, seconds: float) -> Received:
     calls, is_listed, hints = _calls(sent.get("tool_calls"), others)
     # An answer may be a model's raw response, or only a plan.
     hints += tuple(_calls_within(sent.get("output")))
+    traced = tuple(map(as_text, _items(sent.get("traced_tools") or [])))
     return Received(
         Reply(output=_text(sent.get("output")), tool_calls=tuple(calls), seconds=seconds, **optional),
-        Testimony(calls=is_listed, handoffs="handoffs" in optional, hints=hints),
+        Testimony(calls=is_listed, handoffs="handoffs" in optional, hints=hints, traced_tools=traced),
         _complaint(others) or (None if "output" in sent else _wrong_shape(data)),
     )
 
@@ -203,4 +204,4 @@ _OPTIONAL: dict[str, Any] = {
     "usage": lambda usage: usage if isinstance(usage, dict) else None,
     "cost": _dollars,
 }
-_OURS = {"output", "tool_calls", *_OPTIONAL}
+_OURS = {"output", "tool_calls", "traced_tools", *_OPTIONAL}

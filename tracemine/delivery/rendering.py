@@ -1,6 +1,7 @@
 """Making queued trials into spans that fit what Langfuse already holds: the mirrored dataset, and the agent's spans."""
 
 import json
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
@@ -8,11 +9,14 @@ from functools import cached_property, partial
 from itertools import groupby
 from typing import TypeVar
 
+from tracemine.agents.worker.spans import EVERY_TOOL
+from tracemine.cases.case import Case
 from tracemine.config import Project
 from tracemine.delivery.dataset import mirror_id
 from tracemine.langfuse_api import ids, writing
 from tracemine.langfuse_api.client import Client, LangfuseError
 from tracemine.langfuse_api.reading import CurrentReader, is_legacy
+from tracemine.models.run import Trial
 from tracemine.models.trace import Observation
 from tracemine.privacy.secrets import secrets_of
 from tracemine.results.redacting import TrialRedactor
@@ -25,6 +29,8 @@ from tracemine.traces.selection import Window
 T = TypeVar("T")
 
 _EARLIER_TRIALS = 20
+_PAUSES = (0.25, 0.75, 1.0, 1.0)
+_RECENT = timedelta(minutes=10)
 _DAY = timedelta(days=1)
 
 
@@ -54,13 +60,36 @@ class Renderer:
             items = sorted(its, key=lambda item: item.at)
             run = self._redactor.run(runs.get_run(self._db, run_id))
             experiment = writing.Experiment(run, self._secrets.without_values, self._dataset_id)
-            # The agent's spans may still be on their way, and then the run before shows whether it makes any.
+            self._await_spans(items[-1])
+            # A server's spans may still be on their way, and then the run before shows whether it makes any.
             own = self._agents_spans([*outbox.earlier_traces(self._db, run_id, _EARLIER_TRIALS), *items])
-            traced = writing.traced_tools(row for rows in own.values() for row in rows)
+            seen = {EVERY_TOOL if row.type == "TOOL" else row.name for rows in own.values() for row in rows}
             for item in items:
-                case, trial = runs.get_trial(self._db, run_id, *json.loads(item.body))
+                case, trial = self._trial(item)
                 shown = self._redactor.trial(case, trial)
+                names = {name for turn in trial.testimony for name in turn.traced_tools}
+                called = {call.name for call in shown.reply.tool_calls} if shown.reply else set()
+                traced = {name for name in called if any({name, EVERY_TOOL} & some for some in (names, seen))}
                 yield item, experiment.spans(item.id, case, shown, own.get(item.id, []), traced)
+
+    def _trial(self, item: Item) -> tuple[Case, Trial]:
+        return runs.get_trial(self._db, str(item.run_id), *json.loads(item.body))
+
+    def _await_spans(self, last: Item) -> None:
+        """Give the server a moment to show the spans that the agent says it sent, when only they know the cost."""
+        _, trial = self._trial(last)
+        is_recent = datetime.now(UTC) - trial.started_at < _RECENT
+        if (
+            is_recent
+            and any(turn.traced_tools for turn in trial.testimony)
+            and trial.reply
+            and trial.reply.cost is None
+        ):
+            for pause in _PAUSES if self.has_experiments else ():
+                if self._agents_spans([last]):
+                    break
+                time.sleep(pause)
+            self._client.renew()
 
     @cached_property
     def _dataset_id(self) -> str | None:

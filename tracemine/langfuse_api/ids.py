@@ -56,7 +56,7 @@ def is_trial_trace(trace_id: str) -> bool:
 
 
 def trace_url(base_url: str, trace_id: str, project_id: str | None) -> str:
-    """Return a trace's page. Without the project's id, it is the short form that redirects there."""
+    """Return a trace's page. Without the project's id, it is the short form, which only v3 redirects."""
     return (
         _page(base_url, "project", project_id, "traces", trace_id) if project_id else _page(base_url, "trace", trace_id)
     )

@@ -3,7 +3,7 @@
 Langfuse has no call that makes an experiment: it assembles one from the OpenTelemetry spans of the trials.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -93,13 +93,6 @@ def send_comment(client: Client, project_id: str | None, trace_id: str, content:
         client.post("/comments", to_json({"projectId": project_id, **subject, "content": content}), retry=False)
 
 
-def traced_tools(rows: Iterable[Observation]) -> Callable[[str], bool]:
-    """Return a test of whether the agent that made these spans makes one for each call to a tool."""
-    spans = {(row.type, row.name) for row in rows}
-    names, has_tools = {name for _, name in spans}, any(kind == "TOOL" for kind, _ in spans)
-    return lambda tool: has_tools or tool in names
-
-
 class Experiment:
     """A run, whose model and trials come redacted. `scrub` takes the project's own keys even out of a case's text."""
 
@@ -129,7 +122,7 @@ class Experiment:
         case: Case,
         trial: Trial,
         agents_own: Sequence[Observation],
-        is_traced: Callable[[str], bool],
+        traced: Collection[str],
     ) -> bytes:
         """Return the root, and a span for each call that the agent does not trace, as JSON joined by commas."""
         reply, root_id = trial.reply, ids.root_span_id(trace_id)
@@ -163,7 +156,7 @@ class Experiment:
 
         end = start + max(round((reply.seconds or 0) * 1e9) if reply else 0, len(calls) * _MILLISECOND)
         question, conversation = _input(case, trial)
-        listed = [call.model_dump(exclude_defaults=True) for call in calls if is_traced(call.name)]
+        listed = [call.model_dump(exclude_defaults=True) for call in calls if call.name in traced]
         about = {
             "langfuse.observation.input": text(question),
             "langfuse.observation.output": text(reply and reply.output),
@@ -176,7 +169,7 @@ class Experiment:
         # From the verdicts, which a review leaves alone, so that sending again changes nothing.
         outcome, _, reason = final_verdict(trial.verdicts) if trial.verdicts else ("error", "", trial.reason)
         spans = [span(root_id, case.id, (start, end), reason if outcome == "error" else None, about)]
-        for index, call in enumerate(call for call in calls if not is_traced(call.name)):
+        for index, call in enumerate(call for call in calls if call.name not in traced):
             # An agent reports the order of its calls and not their times.
             moment = start + index * _MILLISECOND
             about = {

@@ -105,3 +105,5 @@ class Testimony(Strict):
     """The agent listed its handoffs."""
     hints: tuple[Any, ...] = ()
     """Parts of what the agent sent that could not be read as calls, but may name further calls."""
+    traced_tools: tuple[str, ...] = ()
+    """The tools for which the agent sends Langfuse spans of its own, or * for all."""

@@ -17,7 +17,7 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Footer, Input, Static
 
-from tracemine.langfuse_api.ids import trace_url
+from tracemine.export import trace_link
 from tracemine.models.trace import Trace
 from tracemine.store import cache
 from tracemine.store.labels import Mark
@@ -263,7 +263,7 @@ class TriageScreen(Screen[None]):
         if not (keys := self.worklist.triage.project.langfuse) or keys.doubt or not self.trace:
             self.notify("Set LANGFUSE_BASE_URL and the two keys in .env, so that tracemine knows where Langfuse is.")
             return
-        url = trace_url(keys.base_url, self.trace.id, self.trace.project_id)
+        url = trace_link(keys, self.trace)
         self.app.copy_to_clipboard(url)
         self.notify(printable(url), title="Link copied", markup=False)
         # With no desktop, Python would start a text browser on this very terminal.

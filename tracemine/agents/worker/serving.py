@@ -20,7 +20,7 @@ from threading import Lock, Thread
 from typing import Any, NoReturn
 
 from tracemine import replay
-from tracemine.agents.worker import calling
+from tracemine.agents.worker import calling, spans
 from tracemine.agents.worker.calling import OURS, Abandoned, described, encoded
 from tracemine.agents.worker.loading import Refused, load
 
@@ -159,14 +159,14 @@ class Server:
             replay.servers_here[self._pid, url.rpartition("/")[0]] = self._post
         try:
             calling.join_trace(traceparent)
-            with replay.replaying(request):
+            with replay.replaying(request), spans.span_names(traceparent) as traced:
                 result = self._functions[role](request)
                 if not isinstance(result, dict) and inspect.isawaitable(result):
                     result = calling.on_loop(call.follow(result)).result()
         except BaseException as error:
             return b"raised", encoded(described(error))
         try:
-            return b"done", encoded(result)
+            return b"done", encoded(spans.noted(result, traced, request))
         except Exception as error:
             return b"unfit", encoded(str(error))
 
