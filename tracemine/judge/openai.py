@@ -68,7 +68,9 @@ class OpenAI:
 
     def send(self, model: str, body: dict[str, Any]) -> Any:
         """Return the reply to a request that is already in the API's form, as JSON."""
-        return decoded(self._send("POST", "chat/completions", model, body).text)
+        response = self._send("POST", "chat/completions", body)
+        self._require_success(response, model)
+        return decoded(response.text)
 
     def check(self, model: str) -> str:
         # Servers differ on how they name and look up one model, but most list them.
