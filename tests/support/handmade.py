@@ -1,6 +1,6 @@
 """Traces as people instrument their own applications, each with its right reading. All are model-written.
 
-Every third one was kept aside while the rules were tuned.
+Every third one of the first lot was kept aside while the rules were tuned.
 """
 
 import json
@@ -321,3 +321,46 @@ SAMPLES = {
     ),
 }
 ASIDE = list(SAMPLES)[2::3]
+
+GRADER = {"role": "system", "content": "You are a strict evaluator."}
+SAMPLES |= {
+    "a short result that the reply holds": sample(
+        span("ask", {"question": ASK}, {"result": "ferry"}, generation(ASKING, REPLY)), answer="ferry"
+    ),
+    "a grader with no name": sample(
+        span("ask", ASK, None, generation(ASKING, REPLY), generation([GRADER, user(REPLY)], "It is right and polite."))
+    ),
+    "a span around a batch of calls": sample(
+        span(
+            "ask",
+            ASK,
+            REPLY,
+            generation(ASKING, assistant(None, LOOKUP)),
+            tool("execute_tools", {"tool_calls": [LOOKUP]}, [FOUND]),
+            generation(TOLD, REPLY),
+        ),
+        calls=LOOKED_UP,
+    ),
+    "calls under a key of the application's own": sample(
+        span("ask", ASK, {"answer": REPLY, "tools_used": [{"name": "timetable", "input": ARGS, "output": FOUND}]}),
+        calls=LOOKED_UP,
+    ),
+    "tools told by their names alone": sample(
+        span("ask", ASK, REPLY, span("mcp.tool.timetable", ARGS, FOUND), span("map_tool", given(**ARGS), "A map")),
+        calls=[*LOOKED_UP, ("map_tool", ARGS, "A map")],
+    ),
+    "passages as a second argument": sample(span("ask", given(ASK, ["Boats sail daily.", "Berth 2 is north."]), REPLY)),
+    "previews of both sides": sample(
+        span("ask", {"query": f"{ASK[:20]}..."}, {"answer_preview": REPLY[:25]}, generation(ASKING, REPLY))
+    ),
+    "a question in the system prompt": sample(generation([{"role": "system", "content": RAG}], REPLY)),
+    "a pause inside an endpoint": sample(
+        span(
+            "api",
+            {"message": ASK},
+            None,
+            span("graph", None, {"__interrupt__": [{"value": {"question": "Which day?"}}]}, type="CHAIN"),
+        ),
+        answer="Which day?",
+    ),
+}

@@ -168,6 +168,8 @@ def _preamble(steps: list[Step]) -> tuple[str | None, tuple[Any, ...]]:
         prompts = dict.fromkeys(part.text for part in parts if isinstance(part, Said) and part.role == "system")
         system = system or "\n\n".join(prompts) or None
         tools = tools or tuple({p.name: p.tool for p in parts if isinstance(p, Definition)}.values())
+        if system and tools:
+            break
     return system, tools
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from tracemine.text import as_text, decoded
-from tracemine.traces.arguments import is_prose, naming
+from tracemine.traces.arguments import holds, is_prose, naming
 from tracemine.traces.extraction.dialects.parts import Call, Said, last_words, user_turns
 from tracemine.traces.extraction.dialects.plain import (
     ANSWER_WORDS,
@@ -54,7 +54,12 @@ _names_a_stage = naming(
     "|guardrail|api|http|user|input|reference"
 )
 _names_a_writer = naming(r"answer\w*|reply|respon\w+|generat\w+|synthesi\w+|compose|final\w*|llm|completion")
-_CHORE = re.compile(r"\b(?:generate|create|write|suggest|give)\b[^.\n]{0,60}\b(?:title|follow-up questions)\b", re.I)
+_CHORE = re.compile(
+    r"\b(?:generate|create|write|suggest|give)\b[^.\n]{0,60}\b(?:title|follow-up questions)\b"
+    r"|\byou are an? [\w -]{0,30}(?:evaluator|judge|grader)\b"
+    r"|\b(?:rate|score|grade|evaluate) (?:the|this) (?:\w+ )?(?:answer|response|reply)\b",
+    re.IGNORECASE,
+)
 _INTERRUPT_VALUE = re.compile(r"""Interrupt\(value=('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 
 
@@ -113,8 +118,8 @@ class _Evidence:
         if not (leaf := self._leaf(step)):
             is_blank = isinstance(output, dict) and any(v == "" and _names_the_answer(k) for k, v in output.items())
             return Answer("", step, "", _LEFT_BLANK) if is_blank else None
-        if said and len(said) > len(leaf.text) > 40 and said.startswith(leaf.text.rstrip(".… ")):
-            return None  # An application may log only the start of a long answer.
+        if said and leaf.is_start_of(said, longer_than=40):
+            return None
         text = leaf.text if leaf.text == said else _without_remarks(without_thought(leaf.text), self.generations)
         return Answer(text, step, leaf.path, _ENCLOSING - _RECEIPT * self._is_receipt(leaf, output))
 
@@ -124,7 +129,9 @@ class _Evidence:
             return False
         is_flagged = isinstance(output, dict) and not output.keys().isdisjoint(_FLAGS) and len(leaf.text) < 60
         is_own = leaf.text not in self.written and not re.search(r"\d", leaf.text)
-        return is_own and (is_flagged or (leaf.text.isascii() and " " not in leaf.text))
+        return is_own and (
+            is_flagged or (leaf.text.isascii() and " " not in leaf.text and not holds(self.said, leaf.text))
+        )
 
     def _spoken(self, last: Step, said: str) -> Iterator[Answer]:
         """Weigh the last model's words, against those of the models before it."""
@@ -244,6 +251,8 @@ def _words(generation: Step) -> str | None:
     """Return a model's answer, which it may have given as JSON, or through a tool that exists only to carry it."""
     final = generation.spoke[-1] if generation.spoke else None
     if isinstance(final, Call) and final.name in _FINAL_TOOLS:
+        if named := headline(final.args, _PLAINLY[:2]):
+            return named.text
         is_lone = isinstance(final.args, dict) and len(final.args) == 1
         return as_text(next(iter(final.args.values())) if is_lone else final.args)
     text = last_words(generation.spoke)

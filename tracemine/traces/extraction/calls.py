@@ -25,11 +25,16 @@ _BLOCK_KEYS = {"type", "block_type", "text", "json", "value", "annotations", "_m
 _ENVELOPE_KEYS = {"content", "isError", "is_error", "status", "toolUseId"}
 
 _DECORATION = re.compile(
-    r"^(?:execute_tool|running tool|(?:ai\.)?tool[ _.-]?call|tool|function)[ :./]+|^tool(?:[_-]call)?[_-](?!call$)"
+    r"^(?:(?:call|execute|run|mcp)[_.]tool|running tool|(?:ai\.)?tool[ _.-]?call|tool|function)[ :./]+"
+    r"|^tool(?:[_-]call)?[_-](?!call$)"
     r"|\.(?:tool|_use|_?a?run|a?call|execute|invoke|__call__)$",
     re.IGNORECASE,
 )
-_NOT_A_CALL = re.compile(r"handoff\b|(?:running \d* ?)?tools$|\(merged", re.IGNORECASE)
+_NOT_A_CALL = re.compile(
+    r"handoff\b|(?:running \d* ?|(?:execute|run|call|process|handle)[_ -])?(?:tools|tool[_ -]calls)$"
+    r"|tool_?node$|\(merged",
+    re.IGNORECASE,
+)
 _AN_OUTCOME = re.compile(r"tool[ _.-]?(?:result|response|output|end)", re.IGNORECASE)
 _TRANSPORT = re.compile(r"(?:GET|POST|PUT|PATCH|DELETE)\b|tools/call\b")
 _CALL_IDS = ("gen_ai.tool.call.id", "ai.toolCall.id", "tool_call.id", "tool.id", "tool_call_id", "toolCallId")
@@ -41,6 +46,8 @@ _ABOUT_THE_CALL = {
 }
 
 _MESSAGE_KEYS = {"role", "type", "kwargs", "lc_kwargs", "response", "messages", "update", "toolResult", "call_id"}
+
+_in_order = json.JSONEncoder(sort_keys=True).encode
 
 Queues = dict[Any, deque[Call]]
 
@@ -163,7 +170,7 @@ def _values(args: Any) -> str:
 
 def _identity(name: str, args: Any) -> tuple[str, str]:
     """Return what two sightings of one call share. Ids are often missing, and some models reuse them."""
-    return name, json.dumps(args or {}, sort_keys=True)
+    return name, _in_order(args or {})
 
 
 class _Waiting:

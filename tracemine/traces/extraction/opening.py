@@ -21,6 +21,7 @@ _GIVEN = 50
 _QUOTED_BY_THE_PROMPT = 40
 _LABELLED_IN_THE_PROMPT = 35
 _PROMPT = 30
+_PREVIEW = 25
 _UNASKED_WORD = 20
 _ECHOED = 15
 _WHOLE_INPUT = 10
@@ -65,12 +66,14 @@ def _openings(steps: list[Step], generations: list[Step]) -> Iterator[Opening]:
     for step in around:
         if opening := _in_messages(step, prompts) or _in_plain(step, prompts):
             text = opening.request or ""
-            if step is prompted:
+            if step is prompted or (not prompted and step.type == "GENERATION"):
                 is_own = bool(around[0].input) and any(last_words(outer.spoke) == text for outer in around[:-1])
                 opening.weight = _WRITTEN_BY_THE_RUN if is_own else _PROMPT
                 yield from () if is_own else _inside(opening, steps[: steps.index(step)], generations)
             elif prompts and text.isascii() and " " not in text and not any(text in prompt for prompt in prompts):
                 opening.weight = _GIVEN if step.heard else _UNASKED_WORD
+            elif prompts and Leaf(opening.path, text, 0).is_start_of(prompts[-1], longer_than=len(text)):
+                opening.weight = _PREVIEW
             yield opening
             if opening.weight >= _PROMPT:
                 return
@@ -139,7 +142,9 @@ def _request_leaf(step: Step, prompts: list[str]) -> Leaf | None:
         is_request = trusted or any(step.input in prompt for prompt in prompts)
         is_whole_chat = len(set(prompts)) > 1 and step.input not in prompts and all(p in step.input for p in prompts)
         return Leaf("", step.input, 0) if is_request and not (is_whole_chat or is_object_repr(step.input)) else None
-    found = sorted(leaves(step.input, REQUEST_WORDS), key=lambda leaf: (-leaf.rank, -len(leaf.text)))[:_LEAVES_TRIED]
+    found = sorted(
+        leaves(step.input, REQUEST_WORDS), key=lambda leaf: (-leaf.rank, "][" in leaf.path, -len(leaf.text))
+    )[:_LEAVES_TRIED]
     asked = [leaf for leaf in found if any(leaf.text in prompt for prompt in prompts[-2:])]
     candidates = (
         *(leaf for leaf in asked if leaf.rank or leaf.text == prompts[-1]),

@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from tracemine.text import decoded
+from tracemine.traces.arguments import naming
 from tracemine.traces.extraction.calls import Ledger, match_spans, paired
 from tracemine.traces.extraction.dialects.parts import (
     Call,
@@ -17,10 +18,12 @@ from tracemine.traces.extraction.dialects.parts import (
     last_words,
     user_turns,
 )
+from tracemine.traces.extraction.dialects.parts import call as read_call
 from tracemine.traces.extraction.opening import Opening
 from tracemine.traces.extraction.tree import Step, within
 from tracemine.traces.values import first
 
+_names_calls = naming(r"tools? (?:used|called|call|result|trace|history|log)|function call")
 # Real tools may be named as classes too, so the name must also speak of a judgement.
 _CLASS_NAME = re.compile(
     r"(?=[A-Z])[A-Za-z]*(?:Grade|Route|Plan|Classif|Intent|Decision|Schema|Output|Response|Verdict|Score)[A-Za-z]*"
@@ -50,7 +53,18 @@ def find_timeline(steps: list[Step], generations: list[Step], around: list[Step]
     has_calls = any(isinstance(part, Call) for part in retold)
     if user_turns(retold) and (has_calls or not any(step.type == "TOOL" for step in steps)):
         return _from_transcript(steps, paired(retold), f"output of {teller}" if teller else f"input of {opening.step}")
-    return _Assembly(steps, opening, retold).run(generations)
+    timeline = _Assembly(steps, opening, retold).run(generations)
+    if not timeline.found_in and around and (listed := _listed_calls(around[0].output)):
+        timeline.parts += listed
+        timeline.found_in[f"output of {around[0]}"] = None
+    return timeline
+
+
+def _listed_calls(output: object) -> list[Part]:
+    """Return the calls that an application reports beside its answer, under a key such as `tools_used`."""
+    lists = [item for key, item in output.items() if _names_calls(key)] if isinstance(output, dict) else []
+    made = [part for items in lists if isinstance(items, list) for item in items for part in read_call(item)]
+    return [part for part in made if isinstance(part, Call) and part.args is not None]
 
 
 def _after_request(parts: list[Part], opening: Opening) -> list[Part]:

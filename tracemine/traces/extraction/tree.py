@@ -40,10 +40,14 @@ _TOOL_NAMES = (
     "lk.function_tool.name",
     "spring.ai.tool.definition.name",
 )
-_NAMED_A_TOOL = re.compile(r"(?:execute_tool |tool[ _-]?call[ :.]|tool[:./]) *\S", re.IGNORECASE)
-_PREFIXED = re.compile(
+_NAMED_A_TOOL = re.compile(
+    r"(?:execute_tool |tool[ _-]?call[ :.]|(?:(?:call|execute|run|mcp)[_.])?tool[:./]) *\S", re.IGNORECASE
+)
+_AFFIXED = re.compile(
     r"tool[_-](?!(?:calls?|calling\w*|use|node|loop|exec\w*|select\w*|rout\w+|choice|decision|plan\w*|results?|round\w*"
-    r"|discovery|registry|setup|\d+)$)\w",
+    r"|discovery|registry|setup|\d+)$)\w"
+    r"|(?!(?:select|choose|pick|route|decide|find|get|load|register|execute|exec|run|call|invoke|dispatch|handle|use)_tool)"
+    r"[a-z]\w*_tool$",
     re.IGNORECASE,
 )
 _DISPATCHER = re.compile(
@@ -106,11 +110,8 @@ class Step:
         status, output = self.row.status_message, self.row.output
         if self.type == "GENERATION" and isinstance(output, str) and "mcp_approval_request" in output:
             return any(isinstance(part, Call) and not part.result for part in self.spoke)
-        if (
-            (self.parent is None or self.row.is_root)
-            and isinstance(self.output, dict)
-            and self.output.get("__interrupt__")
-        ):
+        is_a_graph = self.parent is None or self.row.is_root or (self.type == "CHAIN" and self.parent.type != "CHAIN")
+        if is_a_graph and isinstance(self.output, dict) and self.output.get("__interrupt__"):
             return True
         return bool(status and _INTERRUPT.search(status))
 
@@ -179,7 +180,7 @@ class Step:
                 and isinstance(self.row.metadata, dict)
                 and label(self.row.metadata, _TOOL_KEYS) == self.name
             )
-        return bool(self.dispatched or (self.is_leaf and _PREFIXED.match(self.name)))
+        return bool(self.dispatched or (self.is_leaf and _AFFIXED.match(self.name)))
 
     def _side(self, side: str, logged: Any) -> Any:
         value = payload(logged if logged is not None else first(self.attributes, _ATTRIBUTES[side]))

@@ -176,5 +176,13 @@ def _messages(value: Any, key: str, role: str, walk: Walk) -> Parts:
         if key not in ("messages", "contents", "parts"):
             value = [item for item in value if not isinstance(item, str)]
     elif isinstance(value, list) and key == "args":
-        value = [item for item in value if not isinstance(item, str)]
+        value = [item for item in value if _may_be_messages(item)]
     return walk(value, role)
+
+
+def _may_be_messages(argument: Any) -> bool:
+    """Tell messages from a function's other arguments, such as a list of passages."""
+    if not isinstance(argument, list) or not argument:
+        return isinstance(argument, dict)
+    head = argument[0]
+    return head in ROLES if isinstance(head, str) else _may_be_messages(head)

@@ -67,6 +67,12 @@ class Leaf:
     rank: int
     """How strongly its key suggests the text that is sought; 0 is not at all."""
 
+    def is_start_of(self, whole: str, *, longer_than: int) -> bool:
+        """Tell whether it is a preview, since an application may log only the start of a long text."""
+        is_marked = self.text.endswith(("...", "…")) or "preview" in self.path
+        is_cut = len(whole) > len(self.text) > (10 if is_marked else longer_than)
+        return is_cut and whole.startswith(self.text.rstrip(".… "))
+
 
 def is_object_repr(text: str) -> bool:
     """Tell what a logger makes of an object that it cannot serialise from something that was said."""

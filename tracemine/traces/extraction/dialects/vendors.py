@@ -145,7 +145,7 @@ def read_otel(node: Node, role: str, walk: Walk) -> Parts:
         return message(node, ROLES[event[1]], walk)
     if len(node) == 1 and isinstance(inner := first(node, _WRAPPERS), dict):
         return walk(inner, role) or call(inner) or None
-    if any(key.startswith("message.") or _NUMBERED.match(key) for key in node):
+    if "." in "".join(node) and any(key.startswith("message.") or _NUMBERED.match(key) for key in node):
         return walk(unflattened(node), role)
     return None
 
