@@ -94,24 +94,15 @@ def run(
 def list_traces(search: str = "", *, limit: int = 20, project: Place | Project | None = None) -> list[ListedTrace]:
     """Return the cached traces that match, most suspicious first and not redacted. A limit of 0 is all."""
     from tracemine.store import ranking
-    from tracemine.store.labels import Label
     from tracemine.triage.labelling import open_triage
 
     if limit < 0:
         raise InputError("limit is a number of traces, or 0 for all.")
     with open_triage(_project(project)) as triage:
         triage.refresh()
-        found, most, labels = triage.search(search), min(limit, 2**31) or None, triage.labels()
+        found, most = triage.search(search), min(limit, 2**31) or None
         order = ranking.in_order(triage.cache, most if found is None else None)
-        entries = ranking.entries(triage.cache, [number for number in order if found is None or number in found][:most])
-    unlabelled = Label()
-    return [
-        ListedTrace(
-            one.id, one.suspicion, one.reasons, one.mode, label.mark, label.note or None, one.started_at, one.headline
-        )
-        for one in entries
-        for label in [labels.get(one.id, unlabelled)]
-    ]
+        return triage.listed([number for number in order if found is None or number in found][:most])
 
 
 def load_trace(reference: str, *, project: Place | Project | None = None) -> Trace:

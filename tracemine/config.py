@@ -17,6 +17,7 @@ from tracemine.models.base import Many, Pattern, Strict, Text, explain
 from tracemine.text import read_text
 
 CONFIG_FILE = "tracemine.toml"
+MODES_FILE = "modes.yaml"
 
 Rate = Annotated[float, Field(ge=0, le=1)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
@@ -197,6 +198,10 @@ class Project:
     @property
     def golden(self) -> Path:
         return self.root / "golden"
+
+    @property
+    def modes(self) -> Path:
+        return self.root / MODES_FILE
 
     @property
     def state(self) -> Path:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from tracemine.config import LangfuseKeys, Project
 from tracemine.errors import InputError, UnfinishedError
-from tracemine.langfuse_api.ids import LABEL, digest, is_trial_trace, trace_id_in, trace_url
+from tracemine.langfuse_api.ids import LABEL, MODE, MODEL_MODE, digest, is_trial_trace, trace_id_in, trace_url
 from tracemine.limits import MB, TRACE_BYTES
 from tracemine.models.trace import Observation, Score, Trace
 from tracemine.store import cache, outbox, retention
@@ -308,7 +308,8 @@ class _Job:
                 return
             names = cache.changeable_scores(self.db)
             self._save_late_scores(self.reader.scores(self.progress.window.since))
-        for name in dict.fromkeys([LABEL, *names]):
+        filings = [MODE, MODEL_MODE] if self.project.modes.exists() else []
+        for name in dict.fromkeys([LABEL, *filings, *names]):
             self._save_late_scores(self.reader.scores(since, name))
 
     @cached_property

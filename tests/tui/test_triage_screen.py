@@ -4,6 +4,7 @@ from functools import wraps
 from pathlib import Path
 
 from tests.support import query, tracemine, write
+from tests.support.fake_anthropic import FakeAnthropic
 from tests.support.traffic import call, load, load_demo, score, talk
 from tracemine.config import load_project
 from tracemine.triage.labelling import open_triage
@@ -98,7 +99,7 @@ async def test_search_then_open_a_payload_and_the_span_tree():
 
 
 @in_a_loop
-async def test_a_mode_is_compared_with_a_sound_trace_and_labelled_in_one_key():
+async def test_a_group_is_compared_with_a_sound_trace_and_labelled_in_one_key():
     bugs = load_demo()
     async with triage(size=(120, 40)) as person:
         await person.press("m", "enter", "s")
@@ -121,13 +122,13 @@ async def test_promoting_saves_a_case_labels_the_trace_and_moves_on():
         assert person.screen.trace.id == "b"
 
 
-def test_the_queue_shows_each_mode_once_before_any_repeat_and_mixes_in_random_traces():
+def test_the_queue_shows_each_group_once_before_any_repeat_and_mixes_in_random_traces():
     bugs = load_demo()
     with open_triage(load_project()) as opened:
         worklist = Worklist(opened)
 
     firsts = set(worklist.rows[: len(bugs)])
-    assert all(len(firsts.intersection(numbers)) == 1 for numbers in worklist.ranking.modes.values())
+    assert all(len(firsts.intersection(numbers)) == 1 for numbers in worklist.ranking.groups.values())
     assert sorted(worklist.rows) == sorted(worklist.ranking.order)
     assert [row for row in range(24) if worklist.rows[row] in worklist.random] == [7, 15, 23]
 
@@ -139,3 +140,48 @@ async def test_it_can_start_with_a_search():
         await person.press("b")
 
     assert [tuple(row)[:2] for row in labels()] == [("b", "bad")]
+
+
+def filed():
+    return {trace["id"]: trace["mode"] for trace in tracemine("traces", "--json").json if trace["filed_by"]}
+
+
+@in_a_loop
+async def test_a_note_becomes_a_mode_and_the_next_trace_is_filed_under_it():
+    load_three()
+    async with triage() as person:
+        await person.press("n", *"lies", "enter", "f", *"Lie", "enter", "f", "enter")
+        assert Path("modes.yaml").read_text(encoding="utf-8") == "Lie: lies\n"
+        assert filed() == {"a": "Lie", "b": "Lie"}
+        assert labels() == [("a", "bad", "lies"), ("b", "bad", "")]
+
+        await person.press("u")
+        assert (filed(), labels()[1]) == ({"a": "Lie"}, ("b", None, ""))
+
+        await person.press("m", "r", "s", "enter", "enter", "s", "X", "enter", "enter")
+        assert 'mode:"Lies"' in person.sees
+        await person.press("f", "X", "enter")
+        assert filed() == {"a": "X"}
+
+        await person.press("m", "M", "enter")
+        assert filed() == {"a": "Lies"}
+
+
+@in_a_loop
+async def test_a_reading_shows_in_the_queue_and_leads_to_its_step(monkeypatch):
+    load(talk("a", "Track it", *(call("track", f"stop {n}", n=n) for n in range(40)), "Here."))
+    report = {"sentence": "Step 32: took a [wrong] turn.", "step": 32, "rubric": "It goes straight.", "served": "no"}
+    with FakeAnthropic(report) as api:
+        for name, value in api.env.items():
+            monkeypatch.setenv(name, value)
+        tracemine("read")
+    async with triage() as person:
+        assert "took a [wrong] turn." in person.sees.splitlines()[2]
+        assert "stop 30" not in person.sees
+
+        await person.press("w")
+        lines = person.sees.splitlines()
+        assert "30" in lines[next(at for at, line in enumerate(lines) if "◆ model" in line) + 1]
+
+        await person.press("escape", "slash", *"a:b")
+        assert "There is no filter a:" in person.sees

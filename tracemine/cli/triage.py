@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from tracemine.cli import modes
+from tracemine.cli.modes import share_labels
 from tracemine.cli.output import JsonFlag, is_interactive, note, print_json, say
 from tracemine.errors import Exit
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(add_completion=False)
 app.command()(modes.read)
+app.add_typer(modes.app, name="modes")
 
 
 @app.command()
@@ -25,7 +27,7 @@ def triage(
 ) -> None:
     """Read, label and promote traces, full screen.
 
-    The most suspicious come first, one of each failure mode before any repeats. Press ? for the keys.
+    The most suspicious come first, one of each group before any repeats. Press ? for the keys.
 
     \b
     Example:
@@ -42,6 +44,7 @@ def triage(
 def sit(project: "Project", search: str = "") -> None:
     """Run the screen until the person quits, then say what they did."""
     from tracemine.errors import InputError
+    from tracemine.store import tally
     from tracemine.triage.labelling import open_triage
     from tracemine.triage.worklist import Worklist
     from tracemine.tui.triage import TriageApp
@@ -50,7 +53,11 @@ def sit(project: "Project", search: str = "") -> None:
         worklist = Worklist(opened)
         if not worklist.ranking.order:
             raise InputError("No traces are cached. Get some with `tracemine pull` or `tracemine import FILE`.")
+        # A mistake in either is said here, where it can be read, and not from inside the screen.
+        opened.search(search)
+        len(opened.modes.catalogue)
         TriageApp(worklist, search).run()
+        tally.update(opened.cache, opened.history)
     if given := worklist.given():
         say(f"Labelled {', '.join(f'{times:,} {mark}' for mark, times in given.most_common())}.")
     if (rate := worklist.failure_rate()).read:
@@ -61,12 +68,12 @@ def sit(project: "Project", search: str = "") -> None:
 @app.command()
 def traces(
     search: Annotated[
-        str, typer.Option(metavar="TEXT", help='Words, "phrases", and filters: user: session: env: release: name: is:')
+        str, typer.Option(metavar="TEXT", help='Words, "phrases", -negations and filters, such as tool: mode: is:')
     ] = "",
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many to list; 0 is all.")] = 20,
-    group: Annotated[bool, typer.Option("--group", help="List failure modes, and which have a golden case.")] = False,
+    group: Annotated[bool, typer.Option("--group", help="List the suspects in automatic groups.")] = False,
     digest: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the failure modes as Markdown, redacted.")
+        Path | None, typer.Option(metavar="FILE", help="Write the failure modes and groups as Markdown, redacted.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -93,7 +100,7 @@ def traces(
             elif found == set():
                 note("No cached trace matches. Try fewer words, or pull a longer window.")
             if group or digest:
-                _list_modes(triage, found, limit, digest, as_json)
+                _list_groups(triage, found, limit, digest, as_json)
                 return
     if as_json:
         print_json(list(map(vars, listed)))
@@ -105,26 +112,22 @@ def traces(
         note("Read one with `tracemine show TRACE`, or work through them with `tracemine triage`.")
 
 
-def _list_modes(triage: "Triage", found: set[int] | None, limit: int, digest: Path | None, as_json: bool) -> None:
+def _list_groups(triage: "Triage", found: set[int] | None, limit: int, digest: Path | None, as_json: bool) -> None:
     from tracemine.terminal import console
     from tracemine.triage import listing
-    from tracemine.triage.modes import overview
+    from tracemine.triage.groups import overview
 
     week = overview(triage, found)
     if digest:
-        from tracemine.cases.writing import replace_file
-        from tracemine.triage.listing import markdown_digest
-
-        replace_file(digest, markdown_digest(triage, week))
-        note(f"Wrote {digest}. Read it before you share it: redaction can miss things.")
-    listed = week.modes[: limit or None]
+        modes.write_digest(triage, week, digest)
+    listed = week.groups[: limit or None]
     if as_json:
-        print_json([listing.mode_json(triage, mode) for mode in listed])
+        print_json([listing.group_json(triage, group) for group in listed])
     elif week.traces:
         if listed:
-            console().print(listing.mode_table(listed))
-        if len(listed) < len(week.modes):
-            say(f"... and {len(week.modes) - len(listed)} more, which --limit 0 lists.")
+            console().print(listing.group_table(listed))
+        if len(listed) < len(week.groups):
+            say(f"... and {len(week.groups) - len(listed)} more, which --limit 0 lists.")
         say(" ".join(listing.totals(week)))
 
 
@@ -143,6 +146,7 @@ def show(
     """
     from tracemine.api import load_trace
     from tracemine.config import load_project
+    from tracemine.store import readings
     from tracemine.store.cache import get_scores
     from tracemine.store.retention import open_cache
 
@@ -150,6 +154,7 @@ def show(
     trace = load_trace(reference, project=project)
     with open_cache(project) as db:
         scores = get_scores(db, trace.id)
+        reading = readings.of(db, [trace.id]).get(trace.id)
     if redact:
         from tracemine.redact import Redactor
 
@@ -160,13 +165,18 @@ def show(
             score.model_copy(update={name: redactor.redact(getattr(score, name)) for name in ("value", "comment")})
             for score in scores
         ]
+        reading = reading and reading._replace(
+            sentence=redactor.redact(reading.sentence), rubric=redactor.redact(reading.rubric)
+        )
         note("Read it before you share it: redaction can miss things.")
     if as_json:
-        print_json(_document(trace, scores))
+        print_json(_document(trace, scores) | {"reading": reading._asdict() if reading and reading.served else None})
     else:
         from tracemine.terminal import console, trace_page
 
         console().print(trace_page(trace, scores, folded=not full))
+        if reading and reading.fault:
+            say(f"{reading.model} read: {reading.fault}", "yellow")
 
 
 def _document(trace: "Trace", scores: list["Score"]) -> dict[str, Any]:
@@ -216,16 +226,6 @@ def label(
     else:
         say(f"Labelled {count(len(traces), 'trace')} {mark}." if mark else f"Cleared {count(len(traces), 'label')}.")
     share_labels(project)
-
-
-def share_labels(project: "Project") -> None:
-    """Send the labels to Langfuse, if that takes only a moment. Otherwise they wait in the outbox."""
-    if project.langfuse:
-        from tracemine.delivery import push
-        from tracemine.delivery.push import delivery_lines
-
-        for line in delivery_lines(push.deliver(project, patience=push.BRIEF)):
-            note(line)
 
 
 @app.command()

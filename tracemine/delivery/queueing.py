@@ -75,6 +75,16 @@ def queue_label(
     outbox.put(db, [Item(score_id, "score", now, None, trace.project_id, body)])
 
 
+def queue_mode(db: Database, project: Project, trace: "Trace", mode: str | None, model: str | None) -> None:
+    """Queue the failure mode that a person or a model filed a trace under, or None for one taken back."""
+    if project.settings.push.labels:
+        name = (ids.MODEL_MODE if model else ids.MODE).removeprefix(ids.SCORE_PREFIX)
+        source = Source(trace_id=trace.id, project=trace.project_id, environment=trace.environment)
+        score_id, now = ids.digest(name, trace.id), milliseconds(datetime.now(UTC))
+        body = _score_json(score_id, name, mode or ids.CLEARED, model, _on_source(source, now))
+        outbox.put(db, [Item(score_id, "score", now, None, trace.project_id, body)])
+
+
 def queue_promotion(db: Database, project: Project, case: Case) -> None:
     """Queue one comment on the trace that a new case came from."""
     if case.source and project.settings.push.comments:

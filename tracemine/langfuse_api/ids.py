@@ -12,6 +12,8 @@ DATASET = "tracemine-golden"
 
 SCORE_PREFIX = "tracemine."
 LABEL = "tracemine.label"
+MODE = "tracemine.mode"
+MODEL_MODE = "tracemine.mode_by_model"
 CLEARED = "cleared"
 """The value of a label or a review that was taken back. Langfuse allows too few deletes a day to remove it."""
 

@@ -150,3 +150,7 @@ class ListedTrace:
     note: str | None
     started_at: datetime
     request: str
+    filed_by: str | None = None
+    """Either "human" or a model's id, if `mode` is one of the team's failure modes and not an automatic group."""
+    served: str | None = None
+    """A model's reading: yes, no or unclear."""

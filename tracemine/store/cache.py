@@ -138,6 +138,20 @@ def search(db: Database, text: str) -> list[int]:
     return list(json.loads(found))
 
 
+def calling(db: Database, tool: str) -> list[int]:
+    """Return the numbers of the traces that called a tool themselves. In its name, * stands for any characters."""
+    mentions = None if "*" in tool else json.dumps(search(db, f'"{tool}"'))
+    rows = db.execute(
+        "SELECT DISTINCT number FROM traces, json_each(trace, '$.messages') AS message, "
+        "json_each(message.value, '$.tool_calls') AS call WHERE "
+        + ("number IN (SELECT value FROM json_each(?2))" if mentions else "?2 IS NULL")
+        + " AND message.key >= json_extract(trace, '$.inherited') "
+        "AND lower(json_extract(call.value, '$.name')) GLOB lower(?1)",
+        (tool, mentions),
+    )
+    return [number for (number,) in rows]
+
+
 def get_fact(db: Database, key: str) -> str | None:
     row = db.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()
     return row["value"] if row else None

@@ -31,6 +31,7 @@ _JSON: dict[str, Any] = {
     "unjudged_trials.record": Trial,
     "questions.body": Question,
     "batches.requests": list[str],
+    "filings.offered": list[str],
     "traces.trace": Trace,
     "trees.observations": list[Observation],
     "findings.reasons": list[str],

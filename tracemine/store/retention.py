@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tracemine.config import Project
 from tracemine.errors import UnfinishedError
 from tracemine.langfuse_api.ids import digest, trace_id_in
-from tracemine.store import cache, labels
+from tracemine.store import cache, labels, tally
 from tracemine.store.cache import extractor, find_id, stamp
 from tracemine.store.database import Database, open_database, transaction
 
@@ -134,7 +134,10 @@ def remember_owners(history: Database, db: Database, trace_ids: Iterable[str]) -
 
 
 def _account_for_all(project: Project, db: Database) -> dict[str, list[str]]:
-    """Note whose each trace with a label or a case is, before the cache loses any. Return the cases by trace."""
+    """Note whose each trace with a label or a case is, and count those examined, before the cache loses any.
+
+    Return the cases by trace.
+    """
     from tracemine.cases.files import read_cases
 
     made: dict[str, list[str]] = {}
@@ -143,6 +146,7 @@ def _account_for_all(project: Project, db: Database) -> dict[str, list[str]]:
             made.setdefault(trace_id, []).append(entry.case.id)
     with open_database(project.state, "history") as history:
         remember_owners(history, db, [*made, *labels.get_labels(history)])
+        tally.update(db, history)
     return made
 
 

@@ -5,7 +5,10 @@ with no spaces, optional vowel marks, or particles written as part of the next w
 """
 
 import re
+import sqlite3
 import unicodedata
+from collections.abc import Sequence
+from contextlib import closing
 
 from pydantic_core import to_json
 
@@ -51,6 +54,18 @@ def query(text: str) -> str:
             particles = next((found for script, found in _PARTICLES.items() if re.match(f"[{script}]", term)), [""])
             terms.append("(" + " OR ".join(f'"{particle}{term}"{star}' for particle in particles) + ")")
     return " AND ".join(terms)
+
+
+def search(remarks: Sequence[tuple[str, str]], text: str) -> list[str]:
+    """Return the ids of the (id, remark) pairs that match, by the same rules as the cache's index."""
+    if not (remarks and (wanted := query(text))):
+        return []
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute(
+            "CREATE VIRTUAL TABLE said USING fts5 (id UNINDEXED, words, tokenize='unicode61 remove_diacritics 2')"
+        )
+        db.executemany("INSERT INTO said VALUES (?, ?)", ((key, _folded(remark)) for key, remark in remarks))
+        return [key for (key,) in db.execute("SELECT id FROM said WHERE said MATCH ?", (wanted,))]
 
 
 def _unescaped(json: str) -> str:

@@ -2,23 +2,24 @@
 
 import json
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
 
 from tracemine.config import Project
-from tracemine.langfuse_api.ids import LABEL, SCORE_PREFIX
-from tracemine.models.trace import Trace
-from tracemine.store import cache, labels, ranking, readings, retention
+from tracemine.langfuse_api.ids import SCORE_PREFIX
+from tracemine.models.trace import ListedTrace, Trace
+from tracemine.store import cache, labels, ranking, readings, retention, tally
 from tracemine.store.database import Database, open_database, transaction
 from tracemine.store.labels import Label, Mark
 from tracemine.store.retention import open_cache
+from tracemine.store.tally import Filing
+from tracemine.triage.modes.filing import Modes
+from tracemine.triage.search import search
 
 _CASES = "cases by trace"
-_COLUMNS = {"user": "user_id", "session": "session_id", "env": "environment", "release": "release", "name": "name"}
-_FILTER = re.compile(rf"(?<!\S)({'|'.join(_COLUMNS)}|id|is):(\"[^\"]*\"|\S+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Triage:
     project: Project
     cache: Database
     history: Database
+
+    @cached_property
+    def modes(self) -> Modes:
+        return Modes(self)
 
     def refresh(self) -> None:
         """Bring the stored ranking up to date with the traces and the labels. With no news, this only reads."""
@@ -47,12 +52,7 @@ class Triage:
 
     def labels(self) -> dict[str, Label]:
         """Return the latest word on each trace, ours or a teammate's, oldest first."""
-        both = [*ranking.team_labels(self.cache, LABEL).items(), *labels.get_labels(self.history).items()]
-        latest: dict[str, Label] = {}
-        for trace_id, label in sorted(both, key=lambda pair: pair[1].at.timestamp() if pair[1].at else 0):
-            latest.pop(trace_id, None)
-            latest[trace_id] = label
-        return latest
+        return tally.latest_labels(self.cache, self.history)
 
     def label(self, trace: Trace, mark: Mark | None, note: str | None = None) -> Label:
         """Save a label and queue it for Langfuse. With no note, the trace keeps the one that it has."""
@@ -97,21 +97,31 @@ class Triage:
 
     def search(self, query: str) -> set[int] | None:
         """Return the traces that have the query's words and pass its filters, or None for a blank query."""
-        found = [self._filtered(key.lower(), value.strip('"')) for key, value in _FILTER.findall(query)]
-        if text := _FILTER.sub("", query).strip():
-            found.append(cache.search(self.cache, text))
-        return set(found[0]).intersection(*found[1:]) if found else None
+        return search(self, query)
 
-    def _filtered(self, key: str, value: str) -> list[int]:
-        if key in _COLUMNS:
-            return ranking.matching(self.cache, _COLUMNS[key], value.encode(errors="replace").decode())
-        if key == "id":
-            trace_ids = cache.ids_starting(self.cache, value, -1)
-        elif value.lower() == "promoted":
-            trace_ids = list(self.promoted())
-        else:
-            trace_ids = [trace_id for trace_id, label in self.labels().items() if label.mark == value.lower()]
-        return list(ranking.numbers_of(self.cache, trace_ids).values())
+    def listed(self, numbers: Sequence[int]) -> list[ListedTrace]:
+        entries, labels = ranking.entries(self.cache, numbers), self.labels()
+        ids = [entry.id for entry in entries]
+        read, filings = readings.of(self.cache, ids), self.modes.filings(ids)
+        found = []
+        for entry in entries:
+            label, reading = labels.get(entry.id, Label()), read.get(entry.id)
+            filing = Filing() if label.verdict == "good" else filings.get(entry.id, Filing())
+            fault = [f"{reading.model} read: {reading.fault}"] if reading and reading.fault else []
+            listed = ListedTrace(
+                id=entry.id,
+                suspicion=entry.suspicion,
+                reasons=[*fault, *entry.reasons],
+                mode=filing.mode or entry.mode,
+                label=label.mark,
+                note=label.note or None,
+                started_at=entry.started_at,
+                request=entry.headline,
+                filed_by=filing.mode and (filing.model or "human"),
+                served=reading.served if reading else None,
+            )
+            found.append(listed)
+        return found
 
     def similar_good(self, trace: Trace, limit: int) -> list[Trace]:
         """Return traces with a like request that are labelled good or look it, the best match first."""
@@ -150,6 +160,7 @@ def label(project: Project, traces: Sequence[Trace], mark: Mark | None, note: st
         for trace in traces:
             triage.label(trace, mark, note)
         triage.refresh()
+        tally.update(triage.cache, triage.history)
 
 
 def similar_good(project: Project, trace: Trace, limit: int) -> list[Trace]:

@@ -1,4 +1,4 @@
-"""Traces and failure modes as tables, and as a Markdown digest to be shared."""
+"""Traces and groups as tables, and as a Markdown digest to be shared."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,8 +12,8 @@ from tracemine.store import cache, ranking
 from tracemine.terminal import displayable
 from tracemine.text import count, excerpt
 from tracemine.traces.phrases import words
+from tracemine.triage.groups import Group, Overview
 from tracemine.triage.labelling import Triage
-from tracemine.triage.modes import Mode, Overview
 
 if TYPE_CHECKING:
     from tracemine.redact import Redactor
@@ -22,10 +22,10 @@ _BARS = "▁▂▃▄▅▆▇█"
 _ARROWS = {"rising": " ↑", "falling": " ↓"}
 
 
-def sparkline(mode: Mode) -> str:
-    top = max(mode.shares)
-    bars = (_BARS[round(share / top * (len(_BARS) - 1))] if share else "·" for share in mode.shares)
-    return "".join(bars) + _ARROWS.get(mode.trend, "")
+def sparkline(group: Group) -> str:
+    top = max(group.shares)
+    bars = (_BARS[round(share / top * (len(_BARS) - 1))] if share else "·" for share in group.shares)
+    return "".join(bars) + _ARROWS.get(group.trend, "")
 
 
 def heat(suspicion: float) -> str:
@@ -37,18 +37,19 @@ def trace_table(entries: Sequence[ListedTrace]) -> Table:
     table = _table("trace", "suspicion", "request, and why it is suspect")
     for entry in entries:
         lines = [displayable(entry.request or "(no request found)")]
+        lines += [displayable(f"# {entry.mode}", "cyan")] if entry.filed_by else []
         lines += [displayable(f"- {reason}", "dim") for reason in entry.reasons[:3]]
         suspicion = Text(entry.label or f"{entry.suspicion:.0%}", heat(entry.suspicion))
         table.add_row(displayable(short_id(entry.id)), suspicion, Text("\n").join(lines))
     return table
 
 
-def mode_table(modes: Sequence[Mode]) -> Table:
-    table = _table("traces", "trend", "golden case", "failure mode, and a typical trace")
-    for mode in modes:
-        typical = displayable(f"{short_id(mode.typical.id)}  {mode.typical.headline}", "dim")
-        cases = displayable("\n".join(mode.cases[:2]), "green") if mode.cases else Text("none", "yellow")
-        table.add_row(f"{len(mode.numbers):6,}", sparkline(mode), cases, displayable(f"{mode.name}\n") + typical)
+def group_table(groups: Sequence[Group]) -> Table:
+    table = _table("traces", "trend", "golden case", "group, and a typical trace")
+    for group in groups:
+        typical = displayable(f"{short_id(group.typical.id)}  {group.typical.headline}", "dim")
+        cases = displayable("\n".join(group.cases[:2]), "green") if group.cases else Text("none", "yellow")
+        table.add_row(f"{len(group.numbers):6,}", sparkline(group), cases, displayable(f"{group.name}\n") + typical)
     return table
 
 
@@ -58,42 +59,47 @@ def short_id(trace_id: str) -> str:
 
 
 def totals(overview: Overview) -> Iterator[str]:
-    suspects = sum(len(mode.numbers) for mode in overview.modes)
-    modes = count(len(overview.modes), "failure mode")
-    yield f"{suspects:,} of {count(overview.traces, 'trace')} are suspect, in {modes}."
-    if overview.modes:
-        yield f"Golden cases cover {overview.covered} of them ({overview.covered / len(overview.modes):.0%})."
+    suspects = sum(len(group.numbers) for group in overview.groups)
+    groups = count(len(overview.groups), "group")
+    yield f"{suspects:,} of {count(overview.traces, 'trace')} are suspect, in {groups}."
+    if overview.groups:
+        yield f"Golden cases cover {overview.covered} of them ({overview.covered / len(overview.groups):.0%})."
     if overview.failure_rate.read:
         yield f"{overview.failure_rate}."
 
 
-def mode_json(triage: Triage, mode: Mode) -> dict[str, Any]:
-    fields = {key: value for key, value in mode._asdict().items() if key not in ("numbers", "typical")}
-    traces = [entry.id for entry in ranking.entries(triage.cache, mode.numbers)]
-    return fields | {"count": len(traces), "typical": mode.typical.id, "traces": traces}
+def group_json(triage: Triage, group: Group) -> dict[str, Any]:
+    fields = {key: value for key, value in group._asdict().items() if key not in ("numbers", "typical")}
+    traces = [entry.id for entry in ranking.entries(triage.cache, group.numbers)]
+    return fields | {"count": len(traces), "typical": group.typical.id, "traces": traces}
 
 
 def markdown_digest(triage: Triage, overview: Overview) -> str:
     """Return the digest, with all that comes from a trace redacted."""
     from tracemine.redact import Redactor
     from tracemine.results import report
+    from tracemine.triage.modes.report import as_markdown
+    from tracemine.triage.modes.trends import trends
 
     days = "{:%Y-%m-%d} to {:%Y-%m-%d}".format(*overview.span) if overview.span else "no traces"
     rows = []
-    for mode in overview.modes:
+    for group in overview.groups:
         redactor = Redactor(triage.project.settings.redact)
-        trace = cache.get_trace(triage.cache, mode.typical.id)
+        trace = cache.get_trace(triage.cache, group.typical.id)
         # The whole trace is redacted before its request is cut short, since half of a value is not recognised.
         messages = redactor.redact_model(trace).messages[trace.inherited :] if trace else ()
         request = next((message.content for message in messages if message.role == "user"), None)
-        typical = f"{excerpt(request or '', 120)} ({short_id(mode.typical.id)})"
-        counts = f"{len(mode.numbers):,}", f"{mode.confirmed:,}"
-        cells = _impersonal(mode.name, redactor), *counts, sparkline(mode), ", ".join(mode.cases) or "none", typical
+        typical = f"{excerpt(request or '', 120)} ({short_id(group.typical.id)})"
+        counts = f"{len(group.numbers):,}", f"{group.confirmed:,}"
+        cells = _impersonal(group.name, redactor), *counts, sparkline(group), ", ".join(group.cases) or "none", typical
         rows.append(map(report.literal, cells))
+    named = trends(triage.modes)
     parts = [
         f"# Triage digest: {days}",
+        *(("## Failure modes", *as_markdown(triage.project, named)) if named.modes else ()),
+        "## Suspects in the cache, grouped automatically",
         " ".join(totals(overview)),
-        report.table(("Failure mode", "Traces", "Labelled bad", "Trend", "Golden case", "Typical request"), rows),
+        report.table(("Group", "Traces", "Labelled bad", "Trend", "Golden case", "Typical request"), rows),
         "The personal values that were detected have been replaced by stand-ins.",
     ]
     return "\n\n".join(parts) + "\n"
@@ -107,6 +113,6 @@ def _table(*columns: str) -> Table:
 
 
 def _impersonal(name: str, redactor: "Redactor") -> str:
-    """Return a mode's name redacted. Its topic is one lower-case word, which may be a piece of a name or an address."""
+    """Return a group's name redacted. Its topic is one lower-case word, which may be part of a name or an address."""
     personal = words(" ".join(change.original for change in redactor.changes))
     return str(redactor.redact(re.sub("“(.*?)”", lambda topic: "“…”" if topic[1] in personal else topic[0], name)))

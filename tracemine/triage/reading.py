@@ -54,8 +54,7 @@ class Reader(Answers[Report]):
         return total([self.models.spend.expect(request, batch=batch) for request in self._asking.values()])
 
     def announcement(self, batch: bool) -> str:
-        cost = self.estimate(batch)
-        price = "at a cost that is unknown (see [judge.prices])" if cost is None else f"for about {dollars(cost)}"
+        price = priced(self.estimate(batch))
         tokens = sum(request.tokens for request in self._asking.values())
         return f"{self.model} will read {count(len(self), 'redacted trace')} ({tokens:,} tokens) {price}."
 
@@ -87,6 +86,10 @@ class Reader(Answers[Report]):
         with self._locking:
             readings.save(self._triage.cache, request.number, reading)
             self.answers[request.trace_id] = answer
+
+
+def priced(cost: float | None) -> str:
+    return "at a cost that is unknown (see [judge.prices])" if cost is None else f"for about {dollars(cost)}"
 
 
 def _choose(db: Database, limit: int, only: set[int] | None) -> list[int]:

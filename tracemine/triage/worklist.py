@@ -1,17 +1,20 @@
 """What one person is working through: the queue, the labels given so far, and how to take them back."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import chain, filterfalse
 from typing import NamedTuple
 
+from tracemine.errors import InputError
 from tracemine.models.trace import Trace
-from tracemine.store import ranking
+from tracemine.store import ranking, readings
 from tracemine.store.database import transaction
 from tracemine.store.labels import Label, Mark
+from tracemine.store.readings import Reading
+from tracemine.store.tally import Filing
+from tracemine.triage.groups import SAMPLE, FailureRate, failure_rate, marks_by_number
 from tracemine.triage.labelling import Triage
-from tracemine.triage.modes import SAMPLE, FailureRate, failure_rate, marks_by_number
+from tracemine.triage.search import terms
 
 _RANDOM_EVERY = 8
 
@@ -20,7 +23,7 @@ class Ranking(NamedTuple):
     """The stored ranking, as far as the queue needs it."""
 
     order: list[int]
-    modes: dict[str, list[int]]
+    groups: dict[str, list[int]]
     sample: list[int]
 
     @classmethod
@@ -28,6 +31,13 @@ class Ranking(NamedTuple):
         triage.refresh()
         db = triage.cache
         return cls(ranking.in_order(db), ranking.modes(db), ranking.random_sample(db, SAMPLE))
+
+
+class Finding(NamedTuple):
+    """What has been made of a trace, beside its label."""
+
+    reading: Reading | None
+    filing: Filing
 
 
 class Worklist:
@@ -38,13 +48,17 @@ class Worklist:
         self.marks = marks_by_number(triage)
         self.promoted = set(ranking.numbers_of(triage.cache, triage.promoted()).values())
         self.only: set[int] | None = None
-        """The traces that a search or a chosen mode leaves."""
+        """The traces that a search or a chosen group leaves."""
         self.hide_done = True
+        self.refusal = ""
+        """Why the search means nothing."""
         self._asks_for_done = False
         self.rows: list[int] = []
         self.random: set[int] = set()
         """The rows that are in the queue by chance rather than by rank."""
         self._changes: list[dict[int, Label]] = []
+        self._filings: dict[int, tuple[Trace, Filing]] = {}
+        """For each change that filed a trace, how it was filed before."""
         self.arrange()
 
     def is_done(self, number: int) -> bool:
@@ -52,15 +66,20 @@ class Worklist:
 
     def narrow(self, query: str, among: Collection[int] | None) -> None:
         """Start the queue again, with only the traces that match the query and are among these."""
-        found = self.triage.search(query)
+        try:
+            found, self.refusal = self.triage.search(query), ""
+        except InputError as error:
+            found, self.refusal = set(), str(error)
         self.only = found if among is None else set(among) if found is None else found.intersection(among)
-        self._asks_for_done = bool(re.search(r"(?i)(?<!\S)(is|id):", query))
+        self._asks_for_done = any(
+            term.key in ("is", "id", "mode", "note") and not term.negated for term in terms(query)
+        )
         self.arrange()
 
     def arrange(self, keep: int = 0) -> None:
         """Order the queue afresh, below its first `keep` rows, which the reader has reached and must not move.
 
-        One trace of each unread failure mode comes first, then the rest by suspicion, then what was deferred.
+        One trace of each unread group comes first, then the rest by suspicion, then what was deferred.
         """
         kept = self.rows[:keep]
         self.random.intersection_update(kept)
@@ -72,7 +91,7 @@ class Worklist:
             return
         deferred = [number for number in self.marks if number not in hidden]
         placed = hidden.union(deferred)
-        firsts = [numbers[0] for numbers in self.ranking.modes.values() if placed.isdisjoint(numbers)]
+        firsts = [numbers[0] for numbers in self.ranking.groups.values() if placed.isdisjoint(numbers)]
         by_rank, by_lot = (filterfalse(placed.__contains__, it) for it in (chain(firsts, order), self.ranking.sample))
         self.rows = kept
         while True:
@@ -94,12 +113,28 @@ class Worklist:
                 self._save(number, trace, mark, note)
         self._changes.append(before)
 
+    def file(self, number: int, trace: Trace, mode: str | None) -> None:
+        """File a trace under a mode, which labels it bad, or under none. It is one step for `undo`."""
+        modes = self.triage.modes
+        self._filings[len(self._changes)] = trace, modes.filings([trace.id]).get(trace.id, Filing())
+        with transaction(self.triage.history):
+            self.label([number] if mode and self.marks.get(number) != "bad" else [], "bad")
+            modes.save(trace, Filing(mode, None, tuple(modes.catalogue)))
+
+    def findings(self, trace_ids: Collection[str]) -> dict[str, Finding]:
+        read, filed = readings.of(self.triage.cache, trace_ids), self.triage.modes.filings(trace_ids)
+        good = {key for key in filed if self.labels.get(key, Label()).verdict == "good"}
+        return {key: Finding(read.get(key), Filing() if key in good else filed.get(key, Filing())) for key in trace_ids}
+
     def undo(self) -> list[int]:
         """Take back the last step, and return the traces that it touched."""
         before = self._changes.pop() if self._changes else {}
         with transaction(self.triage.history):
             for number, trace, _ in ranking.read_traces(self.triage.cache, before):
                 self._save(number, trace, before[number].mark, before[number].note)
+            if filed := self._filings.pop(len(self._changes), None):
+                self.triage.modes.save(*filed)
+                return list(ranking.numbers_of(self.triage.cache, [filed[0].id]).values())
         return list(before)
 
     def given(self) -> Counter[Mark]:
@@ -108,9 +143,9 @@ class Worklist:
         return Counter(self.marks[number] for number in touched if number in self.marks)
 
     def progress(self) -> tuple[int, int]:
-        """Return how many failure modes have a trace that someone has read, and how many there are."""
+        """Return how many groups have a trace that someone has read, and how many there are."""
         done = set(filter(self.is_done, (*self.marks, *self.promoted)))
-        return sum(not done.isdisjoint(numbers) for numbers in self.ranking.modes.values()), len(self.ranking.modes)
+        return sum(not done.isdisjoint(numbers) for numbers in self.ranking.groups.values()), len(self.ranking.groups)
 
     def failure_rate(self) -> FailureRate:
         return failure_rate(self.ranking.sample, self.marks)

@@ -22,6 +22,8 @@ class Block(NamedTuple):
     """Given whether the block is open."""
     notable: bool = False
     """It is an error, or has a word that was searched for."""
+    wrong: bool = False
+    """A model found that the agent first went wrong here."""
 
 
 class Pager(ScrollView, can_focus=True):
@@ -59,9 +61,9 @@ class Pager(ScrollView, can_focus=True):
         self._redraw(0)
         self._scroll(self._span(self._cursor)[0])
 
-    def next_notable(self) -> bool:
-        """Go to the next notable block, wrapping around, and tell whether there is one."""
-        notable = [at for at, block in enumerate(self._blocks) if block.notable]
+    def next_notable(self, *, wrong: bool = False) -> bool:
+        """Go to the next notable block, or the wrong one, wrapping around, and tell whether there is one."""
+        notable = [at for at, block in enumerate(self._blocks) if (block.wrong if wrong else block.notable)]
         if notable:
             self._cursor = next((at for at in notable if at > self._cursor), notable[0])
             self._open.add(self._cursor)

@@ -26,13 +26,15 @@ from tracemine.models.trace import Observation, Score, Trace
 from tracemine.store import cache, ranking
 from tracemine.store.labels import Label
 from tracemine.store.ranking import Entry
+from tracemine.store.readings import Reading
 from tracemine.terminal import displayable
 from tracemine.text import as_text, count, excerpt
 from tracemine.traces.extraction.tree import Step, in_order
 from tracemine.traces.phrases import is_write
 from tracemine.traces.turns import with_earlier_turns
 from tracemine.triage.listing import heat, short_id
-from tracemine.triage.worklist import Worklist
+from tracemine.triage.search import terms
+from tracemine.triage.worklist import Finding, Worklist
 from tracemine.tui.pager import Block
 
 MARKS = {"good": ("✓", "green"), "bad": ("✗", "red"), "deferred": ("…", "yellow"), "promoted": ("★", "yellow")}
@@ -62,6 +64,7 @@ class Queue(ScrollView, can_focus=True):
         self.worklist = worklist
         self.cursor = 0
         self._entries: dict[int, Entry | None] = {}
+        self._findings: dict[str, Finding] = {}
         self._drawn: dict[object, list[Strip]] = {}
 
     @property
@@ -70,7 +73,7 @@ class Queue(ScrollView, can_focus=True):
 
     @property
     def _row_height(self) -> int:
-        """A tall list has room to put each trace's failure mode on a line of its own."""
+        """A tall list has room to put each trace's group on a line of its own."""
         return 2 if self.size.height >= 16 else 1
 
     def reload(self) -> None:
@@ -124,16 +127,21 @@ class Queue(ScrollView, can_focus=True):
         state = "promoted" if entry.number in worklist.promoted else worklist.marks.get(entry.number)
         sign, color = MARKS.get(state or "", ("", heat(entry.suspicion)))
         why = displayable(entry.mode or next(iter(entry.reasons), "nothing suspect"), "dim")
-        if (copies := len(worklist.ranking.modes.get(entry.mode or "", ()))) > 1:
+        reading, filing = self._findings[entry.id]
+        if filing.mode:
+            why = displayable(f"# {filing.mode}{'?' if filing.model else ''}", "cyan")
+        elif reading and reading.fault:
+            why = displayable(re.sub(r"^Step \d+: *", "", reading.fault), "yellow")
+        elif (copies := len(worklist.ranking.groups.get(entry.mode or "", ()))) > 1:
             why = Text.assemble((f"{copies:,}× ", "cyan"), why)
-        if entry.number in worklist.random:
+        if entry.number in worklist.random and not filing.is_a_persons:
             # Its rank stays out of sight, so that it does not sway the label that the estimate rests on.
             sign, color, why = sign or "?", color if sign else "magenta", Text.assemble(("random sample", "magenta"))
         start = Text.assemble(bar, (f"{sign or f'{min(entry.suspicion, 0.99):.0%}':>3} ", color))
         request = displayable(entry.headline or "(no request found)")
         if self._row_height == 2:
             return [start + request, Text.assemble(bar, "    ", why)]
-        why.truncate(width * 2 // 5, overflow="ellipsis", pad=True)
+        why.truncate(width * (3 if reading and reading.fault else 2) // 5, overflow="ellipsis", pad=True)
         return [Text.assemble(start, why, " ", request)]
 
     def _entry(self, row: int) -> Entry | None:
@@ -145,6 +153,7 @@ class Queue(ScrollView, can_focus=True):
             self._drawn.clear()
             self._entries = dict.fromkeys(page)
             self._entries |= {entry.number: entry for entry in ranking.entries(self.worklist.triage.cache, page)}
+            self._findings = self.worklist.findings([entry.id for entry in self._entries.values() if entry])
         return self._entries[rows[row]]
 
     def _settle(self) -> None:
@@ -160,11 +169,11 @@ class Queue(ScrollView, can_focus=True):
 
 
 def status(worklist: Worklist) -> Text:
-    (read, modes), given, rate = worklist.progress(), worklist.given(), worklist.failure_rate()
+    (read, groups), given, rate = worklist.progress(), worklist.given(), worklist.failure_rate()
     line = Text()
-    if modes:
-        filled = _BAR * read // modes
-        line = Text.assemble(("━" * filled, "green"), ("━" * (_BAR - filled), "dim"), f" {read}/{modes} modes read  ")
+    if groups:
+        filled = _BAR * read // groups
+        line = Text.assemble(("━" * filled, "green"), ("━" * (_BAR - filled), "dim"), f" {read}/{groups} groups read  ")
     for mark in ("bad", "good", "deferred"):
         if given[mark]:
             line.append(f"{MARKS[mark][0]} {given[mark]:,} {mark}  ", MARKS[mark][1])
@@ -179,11 +188,13 @@ def title(view: str, trace: Trace) -> Text:
 
 def page(worklist: Worklist, entry: Entry, trace: Trace, query: str, *, spans: bool) -> list[Block]:
     db = worklist.triage.cache
-    why = Block(partial(_why, worklist, entry))
+    reading, _ = finding = worklist.findings([entry.id])[entry.id]
+    why = Block(partial(_why, worklist, entry, finding))
     if spans:
         return [why, *_span_tree(cache.get_observations(db, trace.id))]
     whole = with_earlier_turns(trace, cache.get_session(db, trace)) if trace.session_id else trace
-    return [why, *_conversation(whole, query), Block(partial(_about, trace, cache.get_scores(db, trace.id)))]
+    wrong = None if _is_blind(worklist, entry) else reading
+    return [why, *_conversation(whole, query, wrong), Block(partial(_about, trace, cache.get_scores(db, trace.id)))]
 
 
 def similar_page(similar: Sequence[Trace]) -> list[Block]:
@@ -193,13 +204,15 @@ def similar_page(similar: Sequence[Trace]) -> list[Block]:
 
 
 def nothing_to_read(worklist: Worklist) -> list[Block]:
-    if worklist.only is None:
+    if worklist.refusal:
+        advice = worklist.refusal
+    elif worklist.only is None:
         advice = "Every cached trace has been read.\n\nPress a to see them, or quit and run `tracemine pull` for more."
     elif worklist.only:
         advice = "All that match have been read.\n\nPress a to see them, or esc for the whole queue."
     else:
         advice = "No trace matches.\n\nTry fewer words, or press esc for the whole queue."
-    return [_fixed(Padding(Text(advice), (1, 2)))]
+    return [_fixed(Padding(displayable(advice), (1, 2)))]
 
 
 class Hanging(NamedTuple):
@@ -223,10 +236,22 @@ def _fixed(content: RenderableType) -> Block:
     return Block(lambda _: content)
 
 
-def _why(worklist: Worklist, entry: Entry, is_open: bool) -> RenderableType:
+def _is_blind(worklist: Worklist, entry: Entry) -> bool:
+    return entry.number in worklist.random and entry.number not in worklist.marks
+
+
+def _why(worklist: Worklist, entry: Entry, finding: Finding, is_open: bool) -> RenderableType:
     label = worklist.labels.get(entry.id, Label())
     lines = [("●", heat(entry.suspicion), reason) for reason in (entry.reasons if is_open else entry.reasons[:4])]
-    if entry.number in worklist.random and not label.mark and not is_open:
+    reading, filing = finding
+    if reading and reading.served:
+        said = reading.fault or f"{'the user was served' if reading.served == 'yes' else 'unclear'}. {reading.sentence}"
+        lines.insert(
+            0, ("◆", "yellow" if reading.fault else "dim", f"model: {said}{' (w goes there)' * bool(reading.step)}")
+        )
+    if filing.mode:
+        lines.append(("#", "cyan", f"{filing.mode}{', filed by a model' if filing.model else ''}"))
+    if _is_blind(worklist, entry) and not is_open:
         lines = [("?", "magenta", "picked at random, to measure the failure rate and find what the ranking misses")]
     elif not lines:
         like_bad = entry.suspicion >= 0.3 and not label.verdict
@@ -240,17 +265,18 @@ def _why(worklist: Worklist, entry: Entry, is_open: bool) -> RenderableType:
     )
 
 
-def _conversation(trace: Trace, query: str) -> list[Block]:
-    words = re.findall(r"(?<![\w:])\w\w+(?![\w:])", query)
+def _conversation(trace: Trace, query: str, reading: Reading | None = None) -> list[Block]:
+    sought = " ".join(term.text for term in terms(query) if term.key in ("", "tool") and not term.negated)
+    words = re.findall(r"\w\w+", sought)
     by_message = list(_messages(trace.messages, re.compile("|".join(words), re.IGNORECASE) if words else None))
+    own = list(chain(*by_message[trace.inherited :]))
+    if reading and reading.step and reading.step <= len(own):
+        own[reading.step - 1] = _faulted(own[reading.step - 1], reading.fault)
     if not trace.inherited:
-        return list(chain(*by_message))
+        return own
     # Of the history, only the exchange that this trace follows is shown unasked.
     cut = max(0, trace.inherited - 2)
-    early, recent, own = (
-        list(chain(*part))
-        for part in (by_message[:cut], by_message[cut : trace.inherited], by_message[trace.inherited :])
-    )
+    early, recent = (list(chain(*part)) for part in (by_message[:cut], by_message[cut : trace.inherited]))
 
     def draw_early(is_open: bool) -> RenderableType:
         sign = "▾" if is_open else "▸"
@@ -261,13 +287,17 @@ def _conversation(trace: Trace, query: str) -> list[Block]:
     return [history, *recent, _fixed(Rule("this trace", style="dim", align="left")), *own]
 
 
+def _faulted(block: Block, fault: str) -> Block:
+    remark = Hanging(Text("◆ model", "yellow"), displayable(fault, "yellow"))
+    return Block(lambda is_open: Group(remark, block.draw(is_open)), notable=True, wrong=True)
+
+
 def _messages(messages: Sequence[Message], sought: re.Pattern[str] | None) -> Iterator[list[Block]]:
     turn, last = 0, ""
     for message in messages:
         turn += message.role == "user"
         name, blocks = f"User {turn}" if message.role == "user" else "Agent", []
-        parts: list[str | ToolCall] = [message.content or "", *message.tool_calls]
-        for part in filter(None, parts):
+        for part in message.parts:
             notable = isinstance(part, ToolCall) and (bool(part.error) or is_write(part.name))
             if sought:
                 notable = bool(sought.search(part if isinstance(part, str) else as_text(vars(part))))

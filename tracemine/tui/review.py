@@ -13,7 +13,7 @@ from tracemine.judge.review import Item, Reviewing
 from tracemine.terminal import conversation, displayable
 from tracemine.text import count, excerpt
 from tracemine.tui.app import FullScreen
-from tracemine.tui.dialogs import Note
+from tracemine.tui.dialogs import Line
 
 
 class ReviewScreen(Screen[None]):
@@ -77,7 +77,7 @@ class ReviewScreen(Screen[None]):
                 item.note = note.strip()
                 self._show()
 
-        self.app.push_screen(Note(item.note), keep)
+        self.app.push_screen(Line("Note", item.note, "What went right or wrong"), keep)
 
     def _show(self) -> None:
         waiting, answered = self._reviewing.waiting, self._reviewing.answered

@@ -23,12 +23,12 @@ from tracemine.store import cache
 from tracemine.store.labels import Mark
 from tracemine.terminal import displayable
 from tracemine.text import count, printable
+from tracemine.triage.groups import Group, overview
 from tracemine.triage.labelling import open_triage
-from tracemine.triage.modes import Mode, overview
 from tracemine.triage.worklist import Ranking, Worklist
 from tracemine.tui import pages
 from tracemine.tui.app import FullScreen
-from tracemine.tui.dialogs import Help, Modes, Note
+from tracemine.tui.dialogs import Help, Line
 from tracemine.tui.pager import Pager
 from tracemine.tui.pages import Queue
 
@@ -37,10 +37,11 @@ DECIDE: list[BindingType] = [
     Binding("b", "label('bad')", "bad", tooltip="Label it bad"),
     Binding("d", "label('deferred')", "defer", tooltip="Leave it for the end of the queue", show=False),
     Binding("n", "note", tooltip="Write a note on it", show=False),
+    Binding("f", "file", "file", tooltip="File it under a failure mode, or make one from the note"),
     Binding("p", "promote(False)", "promote", tooltip="Make a case that catches this bug"),
     Binding("P", "promote(True)", tooltip="Make a case that keeps this good behaviour", show=False),
-    Binding("B", "label_mode", tooltip="Label every unread trace of its failure mode bad", show=False),
-    Binding("u", "undo", "undo", tooltip="Take back the last label or note"),
+    Binding("B", "label_group", tooltip="Label every unread trace of its group bad", show=False),
+    Binding("u", "undo", "undo", tooltip="Take back the last label, note or filing"),
 ]
 READ: list[BindingType] = [
     Binding("enter,l,right", "read", "read", tooltip="Move into the trace"),
@@ -48,6 +49,7 @@ READ: list[BindingType] = [
     Binding("space,ctrl+d", "page(1)", tooltip="Scroll the trace down", show=False),
     Binding("backspace,ctrl+u", "page(-1)", tooltip="Scroll the trace up", show=False),
     Binding("e", "notable", tooltip="Go to its next error, change or search hit", show=False),
+    Binding("w", "wrong", tooltip="Go to the step that a model found wrong", show=False),
     Binding("x", "open_all", tooltip="Open or fold everything", show=False),
     Binding("t", "spans", tooltip="Switch between the conversation and the span tree", show=False),
     Binding("s", "compare", tooltip="Show a similar good trace alongside", show=False),
@@ -57,14 +59,14 @@ READ: list[BindingType] = [
 ]
 FIND: list[BindingType] = [
     Binding("slash", "search", "search", tooltip="Search and filter"),
-    Binding("m", "modes", tooltip="List the failure modes, and read one", show=False),
+    Binding("m", "modes", tooltip="List the failure modes and the groups; read, rename, merge or split", show=False),
     Binding("a", "show_done", tooltip="Show or hide what is labelled or promoted", show=False),
     Binding("question_mark", "help", "keys", tooltip="This list"),
     Binding("q", "app.quit", "quit", tooltip="Quit. Everything is saved as you go"),
 ]
 
 
-_NEED_A_TRACE = {"label", "note", "promote", "label_mode", "compare", "open", "copy", "read"}
+_NEED_A_TRACE = {"label", "note", "file", "promote", "label_group", "compare", "open", "copy", "read"}
 
 
 @dataclass
@@ -81,10 +83,10 @@ class TriageScreen(Screen[None]):
         super().__init__()
         self.worklist = worklist
         self.queue, self.pager, self.beside = Queue(worklist), Pager("trace"), Pager("beside")
-        self.search = Input(placeholder="words, user:ID, env:NAME, is:bad ...", id="search", compact=True)
+        self.search = Input(placeholder="words, -word, tool:NAME, mode:NAME, is:bad ...", id="search", compact=True)
         self._first_query = query
         self.trace: Trace | None = None
-        self._mode: Mode | None = None
+        self._group: Group | None = None
         self._spans = self._learning = self._unlearned = False
 
     def compose(self) -> ComposeResult:
@@ -131,7 +133,7 @@ class TriageScreen(Screen[None]):
 
     def _show_progress(self) -> None:
         rows, scope = len(self.worklist.rows), "Queue" if self.worklist.hide_done else "All traces"
-        self.queue.border_title = displayable(self._mode.name if self._mode else scope)
+        self.queue.border_title = displayable(self._group.name if self._group else scope)
         self.queue.border_subtitle = f"m modes · {self.queue.cursor + 1:,} of {rows:,}" if rows else ""
         self.query_one("#status", Static).update(pages.status(self.worklist))
 
@@ -140,11 +142,11 @@ class TriageScreen(Screen[None]):
             self.worklist.label([entry.number], mark)
             self._move_on()
 
-    def action_label_mode(self) -> None:
+    def action_label_group(self) -> None:
         entry = self.queue.current
-        members = self.worklist.ranking.modes.get(entry.mode or "", []) if entry else []
+        members = self.worklist.ranking.groups.get(entry.mode or "", []) if entry else []
         if not (unread := [number for number in members if not self.worklist.is_done(number)]):
-            self.notify("This trace is in no failure mode that has unread traces.")
+            self.notify("This trace is in no group that has unread traces.")
             return
         self.worklist.label(unread, "bad")
         self.notify(f"Labelled {count(len(unread), 'trace')} bad. Press u to take that back.")
@@ -160,12 +162,42 @@ class TriageScreen(Screen[None]):
                 self._show()
 
         label = self.worklist.labels.get(entry.id)
-        self.app.push_screen(Note(label.note if label else ""), save)
+        self.app.push_screen(Line("Note", label.note if label else "", "What went right or wrong"), save)
+
+    def action_file(self) -> None:
+        from tracemine.tui.modes import Choice, Picker, named, two_lines
+
+        if not (entry := self.queue.current) or not (trace := self.trace):
+            return
+        modes = self.worklist.triage.modes
+        nearest, said = [name for name, _ in modes.nearest([trace.id])[trace.id]], modes.description(trace.id)
+        is_filed = self.worklist.findings([trace.id])[trace.id].filing.mode
+
+        def file(name: str | None) -> None:
+            self.worklist.file(entry.number, trace, name)
+            self.queue.reload()
+            self._move_on() if name else self._show()
+
+        def make(typed: str) -> None:
+            file(name := modes.make(typed, "", [trace]))
+            self.notify(printable(f"Added to modes.yaml: {name}"), markup=False)
+
+        def choices(typed: str) -> list[Choice]:
+            found = named(modes, nearest, typed, file)
+            if (typed or said) and not modes.catalogue.current(typed):
+                title = displayable(f"+ New mode: {typed}" if typed else "+ New mode from this", "green")
+                found.append((two_lines(title, said or typed), lambda: make(typed)))
+            if is_filed and not typed:
+                found.append((displayable("None of these"), lambda: file(None)))
+            return found
+
+        self.app.push_screen(Picker("File under", "Type to narrow, or to name a new mode", choices))
 
     def action_undo(self) -> None:
         if touched := self.worklist.undo():
             if touched[0] not in self.worklist.rows:
                 self.worklist.rows.insert(self.queue.cursor, touched[0])
+            self.queue.reload()
             self.queue.move_to(self.worklist.rows.index(touched[0]))
             self._relearn()
         else:
@@ -227,7 +259,7 @@ class TriageScreen(Screen[None]):
             self.remove_class("comparing")
         else:
             self.remove_class("searching")
-            self._mode, self.search.value = None, ""
+            self._group, self.search.value = None, ""
             self._filter()
         self.queue.focus()
         self.refresh_bindings()
@@ -241,6 +273,12 @@ class TriageScreen(Screen[None]):
             self.pager.focus()
         else:
             self.notify("This trace has no error, change or search hit.")
+
+    def action_wrong(self) -> None:
+        if self.pager.next_notable(wrong=True):
+            self.pager.focus()
+        else:
+            self.notify("No step is marked here. `tracemine read` has a model find the first wrong one.")
 
     def action_open_all(self) -> None:
         for pager in (self.pager, self.beside):
@@ -291,20 +329,27 @@ class TriageScreen(Screen[None]):
             self._filter()
 
     def action_modes(self) -> None:
-        def chosen(mode: Mode | None) -> None:
-            if mode:
-                self._mode = mode
-                self._filter()
-                self.queue.focus()
+        from tracemine.tui.modes import ModeList
 
-        self.app.push_screen(Modes(overview(self.worklist.triage)), chosen)
+        def chosen(row: str | Group | None) -> None:
+            if isinstance(row, str):
+                self._group, self.search.value = None, f'mode:"{row}"'
+                self.add_class("searching")
+            elif row:
+                self._group = row
+            self._filter() if row else self.queue.reload()
+            self._show()
+            self.queue.focus()
+
+        triage = self.worklist.triage
+        self.app.push_screen(ModeList(triage.modes, overview(triage)), chosen)
 
     def action_show_done(self) -> None:
         self.worklist.hide_done = not self.worklist.hide_done
         self._filter()
 
     def _filter(self) -> None:
-        self.worklist.narrow(self.search.value, self._mode.numbers if self._mode else None)
+        self.worklist.narrow(self.search.value, self._group.numbers if self._group else None)
         self.queue.reload()
         self.queue.move_to(0)
         self.refresh_bindings()

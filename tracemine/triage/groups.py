@@ -1,4 +1,4 @@
-"""The week at a glance: each failure mode with its trend and its golden cases, and the true failure rate."""
+"""The week at a glance: each group with its trend and its golden cases, and the true failure rate."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ SAMPLE = 1000
 Trend = Literal["rising", "falling", "no clear trend"]
 
 
-class Mode(NamedTuple):
+class Group(NamedTuple):
     name: str
     numbers: list[int]
     typical: Entry
@@ -50,7 +50,7 @@ class FailureRate(NamedTuple):
 
 
 class Overview(NamedTuple):
-    modes: list[Mode]
+    groups: list[Group]
     """The largest first."""
     traces: int
     span: tuple[datetime, datetime] | None
@@ -58,11 +58,11 @@ class Overview(NamedTuple):
 
     @property
     def covered(self) -> int:
-        return sum(bool(mode.cases) for mode in self.modes)
+        return sum(bool(group.cases) for group in self.groups)
 
 
 def overview(triage: Triage, only: set[int] | None = None) -> Overview:
-    """Return the modes of all traces, or of these."""
+    """Return the groups of all traces, or of these."""
     db = triage.cache
     timeline = [number for number in ranking.by_start(db) if only is None or number in only]
     place = dict(zip(timeline, range(len(timeline)), strict=True))
@@ -78,7 +78,7 @@ def overview(triage: Triage, only: set[int] | None = None) -> Overview:
         first_seen, last_seen = ranking.span(
             db, min(numbers, key=place.__getitem__), max(numbers, key=place.__getitem__)
         )
-        mode = Mode(
+        group = Group(
             name=name,
             numbers=numbers,
             typical=_typical(ranking.entries(db, numbers[: min(5, len(numbers) // 2 + 1)])),
@@ -89,9 +89,9 @@ def overview(triage: Triage, only: set[int] | None = None) -> Overview:
             shares=[counts[period] / traces for period, traces in enumerate(traffic) if traces],
             trend=_trend(counts, traffic),
         )
-        found.append(mode)
+        found.append(group)
     return Overview(
-        modes=sorted(found, key=lambda mode: -len(mode.numbers)),
+        groups=sorted(found, key=lambda group: -len(group.numbers)),
         traces=len(timeline),
         span=ranking.span(db, timeline[0], timeline[-1]) if timeline else None,
         failure_rate=failure_rate([number for number in ranking.random_sample(db, SAMPLE) if number in place], marks),
