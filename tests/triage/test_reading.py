@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import query, tracemine, write
-from tests.support.fake_anthropic import Failure, FakeAnthropic, Message
+from tests.support.fake_anthropic import Failure, FakeAnthropic, Message, verdict
 from tests.support.traffic import call, load, ranked, talk
 from tracemine.judge import opinions
 from tracemine.triage.reading_prompt import MOST_CHARACTERS
@@ -113,6 +113,17 @@ def test_a_batch_that_was_sent_is_collected_and_not_paid_for_again(api):
 
     assert [asked.batch for asked in api.asked] == [False, True, True, True]
     assert query("SELECT served FROM readings", database="traces") == [("yes",)] * 4
+
+
+def test_promote_starts_from_the_wrong_turn_with_the_drafted_check(api):
+    load(talk("t", "Hi", "Hello", "Cancel it", call("cancel_order", "wrong one"), "Done.", "Thanks", "Welcome."))
+    api.script(report(step=4))
+    tracemine("read")
+    api.answer = verdict("fail")
+
+    assert tracemine("promote", "t", "--id", "wrong-order", "--yes", "--json").json["turn"] == 2
+    assert "cancels only the order named" in Path("golden/wrong-order.yaml").read_text(encoding="utf-8")
+    assert "needs a check" in tracemine("promote", "t", "--turn", 3, "--yes", code=2).err
 
 
 def test_no_answer_is_no_verdict_and_is_asked_again(api):

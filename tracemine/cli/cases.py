@@ -63,6 +63,7 @@ def promote(
     from tracemine.export import find_trace
     from tracemine.promote import Options, Promotion
     from tracemine.promotion.draft import drafted
+    from tracemine.promotion.reading import from_reading
     from tracemine.promotion.typed_checks import FLAGGED, merged, typed_check, yaml_checks
 
     if reproduce and as_json:
@@ -77,6 +78,7 @@ def promote(
     promotion = Promotion(project, find_trace(project, trace, fresh=True), options)
     if draft:
         options = drafted(promotion, options, draft)
+    options = from_reading(promotion, options)
     if is_interactive() and not yes and not as_json:
         from tracemine.tui.promote import review
 

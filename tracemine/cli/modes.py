@@ -144,7 +144,6 @@ def _modes(
 
     \b
     Example:
-      tracemine modes add "False success" "Says that it is done, though the tool failed." 4bf92f35
       tracemine modes --digest week.md
     """
     if context.invoked_subcommand:
@@ -172,7 +171,12 @@ def _modes(
 
 @app.command()
 def show(name: Name, as_json: JsonFlag = False) -> None:
-    """Give every week and release of one mode."""
+    """Give every week and release of one mode.
+
+    \b
+    Example:
+      tracemine modes show "False success"
+    """
     from tracemine.triage.modes import report
     from tracemine.triage.modes.trends import trends
 
@@ -199,7 +203,12 @@ def add(
     references: Annotated[list[str] | None, _TRACES] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Name a mode, and file traces under it."""
+    """Name a mode, and file traces under it.
+
+    \b
+    Example:
+      tracemine modes add "False success" "Says that it is done, though the tool failed." 4bf92f35
+    """
     with _opened() as modes:
         traces = _found(modes, references)
         name = modes.make(name, sentence, traces)
@@ -210,14 +219,24 @@ def add(
 
 @app.command()
 def file(name: Name, references: Annotated[list[str], _TRACES], as_json: JsonFlag = False) -> None:
-    """File traces under a mode, and label them bad."""
+    """File traces under a mode, and label them bad.
+
+    \b
+    Example:
+      tracemine modes file "False success" 4bf92f35 c36a17af
+    """
     with _opened() as modes:
         _file(modes, modes.catalogue.find(name), references, as_json)
 
 
 @app.command()
 def unfile(references: Annotated[list[str], _TRACES], as_json: JsonFlag = False) -> None:
-    """Say that traces belong to none of the modes."""
+    """Say that traces belong to none of the modes.
+
+    \b
+    Example:
+      tracemine modes unfile 4bf92f35
+    """
     with _opened() as modes:
         _file(modes, None, references, as_json)
 
@@ -229,14 +248,24 @@ def rename(
     sentence: Annotated[str, typer.Option(metavar="TEXT", help="Reword it too.")] = "",
     as_json: JsonFlag = False,
 ) -> None:
-    """Rename a mode. Its counts follow it."""
+    """Rename a mode. Its counts follow it.
+
+    \b
+    Example:
+      tracemine modes rename "False success" "Hides a failure"
+    """
     with _opened() as modes:
         _report_mode(modes, "Renamed it to", modes.rename(name, new, sentence), [], as_json)
 
 
 @app.command()
 def merge(name: Name, into: Annotated[str, typer.Argument(metavar="INTO")], as_json: JsonFlag = False) -> None:
-    """Make one mode part of another."""
+    """Make one mode part of another.
+
+    \b
+    Example:
+      tracemine modes merge "Hides a timeout" "False success"
+    """
     with _opened() as modes:
         _report_mode(modes, "Merged it into", modes.catalogue.merge(name, into), [], as_json)
 
@@ -249,7 +278,12 @@ def split(
     references: Annotated[list[str] | None, _TRACES] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Name part of a mode, and move traces to it."""
+    """Name part of a mode, and move traces to it.
+
+    \b
+    Example:
+      tracemine modes split "False success" "Hides a timeout" "Says that it is done after a timeout." 4bf92f35
+    """
     with _opened() as modes:
         traces = _found(modes, references)
         _report_mode(modes, "Split off", modes.split(name, new, sentence, traces), traces, as_json)
@@ -257,7 +291,12 @@ def split(
 
 @app.command()
 def nearest(references: Annotated[list[str] | None, _TRACES] = None, as_json: JsonFlag = False) -> None:
-    """Offer a mode for unfiled failures, with no model."""
+    """Offer a mode for unfiled failures, with no model.
+
+    \b
+    Example:
+      tracemine modes nearest
+    """
     from tracemine.triage.listing import short_id
 
     with _opened() as modes:
@@ -276,7 +315,12 @@ def nearest(references: Annotated[list[str] | None, _TRACES] = None, as_json: Js
 
 @app.command()
 def sort(max_cost: MaxCost = None, dry_run: DryRun = False, as_json: JsonFlag = False) -> None:
-    """Have a model file the unfiled failures."""
+    """Have a model file the unfiled failures.
+
+    \b
+    Example:
+      tracemine modes sort --max-cost 0.10
+    """
     from tracemine.errors import Exit
     from tracemine.judge.ask import Models
     from tracemine.triage.modes.sorting import Sorter
@@ -305,7 +349,12 @@ def propose(
     dry_run: DryRun = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Have a model propose modes from notes and readings."""
+    """Have a model propose modes from notes and readings.
+
+    \b
+    Example:
+      tracemine modes propose
+    """
     from tracemine.errors import InputError
     from tracemine.judge.ask import Models
     from tracemine.text import count

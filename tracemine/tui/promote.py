@@ -26,6 +26,7 @@ from tracemine.errors import InputError, TracemineError
 from tracemine.models.trace import Trace
 from tracemine.promote import Options, Promotion, Proposal
 from tracemine.promotion.draft import drafted
+from tracemine.promotion.reading import from_reading
 from tracemine.promotion.suggest import Suggestion, suggestions
 from tracemine.promotion.typed_checks import described, line_of_checks, merged, yaml_checks
 from tracemine.terminal import displayable
@@ -252,6 +253,9 @@ class PromoteScreen(Screen[Path | None]):
             self.checks.tick(yaml_checks(line))
 
     async def _suggest(self) -> None:
+        if not self.proposal:
+            self.options = await asyncio.to_thread(lambda: from_reading(self.promotion, self.options))
+            self._offer_typed(self.options.checks)
         self.checks.offer(await asyncio.to_thread(lambda: suggestions(self.promotion, self.options)))
         self.checks.border_title = "Checks" if self.checks.option_count else "Checks · none to suggest; a adds one"
 
