@@ -22,9 +22,6 @@ PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 GUIDES = [page for page in PAGES if page.parent.name != "docs"]
 REFERENCE = REPOSITORY / "docs/commands.md"
 MODES = ("show", "add", "file", "unfile", "rename", "merge", "split", "nearest", "sort", "propose")
-    f"modes {name}"
-    for name in ["show", "add", "file", "unfile", "rename", "merge", "split", "nearest", "sort", "propose"]
-]
 COMMANDS = [*chain(*STAGES.values()), "judge calibrate", "judge probe", "judge audit"]
 COMMANDS += [f"modes {name}" for name in MODES]
 AGENT = '[agent]\npython = "tracemine.demo.agent:{}"\ntools = "replay"\n'
