@@ -3,13 +3,20 @@
 python -m benchmarks.redaction [--part development|held-out] [--misses]
 
 It reads the labelled data in ../shared, whose README says how a result is judged. The held-out part is a third of the
-traces and of the prose templates.
+traces, of the documents and of the prose templates. "With review" is what `promote` does, here with an empty cache.
 """
 
 import argparse
+import ast
 import gzip
 import json
 import re
+import resource
+import statistics
+import subprocess
+import sys
+import sysconfig
+import tempfile
 import time
 import zlib
 from collections import Counter
@@ -22,6 +29,7 @@ from tracemine.text import decoded
 
 SHARED = Path(__file__).parents[2] / "shared"
 PERSONAL = ("person", "address", "zip", "phone", "email", "card", "iban", "national_id", "ip", "dob")
+OTHER_PERSONAL = (*PERSONAL, "user_id", "record_id", "payment_id", "last_four", "secret", "person_spelt")
 IN_WORD = re.compile(r"[A-Za-zÀ-ſ\d]")
 GENERIC = r"street|st|avenue|road|drive|lane|suite|apt|unit|box|the|and|corner|רחוב|דירה|خیابان|کوچه|پلاک"
 
@@ -90,12 +98,12 @@ def said(messages):
     return "\n".join([*(message["content"] or "" for message in messages), *calls])
 
 
-def measure_traces(traces, *, prose_only=False):
+def measure_traces(traces, *, prose_only=False, reviewed=False):
     gone, kept = Tally(), Tally()
     for messages, labels in traces:
         if prose_only:
             messages = [{"role": m["role"], "content": m["content"]} for m in messages if m["role"] != "tool"]
-        result = redacted(messages)
+        result = Redactor(RedactSettings(), reviewed=reviewed).redact(messages)
         before, after = said(messages), said(result)
         for label in labels["must_go"]:
             if not is_gone(label["value"], label["kind"], before):
@@ -134,6 +142,106 @@ def measure_prose(rows, redact=redacted):
     return gone, kept
 
 
+def other_products(part=None):
+    """Yield the messages and labels of each trace from other kinds of product, and each document as one message."""
+    folder = SHARED / "redaction/other-products"
+    labels = json.loads((folder / "traces.json").read_text(encoding="utf-8"))
+    with gzip.open(folder / "traces.jsonl.gz") as lines:
+        for row in map(json.loads, lines):
+            if in_part(row["traceId"], part):
+                yield decoded(row["input"])["messages"] + decoded(row["output"])["messages"], labels[row["traceId"]]
+    for row in map(json.loads, (folder / "text.jsonl").read_text(encoding="utf-8").splitlines()):
+        if in_part(row["text"], part):
+            spans = {(row["text"][span["start"] : span["end"]], span["kind"]) for span in row["spans"]}
+            go = [{"value": value, "kind": kind} for value, kind in spans if kind in OTHER_PERSONAL]
+            stay = [{"value": value, "kind": kind} for value, kind in spans if kind not in (*OTHER_PERSONAL, "title")]
+            yield [{"role": "user", "content": row["text"]}], {"must_go": go, "must_stay": stay}
+
+
+def is_left(value, kind, text):
+    """As `is_gone`, but in any letter case, inside handles, and without word boundaries where a script has none."""
+    if re.search("[\u0600-\u06ff\u3040-\u9fff]", value) and kind == "person":
+        return value in text
+    if kind in ("phone", "card", "iban", "national_id") and not re.search(r"\d", value):
+        return value in text
+    is_inside = kind == "person" and len(value) > 4 and value.lower() in text.lower()
+    return is_inside or not is_gone(value, kind, text)
+
+
+def measure_other_products(traces, *, reviewed):
+    """Return the values gone or listed, those gone, those kept, and the length of each list."""
+    safe, gone, kept, lengths = Tally(), Tally(), Tally(), []
+    for messages, labels in traces:
+        redactor = Redactor(RedactSettings(), reviewed=reviewed)
+        result = redactor.redact(messages)
+        listed = redactor.doubts(result) if reviewed else []
+        before, after = said(messages), said(result)
+        # What a person would leave who replaced all that is listed.
+        vetted = after
+        for value in sorted({*listed, *" ".join(listed).split()}, key=len, reverse=True):
+            vetted = re.sub(rf"(?i)(?<![a-z]){re.escape(value)}(?![a-z])", "~", vetted)
+        lengths.append(len(listed))
+        for value, kind in ((label["value"], label["kind"]) for label in labels["must_go"]):
+            if is_left(value, kind, before):
+                gone.add(not is_left(value, kind, after), (kind, value))
+                safe.add(not is_left(value, kind, vetted), (kind, value))
+        for value, kind in ((label["value"], label["kind"]) for label in labels["must_stay"]):
+            if count := before.count(value):
+                kept.add(after.count(value) >= count, (kind, value))
+    return safe, gone, kept, lengths
+
+
+def syntax_tree(source):
+    """Return the tree with its strings blanked."""
+    try:
+        tree = ast.parse(source)
+    except SyntaxError:
+        return None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str | bytes):
+            node.value = ""
+    return ast.dump(tree)
+
+
+def changed_trees(number=200):
+    """Return the names of the standard library's files whose code redaction changes, of the first so many."""
+    library = Path(sysconfig.get_path("stdlib"))
+    paths = [*sorted(library.glob("*.py")), *sorted(library.glob("[a-s]*/*.py"))][:number]
+    sources = {path.name: path.read_text(encoding="utf-8") for path in paths}
+    after = {name: redacted({"role": "tool", "content": source})["content"] for name, source in sources.items()}
+    return [name for name, new in after.items() if syntax_tree(new) != syntax_tree(sources[name])]
+
+
+def promotion_seconds(traces, size):
+    """Return the CPU time of `tracemine promote`, on one conversation of this many bytes made of the traces."""
+    messages, total = [], 0
+    for number in range(10**6):
+        # A number of its own in each text, since a text that repeats is read only once.
+        more = json.dumps([message for message in traces[number % len(traces)][0][1:] if not message.get("tool_calls")])
+        notes = [f"{message['content']} ({number})" for message in json.loads(more)]
+        call = {
+            "id": str(number),
+            "type": "function",
+            "function": {"name": "read", "arguments": f'{{"page":{number}}}'},
+        }
+        messages += [
+            {"role": "assistant", "content": None, "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": str(number), "content": "\n".join(notes)},
+        ]
+        if (total := total + len(messages[-1]["content"])) >= size:
+            break
+    row = {"id": "root", "traceId": "a" * 32, "type": "AGENT", "startTime": "2027-01-01T00:00:00Z", "input": "Sum up."}
+    row |= {"endTime": row["startTime"], "output": {"messages": [*messages, {"role": "assistant", "content": "No."}]}}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "rows.jsonl").write_text(json.dumps(row), encoding="utf-8")
+        command = [sys.executable, "-m", "tracemine"]
+        subprocess.run([*command, "import", "rows.jsonl"], cwd=folder, check=True, capture_output=True)
+        start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        promote = ["promote", "aaaa", "--id", "big", "--must-include", "summary", "--yes", "--json"]
+        done = subprocess.run([*command, *promote], cwd=folder, check=False, capture_output=True, text=True)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - start, done.stderr.strip() if done.returncode else ""
+
+
 def speed(documents):
     """Return KB a second of CPU, the best of three passes."""
     seconds = []
@@ -153,6 +261,7 @@ def main():
     traces, rows = list(conversations(options.part)), prose(options.part)
     results = {
         "Traces": measure_traces(traces),
+        "Traces, with review": measure_traces(traces, reviewed=True),
         "Traces without tool JSON": measure_traces(traces, prose_only=True),
         "English prose": measure_prose(row for row in rows if row["lang"] == "en"),
         "Hebrew and Persian prose": measure_prose(row for row in rows if row["lang"] != "en"),
@@ -161,7 +270,19 @@ def main():
         print(f"{name}: gone {gone}; kept {kept}")
         if options.misses:
             print(f"  left: {dict(+gone.misses)}\n  lost: {dict(+kept.misses)}")
+    for reviewed in (True, False):
+        safe, gone, kept, lengths = measure_other_products(other_products(options.part), reviewed=reviewed)
+        listed = f"; gone or listed {safe}; median list {statistics.median(lengths):g}, longest {max(lengths)}"
+        print(
+            f"Other products, {'with' if reviewed else 'without'} review: gone {gone}; kept {kept}{listed * reviewed}"
+        )
+        if options.misses:
+            print(f"  left: {dict(+safe.misses)}\n  lost: {dict(+kept.misses)}")
     if not options.misses:
+        print(f"Syntax trees changed, of 200 files of the standard library: {changed_trees() or 'none'}")
+        for megabytes in (1, 10):
+            seconds, refusal = promotion_seconds(traces, megabytes * 1_000_000)
+            print(f"Promoting a trace of {megabytes} MB: {seconds:.1f} s of CPU. {refusal}")
         lines = {
             "a trace a line": [messages for messages, _ in traces],
             "a message a line": [message for messages, _ in traces for message in messages[1:]],

@@ -128,7 +128,7 @@ class Promotion(Subject):
         with open_database(self.project.state, "history") as db, transaction(db):
             queueing.queue_promotion(db, self.project, proposal.case)
             self.prompt.save(proposal.case)
-            create_file(path, text)
+            create_file(path, text, held=bool(proposal.case.review))
         return path
 
     def path_of(self, case: Case) -> Path:
@@ -139,7 +139,7 @@ class Promotion(Subject):
         if not (twin := twin_of(case)):
             return None
         path = self.project.golden / f"{twin.id}{DRAFT_SUFFIX}"
-        create_file(path, _TWIN_HEADER.format(id=case.id) + case_yaml(twin))
+        create_file(path, _TWIN_HEADER.format(id=case.id) + case_yaml(twin), held=bool(twin.review))
         return path
 
     def _proposals(self, options: Options) -> Iterator[Proposal]:

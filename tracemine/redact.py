@@ -4,7 +4,8 @@ A redactor first learns, from a whole document, which values are personal; then 
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy, deepcopy
 from functools import cached_property, lru_cache
 from random import Random
 from typing import Any, NamedTuple, TypeVar
@@ -13,10 +14,11 @@ from pydantic import BaseModel
 
 from tracemine.cases.case import Case
 from tracemine.config import RedactSettings
-from tracemine.privacy import dates, shapes
+from tracemine.privacy import dates, shapes, vocabulary
 from tracemine.privacy.detect import Detector
 from tracemine.privacy.documents import Document, Leaf, documents_of, mapped, renamed
-from tracemine.privacy.hits import TOKEN, Hit, Normal, PersonalType, apart, essence, fold, in_digits_of, spliced
+from tracemine.privacy.doubts import find_doubts
+from tracemine.privacy.hits import CHUNK, TOKEN, Hit, Normal, PersonalType, apart, essence, fold, in_digits_of, spliced
 from tracemine.privacy.known import Choices, Known, parts_of
 from tracemine.privacy.meaning import Keys
 from tracemine.privacy.secrets import Secrets
@@ -26,6 +28,7 @@ from tracemine.privacy.stand_ins import StandIns
 Model = TypeVar("Model", bound=BaseModel)
 
 _RANDOM = Random()
+_FIELD = re.compile(r"[a-z_]\w*|\S*[^\0-\u058f]\S*")
 _ASKS = re.compile(r"[?؟]|lease")
 
 
@@ -47,8 +50,16 @@ class Redactor:
     """Replaces personal values with stand-ins, one for each value for as long as it lives. Nothing of it is saved."""
 
     def __init__(
-        self, settings: RedactSettings, keep: Iterable[str] = (), replace: Mapping[str, str] | None = None
+        self,
+        settings: RedactSettings,
+        keep: Iterable[str] = (),
+        replace: Mapping[str, str] | None = None,
+        *,
+        reviewed: bool = False,
     ) -> None:
+        """If a person will have `reviewed` the result, a weak guess is left in place for `doubts` to list."""
+        self._reviewed = reviewed
+        self._weak: set[str] = set()
         self._keys, self._detector = _rules(settings)
         self._known = Known()
         self._stand_ins = StandIns(self._known, _RANDOM)
@@ -86,6 +97,14 @@ class Redactor:
         self._kept = {old: None for old in self._kept if old in self._choices}
         self._known.insist(Normal(value.strip()).text)
 
+    def unreviewed(self) -> "Redactor":
+        """Return a redactor that shares this one's stand-ins, and replaces weak guesses too."""
+        other = copy(self)
+        other._reviewed, other._known, other._readings = False, deepcopy(self._known), {}
+        for word in self._weak:
+            other._known.add(word.title(), "person")
+        return other
+
     def learn(self, document: Any, user_id: str | None = None) -> None:
         """Find the personal values in text, JSON or one of our models, so as to replace them wherever they recur."""
         is_model = isinstance(document, BaseModel)
@@ -106,6 +125,26 @@ class Redactor:
         """Yield each place where a value was found by its key, cue or look."""
         return ((normal, hit) for normal, _, hits in self._readings.values() for hit in hits)
 
+    def doubts(self, redacted: Any) -> list[str]:
+        """Return the values in a redacted document or model that a person should look at, in the order met."""
+        is_model = isinstance(redacted, BaseModel)
+        documents = documents_of(redacted, self._keys) if is_model else [Document(redacted, self._keys)]
+        settled = [Normal(value).text for value in (*self.stand_ins, *self._choices.kept)]
+        harmless = {*self._catalogue, *map(essence, settled)}
+        harmless.update(word for word in self._stand_ins.public if not vocabulary.is_given(word))
+        for text in map(fold, settled):
+            harmless.update(TOKEN.findall(text), CHUNK.findall(text))
+        found: dict[str, str] = {}
+        for text, meaning in dict.fromkeys(leaf for document in documents for leaf in document.leaves):
+            if meaning not in ("measure", "catalogue") and not (meaning == "field" and _FIELD.fullmatch(text)):
+                for value in find_doubts(text, harmless, self._weak):
+                    found.setdefault(essence(value), value)
+        # A surname that stands alone is settled along with the full name.
+        parts = {
+            essence(word) for value in found.values() if value.istitle() and " " in value for word in value.split()
+        }
+        return [value for flat, value in found.items() if flat not in parts]
+
     def _learn(self, documents: list[Document]) -> None:
         fresh, question = [], ""
         for leaf in (leaf for document in documents for leaf in document.leaves if leaf.text):
@@ -121,6 +160,9 @@ class Redactor:
     def _accept(self, value: str, hit: Hit) -> bool:
         """Remember a hit's value, unless it is a guess at what the document shows to be public."""
         public = self._stand_ins.public if hit.kind == "person" else self._catalogue
+        if hit.weak and self._reviewed:
+            self._weak.add(fold(value))
+            return False
         if not (hit.guess and public and essence(value) in public):
             self._known.add(value, hit.kind, is_guess=hit.guess)
             return True
@@ -172,9 +214,40 @@ class Redactor:
         return self._choices.stand_in(value) if value in self._choices else self._stand_ins.of(value, kind)
 
 
-def beyond_case(settings: RedactSettings, case: Case, secrets: Secrets | None = None) -> Redactor:
+def beyond_case(
+    settings: RedactSettings, case: Case, secrets: Secrets | None = None, *, reviewed: bool = False
+) -> Redactor:
     """Return a redactor that leaves alone what the case already holds, for the judge, reports and Langfuse."""
-    return _BeyondCase(settings, case, secrets or Secrets({}))
+    return _BeyondCase(settings, case, secrets or Secrets({}), reviewed)
+
+
+class Replacer(Redactor):
+    """Replaces only what it is told to, in what has been redacted already."""
+
+    def __init__(self, marked: Sequence[str], chosen: Mapping[str, str]) -> None:
+        super().__init__(RedactSettings(), replace=chosen)
+        self._settled = {fold(value) for value in (*marked, *chosen)}
+        for value in marked:
+            self.mark(value)
+
+    def in_case(self, case: Case) -> Case:
+        case = self.redact_model(case)
+        # What is left of a longer value is still to be looked at.
+        review = [self.redact(value) for value in case.review if fold(value) not in self._settled]
+        stand_ins = [value for value in case.stand_ins if self.redact(value) == value] + self.stand_ins
+        invented = set(" ".join(stand_ins).split())
+        left = tuple(value for value in review if not invented.issuperset(value.split()))
+        return case.model_copy(update={"stand_ins": tuple(dict.fromkeys(stand_ins)), "review": left})
+
+    def _accept(self, value: str, hit: Hit) -> bool:
+        return False
+
+
+def may_be_shared(value: str) -> bool:
+    """Say whether many users' having a value shows it to be nobody's. Many people are called Maria."""
+    return not any(
+        vocabulary.is_given(word) and not vocabulary.is_ordinary(word) for word in TOKEN.findall(fold(value))
+    )
 
 
 class Leak(NamedTuple):
@@ -200,8 +273,14 @@ def _rules(settings: RedactSettings) -> tuple[Keys, Detector]:
 
 
 class _BeyondCase(Redactor):
-    def __init__(self, settings: RedactSettings, case: Case, secrets: Secrets) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: RedactSettings, case: Case, secrets: Secrets, reviewed: bool) -> None:
+        super().__init__(settings, reviewed=reviewed)
+        self._open: set[str] = set()
+        """What is yet to be looked at, and so no safer for being in the case."""
+        if case.review and not reviewed:
+            # The judge is given the criteria as a person wrote them, and must find their words in the reply.
+            typed = [text for part in case.parts for text in (*part.rubric, part.reference or "")]
+            self._open = _tokens_of(case.review) - _tokens_of(typed)
         self._case, self._secrets = case, secrets
         # Seeded by nothing personal, so that one reply reads the same on every run and the judge's verdicts hold.
         self._stand_ins.random = Random(case.id)
@@ -219,6 +298,9 @@ class _BeyondCase(Redactor):
         shown: Model = renamed(model, self.redact)
         return shown
 
+    def doubts(self, redacted: Any) -> list[str]:
+        return [value for value in super().doubts(redacted) if not self._is_held(Normal(value).text, "custom")]
+
     @cached_property
     def _held(self) -> tuple[str, set[dates.Day]]:
         """The case's tokens, first spaced and then joined, and its dates."""
@@ -231,12 +313,18 @@ class _BeyondCase(Redactor):
 
     def _is_held(self, value: str, kind: PersonalType) -> bool:
         text, days = self._held
+        if self._open and fold(value) in self._open:
+            return False
         flat = essence(value)[-9 if kind == "phone" else 0 :]
         is_held = f" {' '.join(TOKEN.findall(fold(value)))} " in text or (len(flat) > 6 and flat in text)
         return is_held or (kind == "birth_date" and not days.isdisjoint(dates.readings(value)))
 
     def _stand_in(self, value: str, kind: PersonalType) -> str | None:
         return value if self._is_held(value, kind) else super()._stand_in(value, kind)
+
+
+def _tokens_of(texts: Sequence[str]) -> set[str]:
+    return set(TOKEN.findall(fold(Normal(" ".join(texts)).text)))
 
 
 def _is_real(value: str, hit: Hit) -> bool:

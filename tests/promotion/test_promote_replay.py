@@ -143,7 +143,7 @@ def test_the_failed_airline_runs_promote_replay_and_lint(project):
     for number, label in enumerate(label for label in labels if not label["passed"]):
         shown = tracemine("show", label["traceId"], "--json")
         if flags := checks_from_ground_truth(tasks[label["taskId"]], shown.json["tool_calls"]):
-            tracemine("promote", label["traceId"], f"--id=run-{number}", "--yes", "--json", *flags)
+            tracemine("promote", label["traceId"], f"--id=run-{number}", "--yes", "--json", "--keep-rest", *flags)
             personal = set(re.findall(r'"(?:last_name|reservation_id|user_id|payment_id)": "(\w+)"', shown.out))
             assert not personal & set(re.findall(r"\w+", text_of(f"run-{number}")))
             # Set aside, since each promotion reads all of golden/.

@@ -90,3 +90,10 @@ def test_a_rubric_is_judged_on_saving():
     with judge(lambda asked: verdict("fail")):
         press(refused_refund(), "a", *enter("It refunds: once."), "i", *enter("refund"), "s")
     assert (saved().rubric, saved().proof.unproven) == (("It refunds: once.",), False)
+
+
+def test_one_key_each_keeps_replaces_or_always_allows_a_listed_value():
+    trace = cache("list", ("Is Zorblax down? See Okonjo, or see Quillmere.", "I cannot help."))
+    press(trace, "space", "i", *enter("refund"), "v", "space", "m", "w", "s")
+    assert (saved().review, "Zorblax" in text_of(), "Okonjo" in text_of()) == ((), True, False)
+    assert load_project().settings.redact.allow == ("Quillmere",)

@@ -17,7 +17,7 @@ BASELINE_FILE = "baseline.json"
 
 _BOOKKEEPING = {
     *("description", "tags", "critical", "known_failing", "trials", "source", "stand_ins"),
-    *("counterexample", "example", "proof", "prompt"),
+    *("counterexample", "example", "proof", "prompt", "review"),
 }
 
 

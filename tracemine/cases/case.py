@@ -98,6 +98,7 @@ class Case(Checks, title="A tracemine case", json_schema_extra={"$schema": Gener
     source: Source | None = None
     stand_ins: Many[Text] = Field(default=(), description="The invented values in this case.")
     prompt: PromptUse | None = Field(default=None, description="What production's model was told, for run --prompt.")
+    review: Many[Text] = Field(default=(), description="Values that may be personal, for `tracemine vet` to settle.")
 
     history: Annotated[Many[Message], BeforeValidator(from_chat), _AS_CHAT] = Field(
         default=(), description="The conversation before the input."

@@ -14,7 +14,8 @@ from pydantic import ValidationError
 
 from tracemine.cases.case import Case
 from tracemine.cases.files import shown_path
-from tracemine.cases.writing import replace_file
+from tracemine.cases.holding import release
+from tracemine.cases.writing import create_file
 from tracemine.cases.yaml_text import YamlError, dump_yaml, parse_yaml
 from tracemine.errors import InputError
 from tracemine.models.base import explain
@@ -45,24 +46,30 @@ def id_of(prompt: Prompt) -> str:
     return sha256(prompt.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:12]
 
 
-def save_prompt(golden: Path, prompt: Prompt) -> None:
+def save_prompt(golden: Path, prompt: Prompt, *, held: bool = False) -> None:
     """Write the file unless it is there, since a person may have taken something out of it by hand."""
     if not (path := prompt_path(golden, id_of(prompt))).exists():
-        replace_file(path, _HEADER + dump_yaml(prompt.model_dump(mode="json", exclude_defaults=True)))
+        create_file(path, _HEADER + dump_yaml(prompt.model_dump(mode="json", exclude_defaults=True)), held=held)
+    elif not held:
+        release(path)
 
 
 def recorded_prompt(golden: Path, case: Case) -> Prompt | None:
     """Return what production's model was told in this case, if that was kept. Raises InputError for a bad file."""
+    prompt = with_blanks(golden, case)
+    return prompt and filled(prompt, case)
+
+
+def with_blanks(golden: Path, case: Case) -> Prompt | None:
     if not case.prompt:
         return None
     if not (path := prompt_path(golden, case.prompt.id)).exists():
         raise InputError(f"{shown_path(path)} is missing. Restore it, or remove prompt from the case {case.id}.")
     try:
-        prompt = _parsed(read_text(path))
+        return _parsed(read_text(path))
     except (YamlError, ValidationError) as error:
         fault = explain(error) if isinstance(error, ValidationError) else error
         raise InputError(f"{shown_path(path)} is not a prompt ({fault}). Restore it from git.") from None
-    return filled(prompt, case)
 
 
 def filled(prompt: Prompt, case: Case) -> Prompt:

@@ -12,6 +12,7 @@ from pathlib import Path
 from tracemine import limits
 from tracemine.cases.case import Case
 from tracemine.cases.files import SUFFIXES, CaseFile, case_fields, case_yaml, is_json, is_jsonl, parse_cases, shown_path
+from tracemine.cases.holding import hold, release
 from tracemine.cases.yaml_text import dump_yaml, key_lines
 from tracemine.errors import InputError
 from tracemine.text import read_text
@@ -61,9 +62,11 @@ def checked_yaml(case: Case) -> str:
     return text
 
 
-def create_file(path: Path, text: str) -> None:
-    """Make the file appear whole or not at all, and only if it does not exist."""
+def create_file(path: Path, text: str, *, held: bool = False) -> None:
+    """Make the file appear whole or not at all, and only if it does not exist. Git passes over one that is `held`."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    if not os.path.lexists(path):
+        (hold if held else release)(path)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
         whole = Path(scratch, "case")
         with whole.open("w", encoding="utf-8", newline="\n") as file:
@@ -98,6 +101,8 @@ def replace_file(path: Path, text: str) -> None:
 
 def update_case(stored: CaseFile, case: Case) -> None:
     """Rewrite the keys that differ, keeping the file's comments and its other lines as they are."""
+    if case.review:
+        hold(stored.path)
     text = read_text(stored.path)
     lines, old, new = text.removesuffix("\n").split("\n"), case_fields(stored.case), case_fields(case)
     if is_jsonl(stored.path):

@@ -24,6 +24,7 @@ _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 # A comment has a space after its #, or stands well apart and starts with a word.
 _LOST_TEXT = re.compile(r" #(?!TODO|FIXME|NOTE)[^\s#]|[ \t]+#[A-Za-z-]{0,4}\d")
 _NUMBERED = re.compile(r"(?i)\b(?:order|ticket|invoice|issue|case|account|booking|item|room|flight|number|is) # \d")
+_REORDERING = "\u202a-\u202e\u2066-\u2069"
 _NO_PROSE = ("id", "description", "tags", "name", "role", "after", *holding("calls", "tools"))
 _PHRASES = holding("phrases")
 _ONE_LINE = 90
@@ -88,7 +89,8 @@ def key_lines(text: str) -> dict[str, slice]:
 def dump_yaml(value: Any, *, share_results: bool = False) -> str:
     """With `share_results`, a tool's result that recurs is written once, and after that as an alias."""
     dumper = _SharingDumper if share_results else _Dumper
-    return yaml.dump(value, Dumper=dumper, allow_unicode=True, sort_keys=False, width=120)
+    text = yaml.dump(value, Dumper=dumper, allow_unicode=True, sort_keys=False, width=120)
+    return re.sub(f"[{_REORDERING}]", lambda mark: f"\\u{ord(mark[0]):04X}", text)
 
 
 class _Builder:
@@ -239,8 +241,8 @@ class _Dumper(yaml.SafeDumper):
         super().increase_indent(flow, False)
 
     def represent_text(self, text: str) -> yaml.Node:
-        # YAML counts these three as line breaks, so only escapes keep them.
-        style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else None
+        # YAML counts these three as line breaks, so only escapes keep them. Nor may the rest reorder a diff.
+        style = '"' if re.search(f"[\x85\u2028\u2029{_REORDERING}]", text) else "|" if "\n" in text else None
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
     def analyze_scalar(self, scalar: str) -> Any:

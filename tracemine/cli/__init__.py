@@ -20,7 +20,7 @@ STAGES = {
     "Start": ("demo", "init", "doctor"),
     "1. Get traces": ("pull", "import", "forget"),
     "2. Find the bugs": ("triage", "traces", "show", "label", "read", "modes", "scan"),
-    "3. Make them cases": ("promote", "lint", "redact"),
+    "3. Make them cases": ("promote", "vet", "lint", "redact"),
     "4. Run the cases": ("run", "trial", "review", "judge", "pre-push"),
     "5. Follow the results": ("history", "compare", "report", "accept", "push", "dataset"),
 }

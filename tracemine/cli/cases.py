@@ -12,16 +12,24 @@ from tracemine.errors import InputError
 from tracemine.text import printable
 
 if TYPE_CHECKING:
+    from tracemine.cases.case import Case
+    from tracemine.config import Project
     from tracemine.promote import Options, Promotion, Proposal
 
 
 app = typer.Typer(add_completion=False)
 
 Repeated = list[str] | None
+_VET = "tracemine vet {} --mark PERSONAL_VALUE --keep-rest"
 
 
 def _option(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+Mark = Annotated[Repeated, _option("VALUE", "Replace a value with an invented one.")]
+Allow = Annotated[Repeated, _option("VALUE", "Keep a value, here and in every later case.")]
+KeepRest = Annotated[bool, typer.Option("--keep-rest", help="Keep all else that is listed: you have looked at it.")]
 
 
 @app.command()
@@ -41,6 +49,9 @@ def promote(
     critical: Annotated[bool, typer.Option("--critical", help="Every trial must pass, whatever the gate.")] = False,
     keep: Annotated[Repeated, _option("VALUE", "Leave a value unredacted.")] = None,
     replace: Annotated[Repeated, _option("OLD=NEW", "Choose a value's stand-in.")] = None,
+    mark: Mark = None,
+    allow: Allow = None,
+    keep_rest: KeepRest = False,
     twin: Annotated[bool, typer.Option("--twin", help="Also draft the opposite case, for you to finish.")] = False,
     reproduce: Annotated[
         int | None, typer.Option(min=1, max=1000, metavar="N", help="Then try its recorded prompt N times.")
@@ -65,6 +76,7 @@ def promote(
     from tracemine.promotion.draft import drafted
     from tracemine.promotion.reading import from_reading
     from tracemine.promotion.typed_checks import FLAGGED, merged, typed_check, yaml_checks
+    from tracemine.promotion.vetting import always_allow
 
     if reproduce and as_json:
         raise InputError(
@@ -73,9 +85,13 @@ def promote(
     flags = zip(FLAGGED, (must_call, must_not_call, must_include, must_not_include, rubric), strict=True)
     typed = [typed_check(key, text) for key, texts in flags for text in texts or ()]
     checks = merged([*typed, *map(yaml_checks, check or ())])
-    options = Options(case_id, checks, good, turn, tuple(tag or ()), critical, tuple(keep or ()), replacements(replace))
+    kept = (*(keep or ()), *(allow or ()))
+    options = Options(case_id, checks, good, turn, tuple(tag or ()), critical, kept, replacements(replace))
     project = load_project()
     promotion = Promotion(project, find_trace(project, trace, fresh=True), options)
+    promotion.redaction.keeps_rest = keep_rest
+    for value in mark or ():
+        promotion.redaction.mark(value)
     if draft:
         options = drafted(promotion, options, draft)
     options = from_reading(promotion, options)
@@ -85,15 +101,20 @@ def promote(
         proposal = review(promotion, options)
     else:
         proposal = _save(promotion, options, ask=not yes, show=not as_json)
+    always_allow(project, allow or ())
     path = shown_path(promotion.path_of(proposal.case))
     twin_path = shown_path(written) if twin and (written := promotion.save_twin(proposal.case)) else None
     if as_json:
         facts = {"turn": proposal.turn, "proved": proposal.is_proved, "warnings": proposal.warnings}
+        facts["review"] = proposal.case.review
         print_json({"id": proposal.case.id, "path": str(path), "twin": twin_path and str(twin_path), **facts})
         return
     say(f"Wrote {path}. {proposal.status}", "green")
     if twin:
         say(f"Finish its twin: {twin_path}" if twin_path else "No twin: the case names no call to invert.")
+    if proposal.case.review:
+        _show_list(project, proposal.case, 20)
+        say(f"It runs now, but git and lint wait until you settle these: {_VET.format(proposal.case.id)}", "yellow")
     if use := proposal.case.prompt:
         say(f"Its prompt is in {shown_path(prompt_path(project.golden, use.id))}.")
     say(f"Redaction can miss things, so read what was written before you commit it. Next: tracemine run {path}")
@@ -126,6 +147,50 @@ def _save(promotion: "Promotion", options: "Options", *, ask: bool, show: bool) 
 def _confirmed() -> bool:
     note("Write this case? [y/N]")
     return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _show_list(project: "Project", case: "Case", most: int | None = None) -> None:
+    from tracemine.promotion.vetting import in_context, told
+    from tracemine.text import count
+
+    say(f"{case.id}: {count(len(case.review), 'value')} may be personal.", "yellow")
+    for value, (before, after) in in_context(case, told(project, case), most).items():
+        say(f"  {value:<20}  {before}[{value}]{after}" if len(value) < 40 else f"  {value}")
+
+
+@app.command()
+def vet(
+    cases: Annotated[Repeated, typer.Argument(metavar="[CASE]...", help="Ids or files; or all with a list.")] = None,
+    keep: Annotated[Repeated, _option("VALUE", "Leave a listed value as it is.")] = None,
+    mark: Mark = None,
+    replace: Annotated[Repeated, _option("OLD=NEW", "Replace a value with one that you choose.")] = None,
+    allow: Allow = None,
+    keep_rest: KeepRest = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Settle the values that may be personal in a case.
+
+    With no option, shows each in context. Until none is left, git passes over the case and lint fails.
+
+    \b
+    Example:
+      tracemine vet refund-double-charge --mark Okafor --allow Workday --keep-rest
+    """
+    from tracemine.config import load_project
+    from tracemine.promotion.vetting import Decisions, vet
+
+    decisions = Decisions(keep or (), mark or (), replacements(replace), allow or (), keep_rest)
+    project = load_project()
+    vetted = [entry.case for entry in vet(project, cases or (), decisions)]
+    if as_json:
+        print_json([{"id": case.id, "review": case.review} for case in vetted])
+        return
+    for case in vetted:
+        _show_list(project, case) if case.review else say(f"{case.id} is ready to commit.", "green")
+    if waiting := [case.id for case in vetted if case.review]:
+        say(f"Next: {_VET.format(waiting[0])}")
+    elif not vetted:
+        say("No case has values to look at.")
 
 
 @app.command()

@@ -151,6 +151,8 @@ def accept(
             say(f"{name} is no longer known_failing, and keeps the passing reply as its example.", "green")
     for case, why in accepted.still_open.items():
         say(f"{excerpt(case, 200)} passed, but stays known_failing: {why}.", "yellow")
+    for case in accepted.to_vet:
+        say(f"Git passes over {excerpt(case, 200)} until you have looked at its list: tracemine vet", "yellow")
     say("Read the changes in golden/, then commit them.")
 
 

@@ -102,6 +102,8 @@ def mirror(project: Project, name: str) -> Mirror:
 
     keys = require_keys(project)
     cases = [file.case for file in golden_cases(project.golden)]
+    if waiting := next((case.id for case in cases if case.review), None):
+        raise UnfinishedError(f"{waiting} lists values that may be personal. Settle them with `tracemine vet` first.")
     if not cases:
         raise UnfinishedError(f"There are no cases in {project.golden}. Make one with `tracemine promote`.")
     here = Checkout(project)

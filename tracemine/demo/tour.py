@@ -20,6 +20,9 @@ offline = true
 python = "agent:{version}"
 tools = "replay"
 
+[redact]
+allow = ["Fern & Field"]
+
 [push]
 trials = "none"
 comments = false

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from tracemine.privacy import dates, hebrew_persian, shapes, vocabulary
+from tracemine.privacy import dates, hebrew_persian, shapes, spoken, vocabulary
 from tracemine.privacy.addresses import find_addresses
 from tracemine.privacy.dates import find_birth_dates
 from tracemine.privacy.hits import BLANK, DIGIT, Hit, apart, blanked, essence, fold
@@ -69,6 +69,7 @@ class Detector:
                 text = blanked(text, days)
         if has_digit or not text.isascii():
             take(find_addresses(text))
+        take(spoken.find_spelt(text))
         take(find_numbers(text, question))
         take(find_names(text, question))
         if not text.isascii():

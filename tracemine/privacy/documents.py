@@ -29,7 +29,7 @@ _TOO_DEEP = (
 )
 
 _STRUCTURE = words("""
-    id role name agent after tags source proof stand_ins handoffs
+    id role name agent after tags source proof stand_ins review handoffs
     model prompt_version usage check kind outcome graded_by project_id environment release
     run_id case_id checkpoint judge_version judgement tool_definitions lender""").union(
     holding("tools", "agents", "labels")

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 PersonalType = Literal[
     "person", "email", "address", "postcode", "phone", "card", "last_four", "iban", "national_id", "birth_date", "ip",
-    "secret", "id", "custom",
+    "secret", "id", "spelt", "custom",
 ]  # fmt: skip
 
 # Chinese and Japanese have no spaces between words, so each character is a token.
@@ -37,6 +37,8 @@ class Hit(NamedTuple):
     kind: PersonalType
     guess: bool = False
     """Only its look suggests it, so it gives way to what the rest of the document shows to be public."""
+    weak: bool = False
+    """It is as likely a product or a public figure, so a person who is at hand is asked instead."""
 
 
 class Table(dict[int, str]):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import accumulate
 
-from tracemine.privacy import dates, vocabulary
+from tracemine.privacy import dates, spoken, vocabulary
 from tracemine.privacy.hits import CHUNK, TOKEN, Hit, Normal, PersonalType, cased_like, essence, fold
 from tracemine.privacy.meaning import Meaning, without_prefixes
 from tracemine.privacy.vocabulary import is_generic
@@ -39,6 +39,7 @@ class Known:
         self._in_capitals: set[str] = set()
         self._values: dict[str, PersonalType] = {}
         self._beginnings: set[str] = set()
+        self._marked: dict[str, PersonalType] = {}
         self._long: dict[str, dict[str, PersonalType]] = {}
 
     def add(self, value: str, kind: PersonalType, *, is_guess: bool = False) -> None:
@@ -53,6 +54,8 @@ class Known:
             self._add_address(value)
         elif kind == "phone":
             self._add_phone(value)
+        elif kind == "spelt":
+            self._add_value(spoken.digits_in(value) or value, "id")
         elif kind != "ip":
             self._add_value(value, kind, shortest=3 if kind in ("id", "custom") else 4)
             if kind in ("card", "iban", "national_id"):
@@ -62,10 +65,16 @@ class Known:
 
     def insist(self, value: str) -> None:
         """Remember a value that a person marked, however short or ordinary it is."""
-        is_name = all(word.isalpha() and not word.islower() for word in value.split())
+        is_name = all(word.isalpha() and not word.islower() for word in re.split(r"[\s,.'-]+", value) if word)
+        kind: PersonalType = "person" if is_name else "spelt" if spoken.digits_in(value) else "custom"
+        if dates.spans(value) == [(0, len(value))] and dates.readings(value):
+            self.add(value, "birth_date")
+            return
         if is_name:
             self._add_name(value)
-        self._add_value(value, "person" if is_name else "custom", shortest=1)
+        self._add_value(value, kind, shortest=1)
+        # As it is written too, whatever stands between its parts or beside it.
+        self._marked[fold(value)] = kind
 
     def _add_name(self, value: str) -> None:
         tokens = TOKEN.findall(fold(value))
@@ -127,6 +136,8 @@ class Known:
     def find(self, text: str, folded: list[str], meaning: Meaning | None) -> list[Hit]:
         """Return every place where a known value recurs in a normalised text, whose folded tokens are given."""
         hits = list(self._birth_dates(text)) if self.days else []
+        for value, kind in self._marked.items():
+            hits += (Hit(*span, kind) for span in _places_of(value, fold(text)))
         is_unrelated = self._beginnings.isdisjoint(folded) and self._words.keys().isdisjoint(folded)
         if (is_unrelated and text.isascii() and not self._long) or _is_plainly_public(text, meaning):
             return hits
@@ -205,6 +216,10 @@ class Choices:
     def __contains__(self, value: str) -> bool:
         return bool(self._stand_ins) and _plain(value) in self._stand_ins
 
+    @property
+    def kept(self) -> list[str]:
+        return [value for value, new in self._stand_ins.items() if new is None]
+
     def choose(self, old: str, new: str | None) -> None:
         if old.strip():
             self._stand_ins[_plain(old)] = new
@@ -224,12 +239,13 @@ class Choices:
         if not self._stand_ins:
             return []
         folded = fold(text)
-        return [
-            Hit(*match.span(), "custom")
-            for value in self._stand_ins
-            if value in folded
-            for match in re.finditer(rf"(?<![a-z\d]){re.escape(value)}(?![a-z\d])", folded)
-        ]
+        return [Hit(*span, "custom") for value in self._stand_ins for span in _places_of(value, folded)]
+
+
+def _places_of(value: str, folded: str) -> list[tuple[int, int]]:
+    if not value or value not in folded:
+        return []
+    return [match.span() for match in re.finditer(rf"(?<![a-z\d]){re.escape(value)}(?![a-z\d])", folded)]
 
 
 def _is_plainly_public(text: str, meaning: Meaning | None) -> bool:

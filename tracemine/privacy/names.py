@@ -197,6 +197,21 @@ def _brand(before: str, text: str) -> int:
     return int(sort == "word" or (sort in ("place", "proper") and not is_product))
 
 
+def _is_surely_private(name: list[str]) -> bool:
+    """Say whether a name is so usual, or in such a script, that its look is enough."""
+    first, last = fold(name[0]), fold(name[-1])
+    if len(name) < 2 or not vocabulary.is_given(first):
+        return len(name) < 2 and vocabulary.is_given(first) and _word(name[0]).sort == "name"
+    return first > "\u036f" or (
+        vocabulary.is_surname(last) and not vocabulary.is_ordinary(last) and not _is_famous(last)
+    )
+
+
+def _is_famous(word: str) -> bool:
+    """The dictionary holds Einstein and Becquerel, which few people bear."""
+    return vocabulary.is_proper_noun(word) and not vocabulary.is_name(word)
+
+
 def _in_run(text: str, start: int, end: int) -> Iterator[Hit]:
     """Yield the names in a run of capitalised words."""
     parts = [part for part in _PART.finditer(text, start, end) if not part[0].islower()]
@@ -210,7 +225,8 @@ def _in_run(text: str, start: int, end: int) -> Iterator[Hit]:
             is_alone = parts[0].span() == (start, end) or _word(run[0]).sort == "name"
             size = _full_name(run) or (is_alone and _is_lone_name(run[0], before, after, text))
             if size and not _THING_AFTER.match(text, parts[size - 1].end()):
-                yield from (Hit(*part.span(), "person", guess=True) for part in parts[:size])
+                is_weak = not _is_surely_private(run[:size])
+                yield from (Hit(*part.span(), "person", guess=True, weak=is_weak) for part in parts[:size])
         del parts[: size or 1]
 
 

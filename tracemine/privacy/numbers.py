@@ -34,7 +34,10 @@ _NO_ID = re.compile(
 )
 _UNIT = re.compile(
     r"(?i)[,:]\d|%| ?[$€£₪]| (?:dollars|euros|usd|eur|ils|nis|points|miles|[kmg]b|minutes|items|units|times"
-    r"|ש\"ח|שקל|تومان|ریال|هزار)"
+    r"|ש\"ח|שקל|تومان|ریال|هزار|ريال|руб|(?:bytes|ms|seconds|rows|tokens|kg|km|gbp|inr|jpy|chf)\b)|[円元원]"
+)
+_MEASURE = re.compile(
+    r"[\d.]{1,7}(?:[KMGT]i?B|[KMGT]i|[mnµu]?s|m|[kcm]m|kg|mc?g|ml|px|[kM]?Wh?|[kMG]?Hz|[kMG]bps|mAh|rpm)"
 )
 _LIST_GAP = re.compile(r"""(?:[\s,;&/*"'`#\[\]()-]|\d{1,2}\.|and|or|ו|و)*+""")
 _LAST_FOUR = re.compile(
@@ -109,7 +112,7 @@ def find_numbers(text: str, question: str) -> Iterator[Hit]:
         if len(value) < 3 or _NO_ID.fullmatch(value):
             continue
         before, after = text[max(done, start - 70) : start], text[end : end + 12]
-        if before.rstrip().endswith(("$", "€", "£", "₪")) or (len(value) < 7 and _UNIT.match(after)):
+        if is_quantity(text, start, end):
             continue
         # Each id in a list has the label of the first.
         if label.meaning not in ("id", "record", "catalogue", "thing") or not _LIST_GAP.fullmatch(before):
@@ -131,6 +134,12 @@ def find_numbers(text: str, question: str) -> Iterator[Hit]:
             if kind := kind or (_by_question(value, question, len(text) < 200) if question else None):
                 label = Label("record", True) if kind == "id" else label
                 yield Hit(start, start + _size(value, kind), kind, guess=True)
+
+
+def is_quantity(text: str, start: int, end: int) -> bool:
+    """Say whether a number is a sum of money, or has a unit."""
+    is_priced = text[max(0, start - 2) : start].rstrip().endswith(("$", "€", "£", "₪", "₹", "¥"))
+    return is_priced or bool(_MEASURE.fullmatch(text, start, end) or (end - start < 7 and _UNIT.match(text, end)))
 
 
 def _by_label(value: str, label: Label) -> PersonalType | None:

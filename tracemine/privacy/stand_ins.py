@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from ipaddress import IPv4Address
 from random import Random
 
-from tracemine.privacy import dates, shapes, vocabulary
+from tracemine.privacy import dates, shapes, spoken, vocabulary
 from tracemine.privacy.hits import CHUNK, DIGIT, TOKEN, PersonalType, cased_like, essence, fold
 from tracemine.privacy.known import Known
 from tracemine.privacy.secrets import PREFIX
@@ -40,7 +40,7 @@ class StandIns:
         """Return the stand-in for a normalised value: the same one, however the value is spelt."""
         # The first answer stands, though what is learnt later may show more names in an id.
         if value not in self._given:
-            is_code = kind not in ("person", "address", "email", "birth_date", "ip")
+            is_code = kind not in ("person", "address", "email", "birth_date", "ip", "spelt")
             self._given[value] = self._of_code(value, kind) if is_code else self._invent(value, kind)
         return self._given[value]
 
@@ -71,6 +71,11 @@ class StandIns:
                 return self._birth_date(value)
             case "ip":
                 return self._choose(f"ip {value.lower()}", lambda tries: self._ip(value, tries))
+            case "spelt":
+                # In step with the same number or name where it is written as usual.
+                digits, flat = spoken.digits_in(value), essence(value)
+                new = self.of(digits, "id") if digits else self.chosen.get(flat, "")
+                return spoken.said_like(value, new, self.random)
             case "secret":
                 return self._secret(value)
         return self._id(value, keeps_prefix=kind != "custom")

@@ -1,6 +1,7 @@
 """Which words are names, places or plain English. All are folded, and each large list is loaded when first needed."""
 
 import gzip
+import re
 import unicodedata
 from collections.abc import Iterable
 from functools import cache, lru_cache
@@ -9,7 +10,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from tracemine.privacy.hits import TOKEN, Normal, fold, words
+from tracemine.privacy.hits import LETTERS, TOKEN, Normal, fold, words
 
 CALENDAR = words("""
     january february march april may june july august september october november december jan feb mar apr jun jul
@@ -35,7 +36,11 @@ MODERN = MAKERS | words("""
     centre favourite cheque json api url uri pdf html http https sql iban ip dob ssn mastercard amex paypal venmo
     zelle klarna revolut fedex usps dhl uber lyft airbnb netflix spotify youtube facebook instagram whatsapp iphone
     ipad macbook oui bien merci gracias hola hmm thx pls plz btw asap ai claude gpt nan english german spanish irish
-    dutch danish arabic hebrew persian touchscreen""")
+    dutch danish arabic hebrew persian touchscreen
+    redis postgres postgresql mysql sqlite mongodb kubernetes kubectl nginx github gitlab
+    linux ubuntu npm numpy config auth async stdout stderr localhost namespace timestamp uuid yaml args
+    kwargs init params traceback bool enum repo admin dev env utils www inbox docx xlsx webhook backend frontend
+    timeout workflow dataset login logout okay yep yup nope gonna wanna""")
 """Ordinary words and products that the dictionary lacks, or holds only as names."""
 
 NAMESAKES = words("""
@@ -137,6 +142,14 @@ _LOCALES = {
     "LATIN": _LATIN.split(), "HEBREW": ["he_IL"], "ARABIC": ["fa_IR", "ar_AA"], "CYRILLIC": ["ru_RU"],
     "GREEK": ["el_GR"], "CJK": ["zh_CN"], "HANGUL": ["ko_KR"], "DEVANAGARI": ["hi_IN"], "THAI": ["th_TH"],
 }  # fmt: skip
+_LANGUAGES = {"LATIN": ["de_DE", "fr_FR", "es_ES", "it_IT", "nl_NL", "pl_PL"], "CYRILLIC": ["ru_RU"]}
+_SMALL_WORDS = words("""
+    hallo guten danke bitte ihre meine bonjour bonsoir votre buenos buenas ciao grazie buongiorno ola obrigado obrigada
+    nao voce meu minha uma bom boa merhaba bir icin jag och ikke
+    что как где когда кто это он она они мы вы не на по из за для или но если мои моя ваш ваша меня привет спасибо
+    здравствуите пожалуиста добрыи""")
+_PREFIX = re.compile("^(?:re|un|pre|non|sub|multi|auto|mis|over)")
+_SUFFIX = re.compile("(?:s|ed|ing|able|less|ness|ation|ise|ize|out|up|over|back|set|point|name)$")
 _MORE_GIVEN = MORE_MEN | MORE_WOMEN
 
 _IMPORTING = Lock()
@@ -159,6 +172,30 @@ def is_name(word: str) -> bool:
 def is_ordinary(word: str) -> bool:
     """Say whether the word has a meaning, even if it is also a name, as Brown is."""
     return word in _dictionary()
+
+
+def is_derived(word: str) -> bool:
+    """Say whether it is made from an ordinary word, as "baggages", "recalculate" and "failover" are."""
+    stems = (_PREFIX.sub("", word), _SUFFIX.sub("", word), _SUFFIX.sub("e", word))
+    return any(len(stem) > 3 and is_ordinary(stem) for stem in stems)
+
+
+def is_usual_given(word: str) -> bool:
+    return word.capitalize() in _provider("person.en_US").first_names
+
+
+def is_foreign(text: str) -> bool:
+    """Say whether the text is in a language other than English, whose words the dictionary lacks."""
+    small = [word for word in LETTERS.findall(text[:600]) if word.islower()]
+    unknown = [word for word in map(fold, small) if not is_ordinary(word)]
+    if 4 * len(unknown) < len(small) or not unknown or 8 * sum(word in GRAMMAR for word in small) > len(small) + 7:
+        return False
+    return any(map(is_foreign_word, unknown))
+
+
+def is_foreign_word(word: str) -> bool:
+    """Say whether it is among the commonest words of a major language."""
+    return word in _foreign_words(_script_of(word))
 
 
 def is_proper_noun(word: str) -> bool:
@@ -239,6 +276,12 @@ def _dictionary() -> frozenset[str]:
     """Ordinary words in lower case, and proper nouns with their capital."""
     listed = gzip.decompress(Path(__file__).with_name("english.txt.gz").read_bytes()).decode().split()
     return frozenset((*listed, *MODERN, *CALENDAR, *HEBREW_AND_PERSIAN, *ALSO_WORDS))
+
+
+@cache
+def _foreign_words(script: str) -> frozenset[str]:
+    lists = (_provider(f"lorem.{locale}").word_list for locale in _LANGUAGES.get(script, ()))
+    return frozenset(_folded([word for listed in lists for word in listed]) - _common_names()) | _SMALL_WORDS
 
 
 @cache

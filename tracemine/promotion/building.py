@@ -48,6 +48,7 @@ def twin_of(case: Case) -> Case | None:
         known_names=case.known_names,
         now=case.now,
         prompt=case.prompt,
+        review=case.review,
         **{key: getattr(case, key) for key in ("tags", "stand_ins", "history", "input", "tools", "max_tool_calls")},
     )
 

@@ -43,13 +43,13 @@ def drafted(promotion: Subject, options: Options, note: str) -> Options:
     models.require(model)
     shown = {
         "verdict": "good" if options.good else "bad",
-        "note": redaction.redactor.redact(redaction.real(note)),
+        "note": redaction.for_a_model.redact(redaction.real(note)),
         "tools": promotion.peers.tool_names,
         "turns": [
             {
                 "turn": cut.turn,
-                "user": redaction.redactor.redact(cut.given[-1].content),
-                "agent": redaction.redactor.redact_model(cut.reply).model_dump(include={"tool_calls", "output"}),
+                "user": redaction.for_a_model.redact(cut.given[-1].content),
+                "agent": redaction.for_a_model.redact_model(cut.reply).model_dump(include={"tool_calls", "output"}),
             }
             for cut in promotion.cuts[: options.turn]
         ],

@@ -20,6 +20,7 @@ from tracemine.promotion.advice import wording
 from tracemine.promotion.borrowing import is_recorded
 from tracemine.promotion.loosening import loosenings
 from tracemine.promotion.prompt import prompt_leaks
+from tracemine.promotion.vetting import release_cleared
 from tracemine.redact import Leak, find_leaks, without_secrets
 from tracemine.text import count, read_text
 
@@ -50,6 +51,7 @@ def lint(project: Project, paths: Sequence[Path] = (), against: str | None = Non
     """Return what is wrong with the cases at the paths, or in golden/. No message quotes a leaked value."""
     paths = paths or ([project.golden] if project.golden.exists() else [])
     refuted = list(_prove_rubrics(project, paths)) if prove else []
+    release_cleared(project.golden)
     entries, faults = read_cases(paths)
     errors = [*faults, *refuted, *_shared_with_holdout(entries)]
     findings = [Finding("error", problem) for problem in errors]
@@ -149,6 +151,9 @@ def _leaks(project: Project, path: Path, in_file: Sequence[CaseFile]) -> Iterato
     secrets = [key for key in project.env.values() if key in text and without_secrets(key, project.env) != key]
     for number in (number for number, line in lines if any(secret in line for secret in secrets)):
         yield Finding("error", Problem(path, number, "holds one of this project's secrets; remove it"))
+    for entry in (entry for entry in in_file if entry.case.review):
+        text_of_list = f"{count(len(entry.case.review), 'value')} may be personal; look with `tracemine vet`"
+        yield Finding("error", _at(entry, "review", text_of_list))
     for case, _, start in in_file:
         comments = [] if is_json(path) else _COMMENT.findall(text)
         for leak in _leaks_in(project, case, comments):

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tracemine.cases.case import Case, Recording, Source
-from tracemine.config import RedactSettings
+from tracemine.config import Project
 from tracemine.models.trace import Trace
-from tracemine.redact import Redactor
+from tracemine.redact import Redactor, Replacer
+from tracemine.results.redacting import unshared
 from tracemine.traces.arguments import UUID, leaves, swapped
 
 _UNMISTAKABLE = ("email", "phone", "card", "iban", "secret")
@@ -19,49 +20,74 @@ _PIECES = re.compile(r"[^\W\d_]+|\d+")
 class Redaction:
     def __init__(
         self,
-        settings: RedactSettings,
+        project: Project,
         trace: Trace,
         earlier: Sequence[Trace],
         keep: Sequence[str],
         replace: Mapping[str, str],
     ) -> None:
-        self.redactor = Redactor(settings, keep, dict(replace))
-        self._settings = settings
+        self._project, self._settings = project, project.settings.redact
+        self.redactor = Redactor(self._settings, keep, dict(replace), reviewed=True)
+        self.keeps_rest = False
+        """Whether a person has passed whatever else would be listed."""
+        self._marked: set[str] = set()
+        self._passed: dict[str, None] = {}
         self._trace, self._first = trace, (earlier or [trace])[0]
         self._kept = dict.fromkeys(keep)
         self._lenders: dict[str, dict[str, str]] = {trace.id: {}}
         self.redactor.redact_model(trace)
         self._personal = {change.original for change in self.redactor.changes}
 
+    @property
+    def for_a_model(self) -> Redactor:
+        """The same stand-ins, and more for what would be listed, since a model is shown it before anyone has looked."""
+        return self.redactor.unreviewed()
+
     def lent(self, recordings: Sequence[Recording], lender: Trace) -> list[Recording]:
         """Return recordings that name their lender, if its id is impersonal, and learn its values."""
         if lender.id not in self._lenders:
             self.redactor.learn(lender)
-            is_plain = UUID.fullmatch(lender.id) or Redaction(self._settings, lender, (), (), {})._is_plain(lender.id)
+            is_plain = UUID.fullmatch(lender.id) or Redaction(self._project, lender, (), (), {})._is_plain(lender.id)
             self._lenders[lender.id] = {"lender": lender.id} if is_plain else {}
         return [recording.model_copy(update=self._lenders[lender.id]) for recording in recordings]
 
     def restore(self, value: str) -> None:
         self.redactor.restore(value)
+        self._marked.discard(value)
         self._kept[value] = None
+
+    def keep(self, value: str) -> None:
+        """Take a value off the list. Where a detector found it, as it may the Brown of Mr Brown, it stays replaced."""
+        self._passed[value] = None
 
     def mark(self, value: str) -> None:
         if all(value != change.stand_in for change in self.redactor.changes):
             self.redactor.mark(value)
             self._kept.pop(value, None)
+            self._passed.pop(value, None)
             self._personal.add(value)
+            self._marked.add(value)
 
     def redact(self, case: Case) -> Case:
         """Return the case redacted. Values that were kept on purpose join its stand-ins, so that lint accepts them."""
         case = self.redactor.redact_model(case)
-        text = _text_of(case)
-        return case.model_copy(update={"stand_ins": tuple(v for v in self.redactor.stand_ins if v.casefold() in text)})
+        doubts = self.redactor.doubts(case)
+        listed = {"stand_ins": _among(self.redactor.stand_ins, case), "review": self.listed(doubts)}
+        case = case.model_copy(update=listed)
+        # A listed value that has a stand-in within it is nowhere in the trace, so it is replaced afterwards.
+        left = [value for value in doubts if value in self._marked]
+        return Replacer(left, {}).in_case(case) if left else case
+
+    def listed(self, doubts: Sequence[str]) -> tuple[str, ...]:
+        """Return the doubtful values that neither a person nor the cache has settled."""
+        values = [value for value in doubts if value not in self._passed]
+        return () if self.keeps_rest else unshared(self._project, values, self._trace.user_id)
 
     def changes_in(self, case: Case) -> dict[str, str | None]:
         """Map each real value behind a redacted case to its stand-in, or to None if it was kept."""
-        text = _text_of(case)
-        changes = {change.original: change.stand_in for change in self.redactor.changes} | self._kept
-        return {real: stand_in for real, stand_in in changes.items() if (stand_in or real).casefold() in text}
+        changes = self._passed | {change.original: change.stand_in for change in self.redactor.changes} | self._kept
+        held = set(_among([stand_in or real for real, stand_in in changes.items()], case))
+        return {real: stand_in for real, stand_in in changes.items() if (stand_in or real) in held}
 
     def real(self, document: Any) -> Any:
         """Return text or JSON in which a stand-in, copied from the preview or by a model, is the real value again."""
@@ -71,6 +97,7 @@ class Redaction:
         """Return the words that are fit for an id."""
         text = self.real(text)
         plain = set(_WORD.findall(self.redactor.redact(text)))
+        plain -= set(_WORD.findall(" ".join(self.redactor.doubts(text))))
         return " ".join(word for word in _WORD.findall(text) if word in plain and not self._is_personal(word))
 
     def label_fault(self, case: Case) -> str | None:
@@ -104,19 +131,26 @@ class Redaction:
 
     def _is_personal(self, label: str) -> bool:
         """Tell whether a label has one of the trace's values, however its parts are joined or cased."""
-        spaced = f" {_spaced(label)} "
-        values = (_spaced(value) for value in self._personal if value not in self._kept)
-        return any(
-            f" {value} " in spaced or (len(value) >= 6 and value.replace(" ", "") in spaced.replace(" ", ""))
-            for value in values
-            if len(value) >= (4 if value.isdecimal() else 2)
-        )
+        return any(has_value(label, value) for value in self._personal if value not in self._kept)
+
+
+def has_value(label: str, value: str) -> bool:
+    label, value = f" {_spaced(label)} ", _spaced(value)
+    is_there = f" {value} " in label or (len(value) >= 6 and value.replace(" ", "") in label.replace(" ", ""))
+    return is_there and len(value) >= (4 if value.isdecimal() else 2)
 
 
 def _spaced(text: str) -> str:
     return " ".join(_PIECES.findall(text.casefold()))
 
 
-def _text_of(case: Case) -> str:
-    fields = case.model_dump(exclude={"id", "tags", "stand_ins", "source", "proof"}, exclude_defaults=True)
-    return "\n".join(f"{key} {value}" for key, value in leaves(fields)).casefold()
+def texts_of(case: Case) -> list[str]:
+    """Return each value of a case that came from production, followed by its key."""
+    fields = case.model_dump(exclude={"id", "tags", "stand_ins", "review", "source", "proof"}, exclude_defaults=True)
+    return [str(text) for key, value in leaves(fields) for text in (value, key)]
+
+
+def _among(values: Sequence[str], case: Case) -> tuple[str, ...]:
+    """Return the values whose every word and number is in the case. Searching for each would take quadratic time."""
+    pieces = set(_PIECES.findall("\n".join(texts_of(case)).casefold()))
+    return tuple(value for value in values if pieces.issuperset(_PIECES.findall(value.casefold())))

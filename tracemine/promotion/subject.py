@@ -85,8 +85,8 @@ class Subject:
         with open_cache(project) as db:
             session = cache.get_session(db, self.trace)
             self.retrieved = retrievals(cache.get_observations(db, trace.id), calls_in(self.trace.messages))
-        self.redaction = Redaction(project.settings.redact, self.trace, session, options.keep, options.replace)
-        self.prompt = KeptPrompt(project, self.trace, self.redaction.redactor)
+        self.redaction = Redaction(project, self.trace, session, options.keep, options.replace)
+        self.prompt = KeptPrompt(project, self.trace, self.redaction)
         self._others = [entry.case for entry in read_cases([project.golden])[0]]
 
     @cached_property

@@ -20,7 +20,7 @@ from tracemine.models.conversation import Reply, final_answer
 from tracemine.models.run import Code, Run, Trial
 from tracemine.results.code import code_now, difference
 from tracemine.results.compare import run_side
-from tracemine.results.redacting import redactor_for
+from tracemine.results.redacting import extended
 from tracemine.results.summary import Summary, accepted_as_failing, summarise
 from tracemine.store import results, runs
 from tracemine.store.database import Database, open_database
@@ -39,6 +39,8 @@ class Acceptance(NamedTuple):
     """Those of them whose passing reply, once redacted, would not do as an example."""
     still_open: dict[str, str]
     """Why each known failure that passed keeps its flag."""
+    to_vet: list[str]
+    """The cleared cases that list values for a person to look at."""
 
 
 def accept(project: Project, reference: str | None, *, with_failures: bool = False) -> Acceptance:
@@ -86,6 +88,7 @@ def accept(project: Project, reference: str | None, *, with_failures: bool = Fal
         cleared=list(kept_example),
         without_example=[case for case, kept in kept_example.items() if not kept],
         still_open=still_open,
+        to_vet=[case for case, kept in kept_example.items() if (kept or stored[case].case).review],
     )
 
 
@@ -157,18 +160,18 @@ def _refuse_new_failures(project: Project, db: Database, summary: Summary, earli
         )
 
 
-def _close(project: Project, stored: CaseFile, trial: Trial) -> bool:
-    """Clear the flag, and tell whether the trial was kept as the example, which it is only if lint would agree."""
+def _close(project: Project, stored: CaseFile, trial: Trial) -> Case | None:
+    """Clear the flag, and return the case if it keeps the trial as its example, as it does only if lint would agree."""
     closed, shown = stored.case.model_copy(update={"known_failing": False}), None
     with suppress(InputError):  # Too deep to redact.
         shown = next(filter(partial(_is_sound, project), _with_examples(project, closed, trial)), None)
     update_case(stored, shown or closed)
-    return shown is not None
+    return shown
 
 
 def _with_examples(project: Project, case: Case, trial: Trial) -> Iterator[Case]:
     """Yield the case with all that the agent said as its example, then with the last answer, which `equals` sees."""
-    reply, redactor = trial.reply or Reply(), redactor_for(project, case, [trial])
+    reply = trial.reply or Reply()
     for output in dict.fromkeys([reply.output, final_answer(trial.messages)]):
         # What differs from run to run is kept only where a check needs it.
         example = Reply(
@@ -178,9 +181,7 @@ def _with_examples(project: Project, case: Case, trial: Trial) -> Iterator[Case]
             cost=None if case.max_cost is None else reply.cost,
             seconds=None if case.max_seconds is None else reply.seconds,
         )
-        example = redactor.redact_model(example)
-        stand_ins = tuple(dict.fromkeys([*case.stand_ins, *redactor.stand_ins]))
-        yield case.model_copy(update={"example": example, "stand_ins": stand_ins})
+        yield extended(project, case, {"example": example}, [trial])
 
 
 def _is_sound(project: Project, case: Case) -> bool:

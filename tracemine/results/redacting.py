@@ -5,7 +5,7 @@ only when there is text to show, which a green run has none of.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,7 @@ from tracemine.text import CUT, is_label
 if TYPE_CHECKING:
     from tracemine.redact import Redactor
 
+_OTHER_USERS = 5
 _WITHHELD = "withheld, being nested too deeply to redact; `tracemine trial` shows it"
 # The numbers and capitalised words beside a cut, and any word that it fell in.
 _MARKED = r'(?=[^\s"]*[\dA-Z])[^\s"]+'
@@ -37,10 +38,10 @@ class TrialRedactor:
         address = re.findall(r"[/@]((?!127\.)\d+(?:\.\d+){3})", project.settings.agent.url or "")
         self._settings = settings.model_copy(update={"allow": (*settings.allow, *address)})
 
-    def for_case(self, case: Case) -> "Redactor":
+    def for_case(self, case: Case, *, reviewed: bool = False) -> "Redactor":
         from tracemine.redact import beyond_case
 
-        return beyond_case(self._settings, case, self._secrets)
+        return beyond_case(self._settings, case, self._secrets, reviewed=reviewed)
 
     def trial(self, case: Case, trial: Trial) -> Trial:
         """Return a trial as it may leave this machine: what its case holds stays, and all else is redacted."""
@@ -99,14 +100,42 @@ def stop_message(project: Project, run_id: str, message: str) -> str:
     return secrets.remove(message)
 
 
-def redactor_for(project: Project, case: Case, trials: Iterable[Trial]) -> "Redactor":
+def redactor_for(project: Project, case: Case, trials: Iterable[Trial], *, reviewed: bool = False) -> "Redactor":
     """Return a redactor that knows all that the trials' tools and states held, which an answer or a note may quote."""
-    redactor = TrialRedactor(project).for_case(case)
+    redactor = TrialRedactor(project).for_case(case, reviewed=reviewed)
     for trial in trials:
         for part in (trial.state_before, *(turn.state for turn in trial.turns), trial.state_after, *trial.messages):
             if part:
                 redactor.learn(part)
     return redactor
+
+
+def extended(project: Project, case: Case, fields: Mapping[str, Any], trials: Iterable[Trial] = ()) -> Case:
+    """Return the case with these fields set to what live tools or an agent gave, as `promote` would have written them.
+
+    What the case holds stays, what is certain is replaced, and the rest joins its list. `update_case` then writes it,
+    and keeps it from git while the list is open.
+    """
+    redactor = redactor_for(project, case, trials, reviewed=True)
+    added = redactor.redact_model(Case.model_construct(id="", **fields))
+    doubts = redactor.doubts(added)
+    update = {name: getattr(added, name) for name in fields} | {
+        "stand_ins": tuple(dict.fromkeys([*case.stand_ins, *redactor.stand_ins])),
+        "review": (*case.review, *unshared(project, doubts, None, case.source.trace_id if case.source else None)),
+    }
+    return case.model_copy(update=update)
+
+
+def unshared(project: Project, values: Sequence[str], user: str | None, trace_id: str | None = None) -> tuple[str, ...]:
+    """Return the values without those that five other users' cached traces hold. One with no user id is nobody's."""
+    from tracemine.redact import may_be_shared
+    from tracemine.store.cache import is_shared
+    from tracemine.store.retention import open_cache
+
+    if not values:
+        return ()
+    with open_cache(project) as db:
+        return tuple(v for v in values if not (is_shared(db, v, _OTHER_USERS, user, trace_id) and may_be_shared(v)))
 
 
 def _without_halves(reason: str) -> str:

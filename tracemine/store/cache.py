@@ -152,6 +152,18 @@ def calling(db: Database, tool: str) -> list[int]:
     return [number for (number,) in rows]
 
 
+def is_shared(db: Database, phrase: str, users: int, user: str | None, trace_id: str | None) -> bool:
+    """Tell whether so many users have the phrase, besides this one or this trace's. It reads few of the matches."""
+    query = words.query('"{}"'.format(phrase.replace('"', " ")))
+    rows = query and db.execute(
+        "SELECT DISTINCT user_id FROM (SELECT rowid FROM search WHERE search MATCH ? LIMIT 2000) AS found "
+        "CROSS JOIN traces ON number = found.rowid "
+        "WHERE user_id != coalesce(?, (SELECT user_id FROM traces WHERE id = ?), '') LIMIT ?",
+        (query, user, trace_id, users),
+    )
+    return len(list(rows)) == users
+
+
 def get_fact(db: Database, key: str) -> str | None:
     row = db.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()
     return row["value"] if row else None

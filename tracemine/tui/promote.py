@@ -29,10 +29,12 @@ from tracemine.promotion.draft import drafted
 from tracemine.promotion.reading import from_reading
 from tracemine.promotion.suggest import Suggestion, suggestions
 from tracemine.promotion.typed_checks import described, line_of_checks, merged, yaml_checks
+from tracemine.promotion.vetting import always_allow, in_context
 from tracemine.terminal import displayable
 from tracemine.text import excerpt, printable
 from tracemine.tui.app import FullScreen
 
+_MOST_DOUBTS = 100
 _PANES_HINT = "tab goes to the next pane. In the case, m replaces and r restores the value under the cursor."
 _CHECK_HINT = "must_call: create_refund · must_not_include: I cannot · or a rubric sentence"
 
@@ -90,6 +92,32 @@ class CheckList(OptionList):
         self.highlighted = highlighted
 
 
+class DoubtList(OptionList):
+    """The values that may be personal, each in its context."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *_MOVES,
+        Binding("space,enter,r", "screen.settle('keep')", "keep"),
+        Binding("m", "screen.settle('mark')", "replace"),
+        Binding("w", "screen.settle('allow')", "always allow"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.values: list[str] = []
+
+    def show(self, contexts: Mapping[str, tuple[str, str]], total: int) -> None:
+        place, self.values = self.highlighted or 0, list(contexts)
+        self.border_title = f"May be personal · {total} · v to look"
+        with self.prevent(OptionList.OptionHighlighted):
+            self.set_options(
+                displayable(f"{before:>30}", "dim") + displayable(value, "bold underline") + displayable(after, "dim")
+                for value, (before, after) in contexts.items()
+            )
+            self.highlighted = min(place, len(contexts) - 1) if contexts else None
+        self.display = bool(contexts)
+
+
 class PromoteScreen(Screen[Path | None]):
     """Dismisses with the saved file, or with None. Slow work runs off the screen's thread, one step at a time."""
 
@@ -104,6 +132,7 @@ class PromoteScreen(Screen[Path | None]):
         Binding("s,y", "save", "save"),
         Binding("escape,q", "back", "back"),
         Binding("question_mark", "help", "keys"),
+        Binding("v", "look", "values that may be personal", show=False),
         Binding("d", "draft", "have a model draft the checks", show=False),
         Binding("i", "name", "id", show=False),
         Binding("t", "tag", "tags", show=False),
@@ -126,12 +155,14 @@ class PromoteScreen(Screen[Path | None]):
 
     def compose(self) -> ComposeResult:
         self.checks, self.preview, self.changes = CheckList(), Preview(), ChangeList()
+        self.doubts = DoubtList()
         self.prompt = Input(id="prompt", select_on_focus=False)
         self.checks.border_title, self.preview.border_title = "Checks", "The case · read it for what was missed"
         yield Static("Promote", id="title")
         yield Static(id="exchange")
         yield self.checks
         yield Horizontal(self.preview, self.changes, id="panes")
+        yield self.doubts
         yield self.prompt
         yield Static(id="status")
         yield Footer(show_command_palette=False, compact=True)
@@ -141,6 +172,8 @@ class PromoteScreen(Screen[Path | None]):
         self._step(self._suggest, "Redacting…")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if self.doubts.has_focus and action in ("add", "turn", "restore"):
+            return False  # The footer has no room for these beside the list's own keys.
         return action == "back" or not self.prompt.has_focus
 
     @on(CheckList.Changed)
@@ -151,6 +184,11 @@ class PromoteScreen(Screen[Path | None]):
     def _on_change_highlighted(self) -> None:
         if real := self.changes.current:
             self.preview.go_to(r"\s+".join(map(re.escape, (self.changes.changes[real] or real).split())))
+
+    @on(OptionList.OptionHighlighted, "DoubtList")
+    def _on_doubt_highlighted(self, event: OptionList.OptionHighlighted) -> None:
+        for value in self.doubts.values[event.option_index :][:1]:
+            self.preview.go_to(r"\s+".join(map(re.escape, value.split())))
 
     @on(Input.Submitted)
     def _on_answer(self, event: Input.Submitted) -> None:
@@ -217,6 +255,21 @@ class PromoteScreen(Screen[Path | None]):
         elif self.proposal:
             self._ask("Value to replace", lambda value: self._redact(self.promotion.redaction.mark, value))
 
+    def action_look(self) -> None:
+        if self.doubts.values:
+            self.doubts.focus()
+
+    def action_settle(self, how: str) -> None:
+        """Keep, mark or allow the value in view. Until the list is drawn again, a second press settles the same."""
+        redaction = self.promotion.redaction
+
+        def settle(value: str) -> None:
+            always_allow(self._project, [value] if how == "allow" else [])
+            (redaction.mark if how == "mark" else redaction.keep)(value)
+
+        if self.doubts.highlighted is not None:
+            self._redact(settle, self.doubts.values[self.doubts.highlighted])
+
     def action_save(self) -> None:
         async def save() -> None:
             previewed = self.proposal
@@ -227,6 +280,8 @@ class PromoteScreen(Screen[Path | None]):
                 return
             path = await asyncio.to_thread(self.promotion.save, proposal)
             self.proposal = proposal
+            if proposal.case.review:
+                self.notify("Git passes over it until `tracemine vet` has settled its list.", severity="warning")
             self.dismiss(path)
 
         self._step(save, "Proving…")
@@ -297,6 +352,9 @@ class PromoteScreen(Screen[Path | None]):
         if moved:
             self.call_after_refresh(self.preview.go_to, "^input:")
         self.changes.show(changes)
+        if self.doubts.has_focus and not case.review:
+            self.checks.focus()
+        self.doubts.show(in_context(case, self.promotion.prompt.wording(case), _MOST_DOUBTS), len(case.review))
         self.changes.border_title = f"Replaced · {sum(map(bool, changes.values()))}"
         facts = [f"turn {proposal.turn} of {len(self.promotion.cuts)}", *case.tags, *["critical"] * case.critical]
         title = ("Keep as right" if self.options.good else "Promote a bug", "bold")

@@ -1,0 +1,148 @@
+"""The list of values that may be personal: what is on it, what waits for it, and how it is settled."""
+
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from tests.support import git, tracemine, write
+from tests.support.fake_anthropic import verdict
+from tests.support.promoting import cache, judge, promote, refused_refund, saved, text_of
+from tests.support.prompting import promoted
+from tracemine.cases.case import Recording
+from tracemine.cases.files import load_cases
+from tracemine.cases.writing import update_case
+from tracemine.config import load_project
+from tracemine.results.redacting import extended
+
+ASKED = "Is Zorblax down? See Okonjo, or see badge QX-48117."
+CHECK = ("--must-include", "outage")
+LISTED = ("Zorblax", "Okonjo", "QX-48117")
+
+
+def doubtful(name="doubtful", said=ASKED, **fields):
+    return cache(name, (said, "No."), **fields)
+
+
+def staged():
+    git("add", "-A")
+    return git("diff", "--cached", "--", ".", ":!rows.jsonl")
+
+
+def test_an_open_list_keeps_the_case_and_its_twin_from_git_and_fails_lint():
+    flags = ("--id", "refund", "--must-call", "check_status", "--twin", "--yes", "--json")
+    assert tracemine("promote", doubtful(), *flags).json["review"] == list(LISTED)
+    git("init")
+    assert staged() == ""
+    assert "3 values may be personal" in tracemine("lint", code=1).out
+    assert "See [Okonjo], or see" in tracemine("vet").out
+
+    left = tracemine("vet", "refund", "--mark", "Okonjo", "--keep", "zorblax", "--json").json
+    assert [case["review"] for case in left] == [["QX-48117"]] * 2
+    assert staged() == ""
+    tracemine("vet", "golden/refund.yaml", "refund-twin", "--replace", "QX-48117=AB-1")
+    assert ("Zorblax" in staged(), "AB-1" in staged(), "Okonjo" in staged(), "48117" in staged()) == (1, 1, 0, 0)
+    assert not Path("golden/.gitignore").exists()
+    tracemine("lint")
+
+
+def test_a_plain_support_chat_has_no_list():
+    assert promote(refused_refund(), "--must-call", "create_refund").review == ()
+
+
+def test_promote_settles_the_list_by_flags_and_remembers_what_is_allowed():
+    case = promote(doubtful(), *CHECK, "--mark", "Okonjo", "--allow", "Zorblax", "--keep-rest")
+    assert (case.review, "Okonjo" in text_of(), "Zorblax" in case.input) == ((), False, True)
+    assert promote(doubtful("again"), *CHECK, case_id="again").review == LISTED[1:]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "",
+        "[redact] # ours\nkeys = ['pet']\n",
+        "[redact]\n# allow = ['x']\nallow = [\n 'Acme',\n]",
+        "redact.allow = 'Acme'",
+    ],
+)
+def test_allowing_keeps_the_rest_of_the_settings(settings):
+    write("tracemine.toml", f"# Mine\n{settings}")
+    promote(doubtful(), *CHECK)
+    tracemine("vet", "--allow", "Zorblax")
+    text = Path("tracemine.toml").read_text()
+    assert tomllib.loads(text)["redact"]["allow"] == ["Zorblax", *["Acme"] * ("Acme" in settings)]
+    assert (text.startswith("# Mine"), saved().review) == (True, LISTED[1:])
+
+
+@pytest.mark.parametrize(
+    ("users", "is_listed"), [("abcde", False), ("abcdd", True), ([*"abcd", "me"], True), ([None] * 5, True)]
+)
+def test_only_five_other_users_take_a_value_off_the_list_and_never_a_given_name(users, is_listed):
+    said = "Is Zorblax down? It broke for Siddharth Zorbanek."
+    for number, user in enumerate(users):
+        doubtful(f"other{number}", said, userId=user)
+    assert promote(doubtful(said=said, userId="me"), *CHECK).review == (*["Zorblax"] * is_listed, "Siddharth Zorbanek")
+
+
+def test_what_is_added_to_a_committed_case_waits_too():
+    git("init")
+    write("golden/.gitignore", "*.bak")
+    promote(doubtful(), *CHECK, "--keep-rest")
+    git("add", "-A")
+    git("commit", "-m", "case")
+    [stored] = load_cases([Path("golden")])
+    found = Recording(name="find", result={"email": "ife@fastmail.net", "note": "Zorblax was fixed by Adeyinka"})
+    update_case(stored, extended(load_project(), stored.case, {"tools": (found,)}))
+
+    assert (saved().review, "fastmail" in text_of(), "Adeyinka" in staged()) == (("Adeyinka",), False, False)
+    tracemine("lint", code=1)
+    Path("golden/refund.yaml").write_text(text_of().replace("review: [Adeyinka]\n", ""))
+    tracemine("lint")
+    assert "Adeyinka" in staged()
+    assert Path("golden/.gitignore").read_text() == "*.bak\n"
+
+
+def test_the_judge_is_not_shown_a_listed_name_and_its_proof_outlasts_a_replacement():
+    with judge(lambda asked: verdict("fail")) as api:
+        case = promote(doubtful(said="It broke for Siddharth Zorbanek."), "--rubric", "It says what broke.")
+    assert (case.review, bool(api.asked), "Siddharth" in str(api.asked)) == (("Siddharth Zorbanek",), True, False)
+    tracemine("vet", "--mark", "Siddharth Zorbanek")
+    assert "Siddharth" not in text_of()
+    tracemine("lint")
+
+
+@pytest.mark.parametrize(
+    "value", ["Little, Joy", "2011-03-04", "3rd of March '98", "不在家就给我老公", "k, 7 [x]", "one oh nine"]
+)
+def test_any_value_can_be_marked(value):
+    promote(doubtful(said=f"See to it: {value}."), *CHECK, "--keep", value)
+    tracemine("vet", "refund", "--mark", value)
+    assert value not in text_of()
+
+
+def test_a_prompt_waits_with_its_case_and_is_asked_about_once():
+    system = "You work for Zorblax. The caller's badge is QX-48117."
+    assert promoted(system=system).review == ("Zorblax", "QX-48117")
+    git("init")
+    assert staged() == ""
+    tracemine("vet", "--mark", "QX-48117", "--keep-rest")
+    assert ("Zorblax" in staged(), "48117" in staged(), len(list(Path("golden/prompts").iterdir()))) == (True, False, 1)
+    tracemine("lint")
+
+    assert promoted("second", system="You work for Zorblax.").review == ("Zorblax",)
+    tracemine("vet", "--keep-rest")
+    assert promoted("third", system="You work for Zorblax.").review == ()
+
+
+def test_a_mark_that_reorders_text_is_written_as_an_escape():
+    said = "Open it\nat \u202efdp.exe"
+    assert (promote(doubtful(said=said), *CHECK).input, "\u202e" in text_of()) == (said, False)
+
+
+def test_a_slip_changes_nothing():
+    promote(doubtful(), *CHECK, case_id="okonjo-outage")
+    before = text_of("okonjo-outage")
+    assert "Okonjoo" in tracemine("vet", "--mark", "Okonjoo", "--keep-rest", code=2).err
+    assert "id or tag" in tracemine("vet", "--mark", "Okonjo", "--keep-rest", code=2).err
+    assert "No readable case" in tracemine("vet", "other", code=2).err
+    assert text_of("okonjo-outage") == before
