@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from io import StringIO
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
@@ -54,6 +54,9 @@ class Endpoint(Strict):
         return bool(self.url or self.python or self.command)
 
 
+ReplyPart = Literal["output", "tool_calls", "handoffs", "error", "model", "prompt_version", "usage", "cost"]
+
+
 class AgentSettings(Endpoint):
     tools: Literal["replay", "live"] | None = None
     concurrency: Annotated[int, Field(ge=1, le=1024)] = 4
@@ -61,11 +64,22 @@ class AgentSettings(Endpoint):
     """The model to record when the agent's reply names none."""
     interpreter: str | None = None
     """The Python, or the environment, that runs the project's code. By default .venv, the active one, or ours."""
+    body: dict[str, Any] | None = None
+    """For url: what to send in place of our request, whose parts it names as {{input}} and so on."""
+    reply: dict[ReplyPart, str] = Field(default_factory=dict)
+    """For url: a JMESPath expression for each part of the reply."""
+    preset: Literal["openai"] | None = None
     replay_host: str = "127.0.0.1"
     """The address that the replay server listens on."""
     replay_port: Annotated[int, Field(ge=0, le=65_535)] = 0
     replay_url: Url | None = None
     """How the agent reaches the replay server, when it runs in a container or on another machine."""
+
+    @model_validator(mode="after")
+    def _shapes_a_url(self) -> Self:
+        if (self.python or self.command) and (self.body is not None or self.reply or self.preset):
+            raise ValueError("body, reply and preset are for a url; remove them")
+        return self
 
 
 class ToolSettings(Strict):
@@ -253,6 +267,7 @@ def _with_agent_url(project: Project) -> Project:
         raise InputError(f"AGENT_URL {error}. Correct it and try again.") from None
     if configured.is_set:
         changes |= {"python": None, "command": None, "headers": {}, "tools": None, "model": None}
+        changes |= {"body": None, "reply": {}, "preset": None}
     settings = project.settings.model_copy(update={"agent": configured.model_copy(update=changes)})
     return replace(project, settings=settings, displaced=configured if configured.is_set else None)
 

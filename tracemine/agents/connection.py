@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tracemine import limits
-from tracemine.config import Endpoint, Project
+from tracemine.config import AgentSettings, Endpoint, Project
 from tracemine.errors import InputError
 from tracemine.hosts import shown
 from tracemine.privacy.secrets import without_secrets
@@ -101,9 +101,11 @@ def connect(
 
         return WorkerConnection(role, endpoint.timeout, endpoint.python, workers or spare_workers(project))
     if endpoint.url:
+        from tracemine.agents.endpoints import Shape
         from tracemine.agents.http import HttpConnection
 
-        return HttpConnection(role, endpoint.timeout, endpoint.url, endpoint.headers, project.env)
+        shape = Shape(endpoint) if isinstance(endpoint, AgentSettings) else None
+        return HttpConnection(role, endpoint.timeout, endpoint.url, endpoint.headers, project.env, shape)
     if endpoint.command:
         from tracemine.agents.command import CommandConnection
 

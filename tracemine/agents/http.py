@@ -21,6 +21,7 @@ from urllib3.util import Url, parse_url
 
 from tracemine import limits
 from tracemine.agents.connection import TOO_BIG, CallError, Connection, Request, quoted
+from tracemine.agents.endpoints import Shape
 from tracemine.agents.pool import Deadline
 from tracemine.errors import InputError
 from tracemine.hosts import header_value, shown
@@ -32,8 +33,17 @@ _KEEP_ALIVE = 1
 
 
 class HttpConnection(Connection):
-    def __init__(self, role: str, timeout: float, url: str, headers: Mapping[str, str], env: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        role: str,
+        timeout: float,
+        url: str,
+        headers: Mapping[str, str],
+        env: Mapping[str, str],
+        shape: Shape | None,
+    ) -> None:
         super().__init__(role, timeout)
+        self._shape = shape
         try:
             place, proxy = parse_url(url.strip()), proxy_for(url)
             # The deadline is kept from outside. This only frees an overdue call's thread, once Pool.settle gives up.
@@ -56,10 +66,11 @@ class HttpConnection(Connection):
         while True:
             self._backoff.wait()
             began = time.perf_counter()
-            response, body = self._post(request, traceparent)
+            response, body = self._post(self._shape.body(request) if self._shape else request, traceparent)
             if 200 <= response.status < 300:
                 self._backoff.reset()
-                return body, time.perf_counter() - began
+                seconds, kind = time.perf_counter() - began, response.headers.get("Content-Type", "")
+                return self._shape.reply(body, kind) if self._shape else body, seconds
             if 300 <= response.status < 400 and (location := response.headers.get("Location")):
                 raise CallError(f"redirects to {shown(location)}; use that as its URL")
             if response.status != 429 or not self._backoff.extend(_retry_after(response)):

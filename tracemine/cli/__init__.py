@@ -21,7 +21,7 @@ STAGES = {
     "1. Get traces": ("pull", "import", "forget"),
     "2. Find the bugs": ("triage", "traces", "show", "label", "read", "modes", "scan"),
     "3. Make them cases": ("promote", "vet", "lint", "redact"),
-    "4. Run the cases": ("run", "trial", "review", "judge", "pre-push"),
+    "4. Run the cases": ("run", "trial", "review", "judge", "mcp", "pre-push"),
     "5. Follow the results": ("history", "compare", "report", "accept", "push", "dataset"),
 }
 _MODULES = dict(zip(STAGES, ("start", "traces", "triage", "cases", "run", "results"), strict=True))

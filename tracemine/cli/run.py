@@ -278,6 +278,27 @@ def review(
         share_labels(project)
 
 
+@app.command(context_settings={"allow_interspersed_args": False})
+def mcp(
+    command: Annotated[list[str], typer.Argument(help="What starts the real stdio server.")],
+    prefix: Annotated[
+        str, typer.Option(metavar="TEXT", help="What the agent puts before this server's tool names in its traces.")
+    ] = "",
+) -> None:
+    """Stand in for an MCP server under replay.
+
+    Put it before the server's command in your agent's settings. The real server lists its tools, and their calls are
+    served from the case. With live tools, or outside tracemine, everything is passed on.
+
+    \b
+    Example:
+      tracemine mcp -- node shop-server.js
+    """
+    from tracemine.agents.mcp.proxy import Proxy
+
+    raise typer.Exit(Proxy(command, prefix).serve())
+
+
 @app.command()
 def pre_push(
     folder: Annotated[Path, typer.Argument(help="The folder that holds tracemine.toml.")] = Path(),

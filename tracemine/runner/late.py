@@ -61,7 +61,7 @@ class LateCalls:
 def stray_fault(name: str) -> str:
     return (
         f"{name} was called outside a trial, and did not run; hand each job to a thread with"
-        " contextvars.copy_context().run, and for an MCP server decorate the function that calls it (docs/agents.md)"
+        " contextvars.copy_context().run, or behind `tracemine mcp` run with --concurrency 1 (docs/agents.md)"
     )
 
 

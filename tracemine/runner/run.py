@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from tracemine.agents.connection import vet_agent_url
 from tracemine.agents.host import interruptible
+from tracemine.agents.mcp.desk import Desk
 from tracemine.cases.case import Case
 from tracemine.config import Project
 from tracemine.delivery import queueing
@@ -51,7 +52,14 @@ def run(project: Project, options: Options, listener: Listener | None = None) ->
     if is_agents and (notice := vet_agent_url(project, options.tools)):
         listener.note(notice)
     early = early_workers(project, options.tools, plays=is_agents)
-    with interruptible(), early as workers, open_database(project.state, "history") as db:
+    # First, since an agent may start its MCP servers as it is loaded.
+    desk = Desk(project, options.tools or project.settings.agent.tools) if is_agents else None
+    with (
+        closing(desk) if desk else nullcontext(),
+        interruptible(),
+        early as workers,
+        open_database(project.state, "history") as db,
+    ):
         planned, plan, code, resumed, scripts = plan_run(project, db, options)
         cases, asked = [case for case, _ in plan], planned.options
         plays, batch = not asked.regrade, options.batch or asked.batch
@@ -63,6 +71,8 @@ def run(project: Project, options: Options, listener: Listener | None = None) ->
             project, cases, asked.tools, judge, plays=is_agents, batch=batch, agent=options.agent, workers=workers
         )
         with harness as ready, _prompted(ready, scripts, cases, listener), _sole_owner(project, planned):
+            if desk and ready.agent:
+                ready.agent = desk.before(ready.agent, ready.server, asked.tools)
             if not resumed:
                 planned = planned.model_copy(update={"judge_version": judge.version if judge and has_rubric else None})
                 runs.start_run(db, planned, plan, code)
