@@ -12,7 +12,9 @@ import pytest
 import typer
 
 from tests.support import REPOSITORY, git, spawn, tracemine, write
+from tests.support.fake_anthropic import calling
 from tests.support.langfuse_rows import langfuse
+from tests.support.prompting import model
 from tracemine.cases.files import parse_cases
 from tracemine.cli import STAGES, app
 from tracemine.config import Settings, load_project
@@ -41,6 +43,13 @@ def reference():
     return REFERENCE.read_text(encoding="utf-8").split("\n## ")[0] + "\n" + "\n".join(helps)
 
 
+def refunder(asked):
+    """A model that refunds only under the guide's new prompt, or as its other model."""
+    if asked.results or not ("double charge" in asked.system or "opus" in asked.model):
+        return "That is all that I can do."
+    return calling(("create_refund", {"order_id": re.search(r"\d{5}", asked.text)[0]}))
+
+
 def open_and_quit(*args):
     """Start a full-screen command on a terminal, and press q once it has drawn its keys."""
     ours, theirs = pytest.importorskip("pty").openpty()
@@ -61,13 +70,14 @@ def open_and_quit(*args):
 def test_the_commands_of_a_guide_work_in_order(page, project):
     on_call = page.stem == "on-call"
     write("tracemine.toml", AGENT.format("broken" if on_call else "fixed"))
+    write("new-prompt.txt", "Refund a double charge.")
     git("init")
     if page.stem == "ci":
         shutil.copytree(REPOSITORY / "golden", "golden")
     git("add", ".")
     git("commit", "-m", "Start")
     rows = [row for sample in samples(datetime.now(UTC)) for row in sample.rows if "startTime" in row]
-    with langfuse([row | {"projectId": "demo-project"} for row in rows]) as server:
+    with langfuse([row | {"projectId": "demo-project"} for row in rows]) as server, model(refunder):
         for line in lines(page):
             words = shlex.split(line.replace("https://cloud.langfuse.com", server.url), comments=True)
             if line == "# fix the agent":
