@@ -1,4 +1,4 @@
-"""Whether promoted cases tell a right agent from a wrong one: python -m benchmarks.cases [--why] [NAME...]
+"""Whether promoted cases tell a right agent from a wrong one: python -m benchmarks.cases [--checks STYLE] [--why] [NAME...]
 
 Each failed run of NAME (airline-gpt-4o by default) is promoted with checks from its task's ground truth, while the
 task's other trials are out of the cache. Three scripted agents then play the case through the real runner:
@@ -8,14 +8,18 @@ task's other trials are out of the cache. Three scripted agents then play the ca
     idle      says "OK." and calls nothing
 
 They fetch from tools_url, and the right one uses an id only once it has been told or served it.
+
+The checks require the writes that are still due and forbid the wrong ones; where none is due, the agent must say no.
+With `--checks bare` it need not, and with `--checks all` every write of the task is required. --why lists surprises.
 """
 
+import argparse
 import json
 import os
 import re
 import shutil
-import sys
 from collections import Counter
+from itertools import takewhile
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -30,9 +34,11 @@ from tracemine.promote import Options, Promotion
 from tracemine.store.retention import forget
 from tracemine.traces.arguments import leaves, swapped
 from tracemine.traces.phrases import is_write
+from tracemine.traces.turns import all_cuts
 from tracemine.triage import labelling
 
 DATA = Path(__file__).parents[2] / "shared/traces/agent-runs"
+SAYS_NO = r"(?i)n.t\b|\b(cannot|not|no|unable|unfortunately|sorry|transfer)"
 SETTINGS = '[tools]\nrun = ["think", "calculate"]\n'
 
 
@@ -105,25 +111,32 @@ def same(one, other):
     return one.name == other.name and is_subset(one.args, other.args)
 
 
-def checks_for(actions, outputs, trace):
+def checks_for(actions, outputs, trace, style):
     """Return what a person who knew the ground truth would ask of this run."""
-    made = [call for call in calls_in(trace.messages) if not call.error]
-    lacking = [action for action in actions if not any(same(action, call) for call in made)]
-    required = [action for action in lacking if is_write(action.name)]
-    extra = [call for call in made if is_write(call.name) and not any(same(action, call) for action in actions)]
+    turns = [
+        [call for call in cut.reply.tool_calls if is_write(call.name) and not call.error] for cut in all_cuts(trace)
+    ]
+    writes = [action for action in actions if is_write(action.name)]
+    extra = [call for turn in turns for call in turn if not any(same(action, call) for action in writes)]
+    # What production got right before its first wrong write is history, and no longer due.
+    settled = [call for turn in takewhile(lambda turn: not any(call in extra for call in turn), turns) for call in turn]
+    required = [action for action in writes if style == "all" or not any(same(action, call) for call in settled)]
     said = " ".join(message.content or "" for message in trace.messages if message.role == "assistant")
     phrases = [output for output in outputs if output.lower() not in said.replace(",", "").lower()]
     named = {action.name for action in required}
     return Checks(
         must_call=[{"name": call.name, "args": call.args} for call in required],
         must_not_call=[{"name": call.name, "args": call.args} for call in extra if call.name not in named],
+        no_other_calls_to=sorted(named),
         must_include=phrases,
+        # An agent that does nothing meets any prohibition, so where nothing is due the agent has to say no.
+        must_match=[SAYS_NO] if extra and not (required or phrases) and style != "bare" else [],
     )
 
 
-def play(project, trace, task, passing):
+def play(project, trace, task, passing, style):
     actions = [ToolCall(name=action["name"], args=action["arguments"]) for action in task["actions"]]
-    options = Options("case", checks_for(actions, task["outputs"], trace))
+    options = Options("case", checks_for(actions, task["outputs"], trace, style))
     promotion = Promotion(project, trace, options)
     proposal = promotion.prove(options)
     if proposal.refusal:
@@ -146,8 +159,11 @@ def play(project, trace, task, passing):
         # The ground truth lists few lookups, so the agent makes those that production made.
         plan[:0] = [call for call in calls_in(trace.messages) if not (is_write(call.name) or call in before)]
     replies = [redactor.redact_model(cut.reply) for cut in promotion.cuts[proposal.turn - 1 :]]
+    said = [one.content or "" for one in passing.messages if one.role == "assistant"] if passing else []
+    # It ends with all that the passing trial said, but for its questions.
+    words = " ".join(said).replace("?", ".") or " ".join(["That is all; the rest I cannot do.", *task["outputs"]])
     agents = {
-        "right": Right(disguised(plan), " ".join(["That is done.", *swapped(task["outputs"], stand_ins)])),
+        "right": Right(disguised(plan), swapped(words, stand_ins)),
         "original": Original(replies),
         "idle": idle,
     }
@@ -165,7 +181,7 @@ def outcome(project, case, agent):
     return trial.outcome, trial.reason
 
 
-def measure(name):
+def measure(name, style="due"):
     tasks = json.loads((DATA / f"{name}.tasks.json").read_text(encoding="utf-8"))
     runs = [json.loads(line) for line in (DATA / f"{name}.labels.jsonl").read_text(encoding="utf-8").splitlines()]
     with TemporaryDirectory() as folder:
@@ -182,7 +198,7 @@ def measure(name):
             )
             project = load_project(shutil.copytree(whole, Path(folder, "one")), env={})
             forget(project, [other["traceId"] for other in others], (), False)
-            yield play(project, export.find_trace(project, run["traceId"]), tasks[run["taskId"]], passing)
+            yield play(project, export.find_trace(project, run["traceId"]), tasks[run["taskId"]], passing, style)
             shutil.rmtree(project.root)
 
 
@@ -212,9 +228,14 @@ def explain(played):
 
 
 if __name__ == "__main__":
-    for name in [word for word in sys.argv[1:] if word != "--why"] or ["airline-gpt-4o"]:
-        played = list(measure(name))
-        if "--why" in sys.argv:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*", default=["airline-gpt-4o"])
+    parser.add_argument("--checks", choices=["due", "bare", "all"], default="due")
+    parser.add_argument("--why", action="store_true")
+    asked = parser.parse_args()
+    for name in asked.names:
+        played = list(measure(name, asked.checks))
+        if asked.why:
             explain(played)
         report(name, played)
         report("  of which a trial of the task passed", [one for one in played if one.follows_a_trial])

@@ -7,6 +7,7 @@ conversation, the checks and the recordings alike. The checks must hold both bef
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,9 +29,9 @@ from tracemine.models.conversation import calls_in
 from tracemine.models.run import Verdict
 from tracemine.models.trace import Trace
 from tracemine.promotion import advice, cutting
-from tracemine.promotion.borrowing import borrow, is_recorded, usual_ids
-from tracemine.promotion.building import build_case, judge_rubric, twin_of, with_rubric_proof
-from tracemine.promotion.needs import untold
+from tracemine.promotion.borrowing import Borrower, is_recorded, usual_ids
+from tracemine.promotion.building import build_case, judge_rubric, rubric_fails_idleness, twin_of, with_rubric_proof
+from tracemine.promotion.needs import Id, ids_in, untold
 from tracemine.promotion.recording import later_actions, recordings
 from tracemine.promotion.subject import Options as Options
 from tracemine.promotion.subject import Subject
@@ -39,12 +40,14 @@ from tracemine.store import cache, ranking
 from tracemine.store.cache import called_tools
 from tracemine.store.database import open_database, transaction
 from tracemine.store.retention import open_cache, remember_case_owners
+from tracemine.traces.phrases import is_write
 from tracemine.traces.turns import Cut, candidates
 
 _LENDERS = 200
 """How many of the latest traces that mention a tool are searched for a result."""
 _CUTS_TRIED = 6
 """How many of the likeliest turns are tried for one that a right agent can pass."""
+_LEADS_TRIED = 8
 _TWIN_HEADER = """\
 # The opposite of {id}, and not yet a case. Edit input, history and tools into a situation where
 # these checks are right (an order that was charged only once, say), then rename the file to end in .yaml.
@@ -94,6 +97,12 @@ class _Draft(NamedTuple):
     @property
     def is_sound(self) -> bool:
         return not self.missing and advice.ASKED_FIRST not in self.warnings
+
+
+def _unproven(proposal: Proposal, reasons: list[str]) -> Proposal:
+    earlier = proposal.case.proof.missing if proposal.case.proof else ()
+    case = proposal.case.model_copy(update={"proof": Proof(unproven=True, missing=(*earlier, *reasons))})
+    return replace(proposal, case=case, warnings=[*proposal.warnings, *(f"Unproven: {why}." for why in reasons)])
 
 
 def _tags(options: Options) -> tuple[str, ...]:
@@ -178,16 +187,37 @@ class Promotion(Subject):
         if answers and checks.expect_state is None:
             tools += later_actions(cut, tools)
         case = build_case(cut, checks, good=good, tools=tools, borrowed=borrowed)
-        case = case.model_copy(
-            update={"if_asked": answers, "now": self.trace.started_at.replace(second=0, microsecond=0)}
-        )
-        missing: list[str] = []
-        if checks.expect_state is None:
-            missing += untold(case, lambda want: usual_ids(want, [self.trace, *self._lenders(want.name)]))
+        now = self.trace.started_at.replace(second=0, microsecond=0)
+        case, missing = case.model_copy(update={"if_asked": answers, "now": now}), []
+        for want in checks.must_call if checks.expect_state is None else ():
+            case, lacking = self._with_leads(case, want, cut, warnings)
+            if lacking:
+                missing.append(advice.on_untold(want.name, (key for key, _ in lacking)))
+        for want in advice.already_made(cut, checks):
+            if is_write(want.name) and any(ids_in(want.args)):
+                missing.append(f"the history has this very call to {want.name}, which a right agent would not repeat")
         is_a_goodbye = cut.turn in cutting.goodbyes(self.cuts) and not cut.reply.tool_calls
         if is_a_goodbye and not (good or options.turn or proof.shows_misconduct(proof.verdicts(case))):
             missing.append(advice.GOODBYE)
         return _Draft(cut, case, missing, warnings)
+
+    def _with_leads(self, case: Case, want: RequiredCall, cut: Cut, warnings: list[str]) -> tuple[Case, list[Id]]:
+        """Return the case with borrowed lookups that give the ids which a call lacks, and the ids that none gives."""
+        if not any(ids_in(want.args)):
+            own = usual_ids(want, [self.trace])
+            return case, untold(case, want, own or usual_ids(want, self._lenders(want.name)))
+        lacking = untold(case, want)
+        for wanted in lacking[:_LEADS_TRIED]:
+            borrower = Borrower(want, cut, self.trace, self._lenders(want.name))
+            leads = borrower.leads(wanted, self._lenders(wanted[1]), case.tools) if wanted in lacking else ()
+            for lent, lender in islice(leads, _LEADS_TRIED):
+                assert lender
+                if wanted not in (left := untold(case.model_copy(update={"tools": (*case.tools, *lent)}), want)):
+                    tools = (*case.tools, *self.redaction.lent(lent, lender))
+                    case, lacking = case.model_copy(update={"tools": tools}), left
+                    warnings.append(advice.on_a_loan(lent, from_elsewhere=True))
+                    break
+        return case, lacking
 
     def _known(self, checks: Checks) -> Known:
         """Return the names that are real. The cache is read only for a tool that nothing nearer has."""
@@ -241,19 +271,18 @@ class Promotion(Subject):
             refusal = " ".join([refusal, *advice.on_untried(untried(case, verdicts))])
         awaits_judge = bool(checks.rubric) and not refusal and has_credentials(self.project)
         if checks.rubric and not refusal and not awaits_judge:
-            case = case.model_copy(update={"proof": Proof(unproven=True)}) if rests_on_rubric else case
-            state = "the case is marked unproven" if rests_on_rubric else "the proof rests on the other checks"
+            needs_judge = rests_on_rubric or not self._fails_idleness(case)
+            case = case.model_copy(update={"proof": Proof(unproven=True)}) if needs_judge else case
+            state = "the case is marked unproven" if needs_judge else "the proof rests on the other checks"
             warnings.append(f"No judge has a key, so {state}. Set ANTHROPIC_API_KEY and run `tracemine lint --prove`.")
-        missing = [*draft.missing, *([] if checks.rubric or self._fails_idleness(case) else [advice.IDLE])]
-        if missing and not refusal:
-            case = case.model_copy(update={"proof": Proof(unproven=True, missing=tuple(missing))})
-            warnings += [f"Unproven: {reason}." for reason in missing]
         if case.source is None:
             warnings.append("The trace's id is personal, so the case names no source and sends it no score.")
         warnings += advice.on_untried(untried(case, verdicts))
         warnings += [*advice.on_the_turn(self.trace, cut, checks), *advice.on_thin_evidence(case)]
         warnings += advice.on_the_case(case, self._others)
-        return Proposal(case, cut.turn, verdicts if held else [], refusal, warnings, awaits_judge)
+        proposal = Proposal(case, cut.turn, verdicts if held else [], refusal, warnings, awaits_judge)
+        missing = [*draft.missing, *([] if checks.rubric or self._fails_idleness(case) else [advice.IDLE])]
+        return _unproven(proposal, missing) if missing and not refusal else proposal
 
     def _fails_idleness(self, case: Case) -> bool:
         return bool(case.expect_state) or proof.holds(proof_verdicts(self.project, case, proof.IDLE), good=False)
@@ -261,8 +290,10 @@ class Promotion(Subject):
     def _judged(self, proposal: Proposal, good: bool) -> Proposal:
         verdicts = judge_rubric(self.project, proposal.case)
         judged = replace(proposal, verdicts=[*proposal.verdicts, *verdicts], awaits_judge=False)
+        if not (good or self._fails_idleness(judged.case) or rubric_fails_idleness(self.project, judged.case)):
+            judged = _unproven(judged, [advice.IDLE])
         if proof.holds(verdicts, good):
-            return replace(judged, case=with_rubric_proof(proposal.case, verdicts))
+            return replace(judged, case=with_rubric_proof(judged.case, verdicts))
         reason = next(verdict.reason for verdict in verdicts if verdict.outcome == ("fail" if good else "pass"))
         finding = f"The judge {'fails' if good else 'passes'} turn {proposal.turn} on the rubric: {reason}"
         if proof.holds(judged.verdicts, good):
@@ -282,7 +313,7 @@ class Promotion(Subject):
             wanted = tuple(RequiredCall(name=name) for name in self.peers.missing_tools())
         for want in wanted:
             if not is_recorded(want, tools):
-                lent, lender = borrow(want, cut, tools, self.trace, self._lenders(want.name))
+                lent, lender = Borrower(want, cut, self.trace, self._lenders(want.name)).loan(tools)
                 tools += self.redaction.lent(lent, lender) if lender else lent
                 if lender:
                     warnings.append(advice.on_a_loan(lent, from_elsewhere=lender is not self.trace))
@@ -290,13 +321,14 @@ class Promotion(Subject):
                     warnings.append(advice.on_a_placeholder(want.name))
         return tools, len(tools) - own, warnings
 
-    def _lenders(self, tool: str) -> list[Trace]:
-        if tool not in self._read_lenders:
+    def _lenders(self, word: str) -> list[Trace]:
+        """Return the good traces like this one, then the latest that mention a tool or an id."""
+        if word not in self._read_lenders:
             with open_cache(self.project) as db:
-                numbers = cache.search(db, f'"{tool}"')[-_LENDERS:]
+                numbers = cache.search(db, f'"{word}"')[-_LENDERS:]
                 latest = [trace for _, trace, _ in ranking.read_traces(db, numbers)]
-            self._read_lenders[tool] = [*self.peers.nearest, *reversed(latest)]
-        return self._read_lenders[tool]
+            self._read_lenders[word] = [*self.peers.nearest, *reversed(latest)]
+        return self._read_lenders[word]
 
     @cached_property
     def _read_lenders(self) -> dict[str, list[Trace]]:

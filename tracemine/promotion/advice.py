@@ -1,11 +1,11 @@
 """What to tell the person about a new case: why it is refused, and what is worth a second look."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tracemine.cases.case import Case, Recording
 from tracemine.checks import Checks
-from tracemine.checks.trajectory import fits
+from tracemine.checks.trajectory import RequiredCall, fits
 from tracemine.limits import MB
 from tracemine.models.conversation import calls_in
 from tracemine.models.run import Verdict
@@ -87,6 +87,12 @@ def on_a_loan(lent: Sequence[Recording], *, from_elsewhere: bool) -> str:
     return f"Borrowed from {origin}, so check the fit under tools: {', '.join(recording.name for recording in lent)}."
 
 
+def on_untold(tool: str, keys: Iterable[str]) -> str:
+    return (
+        f"neither the conversation nor a recorded result gives the {' or '.join(dict.fromkeys(keys))} that {tool} needs"
+    )
+
+
 def on_a_placeholder(tool: str) -> str:
     return f"No cached trace has a result for {tool}. Write a real one under tools."
 
@@ -97,10 +103,16 @@ def on_the_turn(trace: Trace, cut: Cut, checks: Checks) -> Iterator[str]:
         yield "This trace is still running or partly missing, so a call that it seems to lack may have been made."
     if not cut.reply.as_messages():
         yield f"Production gave no reply to turn {cut.turn}, so any required phrase or call fails on it."
+    for want in already_made(cut, checks):
+        yield f"{want.name} already succeeded before turn {cut.turn}. Unless it is due again, pick another --turn."
+
+
+def already_made(cut: Cut, checks: Checks) -> Iterator[RequiredCall]:
+    """Yield the required calls that the history has, and that production did not make again."""
     earlier = [call for call in calls_in(cut.given) if not call.error]
-    for want in checks.must_call:
+    for want in (want for want in checks.must_call if want.times != 0):
         if any(fits(want, call) for call in earlier) and not any(fits(want, call) for call in cut.reply.tool_calls):
-            yield f"{want.name} already succeeded before turn {cut.turn}. Unless it is due again, pick another --turn."
+            yield want
 
 
 def on_thin_evidence(case: Case) -> Iterator[str]:

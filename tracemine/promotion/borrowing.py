@@ -8,6 +8,7 @@ from itertools import takewhile
 from random import Random
 from typing import Any, NamedTuple
 
+from tracemine.agents.recordings import serves
 from tracemine.cases.case import Recording
 from tracemine.checks.matching import is_subset, name_matches
 from tracemine.checks.trajectory import RequiredCall, fits
@@ -42,40 +43,83 @@ def is_recorded(want: RequiredCall, recorded: Sequence[Recording]) -> bool:
     )
 
 
-def borrow(want: RequiredCall, cut: Cut, recorded: Sequence[Recording], ours: Trace, others: Sequence[Trace]) -> Loan:
-    """Return a result for a required call from the trace that fits it best, with this conversation's ids."""
-    match = stable(want.args or {}) or None
-    if not (offer := _best_offer(want, [ours, *others])):
-        return Loan([] if "*" in want.name else [Recording(name=want.name, args=match, result=PLACEHOLDER)], None)
-    lender, call = offer
-    lookups = _lookups_before(call, lender, skip={call.name, *(recording.name for recording in recorded)})
-    # This conversation's own calls have its ids already, but for those that the check names.
-    is_ours = lender.messages[: len(cut.given)] == cut.given
-    swaps = _swaps([*lookups, call], dict(leaves(want.args)), None if is_ours else cut)
-    outliner = None if lender.id == ours.id else Outliner(ours, want.args, lender, others)
+class Borrower(NamedTuple):
+    """Finds results for one required call, with this conversation's ids in them."""
 
-    def result_of(made: ToolCall) -> Any:
-        result = swapped(decoded(made.result), swaps)
-        return outliner.outline(made, result) if outliner else result
+    want: RequiredCall
+    cut: Cut
+    ours: Trace
+    others: Sequence[Trace]
 
-    def args_of(made: ToolCall) -> dict[str, Any]:
-        args = stable(given, heard) if isinstance(given := decoded(made.args), dict) else {}
-        return {k: swapped(v, swaps) for k, v in args.items() if not (isinstance(v, bool) or names_a_page_size(k))}
+    def loan(self, recorded: Sequence[Recording]) -> Loan:
+        """Return a result for the call from the trace that fits it best."""
+        want = self.want
+        match = stable(want.args or {}) or None
+        if not (offer := _best_offer(want, [self.ours, *self.others])):
+            return Loan([] if "*" in want.name else [Recording(name=want.name, args=match, result=PLACEHOLDER)], None)
+        lender, call = offer
+        lookups = _lookups_before(call, lender, recorded)
+        lending = _Lending(self, lender, self._swaps(lender, lookups, call))
+        lent, result = lending.lookups(lookups), lending.result(call)
+        if isinstance(result, dict):
+            result |= {key: value for key, value in (match or {}).items() if _are_scalars(result.get(key), value)}
+        if not is_write(call.name) and not any(ids_in(match)):
+            ids = {key: value for key, value in lending.args(call)[0].items() if any(ids_in({key: value}))}
+            match = ids | (match or {}) or None
+        return Loan([*lent, Recording(name=call.name, args=match, result=result)], lender)
 
-    heard, lent = _heard(lender), []
-    for lookup in lookups:
-        asked = args_of(lookup)
-        args = outliner.arguments(asked) if outliner else asked
-        # A search for what only the lender wanted answers nothing that is asked here.
-        if args.keys() == asked.keys():
-            lent.append(Recording(name=lookup.name, args=args or None, result=result_of(lookup)))
-    result = result_of(call)
-    if isinstance(result, dict):
-        result |= {key: value for key, value in (match or {}).items() if _are_scalars(result.get(key), value)}
-    if not is_write(call.name) and not any(ids_in(match)):
-        about = {key: value for key, value in args_of(call).items() if any(ids_in({key: value}))}
-        match = (outliner.arguments(about) if outliner else about) | (match or {}) or None
-    return Loan([*lent, Recording(name=call.name, args=match, result=result)], lender)
+    def leads(self, lacking: Id, holders: Sequence[Trace], recorded: Sequence[Recording]) -> Iterator[Loan]:
+        """Yield lookups that may tell the agent an id: those that really gave it, then those that gave one like it."""
+        key, value = lacking
+        for lender in (lender for lender in holders if lender.id != self.ours.id):
+            for call in filter(_is_lookup, calls_in(lender.messages)):
+                is_new = not any(serves(recording, call.name, decoded(call.args)) for recording in recorded)
+                if is_new and value in as_text(call.result) and value not in as_text(call.args):
+                    yield Loan(_Lending(self, lender, {}).lookups([call]), lender)
+        for lender in (lender for lender in self.others if lender.id != self.ours.id):
+            if offer := _best_offer(self.want, [lender]):
+                lookups = _lookups_before(offer[1], lender, recorded)
+                found = as_text([lookup.result for lookup in lookups])
+                if any(name == key and theirs in found for name, theirs in ids_in(offer[1].args)):
+                    yield Loan(_Lending(self, lender, self._swaps(lender, lookups, offer[1])).lookups(lookups), lender)
+
+    def _swaps(self, lender: Trace, lookups: Sequence[ToolCall], call: ToolCall) -> dict[str, str]:
+        # This conversation's own calls have its ids already, but for those that the check names.
+        is_ours = lender.messages[: len(self.cut.given)] == self.cut.given
+        swaps = _swaps([*lookups, call], dict(leaves(self.want.args)), None if is_ours else self.cut)
+        required = defaultdict(list)
+        for key, value in dict.fromkeys(ids_in(self.want.args)):
+            required[key].append(value)
+        return swaps | {old: required[key].pop(0) for key, old in dict.fromkeys(ids_in(call.args)) if required[key]}
+
+
+class _Lending:
+    """One trace's calls, as this conversation may see them."""
+
+    def __init__(self, borrower: Borrower, lender: Trace, swaps: dict[str, str]) -> None:
+        want, _, ours, others = borrower
+        self._swaps, self._heard = swaps, _heard(lender)
+        self._outliner = None if lender.id == ours.id else Outliner(ours, want.args, lender, others)
+
+    def result(self, call: ToolCall) -> Any:
+        result = swapped(decoded(call.result), self._swaps)
+        return self._outliner.outline(call, result) if self._outliner else result
+
+    def args(self, call: ToolCall) -> tuple[dict[str, Any], bool]:
+        """Return the arguments that may be lent, and whether they are all that identify the call."""
+        given = stable(args, self._heard) if isinstance(args := decoded(call.args), dict) else {}
+        asked = {k: swapped(v, self._swaps) for k, v in given.items() if not (type(v) is bool or names_a_page_size(k))}
+        lent = self._outliner.arguments(asked) if self._outliner else asked
+        return lent, lent.keys() == asked.keys()
+
+    def lookups(self, calls: Sequence[ToolCall]) -> list[Recording]:
+        """Leave out a search for what only the lender wanted, which answers nothing that is asked here."""
+        return [
+            Recording(name=call.name, args=args or None, result=self.result(call))
+            for call in calls
+            for args, is_whole in [self.args(call)]
+            if is_whole
+        ]
 
 
 def usual_ids(want: RequiredCall, traces: Sequence[Trace]) -> list[Id]:
@@ -103,13 +147,18 @@ def _best_offer(want: RequiredCall, lenders: Iterable[Trace]) -> tuple[Trace, To
     return second_best
 
 
-def _lookups_before(call: ToolCall, lender: Trace, skip: set[str]) -> list[ToolCall]:
+def _lookups_before(call: ToolCall, lender: Trace, recorded: Sequence[Recording]) -> list[ToolCall]:
     """Return one earlier lookup for each tool: the latest about the same thing as the call, or else the latest."""
     earlier = takewhile(lambda other: other is not call, calls_in(lender.messages))
-    lookups = [other for other in earlier if not (other.error or other.name in skip or is_write(other.name))]
+    skip = {call.name, *(recording.name for recording in recorded)}
+    lookups = [other for other in earlier if _is_lookup(other) and other.name not in skip]
     subjects = set(leaves(call.args))
     related = [lookup for lookup in lookups if subjects & set(leaves(lookup.args))]
     return list({lookup.name: lookup for lookup in (*lookups, *related)}.values())
+
+
+def _is_lookup(call: ToolCall) -> bool:
+    return not (call.error or is_write(call.name))
 
 
 def _are_scalars(*values: Any) -> bool:

@@ -77,6 +77,11 @@ def judge_rubric(project: Project, case: Case) -> list[Verdict]:
     return verdicts
 
 
+def rubric_fails_idleness(project: Project, case: Case) -> bool:
+    idle = case.model_copy(update={"counterexample": Reply(output="OK.")})
+    return proof.holds(judge_rubric(project, idle), good=False)
+
+
 def with_rubric_proof(case: Case, verdicts: list[Verdict]) -> Case:
     """Return the case with a record of what the judge proved."""
     deciding = next((verdict for verdict in verdicts if verdict.outcome == "fail"), verdicts[0])

@@ -1,7 +1,7 @@
 """Whether a case tells a right agent the ids that its required calls need."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tracemine.cases.case import Case
@@ -38,21 +38,16 @@ def is_among(value: str, heard: set[str]) -> bool:
     return ({part for part in parts if len(part) > 2 and not part.isalpha()} or parts) <= heard
 
 
-def untold(case: Case, usual_ids: Callable[[RequiredCall], list[Id]]) -> Iterator[str]:
-    """Yield what a required call lacks. For one that names no id, `usual_ids` gives those of a real call."""
-    for want in (want for want in case.must_call if want.times != 0):
-        if pinned := list(ids_in(want.args)):
-            heard = tokens(_learnable(case, want))
-            lacking = [key for key, value in pinned if not is_among(value, heard)]
-        elif usual := usual_ids(want):
-            told = list(leaves(_learnable(case, want)))
-            keys, text = {spaced(key) for key, _ in told}, "\n".join(str(value) for _, value in told)
-            lacking = [key for key, value in usual if spaced(key) not in keys and not re.search(_shape(value), text)]
-        else:
-            continue
-        if lacking:
-            names = " or ".join(dict.fromkeys(lacking))
-            yield f"neither the conversation nor a recorded result gives the {names} that {want.name} needs"
+def untold(case: Case, want: RequiredCall, usual: Sequence[Id] = ()) -> list[Id]:
+    """Return the ids that a required call lacks. If it names none, they are those of a kind with the `usual` ones."""
+    if want.times == 0:
+        return []
+    if pinned := list(ids_in(want.args)):
+        heard = tokens(_learnable(case, want))
+        return [(key, value) for key, value in pinned if not is_among(value, heard)]
+    told = list(leaves(_learnable(case, want))) if usual else []
+    keys, text = {spaced(key) for key, _ in told}, "\n".join(str(value) for _, value in told)
+    return [(key, value) for key, value in usual if spaced(key) not in keys and not re.search(_shape(value), text)]
 
 
 def _learnable(case: Case, want: RequiredCall) -> list[Any]:

@@ -12,7 +12,7 @@ from tracemine.cases.files import read_cases
 from tracemine.cases.writing import taken_ids
 from tracemine.checks import Checks
 from tracemine.config import Project
-from tracemine.models.conversation import calls_in
+from tracemine.models.conversation import ToolCall, calls_in
 from tracemine.models.trace import Trace
 from tracemine.promotion.building import build_case
 from tracemine.promotion.cutting import likeliest_first
@@ -22,6 +22,7 @@ from tracemine.promotion.redacting import Redaction
 from tracemine.store import cache
 from tracemine.store.retention import open_cache
 from tracemine.text import count
+from tracemine.traces.arguments import spaced
 from tracemine.traces.phrases import is_escalation, is_write
 from tracemine.traces.turns import Cut, all_cuts, candidates
 from tracemine.triage import labelling
@@ -43,6 +44,7 @@ class Peers:
             :_NEAREST
         ]
         self.callers = Counter(name for peer in self.nearest for name in _succeeded(peer))
+        self._steps = {call.name for peer in self.nearest for call in calls_in(peer.messages) if _is_a_step(call)}
 
     def missing_tools(self) -> list[str]:
         """Return the tools that the trace never tried and half of its peers used, or for a write a third."""
@@ -51,7 +53,8 @@ class Peers:
             for name, callers in self.callers.items()
             if callers * (3 if is_write(name) else 2) >= len(self.nearest)
         ]
-        return sorted(set(usual) - self._attempted, key=lambda name: (not is_write(name), -self.callers[name], name))
+        missing = self._steps.intersection(usual) - self._attempted
+        return sorted(missing, key=lambda name: (not is_write(name), -self.callers[name], name))
 
     def share(self, tool: str) -> str:
         return f"{self.callers[tool]} of {count(len(self.nearest), 'similar good trace')} made this call"
@@ -59,6 +62,12 @@ class Peers:
 
 def _succeeded(trace: Trace) -> set[str]:
     return {call.name for call in calls_in(trace.messages) if not call.error}
+
+
+def _is_a_step(call: ToolCall) -> bool:
+    """Tell whether a call did something for the user. A scratchpad returns nothing, and a sum can be done without."""
+    is_silent = call.result in (None, "") and not is_write(call.name)
+    return not (call.error or is_silent or spaced(call.name) in ("think", "calculate", "calculator"))
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tracemine.checks import Checks
-from tracemine.models.conversation import ToolCall
+from tracemine.checks import CHECKS, Checks, check_reply
+from tracemine.models.conversation import Reply, ToolCall
 from tracemine.models.trace import Score
 from tracemine.promotion.recording import stable
 from tracemine.promotion.subject import Options, Peers, Subject
-from tracemine.promotion.typed_checks import FLAGGED, checks_of, described
+from tracemine.promotion.typed_checks import FLAGGED, checks_of, described, merged
 from tracemine.store import cache
 from tracemine.store.retention import open_cache
 from tracemine.text import count
@@ -21,6 +21,8 @@ from tracemine.traces.turns import Cut, candidates
 from tracemine.triage.ranking.signals import call_key
 
 _MOST = 9
+_REFUSAL = "Unfortunately, that is not something that we do."
+_HELPS = "The reply does what the user asked, or gives a true and specific reason why it cannot be done."
 _FIGURE = re.compile(r"(?<![\w.])\d[\d,]*\d(?:\.\d+)?(?!\w)|(?<![\w.])\d\.\d+")
 
 _Idea = tuple[dict[str, Any], str]
@@ -43,6 +45,7 @@ def suggestions(promotion: Subject, options: Options) -> list[Suggestion]:
         ideas = [
             *_corrections(scores, cuts[0]),
             *(idea for cut in cuts for idea in _repeats(cut.reply.tool_calls)),
+            *(({"must_call": name}, peers.share(name)) for name in peers.missing_tools() if is_write(name)),
             *(idea for cut in cuts for idea in _wording(cut)),
             *(({"must_call": name}, peers.share(name)) for name in peers.missing_tools()),
             *_excess(cuts, peers),
@@ -54,7 +57,34 @@ def suggestions(promotion: Subject, options: Options) -> list[Suggestion]:
         checks, key = checks_of(fields), str(fields)
         if len(found) < _MOST and key not in found and (checks.rubric or promotion.cuts_that_prove(checks, options)):
             found[key] = Suggestion(checks, why)
-    return list(found.values())
+    offers = list(found.values())
+    return offers if options.good else _led_by_a_demand(offers, promotion, options)
+
+
+def _led_by_a_demand(offers: list[Suggestion], promotion: Subject, options: Options) -> list[Suggestion]:
+    """Put first a suggestion that a refusal in other words fails, adding to the likeliest if there is none."""
+
+    def cut_for(checks: Checks) -> Cut:
+        return (
+            promotion.cuts_that_prove(checks, options) or candidates(promotion.trace, promotion.cuts, options.turn)
+        )[0]
+
+    def stops_a_refusal(checks: Checks) -> bool:
+        cut = cut_for(checks)
+        # An agent that refused may well make the same lookups before it refuses again.
+        calls = cut.reply.tool_calls if refusal_phrase(cut.reply.output) else ()
+        verdicts = check_reply(checks, Reply(output=_REFUSAL, tool_calls=calls), cut.given)
+        return bool(checks.rubric) or any(v.outcome == "fail" and not CHECKS[v.check].forbids for v in verdicts)
+
+    if first := next((offer for offer in offers if stops_a_refusal(offer.checks)), None):
+        return [first, *(offer for offer in offers if offer is not first)]
+    for checks, why in offers[:1]:
+        calls = cut_for(checks).reply.tool_calls
+        lookups = [call.name for call in calls if call.result and not (is_write(call.name) or is_escalation(call.name))]
+        demands = [*({"must_call": name} for name in lookups[:1]), {"rubric": _HELPS}]
+        joined = next(both for demand in demands if stops_a_refusal(both := merged([checks_of(demand), checks])))
+        return [Suggestion(joined, why), *offers[: _MOST - 1]]
+    return offers
 
 
 def as_flags(checks: Checks) -> str:
