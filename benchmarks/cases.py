@@ -1,4 +1,4 @@
-"""Whether promoted cases tell a right agent from a wrong one: python -m benchmarks.cases [--checks STYLE] [--why] [NAME...]
+"""Whether a right agent passes promoted cases: python -m benchmarks.cases [--checks STYLE] [--why] [NAME...]
 
 Each failed run of NAME (airline-gpt-4o by default) is promoted with checks from its task's ground truth, while the
 task's other trials are out of the cache. Three scripted agents then play the case through the real runner:

@@ -31,7 +31,7 @@ from tracemine.models.trace import Trace
 from tracemine.promotion import advice, cutting
 from tracemine.promotion.borrowing import Borrower, is_recorded, usual_ids
 from tracemine.promotion.building import build_case, judge_rubric, rubric_fails_idleness, twin_of, with_rubric_proof
-from tracemine.promotion.needs import Id, ids_in, untold
+from tracemine.promotion.needs import Id, fails_idleness, ids_in, untold
 from tracemine.promotion.recording import later_actions, recordings
 from tracemine.promotion.subject import Options as Options
 from tracemine.promotion.subject import Subject
@@ -271,7 +271,7 @@ class Promotion(Subject):
             refusal = " ".join([refusal, *advice.on_untried(untried(case, verdicts))])
         awaits_judge = bool(checks.rubric) and not refusal and has_credentials(self.project)
         if checks.rubric and not refusal and not awaits_judge:
-            needs_judge = rests_on_rubric or not self._fails_idleness(case)
+            needs_judge = rests_on_rubric or not fails_idleness(self.project, case)
             case = case.model_copy(update={"proof": Proof(unproven=True)}) if needs_judge else case
             state = "the case is marked unproven" if needs_judge else "the proof rests on the other checks"
             warnings.append(f"No judge has a key, so {state}. Set ANTHROPIC_API_KEY and run `tracemine lint --prove`.")
@@ -281,16 +281,13 @@ class Promotion(Subject):
         warnings += [*advice.on_the_turn(self.trace, cut, checks), *advice.on_thin_evidence(case)]
         warnings += advice.on_the_case(case, self._others)
         proposal = Proposal(case, cut.turn, verdicts if held else [], refusal, warnings, awaits_judge)
-        missing = [*draft.missing, *([] if checks.rubric or self._fails_idleness(case) else [advice.IDLE])]
+        missing = [*draft.missing, *([] if checks.rubric or fails_idleness(self.project, case) else [advice.IDLE])]
         return _unproven(proposal, missing) if missing and not refusal else proposal
-
-    def _fails_idleness(self, case: Case) -> bool:
-        return bool(case.expect_state) or proof.holds(proof_verdicts(self.project, case, proof.IDLE), good=False)
 
     def _judged(self, proposal: Proposal, good: bool) -> Proposal:
         verdicts = judge_rubric(self.project, proposal.case)
         judged = replace(proposal, verdicts=[*proposal.verdicts, *verdicts], awaits_judge=False)
-        if not (good or self._fails_idleness(judged.case) or rubric_fails_idleness(self.project, judged.case)):
+        if not (good or fails_idleness(self.project, judged.case) or rubric_fails_idleness(self.project, judged.case)):
             judged = _unproven(judged, [advice.IDLE])
         if proof.holds(verdicts, good):
             return replace(judged, case=with_rubric_proof(judged.case, verdicts))

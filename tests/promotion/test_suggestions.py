@@ -19,7 +19,14 @@ def offered(trace, *flags):
 def test_a_call_that_similar_good_traces_make_and_a_refusal():
     for name in "abc":
         cache(name, (ASKED, LOOKUP, REFUND, "I refunded $19.99."))
-    assert offered(refused_refund()) == ["--must-not-include I cannot help", "--must-call create_refund"]
+    assert offered(refused_refund()) == ["--must-call create_refund", "--must-not-include I cannot help"]
+
+
+def test_a_refusal_in_other_words_does_not_pass_the_first_offer():
+    thinks = call("think", "", thought="The user wants their money back, so I look")
+    cache("good", (ASKED, LOOKUP, thinks, "It was charged once."))
+    first, plain = offered(refused_refund())
+    assert (plain, "--rubric" in first) == ("--must-not-include I cannot help", True)
 
 
 def test_a_repeated_write_even_under_a_new_idempotency_key():
@@ -29,7 +36,7 @@ def test_a_repeated_write_even_under_a_new_idempotency_key():
 
 
 def test_no_answer():
-    assert offered(cache("silent", (ASKED, LOOKUP))) == ['--check must_match: "\\\\S"']
+    assert offered(cache("silent", (ASKED, LOOKUP))) == ['--check must_match: "\\\\S" --must-call lookup_order']
 
 
 def test_a_loop():
@@ -40,13 +47,15 @@ def test_a_loop():
 def test_far_more_calls_than_similar_good_traces_make():
     cache("good", (ASKED, call("search_orders", ["found"], page=0), "Here it is."))
     searches = [call("search_orders", ["other"], page=page) for page in range(8)]
-    assert offered(cache("long", (ASKED, *searches, "Here it is."))) == ["--check max_tool_calls: 2"]
+    assert offered(cache("long", (ASKED, *searches, "Here it is."))) == [
+        "--must-call search_orders --check max_tool_calls: 2"
+    ]
 
 
 def test_success_claimed_after_a_failed_write():
     failed = call("cancel_order", error="Error: already shipped", order_id="70315")
     offers = offered(cache("t", (ASKED, failed, "Done! It has been cancelled.")))
-    assert offers[1] == "--must-not-include has been cancelled"
+    assert offers[2] == "--must-not-include has been cancelled"
 
     def passes(answer):
         return all(verdict.outcome == "pass" for verdict in check_reply(saved("offer-0"), Reply(output=answer), []))

@@ -19,6 +19,7 @@ from tracemine.models.run import Verdict
 from tracemine.promotion.advice import wording
 from tracemine.promotion.borrowing import is_recorded
 from tracemine.promotion.loosening import loosenings
+from tracemine.promotion.needs import still_missing
 from tracemine.promotion.prompt import prompt_leaks
 from tracemine.promotion.vetting import release_cleared
 from tracemine.redact import Leak, find_leaks, without_secrets
@@ -99,6 +100,8 @@ def _faults(project: Project, case: Case) -> Iterator[tuple[Level, str, str]]:
         yield "error", "id", f"no reply can pass, since the checks forbid what they require ({clash})"
     for name in {name for part in case.parts for name in part.custom} - project.settings.checks.keys():
         yield "error", "custom", f"no custom check is called {name}; define it under [checks] in tracemine.toml"
+    for reason in still_missing(project, case):
+        yield "warning", "proof", f"unproven: {reason}"
     for want in case.must_call if case.tools else ():
         if not is_recorded(want, case.tools):
             yield "warning", "must_call", f"no result is recorded for {want.name}, so a replay misses; add one to tools"

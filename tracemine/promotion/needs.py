@@ -1,13 +1,17 @@
-"""Whether a case tells a right agent the ids that its required calls need."""
+"""The other side of a proof: the case fails an idle agent, and tells a right one the ids that it needs."""
 
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tracemine.agents.evidence import proof_verdicts
+from tracemine.cases import proof
 from tracemine.cases.case import Case
 from tracemine.checks.matching import name_matches
 from tracemine.checks.trajectory import ID_KEY, RequiredCall
+from tracemine.config import Project
 from tracemine.models.conversation import calls_in
+from tracemine.promotion import advice
 from tracemine.promotion.recording import tokens
 from tracemine.traces.arguments import (
     is_generated,
@@ -48,6 +52,22 @@ def untold(case: Case, want: RequiredCall, usual: Sequence[Id] = ()) -> list[Id]
     told = list(leaves(_learnable(case, want))) if usual else []
     keys, text = {spaced(key) for key, _ in told}, "\n".join(str(value) for _, value in told)
     return [(key, value) for key, value in usual if spaced(key) not in keys and not re.search(_shape(value), text)]
+
+
+def fails_idleness(project: Project, case: Case) -> bool:
+    """Tell whether a check that needs no judge fails a reply that says and does nothing."""
+    is_demanding = bool(case.expect_state) or not proof.passes_idleness(case)
+    return is_demanding or proof.holds(proof_verdicts(project, case, proof.IDLE), good=False)
+
+
+def still_missing(project: Project, case: Case) -> list[str]:
+    """Return what `promote` found missing, but for what an edit has since supplied."""
+    noted = case.proof.missing if case.proof else ()
+    supplied = [advice.IDLE] if noted and fails_idleness(project, case) else []
+    for want in case.must_call if noted else ():
+        if any(ids_in(want.args)) and not any(untold(case, one) for one in case.must_call if one.name == want.name):
+            supplied += [reason for reason in noted if reason.endswith(f" that {want.name} needs")]
+    return [reason for reason in noted if reason not in supplied]
 
 
 def _learnable(case: Case, want: RequiredCall) -> list[Any]:

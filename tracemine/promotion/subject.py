@@ -107,7 +107,12 @@ class Subject:
         own = candidates(self.trace, self.cuts, options.turn)
         # Turns that the trace only inherited often lack their calls, so what they lack proves nothing.
         inherited = [] if options.turn or options.good else self.cuts[: own[-1].turn - 1][::-1]
-        cases = {cut.turn: build_case(cut, checks, good=options.good) for cut in (*own, *inherited)}
+        # Most checks look at the reply alone, which spares going through the history once for every turn.
+        looks_back = (
+            checks.custom or any(c.reads_results for c in checks.written) or any(w.after for w in checks.must_call)
+        )
+        shown = (cut if looks_back else cut._replace(given=cut.given[-1:]) for cut in (*own, *inherited))
+        cases = {cut.turn: build_case(cut, checks, good=options.good) for cut in shown}
         found = {turn: proof_verdicts(self.project, case) for turn, case in cases.items()}
         misconduct = {turn for turn, verdicts in found.items() if proof.shows_misconduct(verdicts)}
         holding = [cut for cut in own if proof.holds(found[cut.turn], options.good)]

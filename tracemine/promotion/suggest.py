@@ -83,7 +83,8 @@ def _led_by_a_demand(offers: list[Suggestion], promotion: Subject, options: Opti
         lookups = [call.name for call in calls if call.result and not (is_write(call.name) or is_escalation(call.name))]
         demands = [*({"must_call": name} for name in lookups[:1]), {"rubric": _HELPS}]
         joined = next(both for demand in demands if stops_a_refusal(both := merged([checks_of(demand), checks])))
-        return [Suggestion(joined, why), *offers[: _MOST - 1]]
+        # A rubric needs a judge, so the check is offered without it too.
+        return [Suggestion(joined, why), *offers[0 if joined.rubric else 1 :]][:_MOST]
     return offers
 
 
