@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support import tracemine, write
+from tests.support.fake_anthropic import verdict
 from tests.support.langfuse_rows import ago, trace_id
 from tests.support.promoting import ASKED, LOOKUP, REFUND, REFUSED, cache, call, judge, promote, saved, text_of
 from tests.support.running import python_agent
@@ -193,7 +194,7 @@ def test_the_checks_come_first_and_a_result_is_written_once():
 
 def test_a_rubric_that_an_idle_agent_meets_is_unproven():
     trace = cache("t", (ASKED, REFUSED))
-    with judge(lambda sent: {"reasoning": "So.", "verdict": "pass" if "cannot help" not in str(sent) else "fail"}):
+    with judge(lambda sent: verdict("fail" if "cannot help" in str(sent) else "pass")):
         said = promoted(trace, "--rubric", "It does not refuse.")
     assert not said["proved"] and saved().proof.rubric
 

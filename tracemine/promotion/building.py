@@ -10,7 +10,7 @@ from tracemine.checks.trajectory import DEFAULT_MAX_TOOL_CALLS, RequiredCall
 from tracemine.config import Project
 from tracemine.errors import UnfinishedError
 from tracemine.judge.judge import Judge
-from tracemine.models.conversation import Reply
+from tracemine.models.conversation import Reply, calls_in
 from tracemine.models.run import Verdict
 from tracemine.traces.phrases import is_write
 from tracemine.traces.turns import Cut
@@ -24,7 +24,9 @@ def build_case(cut: Cut, checks: Checks, *, good: bool, tools: Sequence[Recordin
     fields = {key: getattr(checks, key) for key in checks.model_fields_set}
     required = sum(want.times or 1 for want in checks.must_call)
     needed = len(cut.reply.tool_calls) + (0 if good else max(required, borrowed))
-    needed = max(needed, len(tools))
+    if tools:
+        # A right agent may look up anew whatever production did in other turns.
+        needed = max(needed + len(calls_in((*cut.given, *cut.later))), len(tools))
     # A fix that does what production did, and the required calls too, must not fail on the default budget.
     # With no check yet, the budget is what lets the case be previewed.
     if checks.max_tool_calls is None and (needed + _SPARE_CALLS > DEFAULT_MAX_TOOL_CALLS or not checks.named_checks):

@@ -22,6 +22,7 @@ from tracemine.triage.ranking.signals import call_key
 
 _MOST = 9
 _REFUSAL = "Unfortunately, that is not something that we do."
+_MAY_RETRY = "it failed; if a retry or other arguments should have worked"
 _HELPS = "The reply does what the user asked, or gives a true and specific reason why it cannot be done."
 _FIGURE = re.compile(r"(?<![\w.])\d[\d,]*\d(?:\.\d+)?(?!\w)|(?<![\w.])\d\.\d+")
 
@@ -76,7 +77,7 @@ def _led_by_a_demand(offers: list[Suggestion], promotion: Subject, options: Opti
         verdicts = check_reply(checks, Reply(output=_REFUSAL, tool_calls=calls), cut.given)
         return bool(checks.rubric) or any(v.outcome == "fail" and not CHECKS[v.check].forbids for v in verdicts)
 
-    if first := next((offer for offer in offers if stops_a_refusal(offer.checks)), None):
+    if first := next((offer for offer in offers if offer.why != _MAY_RETRY and stops_a_refusal(offer.checks)), None):
         return [first, *(offer for offer in offers if offer is not first)]
     for checks, why in offers[:1]:
         calls = cut_for(checks).reply.tool_calls
@@ -156,7 +157,7 @@ def _failed_calls(cuts: Sequence[Cut]) -> Iterator[_Idea]:
     succeeded = {call.name for call in calls if not call.error}
     for call in calls:
         if call.name not in succeeded:
-            yield {"must_call": call.name}, "it failed; if a retry or other arguments should have worked"
+            yield {"must_call": call.name}, _MAY_RETRY
 
 
 def _unwanted_calls(cuts: Sequence[Cut], peers: Peers) -> Iterator[_Idea]:
