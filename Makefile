@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-sdks lint bench
+.PHONY: demo test test-frameworks test-sdks lint bench
 
 demo: .venv/installed
 	$(BIN)/tracemine demo
@@ -16,6 +16,9 @@ test-sdks: .venv/installed-dev
 		PYTHONPATH=$(CURDIR)/.venv/langfuse-$$version $(BIN)/pytest -q tests/delivery/test_dataset.py \
 			tests/setup/test_doctor.py tests/langfuse_api/test_sdk.py || exit; \
 	done
+
+test-frameworks: .venv/installed-dev .venv/frameworks/installed
+	$(BIN)/pytest -q -n auto -m frameworks
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -34,4 +37,10 @@ bench: .venv/installed-dev
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev]'
+	touch $@
+
+# The agents' own environment. tracemine is not in it.
+.venv/frameworks/installed: tests/agents/frameworks/requirements.txt tests/agents/frameworks/constraints.txt
+	$(PYTHON) -m venv --clear .venv/frameworks
+	.venv/frameworks/bin/python -m pip install -q -r $< -c $(word 2,$^)
 	touch $@

@@ -183,6 +183,14 @@ class Settings(Strict):
     pull: PullSettings = Field(default_factory=PullSettings)
     push: PushSettings = Field(default_factory=PushSettings)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _naming_tools_chooses_replay(cls, given: Any) -> Any:
+        match given:
+            case {"agent": {"python": str()} as agent, "tools": {"replay": named}} if named:
+                return {**given, "agent": {"tools": "replay", **agent}}
+        return given
+
 
 @dataclass(frozen=True)
 class LangfuseKeys:

@@ -21,11 +21,12 @@ import json
 import os
 import re
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar, cast, get_type_hints, overload
+from types import SimpleNamespace, UnionType
+from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints, overload
 
 Tool = TypeVar("Tool", bound=Callable[..., Any])
 
@@ -44,6 +45,7 @@ class _Block:
     url: str | None
     follows: str | None
     """The latest tools_url when it began."""
+    calls: list[dict[str, Any]] | None = None
     open_in: int | None = dataclasses.field(default_factory=os.getpid)
 
     def may_go_live(self) -> bool:
@@ -52,6 +54,7 @@ class _Block:
 
 
 _block: ContextVar[_Block | None] = ContextVar("block", default=None)
+_running: ContextVar[frozenset[str]] = ContextVar("running", default=frozenset())
 _latest_url: str | None = None
 _has_tools = False
 
@@ -103,23 +106,126 @@ def replayable(
 
 
 def _wrap(tool: Tool, name: str, arguments: "_Arguments") -> Tool:
-    global _has_tools
-    _has_tools = True
+    promise_replay()
+
+    def parts(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        def given() -> dict[str, Any]:
+            recorded, misfit = arguments.of(args, kwargs)
+            if misfit:
+                # The real tool would raise this too, but the attempt counts.
+                note_failure(name, recorded, misfit)
+                raise misfit
+            return recorded
+
+        return name, given, lambda: tool(*args, **kwargs), functools.partial(as_returned_by, tool)
 
     @functools.wraps(tool)
     def call(*args: Any, **kwargs: Any) -> Any:
-        url = _current_url(name)
-        return _fetch(url, name, *arguments.of(args, kwargs)) if url else tool(*args, **kwargs)
+        return call_tool(*parts(args, kwargs))
 
     @functools.wraps(tool)
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        import asyncio
-
-        if url := _current_url(name):
-            return await asyncio.to_thread(_fetch, url, name, *arguments.of(args, kwargs))
-        return await tool(*args, **kwargs)
+        return await call_tool_async(*parts(args, kwargs))
 
     return cast(Tool, call_async if inspect.iscoroutinefunction(tool) else call)
+
+
+def promise_replay() -> None:
+    """Have this process acknowledge its trials from now on."""
+    global _has_tools
+    _has_tools = True
+
+
+def call_tool(name: str, arguments: Callable[[], Any], real: Callable[[], Any], shaped: Callable[[Any], Any]) -> Any:
+    """Return a call's recorded result, as `shaped` makes it, or run the real tool where it may run."""
+    call = _Call(name, arguments)
+    if call.url and not (served := call.fetch()).get("run"):
+        return shaped(_result(served))
+    with call.running({name}):
+        return call.returned(real())
+
+
+async def call_tool_async(
+    name: str,
+    arguments: Callable[[], Any],
+    real: Callable[[], Any],
+    shaped: Callable[[Any], Any],
+    is_agent: bool = False,
+    also: str = "",
+) -> Any:
+    """An agent that is used as a tool always runs, and its own tools are replayed. `also` is another name for it."""
+    import asyncio
+
+    call = _Call(name, arguments)
+    if call.url and not is_agent and not (served := await asyncio.to_thread(call.fetch)).get("run"):
+        return shaped(_result(served))
+    with call.running(set() if is_agent else {name, also}):
+        return call.returned(await real())
+
+
+class _Call:
+    """One call of a tool. Of a tool that is wrapped twice, as by a framework and a decorator, the outer one counts."""
+
+    def __init__(self, name: str, arguments: Callable[[], Any]) -> None:
+        is_inner, block = name in _running.get(), _block.get()
+        self.url = None if is_inner else _current_url(name)
+        self._log = None if is_inner or not block else block.calls
+        self._name, self._outcome = name, dict[str, Any]()
+        self._asked = {"name": name, "args": _sayable(arguments())} if self.url or self._log is not None else {}
+
+    def fetch(self) -> dict[str, Any]:
+        return _post(self.url or "", self._asked, self._name)
+
+    def returned(self, result: Any) -> Any:
+        if self._asked:
+            self._outcome = {"result": _sayable(result)}
+        return result
+
+    @contextmanager
+    def running(self, names: set[str]) -> Iterator[None]:
+        token = _running.set(_running.get() | names)
+        if self._log is not None:
+            self._log.append(self._asked)
+        try:
+            yield
+        except BaseException as error:
+            self._outcome = {"error": f"{type(error).__name__}: {error}"}
+            raise
+        finally:
+            _running.reset(token)
+            self._asked.update(self._outcome)
+            if self.url:
+                with suppress(ReplayError):
+                    _post(self.url, {**self._asked, "ran": True}, self._name)
+
+
+def _result(served: dict[str, Any]) -> Any:
+    if "error" in served:
+        raise ToolError(served["error"])
+    return served["result"]
+
+
+def note_failure(name: str, args: Any, error: Exception) -> None:
+    """Record a call that broke before it could be fetched."""
+    failure = f"{type(error).__name__}: {error}"
+    if url := _current_url(name):
+        _post(url, {"name": name, "args": args, "failed": failure}, name)
+    elif (block := _block.get()) and block.calls is not None:
+        block.calls.append({"name": name, "args": args, "error": failure})
+
+
+def observe() -> list[dict[str, Any]]:
+    """Return a list that gains each call in the rest of this live block."""
+    block = _block.get()
+    assert block
+    block.calls = []
+    return block.calls
+
+
+def is_replayed() -> bool:
+    """Tell whether a real tool may not run here."""
+    block = _block.get()
+    return bool(block and block.url) or (_is_on() and not (block and block.may_go_live()))
 
 
 def follow_threads() -> None:
@@ -174,7 +280,7 @@ def _current_url(name: str) -> str | None:
     block = _block.get()
     if block and block.url:
         return block.url
-    if not _is_on() or (block and block.may_go_live()):
+    if not is_replayed():
         return None
     # A new thread or process does not inherit the trial, and going live from there could refund a real order.
     if url := _latest():
@@ -231,17 +337,6 @@ def _extend_popen() -> None:
 
     setattr(guarded, SWITCH, guarded)
     subprocess.Popen.__init__ = guarded  # type: ignore[method-assign]
-
-
-def _fetch(url: str, name: str, args: dict[str, Any], misfit: TypeError | None) -> Any:
-    if misfit:
-        # The real tool would raise this too, but the attempt counts.
-        _post(url, {"name": name, "args": args, "failed": f"TypeError: {misfit}"}, name)
-        raise misfit
-    served = _post(url, {"name": name, "args": args}, name)
-    if "error" in served:
-        raise ToolError(served["error"])
-    return served["result"]
 
 
 def _post(url: str, message: dict[str, Any], subject: str) -> dict[str, Any]:
@@ -373,6 +468,90 @@ def _plain(value: Any) -> Any:
     if (home := type(value).__module__).partition(".")[0] in _SPELT_AS_TEXT and home != "pydantic.fields":
         return str(value)
     raise TypeError(type(value).__name__)
+
+
+def _sayable(value: Any) -> Any:
+    """Return a JSON value, in which whatever is not data is only its type's name."""
+    with suppress(Exception):
+        return _plain(value)
+    with suppress(RecursionError):
+        if isinstance(value, dict):
+            return {str(key): _sayable(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [_sayable(item) for item in value]
+    return f"<{type(value).__name__}>"
+
+
+def as_returned_by(tool: Any, value: Any) -> Any:
+    """Return a recorded result as the type that the tool declares, or as it is if it does not fit."""
+    with suppress(Exception):
+        tool = inspect.unwrap(tool)
+        # Only this annotation, since the others may name what only a type checker imports.
+        holder = SimpleNamespace(__annotations__={"return": tool.__annotations__["return"]})
+        return _typed(value, get_type_hints(holder, tool.__globals__)["return"])
+    return value
+
+
+def _typed(value: Any, hint: Any) -> Any:
+    """Undo `_plain`, or raise."""
+    kind, parts = get_origin(hint) or hint, get_args(hint)
+    if value is None:
+        return None
+    if kind in (Union, UnionType):
+        # Text is the last resort, since any value can be spelt as text.
+        for part in sorted(parts, key=lambda part: (part is str) != isinstance(value, str)):
+            with suppress(Exception):
+                return _typed(value, part)
+        return value
+    if kind is Any or not isinstance(kind, type):
+        return value
+    if dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"):
+        hints = get_type_hints(kind)
+        fields = value if isinstance(value, dict) else dict(zip(kind._fields, value, strict=True))
+        taken = inspect.signature(kind).parameters
+        return kind(**{key: _typed(item, hints.get(key)) for key, item in fields.items() if key in taken})
+    if hasattr(kind, "model_validate"):
+        return _validated(kind, value)
+    return _container(value, kind, parts) if isinstance(value, dict | list) else _scalar(value, kind)
+
+
+def _validated(model: Any, value: Any) -> Any:
+    try:
+        return model.model_validate_json(json.dumps(value))
+    except ValueError:
+        # A stand-in may break a field's own rule, and a trace has a field's name where the model wants its alias.
+        if not all(name in value for name, field in model.model_fields.items() if field.is_required()):
+            raise
+        known = {name: field.annotation for name, field in model.model_fields.items()}
+        return model.model_construct(**{key: _typed(item, known.get(key)) for key, item in value.items()})
+
+
+def _container(value: Any, kind: type, parts: tuple[Any, ...]) -> Any:
+    if kind is str:
+        # A trace does not tell JSON from text that spells it.
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, dict) != issubclass(kind, Mapping) or not issubclass(kind, Iterable):
+        raise TypeError(kind)
+    if isinstance(value, dict):
+        keys, items = parts if len(parts) == 2 else (None, None)
+        return {int(key) if keys is int else key: _typed(item, items) for key, item in value.items()}
+    hints = parts if kind is tuple and parts and ... not in parts else (parts[:1] or (None,)) * len(value)
+    typed = [_typed(item, hint) for item, hint in zip(value, hints, strict=True)]
+    return kind(typed) if kind in (tuple, set, frozenset) else typed
+
+
+def _scalar(value: Any, kind: Any) -> Any:
+    if kind is str:
+        return value if isinstance(value, str) else json.dumps(value)
+    if hasattr(kind, "fromisoformat"):
+        return kind.fromisoformat(value.replace("Z", "+00:00"))
+    if issubclass(kind, enum.Enum):
+        return kind(value)
+    if kind.__module__.partition(".")[0] in _SPELT_AS_TEXT:
+        return kind(str(value))
+    if not isinstance(value, int | float if kind is float else kind):
+        raise TypeError(kind)
+    return value
 
 
 _guard_children()

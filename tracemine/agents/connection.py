@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Request = dict[str, Any]
 
+AGENT = "the agent"
 TOO_BIG = f"sent more than {limits.REPLY_BYTES // limits.MB} MB"
 
 
@@ -33,6 +34,8 @@ class Connection(ABC):
 
     is_decorated = False
     """It is a function under @tracemine.check, which takes our own messages and may be tried without a trial."""
+    stubbed: dict[str, Any] | None = None
+    """What became of a Python agent's tools, if they were named or are a framework's."""
 
     def __init__(self, role: str, timeout: float) -> None:
         self.role = role
@@ -95,7 +98,7 @@ def connect(
     if function is not None:
         from tracemine.agents.python import FunctionConnection
 
-        return FunctionConnection(role, endpoint.timeout, function)
+        return FunctionConnection(role, endpoint.timeout, function, project)
     if endpoint.python:
         from tracemine.agents.workers import WorkerConnection, spare_workers
 

@@ -9,16 +9,26 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from tracemine import limits
-from tracemine.agents.connection import TOO_BIG, CallError, Connection, Request, not_json, raised
+from tracemine.agents.connection import AGENT, TOO_BIG, CallError, Connection, Request, not_json, raised
 from tracemine.agents.pool import Deadline
 from tracemine.agents.worker import calling, spans
+from tracemine.agents.worker.loading import Refused
+from tracemine.config import Project
+from tracemine.errors import InputError
 from tracemine.models.custom import UserCheck
 from tracemine.replay import replaying
 
 
 class FunctionConnection(Connection):
-    def __init__(self, role: str, timeout: float, function: Callable[..., Any]) -> None:
+    def __init__(self, role: str, timeout: float, function: Callable[..., Any], project: Project) -> None:
         super().__init__(role, timeout)
+        if role == AGENT and (tools := project.settings.tools).replay:
+            from tracemine.agents.worker.frameworks import prepare
+
+            try:
+                function, self.stubbed = prepare(function, False, tools.replay, tools.run)
+            except Refused as error:
+                raise InputError(str(error)) from None
         self._threads_before = set(threading.enumerate())
         self.is_decorated = isinstance(function, UserCheck)
         self._function = function.respond if isinstance(function, UserCheck) else function

@@ -97,6 +97,7 @@ class Playback:
         self._recordings, self._now, self._run = recordings, now, run
         self._spent: set[int] = set()
         self._calls: list[ToolCall] = []
+        self._finished: set[int] = set()
         self._lock = Lock()
         self.heard = False
         """The agent has used the trial's URL in this turn, if only to acknowledge it."""
@@ -133,6 +134,15 @@ class Playback:
         with self._lock:
             self._calls.append(call)
 
+    def finish(self, call: ToolCall) -> None:
+        """Record what a tool that really ran came to. An agent that is used as a tool has not asked first."""
+        with self._lock:
+            waiting = (at for at in range(len(self._calls)) if at not in self._finished)
+            alike = (at for at in waiting if (self._calls[at].name, self._calls[at].args) == (call.name, call.args))
+            at = next(alike, len(self._calls))
+            self._calls[at : at + 1] = [call]
+            self._finished.add(at)
+
     @property
     def has_calls(self) -> bool:
         return bool(self._calls)
@@ -145,6 +155,7 @@ class Playback:
         """Return the calls that were made since this was last asked."""
         with self._lock:
             calls, self._calls = self._calls, []
+            self._finished.clear()
         return calls
 
 

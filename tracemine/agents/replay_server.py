@@ -77,7 +77,7 @@ class ReplayServer(ThreadingTCPServer):
                 return 200, {}
             if playback.is_over and not playback.expects(asked.name, asked.args):
                 self.unplaced.append(asked.name)
-            status, document = _serve(playback, asked, message.get("failed"))
+            status, document = _serve(playback, asked, message)
             if playback.is_closed:
                 return _NO_TRIAL
         if playback:
@@ -136,10 +136,13 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
-def _serve(playback: Playback, asked: ToolCall, failed: Any) -> tuple[int, dict[str, Any]]:
+def _serve(playback: Playback, asked: ToolCall, message: dict[str, Any]) -> tuple[int, dict[str, Any]]:
     if playback.is_full:
         return 429, {"error": f"more than {limits.REPLAYED_CALLS:,} tool calls in one turn"}
-    if failed:
+    if message.get("ran") is True:
+        playback.finish(asked)
+        return 200, {}
+    if failed := message.get("failed"):
         playback.note(asked.model_copy(update={"error": str(failed)}))
         return 200, {}
     call = playback.serve(asked.name, asked.args, asked.agent)

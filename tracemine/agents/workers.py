@@ -17,13 +17,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Lock, Thread
-from typing import Any
 
 from pydantic_core import to_json
 
 from tracemine import limits, replay
 from tracemine.agents.command import end
-from tracemine.agents.connection import TOO_BIG, CallError, Connection, Request, not_json, raised
+from tracemine.agents.connection import AGENT, TOO_BIG, CallError, Connection, Request, not_json, raised
 from tracemine.agents.interpreter import find_interpreter
 from tracemine.agents.pool import Deadline
 from tracemine.agents.worker.calling import OURS
@@ -240,7 +239,8 @@ class Workers:
 
     def _begin(self, worker: _Worker, role: str, target: str) -> SimpleQueue[Answer]:
         if role not in worker.loading:
-            asked = {"role": role, "target": target, "path": self._path}
+            tools = self.project.settings.tools.model_dump(include={"replay", "run"})
+            asked = {"role": role, "target": target, "path": self._path, "tools": tools if role == AGENT else None}
             worker.loading[role] = worker.ask(b"load", json.dumps(asked).encode())[1]
         return worker.loading[role]
 
@@ -272,8 +272,8 @@ class WorkerConnection(Connection):
                 f"Write it as module:function, from {workers.project.root}. It was loaded with {workers.python};"
                 " interpreter under [agent] names another Python, 3.10 or later."
             )
-        self.found: dict[str, Any] = json.loads(body)
-        self.is_decorated = self.found["is_decorated"]
+        found = json.loads(body)
+        self.is_decorated, self.stubbed = found["is_decorated"], found.get("tools")
 
     def is_idle(self) -> bool:
         return self._workers.is_idle()
@@ -295,6 +295,8 @@ class WorkerConnection(Connection):
             return body
         if kind == b"lost":
             raise self._workers.lost(f"ended with status {int(body)}")
+        if kind == b"refused":
+            raise InputError(json.loads(body))
         if kind == b"unfit":
             raise not_json(json.loads(body))
         raise CallError(f"{'raised ' if kind == b'raised' else ''}{_fault(kind, body)}")
@@ -318,4 +320,4 @@ class WorkerConnection(Connection):
 
 def _fault(kind: bytes, body: bytes) -> str:
     said = json.loads(body)
-    return raised(*said) if kind == b"raised" else said if kind == b"refused" else f"exited with status {said}"
+    return raised(*said) if kind == b"raised" else f"exited with status {said}"

@@ -2,13 +2,14 @@
 
 import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from tracemine.cli.output import JsonFlag, is_interactive, print_json, say
-from tracemine.errors import Exit, UnfinishedError
+from tracemine.errors import Exit, InputError, UnfinishedError
 
 app = typer.Typer(add_completion=False)
 
@@ -60,10 +61,16 @@ def init(
       tracemine init --hook
     """
     from tracemine.cases.files import shown_path
+    from tracemine.config import load_project
     from tracemine.setup.scaffold import set_up
+    from tracemine.setup.tools import propose_tools
 
     for path, written, advice in set_up(Path.cwd(), hook=hook, systemd=systemd, github=github):
         say(f"{'wrote' if written else 'kept '} {shown_path(path)}  {advice}".rstrip())
+    with suppress(InputError):  # Whatever is wrong with settings that were kept, doctor will say.
+        project = load_project()
+        if not (project.settings.agent.tools or project.settings.tools.replay) and (lines := propose_tools(project)):
+            say("\n".join(["\nTo replay a Python agent's tools, add this to tracemine.toml:", *lines]))
     say(
         "\nNext:\n"
         "  1. Put LANGFUSE_BASE_URL, LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY in .env.\n"

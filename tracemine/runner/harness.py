@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from tracemine.agents.connection import Connection, connect
+from tracemine.agents.connection import AGENT, Connection, connect
 from tracemine.agents.workers import Workers
 from tracemine.cases.case import Case, expects_state, treatment
 from tracemine.config import Endpoint, Project
@@ -73,7 +73,7 @@ def early_workers(project: Project, tools: str | None, *, plays: bool) -> Iterat
     tools = tools or project.settings.agent.tools
     with closing(Workers(project, replays=plays and tools == "replay")) as workers:
         if plays and tools and project.settings.agent.python:
-            workers.begin("the agent", project.settings.agent.python)
+            workers.begin(AGENT, project.settings.agent.python)
         yield workers
 
 
@@ -118,7 +118,11 @@ def open_harness(
 
                     harness.server = ReplayServer(settings.agent)
                     stack.callback(harness.server.close)
-            harness.agent = reach(settings.agent, "the agent", agent)
+            harness.agent = reach(settings.agent, AGENT, agent)
+            if harness.agent.stubbed and harness.server:
+                from tracemine.agents.tools import require_replayed
+
+                require_replayed(project, list(filter(harness.replays, cases)), harness.agent.stubbed)
             if settings.environment.reset:
                 harness.reset = reach(settings.environment.reset, "the reset hook")
             if settings.environment.read:
@@ -148,7 +152,7 @@ def _require_safety(project: Project, cases: Sequence[Case], tools: str | None) 
             f"The case {waiting.id} {'came from production' if waiting.source else 'has recorded tools'}. An agent with"
             " real tools would act on it, so nothing was run.\n"
             "Say which holds, with --tools (tools= in Python) or with tools under [agent] in tracemine.toml:\n"
-            "  replay  the agent fetches tool results from tools_url (docs/agents.md shows how)\n"
+            "  replay  its tools are served from the case (docs/agents.md shows how)\n"
             "  live    its own tools are safe to call"
         )
     hooks = project.settings.environment

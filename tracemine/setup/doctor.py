@@ -2,13 +2,14 @@
 
 import socket
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from tracemine.agents.connection import connect, vet_agent_url
 from tracemine.agents.http import proxy_for
+from tracemine.agents.tools import require_replayed
 from tracemine.cases.case import Case, treatment
 from tracemine.cases.files import golden_cases
 from tracemine.config import Endpoint, LangfuseKeys, Project
@@ -18,6 +19,7 @@ from tracemine.judge.ask import Models
 from tracemine.langfuse_api.client import Client, LangfuseError, identify, require_keys
 from tracemine.langfuse_api.reading import is_legacy
 from tracemine.privacy.secrets import secrets_of
+from tracemine.setup.tools import propose_tools
 from tracemine.store import outbox
 from tracemine.store.database import open_database
 from tracemine.text import count
@@ -131,14 +133,21 @@ def _endpoints(project: Project, cases: Sequence[Case]) -> Iterator[Finding]:
         yield _attempt("AGENT_URL", lambda: vet_agent_url(project, None) or "")
     for subject, endpoint in endpoints.items():
         if endpoint:
-            yield _attempt(subject, partial(_reach, project, endpoint, f"the {subject}"))
+            yield _attempt(subject, partial(_reach, project, cases, endpoint, f"the {subject}"))
     if any(treatment(case, settings.agent.tools) is None for case in cases):
         advice = 'Under [agent], set tools = "replay" if the agent honours it, or "live" if its tools are safe to call.'
         yield Finding("tools", "fail", f"Some cases came from production or have recorded tools. {advice}")
+    is_python = settings.agent.python or not settings.agent.is_set
+    if is_python and not settings.agent.tools and (lines := propose_tools(project, cases)):
+        yield Finding("tools", "note", "\n".join(["To replay your tools, add this to tracemine.toml:", *lines]))
 
 
-def _reach(project: Project, endpoint: Endpoint, role: str) -> str:
-    connect(project, endpoint, role).close()
+def _reach(project: Project, cases: Sequence[Case], endpoint: Endpoint, role: str) -> str:
+    with closing(connect(project, endpoint, role)) as connection:
+        if found := connection.stubbed:
+            tools = project.settings.agent.tools
+            require_replayed(project, [case for case in cases if treatment(case, tools) == "replay"], found)
+            return f"{endpoint.python} loads, with {count(len(found['names']), 'tool')} to replay; not called"
     if not endpoint.url:
         return f"{endpoint.python} loads; not called" if endpoint.python else "the command is there; not run"
     # Only a connection is opened, because a handler may act on a request of any method.

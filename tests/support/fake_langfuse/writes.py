@@ -221,6 +221,9 @@ def _store_spans(fake, spans):
     for span in spans:
         given = {key.removeprefix("langfuse."): value for key, value in attributes(span).items()}
         row = _observation(span, given)
+        if any(key.startswith(("gen_ai.", "openinference.")) for key in given):
+            # The real server keeps another library's attributes so, and fills input and output too.
+            row["metadata"]["attributes"] = attributes(span)
         fake.add([row])
         if experiment_id := row["experimentId"]:
             about = {"name": given["experiment.name"], "datasetId": given.get("experiment.dataset.id")}

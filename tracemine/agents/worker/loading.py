@@ -1,28 +1,68 @@
 """From a name in tracemine.toml to a function that takes a request."""
 
+import inspect
 import os
-import pkgutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tracemine.replay import SWITCH, replaying
+
+Found = dict[str, Any]
+"""What the runner should know of the function."""
+
+TOOLS = "TRACEMINE_REPLAY_TOOLS"
+"""Holds the named tools, for a process that multiprocessing starts afresh."""
 
 
 class Refused(Exception):
     """The code loads, but may not be used as it is named. The message says what to do."""
 
 
-def load(role: str, target: str, path: list[str]) -> tuple[Callable[..., Any], dict[str, Any]]:
-    """Return the function, and what the runner should know of it."""
+def resolve(target: str) -> Any:
+    import pkgutil
+
+    return pkgutil.resolve_name(target.strip().replace(".py:", ":").removesuffix(".py").replace("/", "."))
+
+
+def load(role: str, target: str, path: list[str], tools: dict[str, Any] | None) -> tuple[Callable[..., Any], Found]:
+    """Return the function. For the agent, `tools` has the lists under [tools]."""
     sys.path[:0] = [entry for entry in path if entry not in sys.path]
     was_on = os.environ.get(SWITCH) == "1"
     with replaying({}):
-        function = pkgutil.resolve_name(target.replace(".py:", ":").replace("/", "."))
+        function = resolve(target)
+        found: Found = {"is_decorated": type(function).__module__ == "tracemine.models.custom"}
+        if tools is not None and (tools["replay"] or not _takes_a_request(function)):
+            from tracemine.agents.worker.frameworks import prepare
+
+            function, found["tools"] = prepare(function, not _takes_a_request(function), **tools)
+            os.environ[TOOLS] = "\n".join(tools["replay"])
     if was_on:
         # The module may have loaded the application's .env over it.
         os.environ[SWITCH] = "1"
     if not callable(function):
         raise Refused(f'"{target}" is not a function. Name {role} as module:function.')
-    is_decorated = type(function).__module__ == "tracemine.models.custom"
-    return function.respond if is_decorated else function, {"is_decorated": is_decorated}
+    return function.respond if found["is_decorated"] else function, found
+
+
+def stub_in_child() -> None:
+    """A process that multiprocessing starts afresh imports the tools anew, and they would be real."""
+    if named := os.environ.get(TOOLS):
+        from tracemine.agents.worker.frameworks import prepare
+
+        prepare(None, False, named.split("\n"), ())
+
+
+def _takes_a_request(function: Any) -> bool:
+    """Tell a plain agent from a framework's object, and from a function that builds one."""
+    try:
+        parameters: Sequence[inspect.Parameter] = list(inspect.signature(function).parameters.values())
+    except TypeError:
+        return False
+    except ValueError:
+        return True
+    if not parameters or parameters[0].kind in (parameters[0].KEYWORD_ONLY, parameters[0].VAR_KEYWORD):
+        return False
+    # As in `def build(model="gpt-5")`.
+    has_framework = any(name in sys.modules for name in ("langchain_core", "agents.run", "pydantic_ai"))
+    return parameters[0].default is inspect.Parameter.empty or parameters[0].name == "request" or not has_framework

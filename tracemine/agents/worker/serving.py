@@ -163,6 +163,8 @@ class Server:
                 result = self._functions[role](request)
                 if not isinstance(result, dict) and inspect.isawaitable(result):
                     result = calling.on_loop(call.follow(result)).result()
+        except Refused as error:
+            return b"refused", encoded(str(error))
         except BaseException as error:
             return b"raised", encoded(described(error))
         try:

@@ -16,3 +16,7 @@ if __name__ == "__main__":
     from tracemine.agents.worker.serving import Server
 
     Server().serve()
+elif __name__ == "__mp_main__":
+    from tracemine.agents.worker.loading import stub_in_child
+
+    stub_in_child()
