@@ -1,6 +1,7 @@
 """What appears in Langfuse after a run, a label, a review and a promotion."""
 
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,8 @@ from tests.support.pushing import (
 )
 from tracemine.config import load_project
 from tracemine.delivery import queueing
+from tracemine.delivery.head_start import HeadStart
+from tracemine.delivery.push import deliver
 from tracemine.judge.review import Reviewing
 from tracemine.results.report import trial_links
 from tracemine.store.database import open_database
@@ -361,3 +364,18 @@ def test_a_dry_run_lists_what_would_go_and_one_run_can_go_alone(langfuse, agent)
     assert not langfuse.requests
     assert tracemine("push", first, "--json").json["delivered"] == 5
     assert tracemine("push", "--dry-run", "--json").json["waiting"] == 6
+
+
+def test_a_trial_that_was_redacted_ahead_is_sent_as_it_stands_at_the_end(langfuse, agent):
+    agent.reply = BROKEN | {"output": "Write to dana.levi@gmail.com."}
+    tracemine("run", "--no-push", "--trials", 2, code=1)
+    project = load_project()
+    with HeadStart(project) as head_start:
+        head_start.step(Counter(fail=2), 3)
+    query("UPDATE trials SET record = json_set(record, '$.reply.output', 'Amended.') WHERE number = 2")
+
+    deliver(project, head_start=head_start)
+
+    amended, redacted = sorted(rows[0]["output"] for rows in trial_traces(langfuse))
+    assert (amended, redacted.startswith("Write to ")) == ("Amended.", True)
+    assert "dana.levi" not in everything_sent(langfuse)

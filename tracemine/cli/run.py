@@ -16,6 +16,7 @@ from tracemine.text import count, dollars
 
 if TYPE_CHECKING:
     from tracemine.config import Project
+    from tracemine.delivery.head_start import HeadStart
     from tracemine.runner.run import Listener, Options, Ran
 
 
@@ -78,6 +79,7 @@ def run(
     """
     from tracemine.cli.output import exit_despite_threads, reserve_stdout
     from tracemine.config import load_project
+    from tracemine.delivery.head_start import HeadStart
     from tracemine.results.summary import summary_lines
     from tracemine.runner import run as running
 
@@ -90,12 +92,17 @@ def run(
     if dry_run:
         _preview(project, options, as_json)
         return
-    out = reserve_stdout()
+    out, pushes = reserve_stdout(), bool(project.langfuse) and not no_push
     try:
-        with watching(note, quiet) as listener:
-            ran = running.run(project, options, listener)
+        with watching(note, quiet) as listener, HeadStart(project) as head_start:
+
+            def progress(tally: Counter[str], total: int) -> None:
+                listener.progress(tally, total)
+                head_start.step(tally, total)
+
+            ran = running.run(project, options, listener._replace(progress=progress) if pushes else listener)
         summary = ran.summary
-        extra = {**_remarks(ran, quiet), **({} if no_push else _push(project, ran, quiet))}
+        extra = {**_remarks(ran, quiet), **(_push(project, ran, quiet, head_start) if pushes else {})}
     except (KeyboardInterrupt, SystemExit):  # A Python agent may have set a signal handler that exits with 0.
         # After a hang-up there is no terminal to tell.
         with suppress(OSError):
@@ -144,14 +151,12 @@ def _remarks(ran: "Ran", quiet: bool) -> dict[str, Any]:
     return keys
 
 
-def _push(project: "Project", ran: "Ran", quiet: bool) -> dict[str, Any]:
+def _push(project: "Project", ran: "Ran", quiet: bool, head_start: "HeadStart") -> dict[str, Any]:
     """Deliver what a few seconds allow, and return the counts as a key for --json."""
-    if not project.langfuse:
-        return {}
     from tracemine.delivery import push
     from tracemine.delivery.push import delivery_lines
 
-    done = push.deliver(project, patience=push.BRIEF)
+    done = push.deliver(project, patience=push.BRIEF, head_start=head_start)
     counts = done.as_json()
     if not quiet or counts["waiting"] or counts["rejected"]:
         note("\n".join(delivery_lines(done, ran.run.id)))

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any, get_args
 
 from tracemine.config import Project
+from tracemine.delivery.head_start import HeadStart
 from tracemine.delivery.queueing import is_shared, itemise
 from tracemine.delivery.rendering import Renderer
 from tracemine.errors import TracemineError, UnfinishedError
@@ -84,7 +85,9 @@ class Delivery:
         }
 
 
-def deliver(project: Project, run_id: str | None = None, patience: float | None = None) -> Delivery:
+def deliver(
+    project: Project, run_id: str | None = None, patience: float | None = None, head_start: HeadStart | None = None
+) -> Delivery:
     """Send what waits, for one run or for all. Trouble with the keys or the server is reported, not raised.
 
     With `patience`, it gives up once nothing has got through for that many seconds.
@@ -95,7 +98,8 @@ def deliver(project: Project, run_id: str | None = None, patience: float | None 
         if any(group.state == "waiting" for group in outbox.undelivered(db, run_id)):
             try:
                 with _alone(project, patience), Client(require_keys(project), patience) as client:
-                    _Sender(project, db, client, done, patience).send_all(run_id)
+                    renderer = Renderer(project, db, client, head_start or HeadStart(project))
+                    _Sender(project, db, client, renderer, done, patience).send_all(run_id)
             except TracemineError as error:
                 done.problem = str(error)
         done.undelivered = outbox.undelivered(db, run_id)
@@ -155,10 +159,12 @@ def _alone(project: Project, patience: float | None) -> Iterator[None]:
 
 
 class _Sender:
-    def __init__(self, project: Project, db: Database, client: Client, done: Delivery, patience: float | None) -> None:
+    def __init__(
+        self, project: Project, db: Database, client: Client, renderer: Renderer, done: Delivery, patience: float | None
+    ) -> None:
         self._db, self._client, self._done = db, client, done
         self._backoff = BACKOFF[:1] if patience else BACKOFF
-        self._renderer, self._secrets = Renderer(project, db, client), secrets_of(project)
+        self._renderer, self._secrets = renderer, secrets_of(project)
         # This one tries each generation's route for scores, so the server need not be asked which it is.
         self._reader = LegacyReader(client)
         self._moved: set[str] = set()

@@ -13,6 +13,7 @@ from tracemine.agents.worker.spans import EVERY_TOOL
 from tracemine.cases.case import Case
 from tracemine.config import Project
 from tracemine.delivery.dataset import mirror_id
+from tracemine.delivery.head_start import HeadStart
 from tracemine.langfuse_api import ids, writing
 from tracemine.langfuse_api.client import Client, LangfuseError
 from tracemine.langfuse_api.reading import CurrentReader, is_legacy
@@ -37,10 +38,10 @@ _DAY = timedelta(days=1)
 class Renderer:
     """Its questions to the server only improve the spans, so none is tried twice and none can hold a trial back."""
 
-    def __init__(self, project: Project, db: Database, client: Client) -> None:
+    def __init__(self, project: Project, db: Database, client: Client, head_start: HeadStart) -> None:
         self._project, self._db, self._client = project, db, client
         self._redactor, self._secrets = TrialRedactor(project), secrets_of(project)
-        self._is_silent = False
+        self._head_start, self._is_silent = head_start, False
 
     @cached_property
     def has_experiments(self) -> bool:
@@ -66,7 +67,7 @@ class Renderer:
             seen = {EVERY_TOOL if row.type == "TOOL" else row.name for rows in own.values() for row in rows}
             for item in items:
                 case, trial = self._trial(item)
-                shown = self._redactor.trial(case, trial)
+                shown = self._head_start.shown(case, trial)
                 names = {name for turn in trial.testimony for name in turn.traced_tools}
                 called = {call.name for call in shown.reply.tool_calls} if shown.reply else set()
                 traced = {name for name in called if any({name, EVERY_TOOL} & some for some in (names, seen))}
