@@ -11,12 +11,6 @@ from tests.support.pushing import CASE, SOURCE, connected, posts
 from tracemine.langfuse_api.ids import digest
 
 
-@pytest.fixture
-def langfuse(monkeypatch):
-    with connected(monkeypatch) as fake:
-        yield fake
-
-
 def active(langfuse):
     return [item for item in langfuse.store["dataset items"].values() if item["status"] == "ACTIVE"]
 

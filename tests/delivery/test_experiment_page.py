@@ -9,19 +9,7 @@ import pytest
 from tests.support import tracemine, write
 from tests.support.fake_langfuse import Fault, writes
 from tests.support.langfuse_rows import cached_ids, trace_id, trace_rows
-from tests.support.pushing import BROKEN, CASE, FIXED, LIVE, SOURCE, connected, http_agent, trial_traces
-
-
-@pytest.fixture
-def langfuse(monkeypatch):
-    with connected(monkeypatch) as fake:
-        yield fake
-
-
-@pytest.fixture
-def agent(monkeypatch):
-    with http_agent(monkeypatch) as served:
-        yield served
+from tests.support.pushing import BROKEN, CASE, FIXED, LIVE, SOURCE, connected, trial_traces
 
 
 def page(langfuse):

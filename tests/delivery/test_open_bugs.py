@@ -11,19 +11,7 @@ import yaml
 
 from tests.support import git, tracemine, write
 from tests.support.fake_langfuse import Fault, writes
-from tests.support.pushing import FIXED, LIVE, connected, http_agent, named, values
-
-
-@pytest.fixture
-def langfuse(monkeypatch):
-    with connected(monkeypatch) as fake:
-        yield fake
-
-
-@pytest.fixture
-def agent(monkeypatch):
-    with http_agent(monkeypatch) as served:
-        yield served
+from tests.support.pushing import FIXED, LIVE, connected, named, values
 
 
 def repository(branch="main"):

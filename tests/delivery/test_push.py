@@ -18,7 +18,6 @@ from tests.support.pushing import (
     LIVE,
     SOURCE,
     connected,
-    http_agent,
     named,
     posts,
     trial_traces,
@@ -32,18 +31,6 @@ from tracemine.judge.review import Reviewing
 from tracemine.results.report import trial_links
 from tracemine.store.database import open_database
 from tracemine.triage import labelling
-
-
-@pytest.fixture
-def langfuse(monkeypatch):
-    with connected(monkeypatch) as fake:
-        yield fake
-
-
-@pytest.fixture
-def agent(monkeypatch):
-    with http_agent(monkeypatch) as served:
-        yield served
 
 
 def everything_sent(langfuse):

@@ -285,7 +285,10 @@ class LegacyReader(Reader):
             yield _listed(page, "id", "timestamp", filters)
 
     def trials(self, window: Window) -> Iterator[Asked]:
-        for page in self._read({"fields": "core,io,metrics", "environment": TRIAL_ENVIRONMENT}, window):
+        # A reader of its own, since a trial that is not listed is no gap in the traffic.
+        for page in LegacyReader(self.client)._read(
+            {"fields": "core,io,metrics", "environment": TRIAL_ENVIRONMENT}, window
+        ):
             yield from _asked(page, "id", "timestamp")
 
     def _read(self, params: Row, window: Window) -> Iterator[list[Row]]:
