@@ -20,7 +20,7 @@ from tracemine.store.labels import Label
 LEARNED_FROM = "ranking.learned_from"
 """The cache's fact that says which labels the stored suspicions reflect."""
 _RANKED_BY = "ranking.rules"
-_RULES = 3
+_RULES = 4
 """Goes up when the signals or their weights change."""
 _AMONG = "(SELECT value FROM json_each(?))"
 

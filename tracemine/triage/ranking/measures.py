@@ -11,10 +11,13 @@ from importlib.resources import files
 from itertools import pairwise
 from typing import NamedTuple
 
+from tracemine.models.conversation import ToolCall
 from tracemine.models.trace import Trace
 from tracemine.traces.phrases import HEDGES, is_write, split
-from tracemine.triage.ranking.signals import READ, failure, is_empty
+from tracemine.triage.ranking.signals import failure, is_empty
 
+_SAMPLE = 24
+"""So many of a long text's words are enough to tell what share of them another text has."""
 _SOURCES = 40_000
 """How many characters of a trace's results are searched for the words of its request and its answer."""
 
@@ -57,16 +60,16 @@ REMARKS = {
 """What is said of a trace that is far above the usual, for the measures that no signal has words for."""
 
 
-def measure(trace: Trace, replies: Sequence[str], request: Sequence[str], answer: Sequence[str], told: str) -> Measures:
-    """`request` and `answer` are the stems of the first request and the last reply, and `told` is the user's text."""
-    calls = trace.tool_calls
+def measure(
+    trace: Trace, calls: Sequence[ToolCall], said: str, told: str, request: Sequence[str], answer: Sequence[str]
+) -> Measures:
+    """`said` is the agent's text and `told` the user's. The stems are those of the first request and the last reply."""
     each, room = 1 / (len(calls) + 1), max(_SOURCES // (len(calls) + 1), 500)
     results = [str(call.result)[:room] for call in calls]
     arguments = [str(call.args)[:room] for call in calls]
     names = [call.name for call in calls]
     found, used = " ".join(results).lower(), " ".join(arguments).lower()
     sources = f"{found} {told} {(trace.system or '')[:_SOURCES]}".lower()
-    said = " ".join(reply[:READ] for reply in replies)
     return Measures(
         steps=math.log1p(len(trace.messages) - trace.inherited),
         wordiness=math.log(100 + len(said)),
@@ -78,12 +81,14 @@ def measure(trace: Trace, replies: Sequence[str], request: Sequence[str], answer
         repeated_calls=each * (len(calls) - len(set(zip(names, arguments, strict=True)))),
         repeated_tools=each * sum(one == following for one, following in pairwise(names)),
         repeated_results=each * (len(calls) - len(set(results))),
-        unsourced_answer=_share_missing(answer, sources),
+        unsourced_answer=_share_missing(answer, sources, 4 * _SAMPLE),
         unfound_request=_share_missing(request, found),
         unused_request=_share_missing(request, used),
     )
 
 
-def _share_missing(stems: Sequence[str], text: str) -> float:
+def _share_missing(stems: Sequence[str], text: str, most: int = _SAMPLE) -> float:
     """Return the share of the stems that the text lacks, lessened where they are too few to tell."""
-    return (len(stems) - sum(map(text.__contains__, stems))) / (len(stems) + 3)
+    sample = sorted(stems)[:: 1 + len(stems) // most]
+    missing = len(sample) - sum(map(text.__contains__, sample))
+    return missing and missing / len(sample) * len(stems) / (len(stems) + 3)

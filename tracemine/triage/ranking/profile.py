@@ -1,10 +1,9 @@
 """The little of a trace that is needed to compare it with others, so that a batch of large traces fits in memory."""
 
-import math
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from typing import Any, NamedTuple
 
 from tracemine.models.conversation import Message, ToolCall, calls_in
@@ -70,41 +69,43 @@ def keywords(bag: Iterable[str]) -> dict[str, str]:
 def profile(trace: Trace, scored: Iterable[Signal] = ()) -> Profile:
     own = trace.messages[trace.inherited :]
     turns = [m.content[:READ] for m in trace.messages if m.role == "user" and m.content]
+    own_turns = [m.content or "" for m in own if m.role == "user"]
     asked = " ".join(turns)[-2 * READ :]
     bag = words(asked)
-    replies = [m.content for m in own if m.role == "assistant" and m.content]
-    said = " ".join(reply[:READ] for reply in replies[-2:]).lower()
+    wanted = _stems(bag)
+    request = stems(own_turns[0][:READ]) if own_turns and own_turns[0] != asked else wanted
+    replies = [m.content[:READ] for m in own if m.role == "assistant" and m.content]
+    said = " ".join(replies[-2:]).lower()
+    last_words = words(replies[-1]) if replies else set()
     calls = calls_in(trace.messages)
+    made = calls_in(own) if trace.inherited else calls
+    names = [call.name for call in made]
     success = phrases.SUCCESS.search(said)
     deed = success and phrases.DEED.search(said)
-    last_words = words(replies[-1][:READ]) if replies else set()
-    request = next((m.content for m in own if m.role == "user" and m.content), "")
-    made = trace.tool_calls if trace.inherited else calls
-    names = [call.name for call in made]
-    wanted = _stems(bag)
+    measures = measure(trace, made, " ".join(replies), asked, request, _stems(last_words))
     return Profile(
         name=trace.name,
         headline=_headline(trace),
-        signals=[*call_signals(trace), *word_signals(trace), *scored],
+        signals=[*call_signals(trace, made, len(own_turns)), *word_signals(trace, made), *scored],
         asked=bag,
         opening=words(turns[0]) if len(turns) > SHORT else bag,
         said=words(said[-1000:]) if len(replies) > 1 or len(said) > 1000 else last_words,
         subjects=_subjects(asked, calls),
-        tools=frozenset(call.name for call in calls),
+        tools=frozenset([call.name for call in calls]),
         last_tool=calls[-1].name if calls else None,
-        writes=frozenset((c.name, _arguments(c.args)) for c in made if is_write(c.name) and not c.error),
+        writes=frozenset([(c.name, _arguments(c.args)) for c in made if is_write(c.name) and not c.error]),
         deed=deed.group() if deed else None,
         claims_success=bool(success),
         asks_back=said.rstrip().endswith("?") and not success,
         session=trace.session_id,
-        earlier_turns=sum(message.role == "user" for message in trace.messages[: trace.inherited]),
-        turns=sum(message.role == "user" for message in own),
+        earlier_turns=len(trace.turn_starts) - len(own_turns) if trace.inherited else 0,
+        turns=len(own_turns),
         messages=len(own),
         intent=intent(wanted, names),
-        measures=measure(trace, replies, wanted if request == asked else stems(request), _stems(last_words), asked),
+        measures=measures,
         sequence={*names, *map(" ".join, pairwise(["", *names, ""]))},
         ending=_ending(own[-1]) if own else "",
-        length=(math.log(1 + len(own)) + math.log(100 + sum(map(len, replies)))) / 2,
+        length=(measures.steps + measures.wordiness) / 2,
         seconds=trace.seconds,
         cost=trace.cost or ((trace.input_tokens or 0) + (trace.output_tokens or 0)) / 1e6 or None,
     )
@@ -132,18 +133,23 @@ def _ending(last: Message) -> str:
 
 
 def _subjects(asked: str, calls: Sequence[ToolCall]) -> set[str]:
-    typed, given = set(_IDENTIFIER.findall(asked.lower())), [str(call.args)[:READ].lower() for call in calls]
-    if not (first := set(_IDENTIFIER.findall(" ".join(given[:3])))):
+    typed, given = _identifiers(asked.lower()), [str(call.args)[:READ].lower() for call in calls]
+    if not (first := _identifiers(" ".join(given[:3]))):
         return typed
     # Where the tools take ids, a word that none of them was given, such as "100mbps", only looks like one.
     return first.union(value for value in typed if any(value in args for args in given))
 
 
+def _identifiers(text: str) -> set[str]:
+    return set(_IDENTIFIER.findall(" ".join(filterfalse(str.isalpha, text.split()))))
+
+
 def _headline(trace: Trace) -> str:
-    turns = [at for at in trace.turn_starts if at >= trace.inherited][:1] or trace.turn_starts[-1:]
+    starts = trace.turn_starts
+    turns = [at for at in starts if at >= trace.inherited][:1] or starts[-1:]
     request = excerpt(trace.messages[turns[0]].content or "", 160) if turns else ""
     # "Yes, go ahead" says little without the turn that opened the conversation.
-    if turns and len(request) < 40 and (opening := trace.turn_starts[0]) < turns[0]:
+    if turns and len(request) < 40 and (opening := starts[0]) < turns[0]:
         return f"{excerpt(trace.messages[opening].content or '', 120)} › {request}"
     return request
 

@@ -16,7 +16,7 @@ from tracemine.traces.phrases import words
 from tracemine.triage.ranking.measures import NAMES, REMARKS, WEIGHTS
 from tracemine.triage.ranking.peers import Floats, by_agent, embed, narrowed, peer_signals, standardised, unit
 from tracemine.triage.ranking.profile import Profile, keywords, profile
-from tracemine.triage.ranking.signals import KINDS, STRONG, VAGUE, Signal, score_signals
+from tracemine.triage.ranking.signals import KINDS, SHORT, STRONG, VAGUE, Signal, score_signals
 
 _NO_SIGNAL = -2.0
 """The log-odds that a trace with no signal is bad: about one in eight."""
@@ -66,7 +66,9 @@ def rank(profiles: Sequence[Profile]) -> list[Ranked]:
     if not profiles:
         return []
     # Two requests that differ only in an order number are of one kind.
-    requests = embed([profile.asked for profile in profiles], 1024, unique=0.25)
+    # Short ones have too few words to collide often in a narrow vector, which is much quicker.
+    width = 1024 if any(profile.turns > SHORT for profile in profiles) else 256
+    requests = embed([profile.asked for profile in profiles], width, unique=0.25)
     subjects = _telling_subjects(profiles)
     signals = peer_signals(profiles, _with_openings(profiles, requests), subjects)
     asked, said = narrowed(requests, 256), embed([profile.said for profile in profiles], 128)

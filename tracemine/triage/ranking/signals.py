@@ -90,12 +90,11 @@ NO_ANSWER = Signal("no_answer", 2.5, "the user got no answer", "No answer")
 ENDS_ON_A_CALL = NO_ANSWER._replace(reason="the user got no answer after the last call")
 
 
-def call_signals(trace: Trace) -> list[Signal]:
-    own, calls = trace.messages[trace.inherited :], trace.tool_calls
-    turns = sum(message.role == "user" for message in own)
+def call_signals(trace: Trace, calls: Sequence[ToolCall], turns: int) -> list[Signal]:
+    """`calls` and `turns` are the trace's own, without those of its history."""
     return [
         *_failed_steps(trace),
-        *_failed_calls(own, calls, turns),
+        *_failed_calls(trace.messages[trace.inherited :], calls, turns),
         *_repeats(trace, calls),
         *_empty_results(trace, calls, turns),
     ]
@@ -106,8 +105,8 @@ def call_key(name: str, args: Any) -> str:
     return f"{name} {json.dumps(args, sort_keys=True, default=str)}"
 
 
-def word_signals(trace: Trace) -> list[Signal]:
-    own, calls = trace.messages[trace.inherited :], trace.tool_calls
+def word_signals(trace: Trace, calls: Sequence[ToolCall]) -> list[Signal]:
+    own = trace.messages[trace.inherited :]
     turns = [message.content[:READ].lower() for message in own if message.role == "user" and message.content]
     return [
         *_ending(trace, calls),
@@ -295,8 +294,8 @@ def _unbroken_end(trace: Trace) -> list[ToolCall]:
 
 
 def _other_script(trace: Trace) -> Iterator[Signal]:
-    request, answer = (trace.request or "")[:400], (trace.answer or "")[:READ]
-    if request.isascii() or not answer.isascii() or not phrases.is_english(answer):
+    request = (trace.request or "")[:400]
+    if request.isascii() or not (answer := (trace.answer or "")[:READ]).isascii() or not phrases.is_english(answer):
         return
     letters = list(filter(str.isalpha, request))
     if sum(letter > _LAST_LATIN for letter in letters) > max(5, 0.6 * len(letters)):
