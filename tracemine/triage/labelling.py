@@ -1,7 +1,6 @@
 """Labelling and searching the cached traces, and keeping their ranking up to date."""
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -39,8 +38,6 @@ class Triage:
         fingerprint = sha256(ascii((verdicts, readings.version(self.cache))).encode()).hexdigest()
         if not waiting and cache.get_fact(self.cache, ranking.LEARNED_FROM) == fingerprint:
             return
-        # The matrices are small, and numpy's idle threads would spin for a third of the CPU time.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         from tracemine.triage.ranking.rank import learn, rank_new
 
         if waiting:

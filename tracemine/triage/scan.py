@@ -72,7 +72,8 @@ class Scan(NamedTuple):
     def stopped(self) -> bool:
         """Whether so many have passed since that an unchanged agent would do it less than one time in twenty."""
         failed, decided = len(self.with_outcome("fail")), len(self.instances) - len(self.with_outcome("undecided"))
-        return math.prod((decided - self.passes_since - at) / (decided - at) for at in range(failed)) < 0.05
+        before = decided - self.passes_since
+        return math.prod((before - at) / (decided - at) for at in range(failed)) < 0.05
 
 
 def find_case(project: Project, reference: str) -> Case:

@@ -1,1 +1,6 @@
 """How suspect a trace is, why, and which others are like it."""
+
+import os
+
+# The matrices are small, and numpy's idle threads would spin for a third of the CPU time.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
