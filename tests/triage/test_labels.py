@@ -26,6 +26,13 @@ def test_a_label_is_kept_with_its_note_and_can_be_cleared():
     assert next(iter(ranked())) == "bbb2"
 
 
+def test_a_trace_can_be_deferred_as_on_the_screen():
+    load_three()
+    tracemine("label", "deferred", "bbb")
+
+    assert set(ranked("--search", "is:deferred")) == {"bbb2"}
+
+
 def test_one_unknown_trace_labels_nothing():
     load_three()
 

@@ -68,7 +68,7 @@ def read(
         estimate = {"model": reader.model, "traces": len(reader), "estimate": reader.estimate(batch)}
         note(reader.announcement(batch) if len(reader) else "No unread trace is cached, or none matches.")
         if triage.modes.catalogue:
-            note("It will then file each failure under a mode, at the cost of one short call more.")
+            note("It will then file each failure under a mode, in one short call more.")
         if dry_run:
             if as_json:
                 print_json(estimate)
@@ -177,6 +177,8 @@ def show(name: Name, as_json: JsonFlag = False) -> None:
     Example:
       tracemine modes show "False success"
     """
+    import shlex
+
     from tracemine.triage.modes import report
     from tracemine.triage.modes.trends import trends
 
@@ -191,7 +193,7 @@ def show(name: Name, as_json: JsonFlag = False) -> None:
     for title, periods in (("week of", trend.weeks), ("release", trend.releases)):
         if periods:
             say("\n" + "\n".join(report.period_lines(title, periods)))
-    note(f"""\nIts cached traces: tracemine traces --search 'mode:"{name}"\'""")
+    note("\nIts cached traces: " + shlex.join(["tracemine", "traces", "--search", f'mode:"{name}"']))
 
 
 @app.command()

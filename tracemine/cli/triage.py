@@ -197,8 +197,10 @@ def _document(trace: "Trace", scores: list["Score"]) -> dict[str, Any]:
 @app.command()
 def label(
     verdict: Annotated[
-        Literal["good", "bad", "clear"],
-        typer.Argument(metavar="VERDICT", case_sensitive=False, help="clear takes a label back."),
+        Literal["good", "bad", "deferred", "clear"],
+        typer.Argument(
+            metavar="VERDICT", case_sensitive=False, help="deferred leaves it for later; clear takes it back."
+        ),
     ],
     references: Annotated[list[str], typer.Argument(metavar="TRACE", help="Ids, unique prefixes or Langfuse URLs.")],
     remark: Annotated[str | None, typer.Option("--note", metavar="TEXT", help="What was right or wrong.")] = None,

@@ -1,5 +1,6 @@
 """What a model made of each cached trace that it read."""
 
+import re
 from collections.abc import Collection
 from datetime import UTC, datetime
 from json import dumps
@@ -25,6 +26,11 @@ class Reading(NamedTuple):
     def fault(self) -> str:
         """What went wrong, if the model found that anything did."""
         return self.sentence if self.served == "no" else ""
+
+    @property
+    def cause(self) -> str:
+        """The fault without the number of its step."""
+        return re.sub(r"^Step \d+: *", "", self.fault)
 
 
 def save(db: Database, number: int, reading: Reading) -> None:

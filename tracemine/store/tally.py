@@ -105,9 +105,8 @@ def update(cache: Database, history: Database) -> None:
         return
     # The sample is the random order up to its first unexamined trace. Past that, it is mostly suspects that were read.
     seen = {numbers[trace_id] for trace_id in (*read, *verdicts) if trace_id in numbers}
-    in_order = ranking.random_sample(cache, len(seen) + 1)
-    drawn = set(takewhile(seen.__contains__, in_order))
-    if len(drawn) < min(_FEWEST_DRAWN, len(in_order)):
+    drawn = set(takewhile(seen.__contains__, ranking.random_sample(cache, len(seen))))
+    if len(drawn) < _FEWEST_DRAWN:
         drawn.clear()
     bad = {trace_id: not served for trace_id, served in readings.served(cache).items()} | verdicts
     rows = cache.execute(

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
@@ -29,6 +30,7 @@ class _Asking(Request[Report]):
     number: int = 0
     trace_id: str = ""
     steps: int = 0
+    started_at: datetime | None = None
 
 
 class Reader(Answers[Report]):
@@ -41,7 +43,9 @@ class Reader(Answers[Report]):
         made = {}
         for number, trace, _ in ranking.read_traces(db, chosen):
             request = request_to_read(self.project, with_earlier_turns(trace, cache.get_session(db, trace)))
-            made[number] = _Asking(**vars(request), number=number, trace_id=trace.id, steps=len(trace.steps))
+            made[number] = _Asking(
+                **vars(request), number=number, trace_id=trace.id, steps=len(trace.steps), started_at=trace.started_at
+            )
         self._asking = {self.key(made[number]): made[number] for number in chosen if number in made}
         self.answers: dict[str, Answer[Report]] = {}
         """By trace id, as far as the sitting has got."""
@@ -71,7 +75,7 @@ class Reader(Answers[Report]):
     def key(self, request: Request[Report]) -> str:
         # Stand-ins differ each time, so a batch is found again by the trace's place in the cache, not by its text.
         assert isinstance(request, _Asking)
-        return digest(str(self.project.state), request.model, request.system, request.number, request.steps)
+        return digest(request.model, request.system, request.number, request.started_at, request.steps)
 
     def stored(self, history: Database, key: str) -> None:
         """Only unread traces are chosen."""

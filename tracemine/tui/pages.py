@@ -129,9 +129,10 @@ class Queue(ScrollView, can_focus=True):
         why = displayable(entry.mode or next(iter(entry.reasons), "nothing suspect"), "dim")
         reading, filing = self._findings[entry.id]
         if filing.mode:
-            why = displayable(f"# {filing.mode}{'?' if filing.model else ''}", "cyan")
+            why = displayable(f"# {filing.mode}{'?' if filing.model else ''} ", "cyan")
+            why += displayable(reading.cause if reading else "", "dim")
         elif reading and reading.fault:
-            why = displayable(re.sub(r"^Step \d+: *", "", reading.fault), "yellow")
+            why = displayable(reading.cause, "yellow")
         elif (copies := len(worklist.ranking.groups.get(entry.mode or "", ()))) > 1:
             why = Text.assemble((f"{copies:,}× ", "cyan"), why)
         if entry.number in worklist.random and not filing.is_a_persons:

@@ -95,7 +95,7 @@ class TriageScreen(Screen[None]):
         with Container(id="panes"):
             yield self.queue
             yield Horizontal(self.pager, self.beside, id="reading")
-        yield Footer()
+        yield Footer(compact=True)
 
     def on_mount(self) -> None:
         # An Input cannot be given text until its screen is on the stack.

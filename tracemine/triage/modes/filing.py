@@ -92,7 +92,7 @@ class Modes:
         """Return what went wrong in a trace, in a person's words or else a model's. It is not redacted."""
         label = self.triage.labels().get(trace_id)
         reading = readings.of(self.triage.cache, [trace_id]).get(trace_id)
-        return (label.note if label else "") or (reading.fault if reading else "")
+        return (label.note if label else "") or (reading.cause if reading else "")
 
     def make(self, name: str, sentence: str, traces: Sequence[Trace]) -> str:
         """Add a mode, and return its name. Its sentence is by default what was noted of the first of these traces."""
@@ -148,7 +148,7 @@ class Modes:
         db, labels = self.triage.cache, self.triage.labels()
         texts = {trace_id: [labels[trace_id].note] if trace_id in labels else [] for trace_id in trace_ids}
         for trace_id, reading in readings.of(db, trace_ids).items():
-            texts[trace_id].append(reading.fault)
+            texts[trace_id].append(reading.cause)
         for entry in ranking.entries(db, list(ranking.numbers_of(db, trace_ids).values())):
             texts[entry.id] += [entry.mode or "", entry.headline, *entry.reasons[:2]]
         return {trace_id: _stems(" ".join(parts)) for trace_id, parts in texts.items()}

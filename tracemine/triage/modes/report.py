@@ -45,11 +45,11 @@ def period_lines(title: str, periods: Sequence[Period]) -> Iterator[str]:
 
 def footnotes(found: Trends) -> Iterator[str]:
     if found.sampled:
-        yield f"Rates are 95% intervals for the share of all traffic, from {count(found.sampled, 'random trace')}."
+        yield f"Rates are 95% intervals for the share of what was pulled, from {count(found.sampled, 'random trace')}."
     else:
         yield "A rate needs random traces: run `tracemine read`, or label ten rows marked random in triage."
     if found.unfiled:
-        yield f"{count(found.unfiled, 'failure')} found so far fit no mode, or wait to be filed."
+        yield f"Under no mode so far: {count(found.unfiled, 'failure')}."
 
 
 def unlisted(found: Trends) -> str:

@@ -135,7 +135,7 @@ def _described(modes: Modes, trace_ids: Iterable[str]) -> Iterator[tuple[Trace, 
     read = readings.of(db)
     for trace_id in trace_ids:
         said = {
-            "reading": read[trace_id].fault if trace_id in read else "",
+            "reading": read[trace_id].cause if trace_id in read else "",
             "note": labels[trace_id].note if trace_id in labels else "",
         }
         if any(said.values()) and (trace := cache.get_trace(db, trace_id)):
