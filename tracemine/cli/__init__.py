@@ -25,6 +25,9 @@ STAGES = {
     "5. Follow the results": ("history", "compare", "report", "accept", "push", "dataset"),
 }
 _MODULES = dict(zip(STAGES, ("start", "traces", "triage", "cases", "run", "results"), strict=True))
+_MODULE_OF = {name: _MODULES[stage] for stage, names in STAGES.items() for name in names}
+# Apart from their stage, so that `traces` does not wait for a dozen more commands to be built.
+_MODULE_OF |= {"read": "modes", "modes": "modes"}
 
 
 class _Commands(TyperGroup):
@@ -34,17 +37,18 @@ class _Commands(TyperGroup):
         return [name for names in STAGES.values() for name in names]
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        return next((_commands_of(stage)[cmd_name] for stage, names in STAGES.items() if cmd_name in names), None)
+        return _commands_in(_MODULE_OF[cmd_name])[cmd_name] if cmd_name in _MODULE_OF else None
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for stage, names in STAGES.items():
-            commands = _commands_of(stage)
+            modules = {_MODULE_OF[name] for name in names}
+            commands = {name: command for module in modules for name, command in _commands_in(module).items()}
             with formatter.section(stage):
                 formatter.write_dl([(f"{name:8}", commands[name].get_short_help_str(100)) for name in names])
 
 
-def _commands_of(stage: str) -> Any:
-    stage_app = import_module(f"tracemine.cli.{_MODULES[stage]}").app
+def _commands_in(module: str) -> Any:
+    stage_app = import_module(f"tracemine.cli.{module}").app
     stage_app.rich_markup_mode = None
     return typer.main.get_group(stage_app).commands
 

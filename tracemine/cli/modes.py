@@ -7,27 +7,28 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracemine.cli.output import JsonFlag, is_interactive, note, print_json, say
+from tracemine.cli.output import JsonFlag, MaxCost, is_interactive, note, print_json, say
+from tracemine.cli.triage import share_labels, write_digest
 
 if TYPE_CHECKING:
-    from tracemine.config import Project
     from tracemine.judge.ask import Models
     from tracemine.models.trace import Trace
-    from tracemine.triage.groups import Overview
     from tracemine.triage.labelling import Triage
     from tracemine.triage.modes.filing import Modes
     from tracemine.triage.modes.sorting import Proposer, Sorter
     from tracemine.triage.reading import Reader
 
-MaxCost = Annotated[float | None, typer.Option(min=0, metavar="USD", help="Stop before the model costs more.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="State the cost, and send nothing.")]
 Name = Annotated[str, typer.Argument(metavar="MODE", help="A mode's name, or the start of it.")]
 _TRACES = typer.Argument(metavar="TRACE", help="Ids, unique prefixes or Langfuse URLs.")
 _SHOWN = 10
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None)
+app = typer.Typer(add_completion=False)
+modes_app = typer.Typer(add_completion=False, rich_markup_mode=None)
+app.add_typer(modes_app, name="modes")
 
 
+@app.command()
 def read(
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many unread traces to read; 0 is all.")] = 200,
     search: Annotated[str, typer.Option(metavar="TEXT", help="Read only these, as in `tracemine traces`.")] = "",
@@ -131,7 +132,7 @@ def _report_readings(triage: "Triage", reader: "Reader", document: dict[str, obj
     return len(errors)
 
 
-@app.callback(invoke_without_command=True)
+@modes_app.callback(invoke_without_command=True)
 def _modes(
     context: typer.Context,
     digest: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write it as Markdown, redacted.")] = None,
@@ -169,7 +170,7 @@ def _modes(
         note("No failure mode has a name yet. Press f in `tracemine triage`, or run `tracemine modes propose`.")
 
 
-@app.command()
+@modes_app.command()
 def show(name: Name, as_json: JsonFlag = False) -> None:
     """Give every week and release of one mode.
 
@@ -196,7 +197,7 @@ def show(name: Name, as_json: JsonFlag = False) -> None:
     note("\nIts cached traces: " + shlex.join(["tracemine", "traces", "--search", f'mode:"{name}"']))
 
 
-@app.command()
+@modes_app.command()
 def add(
     name: Annotated[str, typer.Argument(metavar="NAME", help='A few words, or "" for the start of the sentence.')],
     sentence: Annotated[
@@ -219,7 +220,7 @@ def add(
         _report_mode(modes, "Added", name, traces, as_json)
 
 
-@app.command()
+@modes_app.command()
 def file(name: Name, references: Annotated[list[str], _TRACES], as_json: JsonFlag = False) -> None:
     """File traces under a mode, and label them bad.
 
@@ -231,7 +232,7 @@ def file(name: Name, references: Annotated[list[str], _TRACES], as_json: JsonFla
         _file(modes, modes.catalogue.find(name), references, as_json)
 
 
-@app.command()
+@modes_app.command()
 def unfile(references: Annotated[list[str], _TRACES], as_json: JsonFlag = False) -> None:
     """Say that traces belong to none of the modes.
 
@@ -243,7 +244,7 @@ def unfile(references: Annotated[list[str], _TRACES], as_json: JsonFlag = False)
         _file(modes, None, references, as_json)
 
 
-@app.command()
+@modes_app.command()
 def rename(
     name: Name,
     new: Annotated[str, typer.Argument(metavar="NAME")],
@@ -260,7 +261,7 @@ def rename(
         _report_mode(modes, "Renamed it to", modes.rename(name, new, sentence), [], as_json)
 
 
-@app.command()
+@modes_app.command()
 def merge(name: Name, into: Annotated[str, typer.Argument(metavar="INTO")], as_json: JsonFlag = False) -> None:
     """Make one mode part of another.
 
@@ -272,7 +273,7 @@ def merge(name: Name, into: Annotated[str, typer.Argument(metavar="INTO")], as_j
         _report_mode(modes, "Merged it into", modes.catalogue.merge(name, into), [], as_json)
 
 
-@app.command()
+@modes_app.command()
 def split(
     name: Name,
     new: Annotated[str, typer.Argument(metavar="NAME", help="The name of the part.")],
@@ -291,7 +292,7 @@ def split(
         _report_mode(modes, "Split off", modes.split(name, new, sentence, traces), traces, as_json)
 
 
-@app.command()
+@modes_app.command()
 def nearest(references: Annotated[list[str] | None, _TRACES] = None, as_json: JsonFlag = False) -> None:
     """Offer a mode for unfiled failures, with no model.
 
@@ -315,7 +316,7 @@ def nearest(references: Annotated[list[str] | None, _TRACES] = None, as_json: Js
     note("Accept one with `tracemine modes file MODE TRACE`." if offers else "No failure waits to be filed.")
 
 
-@app.command()
+@modes_app.command()
 def sort(max_cost: MaxCost = None, dry_run: DryRun = False, as_json: JsonFlag = False) -> None:
     """Have a model file the unfiled failures.
 
@@ -344,7 +345,7 @@ def sort(max_cost: MaxCost = None, dry_run: DryRun = False, as_json: JsonFlag = 
         raise typer.Exit(Exit.UNFINISHED)
 
 
-@app.command()
+@modes_app.command()
 def propose(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Add every proposal, without asking.")] = False,
     max_cost: MaxCost = None,
@@ -453,21 +454,3 @@ def _report_sorting(sorter: "Sorter") -> int:
         why = next(iter(sorter.errors.values()))
         note(f"{count(len(sorter.errors), 'failure')} got no answer ({why}). `tracemine modes sort` asks again.", "red")
     return len(sorter.errors)
-
-
-def write_digest(triage: "Triage", week: "Overview", path: Path) -> None:
-    from tracemine.cases.writing import replace_file
-    from tracemine.triage.listing import markdown_digest
-
-    replace_file(path, markdown_digest(triage, week))
-    note(f"Wrote {path}. Read it before you share it: redaction can miss things.")
-
-
-def share_labels(project: "Project") -> None:
-    """Send labels and filings to Langfuse, if that takes only a moment. Otherwise they wait in the outbox."""
-    if project.langfuse:
-        from tracemine.delivery import push
-        from tracemine.delivery.push import delivery_lines
-
-        for line in delivery_lines(push.deliver(project, patience=push.BRIEF)):
-            note(line)

@@ -11,6 +11,7 @@ import typer
 from tracemine.text import printable
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document, for programs.")]
+MaxCost = Annotated[float | None, typer.Option(min=0, metavar="USD", help="Stop before the model costs more.")]
 
 
 def say(line: str = "", color: str | None = None, file: TextIO | None = None) -> None:

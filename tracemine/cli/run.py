@@ -243,7 +243,7 @@ def review(
       tracemine review --export
     """
     from tracemine.cases.files import shown_path
-    from tracemine.cli.modes import share_labels
+    from tracemine.cli.triage import share_labels
     from tracemine.config import load_project
     from tracemine.judge.review import Reviewing, export_labels
     from tracemine.store.database import open_database

@@ -5,20 +5,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from tracemine.cli import modes
-from tracemine.cli.modes import share_labels
-from tracemine.cli.output import JsonFlag, is_interactive, note, print_json, say
+from tracemine.cli.output import JsonFlag, MaxCost, is_interactive, note, print_json, say
 from tracemine.errors import Exit
 
 if TYPE_CHECKING:
     from tracemine.config import Project
     from tracemine.models.trace import Score, Trace
+    from tracemine.triage.groups import Overview
     from tracemine.triage.labelling import Triage
 
 
 app = typer.Typer(add_completion=False)
-app.command()(modes.read)
-app.add_typer(modes.app, name="modes")
 
 
 @app.command()
@@ -119,7 +116,7 @@ def _list_groups(triage: "Triage", found: set[int] | None, limit: int, digest: P
 
     week = overview(triage, found)
     if digest:
-        modes.write_digest(triage, week, digest)
+        write_digest(triage, week, digest)
     listed = week.groups[: limit or None]
     if as_json:
         print_json([listing.group_json(triage, group) for group in listed])
@@ -230,12 +227,30 @@ def label(
     share_labels(project)
 
 
+def write_digest(triage: "Triage", week: "Overview", path: Path) -> None:
+    from tracemine.cases.writing import replace_file
+    from tracemine.triage.listing import markdown_digest
+
+    replace_file(path, markdown_digest(triage, week))
+    note(f"Wrote {path}. Read it before you share it: redaction can miss things.")
+
+
+def share_labels(project: "Project") -> None:
+    """Send labels and filings to Langfuse, if that takes only a moment. Otherwise they wait in the outbox."""
+    if project.langfuse:
+        from tracemine.delivery import push
+        from tracemine.delivery.push import delivery_lines
+
+        for line in delivery_lines(push.deliver(project, patience=push.BRIEF)):
+            note(line)
+
+
 @app.command()
 def scan(
     reference: Annotated[str, typer.Argument(metavar="CASE", help="A case's id, or its file.")],
     judge: Annotated[bool, typer.Option("--judge", help="Have the judge apply the rubric to redacted traces.")] = False,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="The most traces to judge; 0 is all.")] = 100,
-    max_cost: modes.MaxCost = None,
+    max_cost: MaxCost = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Find where else a case's failure happened.

@@ -12,7 +12,6 @@ from tracemine.store import cache, ranking, readings, tally
 from tracemine.store.database import transaction
 from tracemine.store.labels import Label
 from tracemine.store.tally import Filing
-from tracemine.traces.phrases import words
 from tracemine.triage.modes.catalogue import Catalogue
 
 if TYPE_CHECKING:
@@ -155,4 +154,6 @@ class Modes:
 
 
 def _stems(text: str) -> set[str]:
+    from tracemine.traces.phrases import words
+
     return {word[:_STEM] for word in words(text.replace("_", " ")) if len(word) > 3 or not word.isascii()}
