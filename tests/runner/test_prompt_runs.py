@@ -148,10 +148,18 @@ def test_a_model_that_never_stops_calling_fails_at_the_budget_and_broken_argumen
 
 
 def test_with_no_definitions_a_forbidden_tool_is_still_on_offer():
-    cases({"must_not_call": "delete_account"}, {"live": True})
+    cases({"must_not_call": "delete_account"}, {"live": True}, {"must_hand_off": "billing"})
     with model(lambda asked: "ok" if asked.results else calling((asked.body["tools"][0]["name"], {}))):
         result = with_file("--model", "claude-haiku-5-5", code=1)
-    assert "delete_account" in reasons(result)[0] and list(result.json["excluded"]) == ["c1"]
+    assert "delete_account" in reasons(result)[0] and list(result.json["excluded"]) == ["c1", "c2"]
+
+
+def test_an_answer_given_as_a_call_is_the_answer_and_a_harmless_tool_is_no_miss():
+    cases({"equals": "ok"})
+    write("tracemine.toml", '[tools]\nrun = ["think"]')
+    with model(lambda asked: calling(("final_answer", {"answer": "ok"}) if asked.results else ("think", {}))) as api:
+        with_file("--model", "claude-haiku-5-5")
+    assert "Carry on" in api.asked[1].results[0]
 
 
 def test_cost_is_estimated_capped_and_resumed_only_with_the_same_prompt():
@@ -218,6 +226,7 @@ def test_a_langfuse_version_gets_productions_values_by_label_or_by_number():
         (["--prompt", "p.txt", "--model", "claude-opus-5"], "ANTHROPIC_API_KEY"),
         (["--prompt", "recoded"], "no file recoded"),
         (["--prompt", "bad.yaml"], "did you mean system"),
+        (["--prompt", "cut.yaml"], "cut.yaml:1"),
         (["--prompt", "p.txt", "--var", "a=1"], "has no {{a}}"),
         (["--prompt", "p.txt", "--tools", "live"], "no real tools"),
         (["--model", "gpt-4o"], "go with --prompt"),
@@ -225,5 +234,6 @@ def test_a_langfuse_version_gets_productions_values_by_label_or_by_number():
 )
 def test_what_cannot_work_is_refused_before_a_run_begins(flags, advice):
     cases({}), write("p.txt", "Help."), write("bad.yaml", "sytem: Help.")
+    write("cut.yaml", "system: Refund order #70315")
     assert advice in tracemine("run", *flags, code=2).err
     assert query("SELECT * FROM runs") == []

@@ -22,7 +22,8 @@ class Recorder:
         self._db = db
         self._secrets = secrets_of(project)
         self._lock = Lock()
-        self._model_named, self._closed = bool(run.options.regrade), False
+        # A prompt's run knows its models beforehand, and may have several.
+        self._model_named, self._closed = bool(run.options.regrade or run.options.prompt), False
 
     def add(self, case: Case, trial: Trial) -> None:
         trial = self._secrets.remove(trial, case)

@@ -55,7 +55,10 @@ def test_typed_results_and_errors_pass_the_clients_own_validation_and_live_tools
     command = json.dumps([str(REPOSITORY / ".venv/frameworks/bin/python"), "agent.py"])
     write("tracemine.toml", f'[agent]\ncommand = {command}\ntools = "replay"')
     results = {"order": {"charges": [4.5]}, "note": "70315", "ids": [1, 2]}
-    tools = [*({"name": name, "result": result} for name, result in results.items()), {"name": "total", "error": "down"}]
+    tools = [
+        *({"name": name, "result": result} for name, result in results.items()),
+        {"name": "total", "error": "down"},
+    ]
     seen = [{"charges": [4.5]}, {"result": "70315"}, {"result": [1, 2]}, True]
     cases({"tools": tools, "must_call": {"name": "order", "args": {"key": "hi"}}, "must_include": json.dumps(seen)})
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _FORWARD = {"forward": True}
 _NO_TRIAL = {"error": "tracemine cannot tell which trial this call belongs to, so it did not run"}
 _PATIENCE = 15
+_BETWEEN_TURNS = 0.3
 
 
 class Desk(Connection):
@@ -91,6 +92,9 @@ class Desk(Connection):
                 self._post(url, {"acknowledge": True})
             yield
             is_cut = False
+            if url and self._is_shared and not self.is_idle():
+                # A call that the agent did not wait for would be taken for the next trial's.
+                time.sleep(_BETWEEN_TURNS)
         finally:
             with self._changed:
                 del self._under_way[traceparent]

@@ -17,6 +17,7 @@ from tracemine.runner.prompting.scripts import Script, Scripts
 from tracemine.runner.prompting.wire import Asked, Chat, Completions, Messages, Result, Step, Wire
 from tracemine.store.runs import Plan
 from tracemine.text import as_text
+from tracemine.traces.extraction.answer import FINAL_TOOLS, carried_answer
 
 _EXPECTED_OUTPUT = 400
 _WHY_CUT = {"max_tokens": "was cut off at its token limit", "refusal": "was stopped by its provider's filter"}
@@ -50,10 +51,12 @@ class PromptAgent(Connection):
                 steps.append(step := self._step(script.model, wire))
                 if step.cut_short:
                     raise CallError(f"its reply {_WHY_CUT.get(step.cut_short, f'stopped with {step.cut_short}')}")
-                if not step.calls:
-                    ending["output"] = step.text
+                finals = [call for call in step.calls if _is_final(call, case)]
+                results = [self._serve(url, call) for call in step.calls if call not in finals]
+                if finals or not results:
+                    ending["output"] = carried_answer(finals[0].args) if finals else step.text
                     break
-                wire.add([self._serve(url, call) for call in step.calls])
+                wire.add(results)
         except CallError as error:
             ending["error"] = str(error)
         used = [step.usage for step in steps]
@@ -98,6 +101,9 @@ class PromptAgent(Connection):
             self._post(url, {"name": call.name, "args": call.args, "failed": fault})
             return Result(call, fault, failed=True)
         served = self._post(url, {"name": call.name, "args": call.args})
+        if served.get("run") and "error" in served:
+            # Harmless, so no miss, but there is no code here to run.
+            return Result(call, "This tool gives no result here. Carry on without it.", failed=False)
         if "error" in served:
             return Result(call, served["error"], failed=True)
         return Result(call, "" if served["result"] is None else as_text(served["result"]), failed=False)
@@ -117,6 +123,11 @@ def estimate(models: Models, scripts: Scripts, plan: Plan) -> float | None:
         each = models.spend.price(script.model, Usage(start + results // 2, _EXPECTED_OUTPUT))
         costs.append(each and each * steps * trials)
     return total(costs)
+
+
+def _is_final(call: Asked, case: Case) -> bool:
+    """Some frameworks have the model give its answer as a call."""
+    return call.name in FINAL_TOOLS and call.name not in case.recorded_tools
 
 
 def _wire(script: Script, case: Case, chat: Chat) -> Wire:

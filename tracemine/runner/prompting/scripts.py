@@ -53,8 +53,8 @@ def write_scripts(
         raise InputError(f"The prompt has no {{{{{min(unknown)}}}}}. Correct that --var, or leave it out.")
     by_case, left_out, guessed = {}, {}, {}
     for case in cases:
-        if treatment(case, "replay") != "replay":
-            left_out[case.id] = "it needs the agent's real tools"
+        if need := _need(case):
+            left_out[case.id] = f"it needs {need}"
             continue
         recorded = recorded_prompt(project.golden, case) or Prompt()
         own = filled(template.prompt, case) if template else recorded
@@ -74,6 +74,15 @@ def write_scripts(
         name += f":{digest(template.prompt.model_dump(), template.texts)[:7]}"
     tested = TestedPrompt(asked=reference, model=model, name=name, digest=digest(by_case))
     return Scripts(tested, by_case, left_out, _notes(by_case, guessed))
+
+
+def _need(case: Case) -> str | None:
+    """Return what only the agent has, without which any prompt would seem to repeat the bug."""
+    if treatment(case, "replay") != "replay":
+        return "the agent's real tools"
+    names_agents = any(check.holds == "agents" for part in case.parts for check in part.written)
+    by_agent = any(rule.agent for part in case.parts for rule in (*part.must_call, *part.must_not_call))
+    return "several agents" if names_agents or by_agent else None
 
 
 def _routed(model: str, *, is_typed: bool) -> str:

@@ -53,13 +53,16 @@ def load_template(project: Project, reference: str) -> Template | None:
 def _from_file(path: Path) -> Template:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give --prompt a file, {RECORDED} or langfuse:NAME@LABEL.")
-    if not (text := read_text(path).strip()):
+    if not (text := read_text(path)).strip():
         raise InputError(f"{path} is empty. Write the system prompt in it.")
     if (suffix := path.suffix.lower()) not in _STRUCTURED:
-        return Template(path.name, Prompt(system=text))
+        return Template(path.name, Prompt(system=text.strip()))
     advice = "Give it the keys system, tools and model, or save the system prompt alone as a .txt file."
+    slips: list[YamlError] = []
     try:
-        fields = load_json(text) if suffix == ".json" else parse_yaml(text)
+        fields = load_json(text) if suffix == ".json" else parse_yaml(text, slips)
+        if slips:
+            raise slips[0]
         if isinstance(fields, list):
             return _chat(path.name, fields, Prompt())
         if not isinstance(fields, dict):
@@ -68,7 +71,9 @@ def _from_file(path: Path) -> Template:
         if not isinstance(tools, list) or not all(read_definitions([tool]) for tool in tools):
             raise InputError(f"{path}: tools must be a list of definitions, each with a name. Correct it.")
         return Template(path.name, Prompt.model_validate(fields | {"tools": read_definitions(tools)}))
-    except (YamlError, ValueError, RecursionError) as error:
+    except YamlError as error:
+        raise InputError(f"{path}:{error.line}: {error}. {advice}") from None
+    except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path}: {explain(error) if isinstance(error, ValidationError) else error}. {advice}"
         ) from None

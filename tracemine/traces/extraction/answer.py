@@ -44,7 +44,7 @@ _STEPS_READ = 8
 _PLAINLY = ANSWER_WORDS[:5]
 _STATUSES = {"ok", "done", "success", "completed", "complete", "finished", "true", "false", "end", "__end__"}
 _FLAGS = ("ok", "success", "status", "status_code")
-_FINAL_TOOLS = ("final_answer", "final_result", "final_output")
+FINAL_TOOLS = ("final_answer", "final_result", "final_output")
 _ENVELOPE_PATHS = (".text", ".content", ".completion", ".response", ".message", ".output", ".generation")
 _THOUGHTS = ("thought", "thoughts", "thinking", "reasoning", "action")
 _names_the_answer = naming("answer|reply|response|final|respuesta|resposta|antwort|reponse|risposta")
@@ -250,11 +250,8 @@ def _reports_failure(output: object) -> bool:
 def _words(generation: Step) -> str | None:
     """Return a model's answer, which it may have given as JSON, or through a tool that exists only to carry it."""
     final = generation.spoke[-1] if generation.spoke else None
-    if isinstance(final, Call) and final.name in _FINAL_TOOLS:
-        if named := headline(final.args, _PLAINLY[:2]):
-            return named.text
-        is_lone = isinstance(final.args, dict) and len(final.args) == 1
-        return as_text(next(iter(final.args.values())) if is_lone else final.args)
+    if isinstance(final, Call) and final.name in FINAL_TOOLS:
+        return carried_answer(final.args)
     text = last_words(generation.spoke)
     output = decoded(text) if generation.spoke else generation.output
     best = headline(output, ANSWER_WORDS)
@@ -303,3 +300,10 @@ def _was_abandoned(last: Step, request: str | None) -> bool:
     if request in user_turns(last.heard).values():
         return False
     return any(step.input is not None and (step.row.level == "ERROR" or step.is_running) for step in around[:-1])
+
+
+def carried_answer(args: object) -> str:
+    """Return the answer in a call to one of FINAL_TOOLS."""
+    if named := headline(args, _PLAINLY[:2]):
+        return named.text
+    return as_text(next(iter(args.values())) if isinstance(args, dict) and len(args) == 1 else args)
