@@ -197,7 +197,6 @@ class TriageScreen(Screen[None]):
         if touched := self.worklist.undo():
             if touched[0] not in self.worklist.rows:
                 self.worklist.rows.insert(self.queue.cursor, touched[0])
-            self.queue.reload()
             self.queue.move_to(self.worklist.rows.index(touched[0]))
             self._relearn()
         else:

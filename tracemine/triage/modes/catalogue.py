@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
+from unicodedata import normalize
 
 from pydantic import ValidationError
 
@@ -139,7 +140,7 @@ class Catalogue(Mapping[str, Mode]):
 
 
 def _plain(name: str) -> str:
-    return " ".join(name.casefold().replace('"', "'").split())
+    return " ".join(normalize("NFKC", name).casefold().replace('"', "'").split())
 
 
 def _fields(mode: Mode) -> Any:
