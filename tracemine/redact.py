@@ -4,6 +4,7 @@ A redactor first learns, from a whole document, which values are personal; then 
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from functools import cached_property, lru_cache
@@ -15,6 +16,7 @@ from pydantic import BaseModel
 from tracemine.cases.case import Case
 from tracemine.config import RedactSettings
 from tracemine.privacy import dates, shapes, vocabulary
+from tracemine.privacy.code import code_in
 from tracemine.privacy.detect import Detector
 from tracemine.privacy.documents import Document, Leaf, documents_of, mapped, renamed
 from tracemine.privacy.doubts import find_doubts
@@ -44,6 +46,8 @@ class _Reading(NamedTuple):
     normal: Normal
     tokens: list[str]
     hits: list[Hit]
+    code: list[tuple[int, int]]
+    """Where the original text is source code."""
 
 
 class Redactor:
@@ -66,6 +70,10 @@ class Redactor:
         self._choices = Choices()
         self._readings: dict[Leaf, _Reading] = {}
         self._catalogue: set[str] = set()
+        self._published: dict[str, set[str]] = {}
+        self._done: dict[Leaf, str] = {}
+        """Each leaf as it was last redacted, until more is learnt or chosen."""
+        self._in_data: set[str] = set()
         self._changes: dict[str, Change] = {}
         self._kept: dict[str, None] = {}
         for value in (*settings.allow, *keep):
@@ -88,19 +96,21 @@ class Redactor:
     def restore(self, original: str) -> None:
         """Leave this value as it is from now on."""
         self._choices.choose(original, None)
+        self._done = {}
         for old in [old for old in self._changes if old in self._choices and not self._choices.stand_in(old)]:
             del self._changes[old]
 
     def mark(self, value: str) -> None:
         """Replace this value from now on: one that detection missed, or that was restored."""
         self._choices.undo(value)
+        self._done = {}
         self._kept = {old: None for old in self._kept if old in self._choices}
         self._known.insist(Normal(value.strip()).text)
 
     def unreviewed(self) -> "Redactor":
         """Return a redactor that shares this one's stand-ins, and replaces weak guesses too."""
         other = copy(self)
-        other._reviewed, other._known, other._readings = False, deepcopy(self._known), {}
+        other._reviewed, other._known, other._readings, other._done = False, deepcopy(self._known), {}, {}
         for word in self._weak:
             other._known.add(word.title(), "person")
         return other
@@ -123,7 +133,7 @@ class Redactor:
 
     def findings(self) -> Iterator[tuple[Normal, Hit]]:
         """Yield each place where a value was found by its key, cue or look."""
-        return ((normal, hit) for normal, _, hits in self._readings.values() for hit in hits)
+        return ((normal, hit) for normal, _, hits, _ in self._readings.values() for hit in hits)
 
     def doubts(self, redacted: Any) -> list[str]:
         """Return the values in a redacted document or model that a person should look at, in the order met."""
@@ -135,10 +145,11 @@ class Redactor:
         for text in map(fold, settled):
             harmless.update(TOKEN.findall(text), CHUNK.findall(text))
         found: dict[str, str] = {}
-        for text, meaning in dict.fromkeys(leaf for document in documents for leaf in document.leaves):
+        for text, meaning, _ in dict.fromkeys(leaf for document in documents for leaf in document.leaves):
             if meaning not in ("measure", "catalogue") and not (meaning == "field" and _FIELD.fullmatch(text)):
                 for value in find_doubts(text, harmless, self._weak):
-                    found.setdefault(essence(value), value)
+                    if not any(value in name for name in self._published.get(value.split()[0], ())):
+                        found.setdefault(essence(value), value)
         # A surname that stands alone is settled along with the full name.
         parts = {
             essence(word) for value in found.values() if value.istitle() and " " in value for word in value.split()
@@ -153,9 +164,17 @@ class Redactor:
             if leaf.meaning is None and " " in leaf.text:
                 question = leaf.text[-300:] if _ASKS.search(leaf.text[-300:]) else ""
         # Guesses are weighed last, since a later result may show that a number is a product's.
-        for normal, _, hits in fresh:
+        for normal, _, hits, code in fresh:
             if hits:
-                hits[:] = [hit for hit in hits if self._accept(normal.text[hit.start : hit.end], hit)]
+                self._done = {}
+                own = (hit for hit in hits if not self._is_published(normal.text, hit))
+                hits[:] = [hit for hit in own if self._accept(normal.text[hit.start : hit.end], hit)]
+                self._in_data.update(essence(normal.text[hit.start : hit.end]) for hit in hits if not code)
+
+    def _is_published(self, text: str, hit: Hit) -> bool:
+        """Say whether a name is part of what the document gives elsewhere as an actor, a title or a venue."""
+        names = self._published.get(text[hit.start : hit.end], ()) if hit.kind == "person" else ()
+        return any(name in text[max(0, hit.end - len(name)) : hit.start + len(name)] for name in names)
 
     def _accept(self, value: str, hit: Hit) -> bool:
         """Remember a hit's value, unless it is a guess at what the document shows to be public."""
@@ -173,19 +192,29 @@ class Redactor:
 
     def _read(self, leaf: Leaf, question: str) -> _Reading:
         normal = Normal(leaf.text)
-        tokens, hits = TOKEN.findall(fold(normal.text)), self._detector.find(normal.text, leaf.meaning, question)
+        tokens, hits = (
+            TOKEN.findall(fold(normal.text)),
+            self._detector.find(normal.text, leaf.meaning, question, leaf.selected),
+        )
         self._stand_ins.taken.update(tokens)
+        if code := code_in(leaf.text) if len(leaf.text) > 15 else []:
+            hits = [hit for hit in hits if not _is_code(normal, hit, code)]
+        if not leaf.text.isascii() and re.search("[\u3040-\u30ff]", leaf.text):
+            self._stand_ins.is_japanese = True
+        if leaf.meaning == "published":
+            for word in normal.text.split():
+                self._published.setdefault(word, set()).add(normal.text)
         if "@" in normal.text:
             self._stand_ins.taken.update(re.findall(r"@example\.\w+", normal.text.lower()))
         if leaf.meaning == "catalogue" or (leaf.meaning == "measure" and "-" in normal.text):
             self._catalogue.add("".join(tokens))
         elif leaf.meaning == "thing" and not hits:
             self._stand_ins.public.update(tokens)
-        return _Reading(normal, tokens, hits)
+        return _Reading(normal, tokens, hits, code)
 
     def _redacted(self, documents: list[Document]) -> Iterator[Any]:
         self._learn(documents)
-        done: dict[Leaf, str] = {}
+        done = self._done
         for document in documents:
             for leaf in document.leaves:
                 if leaf not in done:
@@ -193,9 +222,12 @@ class Redactor:
             yield document.rebuilt([done[leaf] for leaf in document.leaves])
 
     def _replaced(self, leaf: Leaf) -> str:
-        normal, tokens, own = self._readings[leaf]
+        normal, tokens, own, code = self._readings[leaf]
         is_whole = len(own) == 1 and own[0].end - own[0].start == len(normal.text)
         recurring = [] if is_whole else self._known.find(normal.text, tokens, leaf.meaning)
+        if code:
+            # Code keeps its syntax tree, but for an id from the conversation, which must stay equal to itself.
+            recurring = [hit for hit in recurring if not _is_code(normal, hit, code) or self._is_data(normal, hit)]
         hits = own + recurring + self._choices.find(normal.text)
         if not hits:
             return leaf.text
@@ -209,6 +241,10 @@ class Redactor:
                 change = self._changes[original] = Change(original, in_digits_of(original, new), hit.kind)
                 edits.append((start, end, change.stand_in))
         return spliced(leaf.text, edits)
+
+    def _is_data(self, normal: Normal, hit: Hit) -> bool:
+        flat = essence(normal.text[hit.start : hit.end])
+        return hit.kind == "custom" or (flat in self._in_data and not flat.isalpha())
 
     def _stand_in(self, value: str, kind: PersonalType) -> str | None:
         return self._choices.stand_in(value) if value in self._choices else self._stand_ins.of(value, kind)
@@ -321,6 +357,12 @@ class _BeyondCase(Redactor):
 
     def _stand_in(self, value: str, kind: PersonalType) -> str | None:
         return value if self._is_held(value, kind) else super()._stand_in(value, kind)
+
+
+def _is_code(normal: Normal, hit: Hit, code: list[tuple[int, int]]) -> bool:
+    start, end = normal.span(hit.start, hit.end)
+    place = bisect_left(code, (end, 0))
+    return bool(place) and code[place - 1][1] > start and hit.kind not in ("card", "custom")
 
 
 def _tokens_of(texts: Sequence[str]) -> set[str]:

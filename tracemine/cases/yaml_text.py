@@ -246,6 +246,11 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
     def analyze_scalar(self, scalar: str) -> Any:
+        if len(scalar) > 1000 and "\n" in scalar:
+            # It will be a block unless some character forbids that, and the library looks at each one in turn.
+            short = self.analyze_scalar("x\n" + "".join(set(scalar) - {" "}) + "x")
+            short.scalar = scalar
+            return short
         analysis = super().analyze_scalar(scalar)
         # A space before a line break would turn the whole text into one escaped string, which nobody can review.
         if analysis.multiline and not analysis.allow_block:

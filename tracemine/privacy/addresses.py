@@ -83,7 +83,8 @@ _SEEDS = re.compile(
     rf"""{_FREE}(?:
         {_HOUSE},?\ (?P<street>(?:[\w']+\.?\ ){{1,3}}){_any(vocabulary.STREETS)}\b     # 12 Oak Street
         | (?:{_HOUSE},?\ )?{_PREFIX}\.?\ (?:[^\W\d]+,?\ ){{1,5}}{_HOUSE}            # Rua Augusta 12
-        | {_HOUSE},?\ (?:{_PREFIX}|{_DOUBTFUL_PREFIX}(?=\ (?:d[eu]|[{UPPER}]))|(?<=,\ )(?:avenue|boulevard))
+        | {_HOUSE}(?:\ bis|\ ter)?,?\ (?:{_PREFIX}|{_DOUBTFUL_PREFIX}(?=\ (?:d[eu]|[{UPPER}]))
+            |(?<=,\ )(?:avenue|boulevard))
             \.?(?:\ (?:de|du|des|la|del))*\ [^\W\d]+                                # 12 rue de Rivoli
         | {_DOUBTFUL_PREFIX}\.?(?:\ {_WORD}){{1,5}},?\ {_HOUSE}             # Via Roma 12
         | (?:{_NAME}-)?[^\W\d]{{0,30}}?(?<=[\w-]{{2}}){_any(vocabulary.STREET_ENDINGS)}\.?\ {_HOUSE}  # Hauptstraße 12

@@ -18,21 +18,38 @@ _MONTHS = [
 ]
 _NUMBERS = {name[:size]: number for names in _MONTHS for number, name in enumerate(names, 1) for size in (3, None)}
 _NUMBERS["sept"] = 9
+_MONTHS += [
+    names.split()
+    for names in (
+        "januar februar märz april mai juni juli august september oktober november dezember",
+        "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+        "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+        "janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro dezembro",
+        "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre",
+        "января февраля марта апреля мая июня июля августа сентября октября ноября декабря",
+    )
+]
+_NUMBERS |= {name: number for names in _MONTHS for number, name in enumerate(names, 1)}
 _MONTH = "|".join(sorted(_NUMBERS, key=len, reverse=True))
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _DATE = re.compile(
-    rf"""(?<![\dA-Za-z])(?:
+    rf"""(?=[\djfmasond])(?<![\dA-Za-z])(?:
         (?=\d)(?<!\d[-/.])(?: [12]\d{{3}}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2(?:[12]\d{{3}}|\d\d)
-                            | {_DAY}(?:\ of)?[ -]?[בל]?(?:{_MONTH})[.,]?[ -]?[12]\d{{3}} )
+                            | [12]\d{{3}}[年년]\ ?\d\d?[月월]\ ?\d\d?(?=[日일])
+                            | {_DAY}(?:\ of|\ de|\.)?[ -]?[בל]?(?:{_MONTH})(?:\ de|[.,])?[ -]?(?:[12]\d{{3}}|'\d\d) )
         | (?=[jfmasond][aepuco])(?:{_MONTH})\.?\ (?:the\ )?{_DAY},?\ [12]\d{{3}}
     )(?!\d|[-/.]\d)""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
-_MAY_HAVE_DATE = re.compile(r"\d(?:\d{3}|[-/.]\d\d?[-/.])")
+_MAY_HAVE_DATE = re.compile(r"\d(?:\d{3}|[-/.]\d\d?[-/.])|'\d\d")
 _PART = re.compile(rf"(\d+)(st|nd|rd|th)?|({_MONTH})", re.IGNORECASE | re.ASCII)
 _COMPACT = re.compile(r"(19\d\d|20\d\d|13\d\d)(\d\d)(\d\d)")
 
-_BIRTH = re.compile(r"(?i)birth|\bborn\b|\bd\.?o\.?b\b|\bbday|לידה|נולד|יליד|تولد")
+_BIRTH = re.compile(
+    r"(?i)birth|\bborn\b|\bd\.?o\.?b\b|\bbday|לידה|נולד|יליד|تولد|geboren|geburts|\bgeb\.|\bnée? le|naissance|\bnac[ií]"
+    r"|\bnasc[ie]|\bnat[oa] il|родил|рожден|出生|生日|生年月日|생년월일|میلاد|जनम"
+)
+_OLDEST = 120
 
 
 class Day(NamedTuple):
@@ -78,7 +95,8 @@ def written_like(text: str, order: str, day: Day) -> str:
     def respell(part: re.Match[str]) -> str:
         value = next(values)
         if name := part[3]:
-            names = next(names for names in _MONTHS if any(full.startswith(name.lower()) for full in names))
+            begun = [names for names in _MONTHS if any(full.startswith(name.lower()) for full in names)]
+            names = next((names for names in begun if name.lower() in names), begun[0])
             new = names[value - 1] if name.lower() in names or not name.isascii() else names[value - 1][:3]
             return new.upper() if name.isupper() else new if name.islower() else new.capitalize()
         if part[2]:
@@ -90,15 +108,19 @@ def written_like(text: str, order: str, day: Day) -> str:
 
 def find_birth_dates(text: str, spans: list[tuple[int, int]], question: str) -> Iterator[Hit]:
     """Yield the dates that follow a word for birth, or that are long past and stand near one or after a name."""
-    done = 0
+    done, is_cue_spent = 0, False
     for start, end in spans:
         before, done = text[max(done, start - 60) : start], end
         if not (days := readings(text[start:end])):
             continue
         year = next(iter(days)).year
-        is_old = (year + 621 if year < 1500 else year) <= datetime.now(UTC).year - 10
-        cue = _BIRTH.search(before)
+        age = datetime.now(UTC).year - (year + 621 if year < 1500 else year)
+        is_old, cue = age >= 10, _BIRTH.search(before)
+        # Nobody alive was born then, or it is "admitted on" after the birth date has been given.
+        if age > _OLDEST or (is_cue_spent and not cue and re.search(r"(?:[a-z]ed|[Dd]ate|since|\bon):? $", before)):
+            continue
         if cue and (is_old or not re.search(r"[,;.\n] ?\w+ \w|\n.*\w", before[cue.end() :])):
+            is_cue_spent = True
             yield Hit(start, end, "birth_date")
             continue
         is_answer = len(text) < 80 and len(spans) == 1 and not before.endswith(("on ", "for ", "to "))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from tracemine.privacy import dates, hebrew_persian, shapes, spoken, vocabulary
+from tracemine.privacy import caseless, dates, hebrew_persian, shapes, spoken, vocabulary
 from tracemine.privacy.addresses import find_addresses
 from tracemine.privacy.dates import find_birth_dates
 from tracemine.privacy.hits import BLANK, DIGIT, Hit, apart, blanked, essence, fold
@@ -13,6 +13,7 @@ from tracemine.privacy.meaning import PUBLIC, Keys, Meaning
 from tracemine.privacy.names import find_names
 from tracemine.privacy.numbers import find_numbers
 from tracemine.privacy.secrets import find_secrets
+from tracemine.privacy.structure import find_fields
 
 _INERT = re.compile(r"[a-z_]{1,19}|\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?")
 """An enum or a time, which JSON is full of, and in which no detector would find anything."""
@@ -25,24 +26,26 @@ class Detector:
         # The trials of a run repeat the same keys and short values.
         self._find_short = lru_cache(maxsize=4096)(self._find)
 
-    def find(self, text: str, meaning: Meaning | None, question: str = "") -> list[Hit]:
+    def find(self, text: str, meaning: Meaning | None, question: str = "", selected: tuple[str, ...] = ()) -> list[Hit]:
         """Return the personal values in a normalised text, in order. `question` is what the text answers."""
-        return list((self._find_short if len(text) < 1000 else self._find)(text, meaning, question))
+        return list((self._find_short if len(text) < 1000 else self._find)(text, meaning, question, selected))
 
-    def _find(self, text: str, meaning: Meaning | None, question: str) -> list[Hit]:
+    def _find(self, text: str, meaning: Meaning | None, question: str, selected: tuple[str, ...]) -> list[Hit]:
         if _is_public_word(text, meaning):
             hits = _in_public_word(text, meaning) if len(text) > 12 else []
         elif meaning in (None, "measure") and not question and _INERT.fullmatch(text):
             hits = []
         else:
-            hits = find_keyed(text, meaning) or self._in_prose(text, question)
-        if hits and (meaning in PUBLIC or meaning == "policy"):
+            hits = find_keyed(text, meaning) or self._in_prose(text, question, selected)
+        if meaning == "published":
+            hits = [hit for hit in hits if hit.kind != "person"]
+        elif hits and (meaning in PUBLIC or meaning == "policy"):
             hits = _without_doubtful_names(text, hits, meaning)
         for pattern in self._patterns:
             hits[:0] = (Hit(*match.span(), "custom") for match in pattern.finditer(text) if essence(match[0]))
         return apart(hits)
 
-    def _in_prose(self, text: str, question: str) -> list[Hit]:
+    def _in_prose(self, text: str, question: str, selected: tuple[str, ...]) -> list[Hit]:
         hits: list[Hit] = []
 
         def take(found: Iterable[Hit]) -> None:
@@ -51,22 +54,26 @@ class Detector:
                 hits.extend(new := apart(new))
                 text = blanked(text, (hit[:2] for hit in new))
 
+        fields = list(find_fields(text, self._keys, selected))
         take(find_secrets(text))
         take(shapes.find_accounts(text))
         if "…" in text:
             take(shapes.find_cut(text))
+        if fields:
+            take(_in_pairs(text, fields))
+            text = _without_public(text, fields)
         take(_in_pairs(text, find_pairs(text, self._keys)))
         if "\n" in text or "\r" in text:
             take(_in_pairs(text, cells := list(find_cells(text, self._keys))))
-            # A product's number would otherwise take its label from the cell before it.
-            public = ((start, end) for start, end, meaning in cells if _is_public_word(text[start:end], meaning))
-            text = blanked(text, public)
+            text = _without_public(text, cells)
         if has_digit := DIGIT.search(text):
             take(shapes.find_network_addresses(text))
             take(shapes.find_bank_numbers(text))
             if days := dates.spans(text):
                 take(find_birth_dates(text, days, question))
                 text = blanked(text, days)
+        if not text.isascii() and caseless.HINT.search(text):
+            take(caseless.find(text))
         if has_digit or not text.isascii():
             take(find_addresses(text))
         take(spoken.find_spelt(text))
@@ -79,6 +86,16 @@ class Detector:
 
 def _is_public_word(text: str, meaning: Meaning | None) -> bool:
     return meaning in PUBLIC and (text.isidentifier() if meaning == "field" else text.replace(".", "").isalnum())
+
+
+def _without_public(text: str, pairs: list[Pair]) -> str:
+    """A product's number would otherwise take its label from the value before it."""
+    public = [
+        Hit(start, end, "id")
+        for start, end, meaning in pairs
+        if _is_public_word(word := text[start:end], meaning) and not _in_public_word(word, "number")
+    ]
+    return blanked(text, (hit[:2] for hit in apart(public)))
 
 
 def _in_public_word(text: str, meaning: Meaning | None) -> list[Hit]:

@@ -17,6 +17,7 @@ from tracemine.errors import InputError
 from tracemine.models.trace import Trace
 from tracemine.privacy.hits import DIGIT, words
 from tracemine.privacy.meaning import PUBLIC, Keys, Meaning
+from tracemine.privacy.structure import selected_in
 from tracemine.text import is_label
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
@@ -35,6 +36,7 @@ _STRUCTURE = words("""
     holding("tools", "agents", "labels")
 )
 _STRUCTURE_OF_A_TRACE = _STRUCTURE - words("name tags handoffs")
+_COLUMNS = words("columns cols column_names headers header fields")
 _NAMES = words("name agent handoffs model prompt_version")
 _ANY_JSON = ("args", "result", *holding("json"))
 _MAY_HOLD_TEXT = (str, tuple, dict, BaseModel)
@@ -48,6 +50,8 @@ class Leaf(NamedTuple):
 
     text: str
     meaning: Meaning | None
+    selected: tuple[str, ...] = ()
+    """The table and columns of the last query, if the text may be its rows."""
 
 
 def is_json(text: str) -> bool:
@@ -64,8 +68,9 @@ def is_json(text: str) -> bool:
 
 
 class Document:
-    def __init__(self, value: Any, keys: Keys, name: str = "") -> None:
+    def __init__(self, value: Any, keys: Keys, name: str = "", selected: tuple[str, ...] = ()) -> None:
         """`name` is the key that the whole value stands under, or the tool that it belongs to."""
+        self.selected = selected
         self._value = value
         self._keys = keys
         self.leaves: list[Leaf] = []
@@ -75,21 +80,39 @@ class Document:
     def _read(self, value: Any, key: str, meaning: Meaning | None, depth: int) -> None:
         if isinstance(value, str):
             if not (_OPENS.match(value) and self._open(value, key, meaning, depth)):
-                self.leaves.append(_number(str(value), meaning) if type(value) is _Number else _string(value, meaning))
+                leaf = _number(str(value), meaning) if type(value) is _Number else _string(value, meaning)
+                self.leaves.append(leaf._replace(selected=self.selected) if self.selected and "(" in value else leaf)
+                self.selected = (len(value) > 15 and selected_in(value)) or self.selected
         elif isinstance(value, dict | list | tuple) and depth >= limits.NESTING:
             raise InputError(_TOO_DEEP)
         elif isinstance(value, dict | _Object):
             self._read_object(list(value.items()) if isinstance(value, dict) else value, key, meaning, depth + 1)
         elif isinstance(value, list | tuple):
-            for item in value:
-                self._read(item, key, meaning, depth + 1)
+            self._read_list(value, key, meaning, depth + 1)
         elif _is_number(value):
             self.leaves.append(_number(str(value), meaning))
+
+    def _read_list(self, items: Sequence[Any], key: str, meaning: Meaning | None, depth: int) -> None:
+        """A list within a list is a row, whose columns the first row, a key beside it or the last query names."""
+        table, *columns = self.selected or [key]
+        for place, item in enumerate(items):
+            is_row = type(item) in (list, tuple) and depth < limits.NESTING
+            if is_row and not place and len(item) > 1 and _are_headings(item) and any(map(self._keys.of, item)):
+                columns = list(item)
+            elif is_row and columns and len(item) == len(columns):
+                meanings = self._keys.of_object(tuple(columns), table, None)
+                for cell, name, of_cell in zip(item, columns, meanings, strict=True):
+                    self._read(cell, name, of_cell or meaning, depth + 1)
+                continue
+            self._read(item, key, meaning, depth)
 
     def _read_object(self, pairs: list[tuple[Any, Any]], parent: str, above: Meaning | None, depth: int) -> None:
         names = tuple([key if isinstance(key, str) else "" for key, _ in pairs])
         if "id" in names and not above:
             parent = _said(pairs, "object", "resourceType", "__typename") or parent
+        for key, value in pairs if not _COLUMNS.isdisjoint(names) else ():
+            if key in _COLUMNS and type(value) is list and _are_headings(value):
+                self.selected = (self.selected[0] if self.selected else parent, *value)
         is_policy = ("role", "system") in pairs or ("role", "developer") in pairs
         for (key, value), name, meaning in zip(pairs, names, self._keys.of_object(names, parent, above), strict=True):
             # In {"orders": {"70315": {...}}} the key is data, and the record still belongs to "orders".
@@ -173,10 +196,10 @@ def renamed(value: Any, change: Callable[[str], str], field: str = "") -> Any:
 
 def documents_of(model: BaseModel, keys: Keys) -> list[Document]:
     """Return each field that `mapped` visits as a document, in the same order."""
-    documents = []
+    documents: list[Document] = []
 
     def collect(value: Any, name: str) -> Any:
-        documents.append(Document(value, keys, name))
+        documents.append(Document(value, keys, name, documents[-1].selected if documents else ()))
         return value
 
     mapped(model, collect)
@@ -214,6 +237,10 @@ class _Number(str):
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_Object, parse_int=_Number, parse_float=_Number, strict=False)
+
+
+def _are_headings(row: Sequence[Any]) -> bool:
+    return all(isinstance(cell, str) and re.fullmatch(r"[^\W\d][\w .#-]{0,40}", cell) for cell in row)
 
 
 def _is_number(value: Any) -> bool:

@@ -16,7 +16,7 @@ _PASSAGE = re.compile(rf"[{_CASELESS}](?:[^\n.!?。।\0]{{0,300}}[{_CASELESS}])
 _WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]{3,})?")
 _HUMP = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _CODE = re.compile(
-    r"""(?<![\w@])(?: @[\w.]{2,40}\w
+    r"""(?=[\w@+])(?<![\w@])(?![a-zA-Z]++[ ,\n])(?: @[\w.]{2,40}\w
         | \+?\d{1,5}(?:[ -]\d{2,6}){2,5}(?![\w:]) | \d{3,5}\ \d{3,7}\b
         | (?=[\w.@+/!#$%-]{0,60}\d)[^\W_]++(?:[_.@+/!#$%-]{1,2}[^\W_]++){0,9}+ )""",
     re.VERBOSE,
@@ -80,7 +80,8 @@ def _may_be_code(match: re.Match[str], harmless: Collection[str]) -> bool:
     digits = len(DIGIT.findall("".join(left)))
     if not re.search(r"[^\W\d]", value):
         return digits > (4 if value.isdecimal() else 6)
-    return digits > 2 or any(len(chunk) > 5 and DIGIT.search(chunk) for chunk in left)
+    mixed = (chunk for chunk in left if len(chunk) > 5 and DIGIT.search(chunk))
+    return digits > 2 or any(not vocabulary.is_ordinary(chunk[:-1]) for chunk in mixed)
 
 
 @lru_cache(maxsize=65_536)
@@ -133,7 +134,8 @@ def _words(text: str, harmless: Collection[str], suspected: set[str]) -> list[tu
         if folded in harmless or after.startswith("'t"):
             continue
         if follows:
-            is_doubt = word in wanted or (vocabulary.is_name(folded) and folded not in vocabulary.NEVER_NAMES)
+            is_borne = vocabulary.is_name(folded) or vocabulary.is_proper_noun(folded)
+            is_doubt = word in wanted or (is_borne and folded not in vocabulary.NEVER_NAMES)
         elif word not in wanted or folded in suspected:
             is_doubt = word in wanted
         elif is_foreign and before[-1:] not in ("/", "@", "_", "="):

@@ -27,7 +27,7 @@ BLANK = "\0"
 _DROPPED = "\u200b"
 _SAME = {"ي": "ی", "ى": "ی", "ك": "ک", "’": "'", "׳": "'", "״": '"', "“": '"', "”": '"', "،": ",", "؟": "?", "−": "-"}
 # Escapes left in cut-off JSON, URLs and regular expressions would otherwise glue a letter or digit to a value.
-_ESCAPE = re.compile(rf"{_DROPPED}+|\\u[0-9a-fA-F]{{4}}|\\[nrtbs]|%(?:40|2[0BCbc])")
+_ESCAPE = re.compile(rf"{_DROPPED}+|\\u[0-9a-fA-F]{{4}}|\\[nrtbs]|%(?:40|2[0BCbc])|&(?:nbsp|#0?39|#x27);")
 _INVISIBLE = re.compile(f"{_DROPPED}+")
 
 
@@ -104,7 +104,7 @@ class Normal:
         self.text = original if original.isascii() else original.translate(_PLAIN)
         self._places: list[int] = []
         self._lost = [0]
-        if "\\" in self.text or "%" in self.text or _DROPPED in self.text:
+        if "\\" in self.text or "%" in self.text or "&" in self.text or _DROPPED in self.text:
             # In a Windows path a backslash escapes nothing.
             self.text = (_INVISIBLE if re.search(r"\b[A-Z]:\\", self.text) else _ESCAPE).sub(self._shorten, self.text)
 
@@ -118,7 +118,7 @@ class Normal:
         """Return where a span of the copy lies in the original."""
         before = bisect_left(self._places, start)
         if before < len(self._places) and self._places[before] == start:
-            before += self.original[start + self._lost[before]] not in "\\%"
+            before += self.original[start + self._lost[before]] not in "\\%&"
         return start + self._lost[before], end + self._lost[bisect_right(self._places, end - 1)]
 
 
@@ -154,6 +154,8 @@ _PLAIN = Table(_plain)
 
 
 def _unescaped(escape: str) -> str:
+    if escape[0] == "&":
+        return " " if escape == "&nbsp;" else "'"
     if escape[0] == "%":
         return chr(int(escape[1:], 16))
     if escape.startswith("\\u"):

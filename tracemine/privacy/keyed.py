@@ -16,7 +16,7 @@ _FEWEST_DIGITS = {"phone": 6, "card": 12, "iban": 8, "national_id": 4, "postcode
 _PAIR = re.compile(
     r"""(?<![\w-])([\w-]{2,40}+)(?:
         \\{0,7}["']?\ ?[:=]\ ?\\{0,7} (?: "([^"\\\n\0]{1,200}) | '([^'\\\n\0]{1,200})' )
-        | =([^\s&,;"'<>()\0]{1,200}) | >([^<\n\0]{1,200})</
+        | =(?![\[{=])([^\s&,;"'<>()\0]{1,200}+)(?!\() | >([^<\n\0]{1,200})</
     )""",
     re.VERBOSE,
 )
@@ -32,6 +32,8 @@ def find_keyed(text: str, meaning: Meaning | None) -> list[Hit]:
         return []
     start = len(text) - len(text.lstrip())
     end = start + len(value.removesuffix(".0"))
+    if meaning == "party" and value.count(",") == 1 and _is_name(value.replace(",", ""), "person") and value.istitle():
+        meaning = "person"
     if meaning == "custom" or (meaning == "secret" and _is_secret(value)):
         return [Hit(start, end, meaning, guess=meaning == "secret" and not find_secrets(value))]
     if len(value) > 200 or shapes.EMAIL.search(value):
@@ -110,6 +112,8 @@ def _is_name(value: str, meaning: Meaning) -> bool:
     # {"user": ...} holds a name in a record, but a message in a transcript.
     is_capitalised = all(word[0].isupper() or word in vocabulary.PARTICLES for word in value.split())
     is_given = vocabulary.is_given(words[0])
+    if words[0] > "\u0590" and meaning == "party":
+        return len(words) < 4 and len(value) < (7 if words[0] > "\u3040" else 30) and (is_given or words[0] > "\u3040")
     if not (is_capitalised or is_given) or len(words) > 4 or (meaning == "name" and not (is_given and words[1:])):
         return False
     is_wordy = (words[0] in vocabulary.NEVER_NAMES and len(words) == 1) or not vocabulary.GRAMMAR.isdisjoint(words[1:])
@@ -139,7 +143,7 @@ def _rows(text: str, start: int, separator: str) -> Iterator[list[tuple[int, int
         group = 1 if cell[1] is not None else 2
         row.append((cell.start(group), cell.start(group) + len(cell[group].rstrip(" *\r"))))
         if not cell[3]:
-            if len(row) == 1 and cell[group].strip():
+            if len(row) == 1 and cell[group].strip(" \r-+="):
                 return
             yield row
             row = []

@@ -36,6 +36,7 @@ class Known:
         """The folded words of people's names."""
         self.days: set[dates.Day] = set()
         self._words: dict[str, PersonalType] = {}
+        self._name_starts: set[str] = set()
         self._in_capitals: set[str] = set()
         self._values: dict[str, PersonalType] = {}
         self._beginnings: set[str] = set()
@@ -84,6 +85,7 @@ class Known:
             if len(word) > 1:
                 self.names.add(word)
                 self._words[word] = "person"
+                self._name_starts.add(word[:3])
         if value.isupper():
             self._in_capitals.update(tokens)
 
@@ -139,13 +141,22 @@ class Known:
         for value, kind in self._marked.items():
             hits += (Hit(*span, kind) for span in _places_of(value, fold(text)))
         is_unrelated = self._beginnings.isdisjoint(folded) and self._words.keys().isdisjoint(folded)
+        if self._name_starts:
+            starts = self._name_starts
+            glued = {
+                word
+                for word in folded
+                if len(word) > 5 and word.isascii() and (word[:3] in starts or word[1:4] in starts)
+            }
+            for word in filter(self._is_glued, glued - self.names):
+                self._words[word], is_unrelated = "person", False
         if (is_unrelated and text.isascii() and not self._long) or _is_plainly_public(text, meaning):
             return hits
         if meaning == "number" and self._values.get(text) == "last_four":
             return []
-        tokens = _Tokens(text, folded)
-        for place, word in enumerate(folded):
-            if word in self._beginnings or self._long:
+        tokens, beginnings = _Tokens(text, folded), self._beginnings
+        for place, (word, following) in enumerate(zip(folded, [*folded[1:], ""], strict=False)):
+            if (word in beginnings and (word in self._values or word + following in beginnings)) or self._long:
                 hits += self._values_at(tokens, place)
             if word in self._words:
                 if self._is_meant(tokens, place, is_thing=meaning == "thing"):
@@ -153,6 +164,17 @@ class Known:
             elif not word.isascii() and (bare := next(filter(self._words.get, without_prefixes(word)), None)):
                 hits.append(Hit(tokens.spans[place][1] - len(bare), tokens.spans[place][1], self._words[bare]))
         return hits + list(self._cut(text)) if "…" in text else hits
+
+    def _is_glued(self, word: str) -> bool:
+        """Say whether a word is a known name joined to another or to an initial: lakshmiraman, lraman."""
+        splits = ((word[:at], word[at:]) for at in range(1, min(len(word), 20)))
+        return not (
+            vocabulary.is_ordinary(word) or vocabulary.is_name(word) or vocabulary.is_proper_noun(word)
+        ) and any(
+            (one in self.names and (two in self.names or two[2:] in self.names or (len(two) == 1 and two != "s")))
+            or (len(one) == 1 and two in self.names)
+            for one, two in splits
+        )
 
     def _cut(self, text: str) -> Iterator[Hit]:
         """Yield the start of each value that the end of an excerpt cuts short."""

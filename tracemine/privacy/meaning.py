@@ -5,27 +5,32 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal
 
-from tracemine.privacy.hits import PersonalType, essence, words
+from tracemine.privacy.hits import Normal, PersonalType, essence, fold, words
 
 _TERMS: "dict[Meaning, str]" = {
     "person": """
         firstname lastname middlename givenname familyname fullname surname forename fname lname maidenname
         nickname legalname preferredname nameoncard nameonaccount accountname billingname shippingname signature
         middleinitial vorname nachname nombre apellido prenom
+        empfanger absender inhaber titulaire destinataire titular destinatario cognome sobrenome nomcomplet nomecompleto
+        имя фамилия отчество фио получатель 姓名 收件人 联系人 快递员 氏名 名前 宛名 kana 이름 성명 الاسم नाम
         שםפרטי שםמשפחה שםמלא שםלקוח שם נמען
         نام نامخانوادگی""",
     "email": "email emailaddress mail מייל אימייל ایمیل",
     "phone": """
         phone telephone tel mobile cell cellphone fax msisdn whatsapp landline callerid contactnumber
-        callbacknumber contactno fromnumber tonumber telefon telefono
+        callbacknumber contactno fromnumber tonumber telefon telefono handy
+        telefonnummer handynummer rufnummer portable movil celular telefone cellulare телефон
+        电话 手机 電話 携帯 전화 جوال جوالي هاتف मोबाइल फोन
         טלפון נייד פלאפון פקס סלולרי וואטסאפ
         تلفن موبایل همراه تماس فکس""",
     "address": """
         address addr street addressline streetline addrline housenumber houseno apartment apt suite pobox residence
-        buildingnumber unitnumber strasse direccion adresse
+        buildingnumber unitnumber strasse direccion adresse anschrift endereco indirizzo адрес 地址 住所 주소 पता
         כתובת רחוב
         آدرس نشانی خیابان پلاک""",
-    "postcode": "zip zipcode postcode postalcode postal plz eircode cep מיקוד کدپستی",
+    "postcode": """
+        zip zipcode postcode postalcode postal plz eircode cep codepostal codigopostal 邮编 מיקוד کدپستی""",
     "card": "card creditcard debitcard cc pan visa mastercard amex כרטיס אשראי کارت",
     "last_four": "lastfour lastfourdigits lastdigits cardending endingin endingwith endsin endswith",
     "iban": "iban شبا",
@@ -34,9 +39,12 @@ _TERMS: "dict[Meaning, str]" = {
         taxpayerid passport driverlicense driverslicense driverslicence drivinglicence drivinglicense licensenumber
         licencenumber governmentid idcard identitycard identitynumber nationalcode nhs medicare medicaid aadhaar
         cpf dni bsn pesel teudatzehut
+        npi dea ni nie nif паспорт снилс инн 身份证 护照 الهوية आधार
         תז זהות דרכון
         ملی شناسنامه گذرنامه پاسپورت""",
-    "birth_date": "dob birth birthdate birthday dateofbirth born birthdt bday geburtsdatum לידה تولد",
+    "birth_date": """
+        dob birth birthdate birthday dateofbirth born birthdt bday geburtsdatum לידה
+        naissance nacimiento nascimento nascita рождения 生日 出生日期 生年月日 생년월일 تولد""",
     "ip": "ip ipaddress ipaddr ipv remoteaddr",
     "secret": """
         password passwd pwd passphrase passcode pin otp cvv cvc secret secretkey apikey accesskey privatekey
@@ -45,7 +53,7 @@ _TERMS: "dict[Meaning, str]" = {
         رمز رمزعبور""",
     "id": """
         username login handle pnr locator cus usr mrn imei imsi iccid serial vin licenseplate plate mac macaddress
-        frequentflyer customerref""",
+        frequentflyer customerref badge barno barnumber upi vpa""",
     "coordinate": "lat lng lon latitude longitude",
     "party": """
         user customer cust client member patient passenger pax guest traveler traveller person people contact
@@ -53,6 +61,7 @@ _TERMS: "dict[Meaning, str]" = {
         shopper subscriber employee student applicant tenant driver rider caller author requester assignee spouse
         child parent guardian dependent mother father kin insured claimant borrower doctor physician prescriber
         nurse attendee candidate profile consignee counterparty signer shipto billto emergencycontact
+        donor pupil contactname kunde kundennummer cliente usuario utilisateur клиент 客户 顧客
         לקוח משתמש נוסע מטופל מנוי
         مشتری کاربر مسافر بیمار گیرنده""",
     "record": """
@@ -61,11 +70,16 @@ _TERMS: "dict[Meaning, str]" = {
         subscription contract loan mortgage wallet giftcard certificate voucher device line sim meter shipment
         tracking parcel delivery appointment visit encounter prescription rx record chart membership loyalty
         application purchase cart charge insurance reference ref paypal
+        bestellung bestellnummer commande contrat compteur pedido ordine заказ договор 订单 注文 주문
         הזמנה חשבון חשבונית משלוח פנייה פוליסה עסקה מעקב סידורי
         سفارش حساب رزرو فاکتور پیگیری رهگیری قبض پرونده اشتراک""",
     "catalogue": """
         sku upc ean gtin isbn asin mpn ndc icd cpt version routing sortcode swift bic iata toolcallid tooluseid
+        pagetoken nexttoken continuationtoken paginationtoken synctoken
         מקט""",
+    "published": """
+        cast starring directedby artist singer composer band album song track movie film movietitle booktitle songname
+        moviename venue venuename restaurant restaurantname theater theatre theatername attractionname carname""",
     "thing": """
         product item variant plan flight train model part catalog catalogue category brand color colour material
         style size option store branch warehouse merchant vendor supplier manufacturer company organization org
@@ -81,14 +95,14 @@ _TERMS: "dict[Meaning, str]" = {
         מחיר סכום
         قیمت مبلغ""",
 }
-MEANINGS = {term: meaning for meaning, listing in _TERMS.items() for term in listing.split()}
+MEANINGS = {Normal(term).text: meaning for meaning, listing in _TERMS.items() for term in listing.split()}
 
 MACHINERY = words("""
     article document doc file call trace span observation thread assistant response completion project run step
     message event error agent app template request prompt test""")
 """Nouns whose ids point at nobody, though their contents may: a message_id stays, and a message is read as prose."""
 IDS = words("id uuid guid uid identifier")
-MARKERS = IDS | words("number num no nr nbr code מספר מס קוד מזהה شماره کد شناسه")
+MARKERS = IDS | words("number num no nr nbr code nummer numero номер מספר מס קוד מזהה شماره کد شناسه")
 """What turns a noun into the label of an id: order number."""
 QUALIFIERS = words("""
     value str string text raw masked formatted normalized primary secondary new old list e iso info information
@@ -102,6 +116,7 @@ FILLERS = words("""
     is are was were be been s it its that this these those the a an my your his her their our should would might
     could must as of to new old following also actually now still just correct i think believe here other another
     second first again which under
+    ist lautet est le es el
     הוא היא זה שלי שלך שלו שלה הינו תעודת ב ל ה מ
     من شما است هست به ام منزل""")
 """What may stand between a label and its value."""
@@ -117,7 +132,8 @@ PARTS: "dict[Meaning | None, frozenset[str]]" = {
 
 Meaning = (
     PersonalType
-    | Literal["record", "party", "name", "coordinate", "catalogue", "thing", "measure", "number", "field", "policy"]
+    | Literal["record", "party", "name", "coordinate", "policy"]
+    | Literal["catalogue", "published", "thing", "measure", "number", "field"]
 )
 """Besides the kinds of personal value:
 
@@ -126,13 +142,14 @@ party      a customer or passenger, so a name or an id if it looks like one
 name       the name of something that may or may not be a person
 coordinate a latitude or longitude
 catalogue  the id of something that is the same for every customer, such as a product or a flight
+published  the name of a public figure, a work or a venue
 thing      a word that describes no person: a product's name, a colour, a city
 measure    a price, a count or a time
 number     any other JSON number
 field      the name of a JSON field
 policy     the system prompt
 """
-PUBLIC = ("catalogue", "thing", "measure", "number", "field")
+PUBLIC = ("catalogue", "published", "thing", "measure", "number", "field")
 
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 _GLUED = re.compile(r"(.{3,}?)(id|number|num|no|name|email|phone|address)")
@@ -149,7 +166,11 @@ def without_prefixes(word: str) -> list[str]:
 def stem(word: str) -> str:
     """Return a word without the plural, article or possessive that hides a term."""
     word = word.lower()
-    if word.isascii():
+    if word >= "\u3040":
+        # With no spaces, the term is whatever the run ends with.
+        bare = re.sub("(?:号码?|番号)?[はが是为는은]?$", "", word)
+        forms = [bare[-size:] for size in (4, 3, 2)]
+    elif word.isascii():
         forms = [word, word.removesuffix("s"), word.removesuffix("es"), word.removesuffix("ies") + "y"]
     else:
         forms = [*without_prefixes(word), *(word.removesuffix(ending) for ending in ("م", "ام", "تان", "ی", "ت"))]
@@ -157,6 +178,8 @@ def stem(word: str) -> str:
 
 
 def label_words(label: str) -> list[str]:
+    if not label.isascii():
+        label = re.sub("[À-ſ]", lambda letter: fold(letter[0]).replace("ß", "ss"), Normal(label).text)
     return [stem(word) for word in _WORD.findall(label)]
 
 
@@ -168,7 +191,7 @@ def meaning_of(words: list[str]) -> Meaning | None:
         meaning = "thing" if MACHINERY.intersection(words[-2:-1]) else meaning_of(words[:-1])
         if meaning in ("record", "party") or (words[-1] in IDS and meaning in ("address", "card", "email")):
             return "id"
-        return "catalogue" if meaning == "thing" else None if meaning == "measure" else meaning
+        return "catalogue" if meaning in ("thing", "published") else None if meaning == "measure" else meaning
     if words[-1] == "name" and (meaning := _term(words[:-1])):
         return "person" if meaning in ("party", "card", "person") else "address" if meaning == "address" else "thing"
     return None

@@ -1,8 +1,8 @@
 """People's names in scripts with capitals, by the words around them and by lists. A doubtful name counts as a name."""
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 from tracemine.privacy import meaning, vocabulary
@@ -24,27 +24,39 @@ _PART = re.compile(_WORD)
 _TWO_WORDS = re.compile(rf"({_WORD}(?:'s)?)(?: ((?=[{UPPER}]){_WORD}(?:'s)?))?")
 _FREE_WORD = re.compile(rf"(?<![\w./@'-]){_WORD}(?![\w/@]|\.\w)")
 
-_HONORIFICS = words("mr mrs ms mx dr prof")
+_HONORIFICS = words("""
+    mr mrs ms mx dr prof herr herrn frau monsieur madame mme señor señora sra senhor senhora signor signora dhr mevrouw
+    господин госпожа""")
+_NAMING = words(
+    "m-appelle me-llamo ich-heiße ich-heisse name-ist mi-chiamo me-chamo nome-é nombre-es меня-зовут ik-heet"
+)
 _NAME_OWNERS = words("""
     my his her your s first last full middle given family maiden legal passenger customer patient holder guest""")
 _INTRODUCERS = words("""
     name named am m im dear hi hello hey thanks regards sincerely cheers miss attn signed under tell ask wife husband
     spouse partner son daughter mother father mom dad brother sister friend colleague passenger patient customer user
-    guest cardholder holder recipient payee""")
-_INTRODUCING_PAIRS = words("call-me this-is it-s thank-you speak-to spoke-to spoke-with talked-to signed-by")
+    guest cardholder holder recipient payee sorry cc witness hallo bonjour hola olá ciao merci gracias danke soy suis
+    bin sono sou привет здравствуйте""")
+_INTRODUCING_PAIRS = words("call-me this-is it-s thank-you speak-to spoke-to spoke-with talked-to signed-by hier-ist")
+_LOOSE = words("ask tell under user customer am m im")
+"""After these comes a product or an adjective as often as a name."""
 _SPEAKS = re.compile(r", (?:can|could|please|I)\b| (?:said|says|asked|told|called|wrote|wants|lives)\b")
 _ACTS = re.compile(rf"{_SPEAKS.pattern}|'s |: |(?:,| and) [A-Z]| (?:had|will|here)\b")
 _THING_BEFORE = re.compile(r"(?i)(?:\b(?:the|an?|my|your|our|this|in|near|on|at|via|using|into)|\d) [*\"']*$")
 _THING_AFTER = re.compile(
     r" ?\([A-Z]{3}\)|,? \(?(?i:airport|international|intl|inc|llc|ltd|corp|bank|hotel|hospital|clinic|university|plan"
     r"|app|store|street|avenue)\b"
+    r"|(?:'s?)? (?i:disease|syndrome|sign|\w+itis|\w+oma|catheter|scale|theorem|equation|algorithm|distance|prize"
+    r"|theat(?:re|er)|museum|college|school|stadium)\b| v\.? "
 )
 _DRUG = re.compile(
     r".{3,}(?:pril|olol|statin|formin|cillin|mycin|azole|sartan|dipine|oxetine|profen|mab|azepam|thiazide|oxacin|pentin"
     r"|tidine|isone|terol|oxine|aline)"
 )
 _SURNAME = re.compile(r".{3,}(?:[oe]va?|s[eo]n|dottir|sk[iay]|[iy]ch|ic|enko|escu|poulos|zadeh|stein|berg|mann?|ez)")
-_ENGLISH = re.compile(r"\b(?:the|is|to|and|my|you|for|of|with|I|it|was|has|please|from|by|can)\b")
+_DEALT_WITH = re.compile(r"(?i)\b(?:meet|met|contact|e-?mail|call|invite|pay|told|asked|ping|thank|for|by)(?:ed)? $")
+_SURNAME_FIRST = re.compile(rf"([A-Z](?<!\w.)[A-Z]{{3,30}}), ((?=[A-Z]\w{{3}}){_WORD})")
+_MAILBOX = re.compile(rf"({_CAPITAL}(?:,? {_CAPITAL}){{0,3}})\"? <\0")
 _FIRST_NAMES_TOO = words("will may april june bill")
 
 
@@ -54,10 +66,19 @@ def find_names(text: str, question: str) -> Iterator[Hit]:
         parts = list(_FREE_WORD.finditer(text.partition(",")[0]))
         if len(parts) < 5 and all(_word(part[0]).sort != "word" for part in parts):
             yield from (Hit(*part.span(), "person", guess=True) for part in parts)
+    for named in _MAILBOX.finditer(text) if " <\0" in text else ():
+        parts = list(_PART.finditer(text, *named.span(1)))
+        if all(_word(part[0]).is_possible for part in parts):
+            yield from (Hit(*part.span(), "person") for part in parts)
+    for filed in _SURNAME_FIRST.finditer(text) if ", " in text else ():
+        last, first = _word(filed[1]), _word(filed[2])
+        if {last.sort, first.sort} <= {"name", "unknown"} and "name" in (last.sort, first.sort):
+            yield from (Hit(*filed.span(group), "person", guess=True) for group in (1, 2))
+    is_foreign = cache(lambda: vocabulary.is_foreign(text))
     for run in _RUN.finditer(text):
         # Most runs are a sentence's first word.
         if " " in run[0] or _word(run[0]).is_possible or text.endswith(("is ", ". ", ": "), 1, run.start()):
-            yield from _in_run(text, *run.span())
+            yield from _in_run(text, *run.span(), is_foreign)
     yield from _in_lower_case(text)
 
 
@@ -85,9 +106,11 @@ def _sort(word: str) -> Sort:
         return "name"
     if vocabulary.is_proper_noun(folded):
         return "proper"
+    if folded > "\u036f" and vocabulary.is_foreign_word(folded):
+        return "word"
     if _DRUG.fullmatch(folded) or re.search(r"(?<!^M)(?<!^Ma)[a-z][A-Z]|[A-Z]{2}s$|.Error$", word):
         return "word"
-    return "name" if _SURNAME.fullmatch(folded) else "unknown"
+    return "name" if _SURNAME.fullmatch(folded) else "word" if vocabulary.is_derived(folded) else "unknown"
 
 
 @lru_cache(maxsize=65_536)
@@ -112,6 +135,8 @@ def _cue(before: str) -> Cue | None:
         return None if "," in gap or re.search(r"\d \w", before) else "sure"
     if "." in gap:
         return None
+    if f"{second}-{last}" in _NAMING:
+        return "sure"
     if last in ("is", "was", "s") and (second in _INTRODUCERS or second == "surname"):
         second, last = third, second
     if last == "surname" or (last == "name" and second in _NAME_OWNERS and "," not in gap):
@@ -141,7 +166,9 @@ def _is_full_name(first: str, second: str) -> bool:
         is_alike = one.is_capitals == two.is_capitals
         return (
             one.sort == "name"
-            and two.sort in ("name", "either")
+            and (
+                two.sort in ("name", "either") or (is_alike and one.is_given and len(first) > 3 and two.sort != "word")
+            )
             and (len(second) > 3 or (is_alike and len(first) != len(second)))
         )
     if one.sort in ("name", "unknown"):
@@ -161,7 +188,7 @@ def _full_name(run: list[str]) -> int:
     return second + 1 + [*more, False].index(False)
 
 
-def _is_lone_name(spelt: str, before: str, after: str, text: str) -> bool:
+def _is_lone_name(spelt: str, before: str, after: str) -> bool:
     word = _word(spelt)
     if word.sort == "proper":
         return bool(_SPEAKS.match(after))
@@ -176,8 +203,8 @@ def _is_lone_name(spelt: str, before: str, after: str, text: str) -> bool:
         return word.is_given or not before.endswith((" in ", " near "))
     if _THING_BEFORE.search(before) or not (re.search(r"[\w,(] ?$", before) or _ACTS.match(after)):
         return False
-    # Every German noun has a capital, and the dictionary knows none of them.
-    return word.is_given if word.sort == "either" else bool(_ENGLISH.search(text, 0, 400))
+    # A word that no list knows is a product or a town more often than not, unless it does what people do.
+    return word.is_given if word.sort == "either" else bool(_ACTS.match(after) or _DEALT_WITH.search(before))
 
 
 def _brand(before: str, text: str) -> int:
@@ -202,17 +229,12 @@ def _is_surely_private(name: list[str]) -> bool:
     first, last = fold(name[0]), fold(name[-1])
     if len(name) < 2 or not vocabulary.is_given(first):
         return len(name) < 2 and vocabulary.is_given(first) and _word(name[0]).sort == "name"
-    return first > "\u036f" or (
-        vocabulary.is_surname(last) and not vocabulary.is_ordinary(last) and not _is_famous(last)
-    )
+    # A rare surname that the dictionary holds, as it does Curie, is there for somebody famous.
+    is_famous = vocabulary.is_proper_noun(last) and not vocabulary.is_common_name(last)
+    return first > "\u036f" or (vocabulary.is_surname(last) and not vocabulary.is_ordinary(last) and not is_famous)
 
 
-def _is_famous(word: str) -> bool:
-    """The dictionary holds Einstein and Becquerel, which few people bear."""
-    return vocabulary.is_proper_noun(word) and not vocabulary.is_name(word)
-
-
-def _in_run(text: str, start: int, end: int) -> Iterator[Hit]:
+def _in_run(text: str, start: int, end: int, is_foreign: Callable[[], bool]) -> Iterator[Hit]:
     """Yield the names in a run of capitalised words."""
     parts = [part for part in _PART.finditer(text, start, end) if not part[0].islower()]
     while parts:
@@ -220,12 +242,16 @@ def _in_run(text: str, start: int, end: int) -> Iterator[Hit]:
         before, after = text[max(0, parts[0].start() - 28) : parts[0].start()], text[parts[0].end() : end + 20]
         cue = _cue(before) if _word(run[0]).is_possible or fold(run[0]) not in vocabulary.NEVER_NAMES else None
         if cue and (size := _after_cue(run, cue, after)):
-            yield from (Hit(*part.span(), "person", guess=cue != "sure") for part in parts[:size])
+            is_weak = size == 1 and _word(run[0]).sort == "unknown" and LETTERS.findall(before.lower())[-1] in _LOOSE
+            yield from (Hit(*part.span(), "person", cue != "sure", is_weak) for part in parts[:size])
         elif not (size := _brand(before, text[parts[0].start() : end + 20])) and _word(run[0]).is_possible:
             is_alone = parts[0].span() == (start, end) or _word(run[0]).sort == "name"
-            size = _full_name(run) or (is_alone and _is_lone_name(run[0], before, after, text))
+            size = _full_name(run) or (is_alone and _is_lone_name(run[0], before, after))
+            is_noun = _word(run[0]).sort != "name" or before[-2:-1].isdecimal()
+            if size and is_foreign() and (is_noun or vocabulary.is_foreign_word(fold(run[0]))):
+                size = 0  # Every German noun has a capital, and the dictionary knows none of them.
             if size and not _THING_AFTER.match(text, parts[size - 1].end()):
-                is_weak = not _is_surely_private(run[:size])
+                is_weak = not _is_surely_private(run[: max(size, 2)])
                 yield from (Hit(*part.span(), "person", guess=True, weak=is_weak) for part in parts[:size])
         del parts[: size or 1]
 

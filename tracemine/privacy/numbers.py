@@ -39,6 +39,7 @@ _UNIT = re.compile(
 _MEASURE = re.compile(
     r"[\d.]{1,7}(?:[KMGT]i?B|[KMGT]i|[mnµu]?s|m|[kcm]m|kg|mc?g|ml|px|[kM]?Wh?|[kMG]?Hz|[kMG]bps|mAh|rpm)"
 )
+_POD = re.compile(r"-[b-df-hj-np-tv-z\d]{8,10}-[b-df-hj-np-tv-z\d]{5}$")
 _LIST_GAP = re.compile(r"""(?:[\s,;&/*"'`#\[\]()-]|\d{1,2}\.|and|or|ו|و)*+""")
 _LAST_FOUR = re.compile(
     r"(?i)(?:\bend(?:s|ing|ed)?(?: in| with)?|last (?:four|4)[\w ]{0,40}|[*x•.]{3}"
@@ -47,7 +48,7 @@ _LAST_FOUR = re.compile(
 _CALLING = re.compile(
     r"(?i)\b(?:call|text|reach|contact|dial|ring|phone|mobile|messag|sms|fax|my number"
     r"|(?:desk|office)(?! (?-i:[A-Z][a-z])))"
-    r"|התקשר|חייג|מספר|تماس|شماره|زنگ"
+    r"|התקשר|חייג|מספר|تماس|شماره|زنگ|appel|joignable|llam|anruf|erreich|звон"
 )
 _PHONE_LOOK = re.compile(
     r"""\(?\+.{8,} | 0\d+(?:[ .-]\d{2,}){2,}
@@ -153,7 +154,7 @@ def _by_label(value: str, label: Label) -> PersonalType | None:
         may_have_letters = meaning in ("national_id", "iban")
         if len(DIGIT.findall(flat)) > 5 and (may_have_letters or not re.search(r"[a-df-su-wyz]", flat)):
             return meaning if label.is_beside or not _NO_PHONE.fullmatch(value) else None
-    if meaning not in _IDS or re.fullmatch(r"\d\d-\d{3}", value):
+    if meaning not in _IDS or _POD.search(value) or re.fullmatch(r"\d\d-\d{3}", value):
         return None
     if not DIGIT.search(value):
         is_handle = meaning == "id" and label.is_beside and "_" in value
@@ -182,6 +183,8 @@ def _number_by_look(value: str, before: str, after: str) -> PersonalType | None:
 def _code_by_look(value: str, before: str, is_booking: bool) -> PersonalType | None:
     if " " in value:
         return "postcode"
+    if _POD.search(value):
+        return None
     if _ID_LOOK.fullmatch(value) or (before.endswith("#") and re.fullmatch(r"[A-Z]{1,3}-?\d{5,}", value)):
         return "id"
     words = LETTERS.findall(value.lower())
@@ -189,7 +192,7 @@ def _code_by_look(value: str, before: str, is_booking: bool) -> PersonalType | N
         return None if vocabulary.is_ordinary(words[0]) or vocabulary.is_proper_noun(words[0]) else "id"
     if not words or len(DIGIT.findall(value)) < 3 or value.isalnum():
         return None
-    if any(meaning_of(label_words(" ".join(words[:size]))) in ("record", "party", "card") for size in (1, 2)):
+    if any(meaning_of(label_words(" ".join(words[:size]))) in _IDS for size in (1, 2)):
         return "id"
     if "_" not in value or len(words) > 3 or len(words[0]) < 3 or not vocabulary.is_given(words[0]):
         return None

@@ -25,7 +25,9 @@ _ABOUT_A_SECRET = words("""
     threshold criteria rate score source profile""")
 _NOT_A_LOCK = words("""
     sort partition primary foreign cache routing project eos bos pad stop max min use enable require
-    input output memory state history message messages object idempotency""")
+    input output memory state history message messages object idempotency
+    redis s bucket blob queue page cursor continuation pagination""")
+"""S3 is read as the word s."""
 _SETTING = re.compile(r"[\W_]*[^\W\d_]+\d?(?:[\W_]+[^\W\d_]+\d?)*[\W_]*|[\d.]+[a-z]{0,2}")
 _PLACE = re.compile(r"(?:~|\.{0,2})/[\w.-]+(?:/[\w. -]+)*/?|[A-Z]:\\.*|https?://[^@]*")
 _RANDOM = re.compile(r"(?=[A-Za-z]*\d+[A-Za-z]+\d)[A-Za-z\d]{16}")
@@ -50,23 +52,28 @@ _CARRIED = re.compile(
     | (?:Bearer|bearer|Basic|Token)\ ([\w.~+/-]{12,}=*)
     | (?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]{20,})
     | \ (?:-u|--user)\ ["']?[\w.@-]{1,60}:([^\s"']{4,200})                # curl
+    | (?:mysql\w*|mariadb|sshpass)\ (?:[^\n|;]{0,200}?\ )?-p(?:(?<=sshpass\ -p)\ )?["']?(?P<password>[^\s"']{4,200})
     | :(?<=\d{8}:)(AA[\w-]{33})\b                                         # a Telegram bot
     """,
     re.VERBOSE | re.ASCII,
 )
 _LABELLED = re.compile(
-    r"""(?:password|passwd|passphrase|passcode|pwd|secret|token|(?:api|access|secret|private|account)[_ -]?key|signature
+    r"""(?:password|passwd|passphrase|passcode|pwd|secret|(?:api|access|secret|private|account)[_ -]?key|signature
+        |(?<!page)(?<!next)(?<!page.)(?<!next.)(?<!sync.)(?<!cursor.)(?<!ation)(?<!ation.)token
+        |passwort|kennwort|contraseña|senha|mot\ de\ passe|пароль|密码|パスワード
         |[?&](?:key|sig)|sess(?:ion)?id|cookie:\ \w{1,30}|(?:one.time|verification|2fa|login)\ code
         |סיסמ[הא](?:\ שלי)?|رمز(?:\ عبور)?(?:م|\ من)?)
     (?P<link> [*\\"']{0,3}\ ?[:=][*\ ]{0,3} | \ (?:(?:is|was|to|היא)\b:?\ )? )
     (?P<quote>\\?["'`])? (?P<value>[^\s"'`\\\0]{4,})""",
     re.VERBOSE | re.IGNORECASE,
 )
-_LABEL_HINT = re.compile("pass[wpc]|pwd|secret|token|key|sig|sess|cookie| code|סיסמ|رمز")
-_FORM_HINT = re.compile(r"\S{12}|://| --?u")
-_NOT_A_VALUE = re.compile(r"[$<{\[(*%]|x{4}|your|https?:|\d{1,5}$|\d+-\w+$", re.IGNORECASE)
+_LABEL_HINT = re.compile(
+    "pass[wpc]|pwd|secret|token|key|sig|sess|cookie| code|סיסמ|رمز|kennw|contrase|senha|de passe|пароль|密码|パス"
+)
+_FORM_HINT = re.compile(r"\S{12}|://| --?[up]")
+_NOT_A_VALUE = re.compile(r"[$<{\[(*%]|(?:none|null|true|false)$|x{4}|your|https?:|\d{1,5}$|\d+-\w+$", re.IGNORECASE)
 _SECRET_KEY = re.compile(
-    r"""^(?!(?:has|is|needs|requires)[_-]).*?
+    r"""^(?!(?:has|is|needs|requires)[_-]|.*(?:page|next|cursor|continuation|pagination|sync).?token$).*?
     (?: (pass(?:word|wd|phrase|code)|secret|(?:api|secret|private|access|signing).?key|(?:access|auth).?token
         |(?<![a-z])(?:pwd|otp|cv[vc]))
     | token|cookies?|authorization|credentials?|secrets )$""",
@@ -180,7 +187,10 @@ def _labelled(text: str) -> Iterator[Hit]:
         value = value.partition("&")[0] if match["link"] == "=" else value
         is_assigned = match["link"].strip()[-1:] in ("=", ":") and (match["quote"] or match["link"] == "=")
         is_odd = _looks_random(value) or re.search(r"\w[!@#$%^&*]+\w", value)
-        if len(value) >= 4 and (is_assigned or is_odd) and not _NOT_A_VALUE.match(value):
+        is_code = not match["quote"] and re.match(
+            r"[A-Za-z_][\w.]*[(\[]|(?:self|this|os|settings|config|args)\.", value
+        )
+        if len(value) >= 4 and not is_code and (is_assigned or is_odd) and not _NOT_A_VALUE.match(value):
             yield Hit(match.start("value"), match.start("value") + len(value), "secret", guess=True)
 
 
@@ -190,7 +200,7 @@ def _by_form(text: str) -> Iterator[Hit]:
             yield Hit(*match.span(), "secret")
     for match in _CARRIED.finditer(text):
         value = match[match.lastindex or 0]
-        if (match[1] or _looks_random(value)) and not _NOT_A_VALUE.match(value):
+        if (match[1] or match["password"] or _looks_random(value)) and not _NOT_A_VALUE.match(value):
             yield Hit(*match.span(match.lastindex or 0), "secret")
     for match in _PEM.finditer(text) if "PRIVATE KEY" in text else ():
         yield Hit(match.start(1), match.start(1) + len(match[1].rstrip()), "secret")

@@ -21,11 +21,13 @@ _ROLE_MAILBOX = re.compile(
 )
 _USER_NAME = re.compile(
     r"""(?: (?<![\w/])/(?:home|Users)/ | :\\{1,2}Users\\{1,2} | (?:[Uu]ser\ ?name|login)(?:\ is|:)[ ]
+          | (?:TODO|FIXME)\( | linkedin\.com/in/ | (?:calendly|instagram|facebook|twitter)\.com/ | \bt\.me/ | /u/
+          | github\.com/(?=[\w-]++(?![/\w])) | (?<=[^\s*]\ )@(?![\w.-]++[/(])
           | (?:password|publickey)\ for\ (?:invalid\ user\ )?(?=\S+\ from) | \ -\ (?=\S+\ \[\d\d/)  # SSH and web logs
     )(?!ubuntu)(\w[\w.-]{1,30}\w)""",
     re.VERBOSE,
 )
-_USER_NAME_HINT = re.compile(r"/home/|Users|ser ?name|login|password|publickey| \[\d")
+_USER_NAME_HINT = re.compile(r"/home/|Users|ser ?name|login|password|publickey| \[\d|TODO|FIXME|\.com/|\.me/|/u/| @")
 _CUT = re.compile(
     r"""(?<![\w.+-])(?:
         [\w.+-]{1,64}@[\w.-]{0,60} | (?:\d{4}[ -]){2,3}\d{0,4} | \d{11,18} | \(?\d{3}\)?[ .-]\d{3}[ .-]\d{0,3}

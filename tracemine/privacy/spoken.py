@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
 from random import Random
 
 from tracemine.privacy.hits import Hit, cased_like
@@ -21,7 +23,8 @@ _NUMBER = rf"""{_DIGIT}|double|triple|ten|eleven|twelve|(?:thir|four|fif|six|sev
 _MONTH = "january|february|march|april|may|june|july|august|september|october|november|december"
 _GAP = r"(?:,?\ |-)"
 _LETTERS = r"(?<![\w'.-])[a-z](?:(?:,?\ |-)[a-z]\b(?!')){3,40}"
-_HINT = re.compile(rf"[ -](?:{_NUMBER}|[a-z],?[ -][a-z])\b", re.VERBOSE)
+_SAID = re.compile(_NUMBER, re.VERBOSE)
+_SPELT = re.compile(r"[ -][a-z],?[ -][a-z],?[ -][a-z]\b")
 _CERTAIN = re.compile(
     rf"\b(?:{_DIGIT})\b(?:{_GAP}(?:double\ |triple\ )?(?:{_DIGIT})\b){{3,40}} | {_LETTERS}", re.VERBOSE | re.IGNORECASE
 )
@@ -32,9 +35,21 @@ _RUN = re.compile(
 )
 
 
+def _counts(text: str) -> bool:
+    """Say whether two words for numbers stand together. The patterns are slow, and most text has none."""
+    said = text.lower().replace("-", " ").split()
+    numbers = set(filter(_is_number, set(said)))
+    return bool(numbers) and any(one in numbers and two in numbers for one, two in pairwise(said))
+
+
+@lru_cache(maxsize=16_384)
+def _is_number(word: str) -> bool:
+    return bool(_SAID.fullmatch(word.strip(".,;:!?")))
+
+
 def find_spelt(text: str) -> Iterator[Hit]:
     """Yield four or more digits or letters said one by one, unless they only count up."""
-    for match in _CERTAIN.finditer(text) if _HINT.search(text.lower()) else ():
+    for match in _CERTAIN.finditer(text) if _counts(text) or _SPELT.search(text.lower()) else ():
         said = re.findall(r"\w+", match[0].lower())
         in_order = " abcdefghijklmnopqrstuvwxyz " + " ".join(map("".join, _DIGITS))
         if "".join(said) not in in_order and len(set(said)) > 1:
@@ -43,7 +58,7 @@ def find_spelt(text: str) -> Iterator[Hit]:
 
 def find_runs(text: str) -> list[tuple[int, int]]:
     """Return where a number, a date or an e-mail address may be said in words."""
-    return [match.span() for match in _RUN.finditer(text)] if " dot " in text or _HINT.search(text.lower()) else []
+    return [match.span() for match in _RUN.finditer(text)] if " dot " in text or _counts(text) else []
 
 
 def digits_in(value: str) -> str:

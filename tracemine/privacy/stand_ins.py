@@ -6,12 +6,13 @@ a code), so that Mia, MIA LI, mia_li_3668 and mia.li@... all change in step.
 
 import re
 import string
+import unicodedata
 from collections.abc import Callable
 from datetime import UTC, datetime
 from ipaddress import IPv4Address
 from random import Random
 
-from tracemine.privacy import dates, shapes, spoken, vocabulary
+from tracemine.privacy import caseless, dates, shapes, spoken, vocabulary
 from tracemine.privacy.hits import CHUNK, DIGIT, TOKEN, PersonalType, cased_like, essence, fold
 from tracemine.privacy.known import Known
 from tracemine.privacy.secrets import PREFIX
@@ -33,6 +34,8 @@ class StandIns:
         """Every folded word and number of the originals and of the stand-ins so far. No new stand-in is one of them."""
         self.public: set[str] = set()
         """Folded words that an address keeps, since the document has them as a city or a product too."""
+        self.is_japanese = False
+        """The document has kana, so its Han characters are Japanese."""
         self._given: dict[str, str] = {}
         self._codes: dict[str, str] = {}
 
@@ -113,7 +116,9 @@ class StandIns:
         def draw(tries: int) -> str:
             if len(folded) == 1 and folded.isascii() and tries < _TRIES:
                 return self.random.choice("BCDFGHJKLMNPRTVW")
-            names = vocabulary.names_like(folded)
+            script = unicodedata.name(folded[0], "").partition(" ")[0]
+            is_japanese = script in ("KATAKANA", "HIRAGANA") or (script == "CJK" and self.is_japanese)
+            names = vocabulary.japanese_letters(script) if is_japanese else vocabulary.names_like(folded)
             new = "".join([self.random.choice(names) for _ in range(1 + tries // _TRIES)]).capitalize()
             # Nor may a short original hide inside it, as Li does in Alicia.
             is_echo = tries < _TRIES and not self._known.names.isdisjoint(vocabulary.pieces(new))
@@ -143,6 +148,8 @@ class StandIns:
 
         def change(chunk: re.Match[str]) -> str:
             word, *rest = TOKEN.findall(chunk[0])
+            if caseless.HINT.search(chunk[0]):
+                return re.sub(f"[^{caseless.ADDRESS_MARKS}]+", lambda part: self._tokens(part[0]), chunk[0])
             if len(rest) > 1 or (rest and word.isdecimal()):
                 return self._code(chunk[0])
             is_acronym = word.isupper() and len(word) < 5
@@ -164,7 +171,7 @@ class StandIns:
 
         def change(chunk: re.Match[str]) -> str:
             word, rest = fold(chunk[0]), fold(value[chunk.end() : chunk.end() + 12]).replace(".", " ").split()
-            if not word.isalpha():
+            if not word.isalpha() or word > "\u3040":
                 ordinal = re.fullmatch(r"(\d+)(?:st|nd|rd|th)", word)
                 return self._digits(ordinal[1]) + "th" if ordinal else self._id(chunk[0], keeps_prefix=True)
             is_last = not rest or rest[0] in vocabulary.UNITS

@@ -80,13 +80,13 @@ PLACEHOLDERS = words("""
 STREETS = words("""
     street st avenue ave road rd boulevard blvd lane ln drive dr court ct terrace parkway pkwy highway hwy crescent
     plaza marg chowk nagar""")
-MORE_SUFFIXES = words("close pl sq cir parade esplanade promenade quay wharf grange circuit")
+MORE_SUFFIXES = words("close pl sq cir parade esplanade promenade quay wharf grange circuit mews")
 """Beside Faker's, the words that end a street's name and many other names too."""
 UNITS = words("apt apartment suite ste unit flat floor box postbox psc piso puerta appartamento andar")
 MILITARY = words("apo fpo dpo")
 STREET_PREFIXES = words("""
     rue rua rúa calle avenida avda viale piazza corso ul ulica aleja plac trg strada carrer paseo vicolo travessa praça
-    chemin impasse allée quai""")
+    chemin impasse allée quai ул улица проспект""")
 DOUBTFUL_PREFIXES = words("via al pl av avenue boulevard camino alameda ronda largo estrada borgo contrada")
 """These begin a street only before a capital."""
 STREETS_AFTER_NAME = words("u utca út tér strasse straße street road avenue")
@@ -108,7 +108,8 @@ HEBREW_AND_PERSIAN = words("""
     טלפון הזמנה אשמח מאוד עוד אחרי לפני בין אצל גר גרה מדבר מדברת ברצוני לגבי אשתי בעלי נא האם
     من تو او ما شما آنها این آن را به از با در بر برای که و یا اما ولی هم تا است هست هستم نیست بود شد شده کرد کرده
     دارم دارد داریم هنوز امروز فردا دیروز لطفا ممنون سلام عزیز گرامی محترم خواست گفت میخواهم میخواستم میباشد سفارش
-    شماره تماس خیلی یک چه چرا کی بله خیر وقت بخیر پشتیبانی مشتری دکتر مهندس خانم آقای آقا هستند هستید خوبی برایم چی""")
+    شماره تماس خیلی یک چه چرا کی بله خیر وقت بخیر پشتیبانی مشتری دکتر مهندس خانم آقای آقا هستند هستید خوبی برایم چی
+    علیکم السلام شکرا فی عن مع هذا أنا رقم""")
 """Common words, which end a name that has no capitals to show where it ends."""
 
 ALSO_WORDS = words("""
@@ -140,7 +141,7 @@ _LATIN = """
     ro_RO hr_HR sl_SI sv_SE da_DK no_NO fi_FI tr_TR vi_VN ja_JP zh_CN"""
 _LOCALES = {
     "LATIN": _LATIN.split(), "HEBREW": ["he_IL"], "ARABIC": ["fa_IR", "ar_AA"], "CYRILLIC": ["ru_RU"],
-    "GREEK": ["el_GR"], "CJK": ["zh_CN"], "HANGUL": ["ko_KR"], "DEVANAGARI": ["hi_IN"], "THAI": ["th_TH"],
+    "GREEK": ["el_GR"], "CJK": ["zh_CN", "ja_JP"], "HANGUL": ["ko_KR"], "DEVANAGARI": ["hi_IN"], "THAI": ["th_TH"],
 }  # fmt: skip
 _LANGUAGES = {"LATIN": ["de_DE", "fr_FR", "es_ES", "it_IT", "nl_NL", "pl_PL"], "CYRILLIC": ["ru_RU"]}
 _SMALL_WORDS = words("""
@@ -228,6 +229,15 @@ def names_like(word: str) -> tuple[str, ...]:
     if not is_given(word) or word.capitalize() in _provider("person.en_US").last_names:
         return _stand_in_names(script, "last_names")
     return _stand_in_names(script, "first_names_female" if word in _women(script) else "first_names_male")
+
+
+@cache
+def japanese_letters(script: str) -> str:
+    """Return the characters of Japanese names in one script, which is the first word of their Unicode names."""
+    provider = _provider("person.ja_JP")
+    spelt = "".join([*provider.last_names, *provider.last_kana_names])
+    spelt += "".join(chr(ord(kana) - 0x60) for kana in spelt if "ア" <= kana <= "ン")
+    return "".join(sorted({letter for letter in spelt if unicodedata.name(letter).startswith(script)}))
 
 
 @lru_cache(maxsize=4096)

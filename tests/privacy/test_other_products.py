@@ -1,0 +1,138 @@
+"""Structure outside JSON, other languages, and what must come through unharmed."""
+
+import ast
+import json
+import unicodedata
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tracemine.config import RedactSettings
+from tracemine.privacy.secrets import Secrets
+from tracemine.redact import Redactor
+
+
+def redact(document, **options):
+    return Redactor(RedactSettings(), **options).redact(document)
+
+
+def listed(document):
+    redactor = Redactor(RedactSettings(), reviewed=True)
+    return redactor.doubts(redactor.redact(document))
+
+
+@pytest.mark.parametrize(
+    ("document", "gone", "kept"),
+    [
+        ("é: 1\nuser:\n  name: hope little\n  passport_number: HGK137803\n  age: 41\n", "hope little HGK137803", "41"),
+        ("Found:\n\nfirst_name: hope\nplan: Gold\n\nThat is all.", "hope", "Gold"),
+        ("{'customer': {'name': 'hope little', 'id': 48213, 'total': 9120}, 'more': 'cu", "hope 48213", "9120"),
+        ("[Customer(id=48213, name='hope little', balance=9120)]", "hope 48213", "9120"),
+        ("<ns:patient><name>hope little</name><id>48213</id><fee>9120</fee></ns:patient>", "hope 48213", "9120"),
+        (
+            "<tr><th>Surname</th><th>Born</th><th>Fee</th></tr>\n<tr><td><b>little</b></td><td>03/09/2021</td><td>9120"
+            '</td></tr><input name="ssn" value="QQ123456C">',
+            "little 03/09/2021 QQ123456C",
+            "9120",
+        ),
+        ("INSERT INTO users (id, surname, fee) VALUES (48213, 'little', 9120), (7, 'hope', 1);", "48213 hope", "9120"),
+        ("[('surname', 'dob', 'fee'), ('little', '2021-03-09', Decimal('9120'))]", "little 2021-03-09", "9120"),
+        (["SELECT u.surname, sum(x) AS fee FROM users u", "[('little', 9120), ('hope', 3)]"], "little hope", "9120"),
+        ({"rows": [["little", 9120]], "columns": ["surname", "fee"]}, "little", "9120 surname"),
+        (" surname | fee\n---------+-----\n little  | 9120\n", "little", "9120"),
+        ("adduser --surname little --limit 9120; mysqldump -u root -psunshine shop", "little sunshine", "9120 shop"),
+        ("# TODO(nfarouk): ask @joyl98 about @types/node", "nfarouk joyl98", "@types/node"),
+        ('From: "Raman, Lux" <x@acme.io>\nSee lraman and LuxRaman_CV.pdf', "Raman raman", "CV.pdf"),
+        ("Pt: FEATHERSTONEHAUGH, EDITH R w/ Parkinson's disease", "FEATHERSTONEHAUGH EDITH", "Parkinson's"),
+        ("Ich heiße Fuchs, geboren am 14. März 1961. Ihre Bestellung dauert 14 Tage.", "Fuchs 1961", "Bestellung Tage"),
+        ("Me llamo Itziar y nací el 2 de febrero de 1990.", "Itziar 1990", "nací"),
+        ("Что Игорь Ветров думает? Он пишет, что будет дождь.", "Игорь Ветров", "Что что"),
+        ("我叫欧阳婷，手机13800571942，杭州市西湖区文三路478号。", "欧阳婷 0571942 文三", "我叫 手机"),
+        ({"name": "Otto Brandhuber", "note": "Otto from Bottrop sells Schrott and an Ottomotor."},
+         "Brandhuber", "Bottrop Schrott Ottomotor"),
+    ],
+)  # fmt: skip
+def test_what_structure_or_a_cue_gives_away_goes_and_the_rest_stays(document, gone, kept):
+    after = json.dumps(redact(document), ensure_ascii=False)
+    assert [value for value in gone.split() if value in after] == []
+    assert [value for value in kept.split() if value not in after] == []
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        "Redis Timeout on the Failover Queue. Read about Kubernetes, or try Wellfound today.",
+        "shop  user-5f7b8c9d6-x8w2q  user  499m  64Mi\nshop  carts-7c9d5b6f8-k2m4p  carts  20m  508Mi",
+        "charges=[34.5, 34.5] refund=1200 bill=12.50",
+        "The poet was born on 7 November 1867.",
+        "one two three four, a b c d",
+        "const user_id = getUser(1234567);\nclass Anderson extends Parser {\n  token: Optional[str]\n",
+        [{"cast": "Emma Thompson", "movie_title": "Adieu Monsieur Haffmann"}, "It stars Emma Thompson."],
+        {"next_page_token": "CiAKGjBpNDd2Nmp2Zml2cXRw", "url": "/items?pageToken=CiAKGjBpNDd2Nmp2Zml2cXRw"},
+    ],
+)
+def test_nothing_personal_means_no_change(document):
+    assert redact(document) == document
+
+
+def test_a_page_token_and_the_name_of_a_stored_object_are_no_secrets():
+    env = {"REDIS_KEY": "session:queue", "S3_KEY": "reports/2027/q1.csv", "S3_SECRET_KEY": "sunshine-today"}
+    said = {"nextPageToken": "CiAKGjBpNDd2Nmp2Zml2cXRw", "log": " ".join(env.values())}
+    assert Secrets(env).remove(said) == said | {"log": "session:queue reports/2027/q1.csv [secret]"}
+
+
+def test_code_changes_only_in_strings_and_comments_and_where_it_holds_the_conversations_id():
+    source = (
+        "# By Leopold Parker\nfrom x import Parker\n\ndef f(password: str, user_id=1000):\n"
+        "    g(token=make_token, email='ife@fastmail.net')\n    return f'Mr Parker {Parker.x}', get(70315)\n"
+    )
+    for wrapped in (source, f"Try:\n```python\n{source}```\nDone."):
+        order, after = redact([{"order_id": 70315}, wrapped])
+        after = after.removeprefix("Try:\n```python\n").removesuffix("```\nDone.")
+        names = [[n.id for n in ast.walk(ast.parse(text)) if isinstance(n, ast.Name)] for text in (source, after)]
+        assert names[0] == names[1]
+        assert (after.count("Parker"), "fastmail" in after, "user_id=1000" in after) == (2, False, True)
+        assert f"get({order['order_id']})" in after
+
+
+def test_spoken_digits_and_letters_change_in_step_with_the_written_ones():
+    card, said = redact([{"last4": "5516", "surname": "Ruiz"}, "It is five five one six, for r u i z"])
+    words = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+    assert said.startswith(f"It is {' '.join(words[int(digit)] for digit in card['last4'])}, for ")
+    assert said.endswith(" ".join(card["surname"].lower()[:4]))
+
+
+def test_a_stand_in_stays_in_its_script():
+    after = redact({"kana": "オノデラ マユミ", "氏名": "小野寺"})
+    scripts = [{unicodedata.name(letter).split()[0] for letter in value.replace(" ", "")} for value in after.values()]
+    assert (scripts, "オノデラ" in after["kana"]) == ([{"KATAKANA"}, {"CJK"}], False)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("Was it Marie Curie? Hope covers for faithx until May 5.", ["Marie Curie", "Hope", "faithx"]),
+        ("It is 14520983317642 at 1200.50, v2.3.1, 508Mi, $48213", ["14520983317642"]),
+        ("it was march ninth nineteen eighty two", ["march ninth nineteen eighty two"]),
+        ("Fine. 不在家就给邻居。", ["不在家就给邻居"]),
+        ("Will you recalculate the Total Price in Austin?", []),
+    ],
+)
+def test_what_is_doubtful_is_listed(text, values):
+    assert listed(text) == values
+
+
+_PIECES = [
+    *"<>[]{}()'\",:=\n\t\r\\é中 -#&*!|",
+    *("<td>", "</td>", "</tr>", "<![x", "name: ", "- ", "user(id=", "INSERT INTO t (surname) VALUES ", "def f():", "7"),
+    *("Mr Lee", "SELECT dob FROM t", "&nbsp;", " --email ", "two ", "1990年3月7日", "born ", "ア", "様"),
+]
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(_PIECES), max_size=25).map("".join))
+def test_broken_structure_is_read_without_an_error_and_each_listed_value_is_in_the_text(text):
+    redactor = Redactor(RedactSettings(), reviewed=True)
+    after = redactor.redact({"text": f"x{text}", "bare": text})
+    assert all(value in after["text"] + after["bare"] or '"' in text for value in redactor.doubts(after))
