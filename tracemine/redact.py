@@ -19,7 +19,6 @@ from tracemine.privacy import dates, shapes, vocabulary
 from tracemine.privacy.code import code_in
 from tracemine.privacy.detect import Detector
 from tracemine.privacy.documents import Document, Leaf, documents_of, mapped, renamed
-from tracemine.privacy.doubts import find_doubts
 from tracemine.privacy.hits import CHUNK, TOKEN, Hit, Normal, PersonalType, apart, essence, fold, in_digits_of, spliced
 from tracemine.privacy.known import Choices, Known, parts_of
 from tracemine.privacy.meaning import Keys
@@ -137,6 +136,8 @@ class Redactor:
 
     def doubts(self, redacted: Any) -> list[str]:
         """Return the values in a redacted document or model that a person should look at, in the order met."""
+        from tracemine.privacy.doubts import find_doubts
+
         is_model = isinstance(redacted, BaseModel)
         documents = documents_of(redacted, self._keys) if is_model else [Document(redacted, self._keys)]
         settled = [Normal(value).text for value in (*self.stand_ins, *self._choices.kept)]

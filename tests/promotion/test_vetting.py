@@ -15,7 +15,7 @@ from tracemine.cases.writing import update_case
 from tracemine.config import load_project
 from tracemine.results.redacting import extended
 
-ASKED = "Is Zorblax down? See Okonjo, or see badge QX-48117."
+ASKED = "Is Zorblax down? See Okonjo, or see QX-48117."
 CHECK = ("--must-include", "outage")
 LISTED = ("Zorblax", "Okonjo", "QX-48117")
 
@@ -121,7 +121,7 @@ def test_any_value_can_be_marked(value):
 
 
 def test_a_prompt_waits_with_its_case_and_is_asked_about_once():
-    system = "You work for Zorblax. The caller's badge is QX-48117."
+    system = "You work for Zorblax. The caller has QX-48117."
     assert promoted(system=system).review == ("Zorblax", "QX-48117")
     git("init")
     assert staged() == ""

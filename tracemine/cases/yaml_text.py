@@ -257,6 +257,18 @@ class _Dumper(yaml.SafeDumper):
             analysis.allow_block = super().analyze_scalar(scalar.replace(" ", "x")).allow_block
         return analysis
 
+    def write_literal(self, text: str) -> None:
+        """Write a block a line at a time, where the library goes a character at a time."""
+        hints = self.determine_block_hints(text)
+        self.write_indicator(f"|{hints}", True)
+        self.open_ended = hints.endswith("+")
+        self.write_line_break()
+        for line in text.removesuffix("\n").split("\n"):
+            if line:
+                self.write_indent()
+                self.stream.write(line)
+            self.write_line_break()
+
     def represent_data(self, data: Any) -> yaml.Node:
         node: yaml.Node = super().represent_data(data)
         if isinstance(node, yaml.CollectionNode):

@@ -114,7 +114,7 @@ def promote(
         say(f"Finish its twin: {twin_path}" if twin_path else "No twin: the case names no call to invert.")
     if proposal.case.review:
         _show_list(project, proposal.case, 20)
-        say(f"It runs now, but git and lint wait until you settle these: {_VET.format(proposal.case.id)}", "yellow")
+        say(f"It runs now, but git and lint wait until you settle these:\n  {_VET.format(proposal.case.id)}", "yellow")
     if use := proposal.case.prompt:
         say(f"Its prompt is in {shown_path(prompt_path(project.golden, use.id))}.")
     say(f"Redaction can miss things, so read what was written before you commit it. Next: tracemine run {path}")
@@ -155,7 +155,7 @@ def _show_list(project: "Project", case: "Case", most: int | None = None) -> Non
 
     say(f"{case.id}: {count(len(case.review), 'value')} may be personal.", "yellow")
     for value, (before, after) in in_context(case, told(project, case), most).items():
-        say(f"  {value:<20}  {before}[{value}]{after}" if len(value) < 40 else f"  {value}")
+        say(f"{before:>32}[{value}]{after}")
 
 
 @app.command()

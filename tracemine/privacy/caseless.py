@@ -7,7 +7,6 @@ from tracemine.privacy import vocabulary
 from tracemine.privacy.hits import Hit, Normal
 
 _HAN, _KANA = "\u4e00-\u9fff々", "\u30a1-\u30fc"
-HINT = re.compile("[\u0900-\u097f\u3040-\ud7af]")
 # Detectors read Hindi without its vowel signs.
 _NAME = re.compile(
     Normal(rf"""(?: 我叫|名字[是叫]|姓名[是:]\ ?|收件人[是:]\ ?|联系人[是:]\ ?|老公|老婆|丈夫|妻子|儿子|女儿 )
@@ -25,8 +24,6 @@ _ADDRESS = re.compile(
     | [{_HAN}]{{2,3}}(?:路|街|大道)\d{{1,5}}[号號][\d幢栋楼单元室层-]*""",
     re.VERBOSE,
 )
-ADDRESS_MARKS = "省市区县都府県町村丁目番地路街大道号號幢栋楼单元室层"
-"""What a stand-in address keeps."""
 
 
 def find(text: str) -> Iterator[Hit]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from tracemine.privacy import caseless, dates, hebrew_persian, shapes, spoken, vocabulary
+from tracemine.privacy import dates, hebrew_persian, shapes, spoken, vocabulary
 from tracemine.privacy.addresses import find_addresses
 from tracemine.privacy.dates import find_birth_dates
 from tracemine.privacy.hits import BLANK, DIGIT, Hit, apart, blanked, essence, fold
@@ -13,10 +13,10 @@ from tracemine.privacy.meaning import PUBLIC, Keys, Meaning
 from tracemine.privacy.names import find_names
 from tracemine.privacy.numbers import find_numbers
 from tracemine.privacy.secrets import find_secrets
-from tracemine.privacy.structure import find_fields
 
 _INERT = re.compile(r"[a-z_]{1,19}|\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?")
 """An enum or a time, which JSON is full of, and in which no detector would find anything."""
+_STRUCTURED = re.compile(r"""[:<(-](?:(?<=[\w'"]:)[\s'"\d]|(?<=<)[\w/]|(?<=\()(?:['"\d]|\w+[=,(])|(?<= -)-)""")
 
 
 class Detector:
@@ -54,7 +54,12 @@ class Detector:
                 hits.extend(new := apart(new))
                 text = blanked(text, (hit[:2] for hit in new))
 
-        fields = list(find_fields(text, self._keys, selected))
+        fields: list[Pair] = []
+        if _STRUCTURED.search(text):
+            # Loaded when needed, as most replies have no use for its parsers.
+            from tracemine.privacy.structure import find_fields
+
+            fields += find_fields(text, self._keys, selected)
         take(find_secrets(text))
         take(shapes.find_accounts(text))
         if "…" in text:
@@ -72,7 +77,9 @@ class Detector:
             if days := dates.spans(text):
                 take(find_birth_dates(text, days, question))
                 text = blanked(text, days)
-        if not text.isascii() and caseless.HINT.search(text):
+        if not text.isascii() and any("\u0900" <= letter < "\u0980" or letter > "\u3040" for letter in set(text)):
+            from tracemine.privacy import caseless
+
             take(caseless.find(text))
         if has_digit or not text.isascii():
             take(find_addresses(text))

@@ -17,13 +17,13 @@ from tracemine.errors import InputError
 from tracemine.models.trace import Trace
 from tracemine.privacy.hits import DIGIT, words
 from tracemine.privacy.meaning import PUBLIC, Keys, Meaning
-from tracemine.privacy.structure import selected_in
 from tracemine.text import is_label
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
 _SCALAR = re.compile(f"{_STRING}|{_NUMBER}", re.DOTALL)
 _OPENS = re.compile(r'\s*[{\["]')
+_SELECT = re.compile(r"(?is)\bselect\s+(?:distinct\s+)?(\S.{0,1000}?)\s+from\s+([\w.`\"]+)")
 _DATA_KEYS: dict[Meaning | None, Meaning | None] = {"thing": "catalogue", "name": None}
 _TOO_DEEP = (
     f"The document is nested more than {limits.NESTING} levels deep. Flatten it, or redact its parts one by one."
@@ -82,7 +82,7 @@ class Document:
             if not (_OPENS.match(value) and self._open(value, key, meaning, depth)):
                 leaf = _number(str(value), meaning) if type(value) is _Number else _string(value, meaning)
                 self.leaves.append(leaf._replace(selected=self.selected) if self.selected and "(" in value else leaf)
-                self.selected = (len(value) > 15 and selected_in(value)) or self.selected
+                self.selected = (len(value) > 15 and _selected_in(value)) or self.selected
         elif isinstance(value, dict | list | tuple) and depth >= limits.NESTING:
             raise InputError(_TOO_DEEP)
         elif isinstance(value, dict | _Object):
@@ -237,6 +237,15 @@ class _Number(str):
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_Object, parse_int=_Number, parse_float=_Number, strict=False)
+
+
+def _selected_in(text: str) -> tuple[str, ...]:
+    """Return the table and then the columns of a SELECT."""
+    if not (("SELECT" in text or "select" in text) and (query := _SELECT.search(text[:2000]))):
+        return ()
+    columns = re.sub(r"\([^()]*\)", "", query[1]).split(",")
+    names = [re.split(r"[\s.]", column.strip())[-1].strip('`"') for column in (query[2], *columns)]
+    return tuple(names) if all(name.isidentifier() for name in names) else ()
 
 
 def _are_headings(row: Sequence[Any]) -> bool:

@@ -77,9 +77,9 @@ def _may_be_code(match: re.Match[str], harmless: Collection[str]) -> bool:
     if value[0] == "@":
         return not vocabulary.is_ordinary(fold(value[1:]))
     left = [chunk for chunk in re.findall(r"[^\W_]+", fold(value)) if chunk not in harmless]
-    digits = len(DIGIT.findall("".join(left)))
     if not re.search(r"[^\W\d]", value):
-        return digits > (4 if value.isdecimal() else 6)
+        return len("".join(left)) > (4 if value.isdecimal() else 6)
+    digits = len(DIGIT.findall("".join(chunk for chunk in left if not re.fullmatch(r"20\d\d", chunk))))
     mixed = (chunk for chunk in left if len(chunk) > 5 and DIGIT.search(chunk))
     return digits > 2 or any(not vocabulary.is_ordinary(chunk[:-1]) for chunk in mixed)
 
@@ -109,7 +109,9 @@ def _is_used_as_a_word(word: str, before: str, after: str) -> bool:
     """Tell "Will you", "May 5", "Total Price", "Price:" and "in Austin" from a name."""
     if word in vocabulary.NEVER_NAMES:
         return bool(
-            _OPENS_SENTENCE.search(before) or re.match(r",? \d|\W*$", after) or re.search(r"(?:\d|th) $", before)
+            _OPENS_SENTENCE.search(before)
+            or re.match(r",? \d|\W*$", after)
+            or re.search(r"(?:\d|th|\bin|until|since|next|last|of) $", before)
         )
     if vocabulary.is_place(word):
         return bool(re.search(r"\b(?:in|near|San|Los) $", before) or re.match(r" \(?[A-Z]{3}\b", after))

@@ -56,6 +56,7 @@ _DRUG = re.compile(
 _SURNAME = re.compile(r".{3,}(?:[oe]va?|s[eo]n|dottir|sk[iay]|[iy]ch|ic|enko|escu|poulos|zadeh|stein|berg|mann?|ez)")
 _DEALT_WITH = re.compile(r"(?i)\b(?:meet|met|contact|e-?mail|call|invite|pay|told|asked|ping|thank|for|by)(?:ed)? $")
 _SURNAME_FIRST = re.compile(rf"([A-Z](?<!\w.)[A-Z]{{3,30}}), ((?=[A-Z]\w{{3}}){_WORD})")
+_GERMAN = re.compile(r"(?i)\b(?:der|die|das|und|ist|ich|nicht|eine?|ihre?|meine?|für|wurde|bitte)\b")
 _MAILBOX = re.compile(rf"({_CAPITAL}(?:,? {_CAPITAL}){{0,3}})\"? <\0")
 _FIRST_NAMES_TOO = words("will may april june bill")
 
@@ -248,7 +249,12 @@ def _in_run(text: str, start: int, end: int, is_foreign: Callable[[], bool]) -> 
             is_alone = parts[0].span() == (start, end) or _word(run[0]).sort == "name"
             size = _full_name(run) or (is_alone and _is_lone_name(run[0], before, after))
             is_noun = _word(run[0]).sort != "name" or before[-2:-1].isdecimal()
-            if size and is_foreign() and (is_noun or vocabulary.is_foreign_word(fold(run[0]))):
+            is_noun |= size > 1 and not _word(run[0]).is_given and _word(run[1]).sort != "name"
+            if (
+                size
+                and is_foreign()
+                and (vocabulary.is_foreign_word(fold(run[0])) or (is_noun and _GERMAN.search(text, 0, 600)))
+            ):
                 size = 0  # Every German noun has a capital, and the dictionary knows none of them.
             if size and not _THING_AFTER.match(text, parts[size - 1].end()):
                 is_weak = not _is_surely_private(run[: max(size, 2)])

@@ -177,7 +177,7 @@ def _number_by_look(value: str, before: str, after: str) -> PersonalType | None:
     # One number in ten passes a check digit, so it takes a leading zero, or Hebrew or Persian around it, as well.
     if (value[0] == "0" or not before.isascii()) and {"il.idnr", "ir"}.intersection(national_schemes(value)):
         return "national_id"
-    return "id" if before.endswith("#") and len(digits) > 4 else None
+    return "id" if re.search(r"#$|\w# $", before) and len(digits) > 4 else None
 
 
 def _code_by_look(value: str, before: str, is_booking: bool) -> PersonalType | None:

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from ipaddress import IPv4Address
 from random import Random
 
-from tracemine.privacy import caseless, dates, shapes, spoken, vocabulary
+from tracemine.privacy import dates, shapes, spoken, vocabulary
 from tracemine.privacy.hits import CHUNK, DIGIT, TOKEN, PersonalType, cased_like, essence, fold
 from tracemine.privacy.known import Known
 from tracemine.privacy.secrets import PREFIX
@@ -20,6 +20,7 @@ from tracemine.privacy.secrets import PREFIX
 _SECRET_PREFIX = re.compile(rf"(?:{PREFIX}|A[KS]IA)(?=.{{16}})", re.VERBOSE)
 _PREFIXES = vocabulary.STREET_PREFIXES | vocabulary.DOUBTFUL_PREFIXES
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_ADDRESS_MARKS = "省市区县都府県町村丁目番地路街大道号號幢栋楼单元室层"
 _TRIES = 12
 """After this many draws that are all taken, the stand-in grows by a character or a word."""
 
@@ -148,8 +149,8 @@ class StandIns:
 
         def change(chunk: re.Match[str]) -> str:
             word, *rest = TOKEN.findall(chunk[0])
-            if caseless.HINT.search(chunk[0]):
-                return re.sub(f"[^{caseless.ADDRESS_MARKS}]+", lambda part: self._tokens(part[0]), chunk[0])
+            if max(chunk[0]) > "\u3040":
+                return re.sub(f"[^{_ADDRESS_MARKS}]+", lambda part: self._tokens(part[0]), chunk[0])
             if len(rest) > 1 or (rest and word.isdecimal()):
                 return self._code(chunk[0])
             is_acronym = word.isupper() and len(word) < 5

@@ -26,7 +26,6 @@ _NOT_DATA = re.compile(r"[\w.]+[\[(].*|.*[;,{]|int|bool|float|number|boolean|byt
 _CELL = re.compile(r"""\s*(?:[bN]?'((?:[^'\\\n]|\\.|'')*+)'|"((?:[^"\\\n]|\\.)*+)"|([\w.+-]++(?:\([^()]*\))?))\s*""")
 _ROW = re.compile(rf"(?<!\w)\((?:{_CELL.pattern},){{1,200}}+(?:{_CELL.pattern})?\)")
 _INSERT = re.compile(r"(?i)\binsert\s+into\s+([\w.`\"]+)\s*\(([^()]{1,2000})\)\s*values")
-_SELECT = re.compile(r"(?is)\bselect\s+(?:distinct\s+)?(\S.{0,1000}?)\s+from\s+([\w.`\"]+)")
 _INNER = re.compile(r"(?:\s*+<[^<>]*>)*+\s*+([^<>]*?)\s*+(?:<[^<>]*>\s*+)*+")
 _FLAG = re.compile(r"""(?<!\S)--([a-z][\w-]{1,40}) (?:"([^"\n]{1,200})"|'([^'\n]{1,200})'|([^\s"'$<-]\S{0,200}))""")
 
@@ -45,15 +44,6 @@ def find_fields(text: str, keys: Keys, selected: Sequence[str]) -> Iterator[Pair
             # As in JSON, a bare number under a vague key is a sum or a count.
             if meaning and not (meaning in ("record", "party") and re.fullmatch(r"\d{1,5}|\d+\.\d+", text[start:end])):
                 yield Pair(start, end, meaning)
-
-
-def selected_in(text: str) -> tuple[str, ...]:
-    """Return the table and then the columns of a SELECT."""
-    if not (("SELECT" in text or "select" in text) and (query := _SELECT.search(text[:2000]))):
-        return ()
-    columns = re.sub(r"\([^()]*\)", "", query[1]).split(",")
-    names = [re.split(r"[\s.]", column.strip())[-1].strip('`"') for column in (query[2], *columns)]
-    return tuple(names) if all(name.isidentifier() for name in names) else ()
 
 
 def _records(text: str, selected: Sequence[str]) -> Iterator[Record]:

@@ -69,7 +69,9 @@ PLACES = words("""
 PARTICLES = words("van von der den de del della di da do dos das du la le el al bin ibn bint ben בן בר אבו אל")
 """The small words inside a name or a street's name."""
 
-TITLES = words("mr mrs ms miss mx dr prof professor doctor sir madam rabbi jr sr ii iii md phd")
+TITLES = words("""
+    mr mrs ms miss mx dr prof professor doctor sir madam rabbi jr sr ii iii md phd
+    herr herrn frau monsieur madame mme senor senora sra senhor senhora signor signora dhr mevrouw""")
 
 NEVER_NAMES = GRAMMAR | CALENDAR | TITLES
 
@@ -191,7 +193,7 @@ def is_foreign(text: str) -> bool:
     unknown = [word for word in map(fold, small) if not is_ordinary(word)]
     if 4 * len(unknown) < len(small) or not unknown or 8 * sum(word in GRAMMAR for word in small) > len(small) + 7:
         return False
-    return any(map(is_foreign_word, unknown))
+    return any(is_foreign_word(word) and not is_ordinary(word) for word in LETTERS.findall(fold(text[:600])))
 
 
 def is_foreign_word(word: str) -> bool:
