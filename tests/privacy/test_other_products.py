@@ -65,6 +65,7 @@ def test_what_structure_or_a_cue_gives_away_goes_and_the_rest_stays(document, go
         "Redis Timeout on the Failover Queue. Read about Kubernetes, or try Wellfound today.",
         "shop  user-5f7b8c9d6-x8w2q  user  499m  64Mi\nshop  carts-7c9d5b6f8-k2m4p  carts  20m  508Mi",
         "charges=[34.5, 34.5] refund=1200 bill=12.50",
+        {"transfer": 250000, "payment": "1200.00", "note": "Order(refund=45000)\naddress: not given\nok: true"},
         "The poet was born on 7 November 1867.",
         "one two three four, a b c d",
         "const user_id = getUser(1234567);\nclass Anderson extends Parser {\n  token: Optional[str]\n",

@@ -20,9 +20,6 @@ offline = true
 python = "agent:{version}"
 tools = "replay"
 
-[redact]
-allow = ["Fern & Field"]
-
 [push]
 trials = "none"
 comments = false

@@ -16,7 +16,7 @@ from tracemine.checks import holding
 from tracemine.errors import InputError
 from tracemine.models.trace import Trace
 from tracemine.privacy.hits import DIGIT, words
-from tracemine.privacy.meaning import PUBLIC, Keys, Meaning
+from tracemine.privacy.meaning import PUBLIC, Keys, Meaning, is_sum
 from tracemine.text import is_label
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
@@ -78,6 +78,8 @@ class Document:
         self._read(value, name, None, 0)
 
     def _read(self, value: Any, key: str, meaning: Meaning | None, depth: int) -> None:
+        if meaning == "record" and (isinstance(value, str) or _is_number(value)) and is_sum(key, str(value)):
+            meaning = "number"
         if isinstance(value, str):
             if not (_OPENS.match(value) and self._open(value, key, meaning, depth)):
                 leaf = _number(str(value), meaning) if type(value) is _Number else _string(value, meaning)

@@ -101,12 +101,14 @@ def _sort(word: str) -> Literal["name", "either", "unknown", ""]:
     if vocabulary.is_name(folded):
         return "name"
     humps = _HUMP.findall(word)
-    is_plain = vocabulary.is_derived(folded) or (len(humps) > 1 and not any(map(_sort, humps)))
+    is_plain = vocabulary.is_derived(folded) or (
+        len(humps) > 1 and sum(_sort(hump) != "" for hump in humps) <= any(_sort(hump) == "either" for hump in humps)
+    )
     return "" if is_plain else "unknown"
 
 
 def _is_used_as_a_word(word: str, before: str, after: str) -> bool:
-    """Tell "Will you", "May 5", "Total Price", "Price:" and "in Austin" from a name."""
+    """Tell "Will you", "May 5", "Total Price", "Price:", "Fern & Field" and "in Austin" from a name."""
     if word in vocabulary.NEVER_NAMES:
         return bool(
             _OPENS_SENTENCE.search(before)
@@ -115,7 +117,8 @@ def _is_used_as_a_word(word: str, before: str, after: str) -> bool:
         )
     if vocabulary.is_place(word):
         return bool(re.search(r"\b(?:in|near|San|Los) $", before) or re.match(r" \(?[A-Z]{3}\b", after))
-    is_heading = re.match(r"\**:", after) or re.search(r"\b(?:[Tt]he|[Aa]n?|Total) $", before)
+    is_heading = re.match(r"\**:| & |_", after) or before.endswith(("& ", "_"))
+    is_heading = is_heading or re.search(r"\b(?:[Tt]he|[Aa]n?|Total) $", before)
     return bool(is_heading) and not vocabulary.is_usual_given(word)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tracemine.privacy import dates, shapes, vocabulary
 from tracemine.privacy.addresses import segments
 from tracemine.privacy.hits import DIGIT, LETTERS, Hit, essence, fold
-from tracemine.privacy.meaning import PUBLIC, Keys, Meaning
+from tracemine.privacy.meaning import PUBLIC, Keys, Meaning, is_sum
 from tracemine.privacy.secrets import find_secrets
 
 _NAME_PART = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)*")
@@ -65,7 +65,8 @@ class Pair(NamedTuple):
 def find_pairs(text: str, keys: Keys) -> Iterator[Pair]:
     if "=" in text or "</" in text or (":" in text and ('"' in text or "'" in text)):
         for pair in _PAIR.finditer(text):
-            yield Pair(*pair.span(pair.lastindex or 0), keys.of(pair[1]))
+            if not is_sum(pair[1], pair[pair.lastindex or 0]):
+                yield Pair(*pair.span(pair.lastindex or 0), keys.of(pair[1]))
 
 
 def find_cells(text: str, keys: Keys) -> Iterator[Pair]:
@@ -98,7 +99,11 @@ def _is_number(value: str, meaning: str) -> bool:
 
 def _is_address(value: str) -> bool:
     """Memory, web and IP addresses are not, and nor is "home"."""
-    if re.search(r"://|^[\d.:]{7,}$|^0x", value) or (value.islower() and vocabulary.is_ordinary(value)):
+    if re.search(r"://|^[\d.:]{7,}$|^0x", value) or (
+        value.islower()
+        and all(map(vocabulary.is_ordinary, value.split()))
+        and not value.endswith(tuple(vocabulary.STREETS))
+    ):
         return False
     return bool(DIGIT.search(value)) or value.count(" ") < 4
 

@@ -112,6 +112,7 @@ COUNTING = words("is has num n max min total count")
 """A key that starts so holds a flag or a count: num_orders."""
 COUNTED = words("payment refund charge bill invoice transfer loan mortgage claim purchase line record user customer")
 """Nouns that a sum or a count may follow."""
+SUMS = words("payment refund charge transfer loan mortgage purchase")
 FILLERS = words("""
     is are was were be been s it its that this these those the a an my your his her their our should would might
     could must as of to new old following also actually now still just correct i think believe here other another
@@ -213,6 +214,11 @@ def of_key(key: str) -> Meaning | None:
         return "party"
     # An id of something unheard of is replaced: that costs nothing, since its stand-in is the same throughout.
     return "id" if len(words) > 1 and words[-1] in IDS else None
+
+
+def is_sum(key: str, value: str) -> bool:
+    """Say whether a number is how much was paid, rather than which payment it was."""
+    return bool(re.fullmatch(r"-?[1-9]\d{0,6}(?:\.\d+)?", value)) and not SUMS.isdisjoint(_key_words(key)[-1:])
 
 
 class Keys:

@@ -16,7 +16,7 @@ import yaml
 from tracemine import limits
 from tracemine.privacy.code import parsed
 from tracemine.privacy.keyed import Pair
-from tracemine.privacy.meaning import Keys
+from tracemine.privacy.meaning import Keys, is_sum
 
 Span = tuple[int, int]
 
@@ -40,9 +40,13 @@ def find_fields(text: str, keys: Keys, selected: Sequence[str]) -> Iterator[Pair
     """`selected` are the table and columns of the last query, which rows without headings answer."""
     for owner, fields in _records(text, selected):
         meanings = keys.of_object(tuple(name for name, _ in fields), owner, keys.of(owner))
-        for (_, (start, end)), meaning in zip(fields, meanings, strict=True):
+        for (name, (start, end)), meaning in zip(fields, meanings, strict=True):
             # As in JSON, a bare number under a vague key is a sum or a count.
-            if meaning and not (meaning in ("record", "party") and re.fullmatch(r"\d{1,5}|\d+\.\d+", text[start:end])):
+            if (
+                meaning
+                and not is_sum(name, text[start:end])
+                and not (meaning in ("record", "party") and re.fullmatch(r"\d{1,5}|\d+\.\d+", text[start:end]))
+            ):
                 yield Pair(start, end, meaning)
 
 

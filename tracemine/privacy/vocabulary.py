@@ -40,7 +40,7 @@ MODERN = MAKERS | words("""
     redis postgres postgresql mysql sqlite mongodb kubernetes kubectl nginx github gitlab
     linux ubuntu npm numpy config auth async stdout stderr localhost namespace timestamp uuid yaml args
     kwargs init params traceback bool enum repo admin dev env utils www inbox docx xlsx webhook backend frontend
-    timeout workflow dataset login logout okay yep yup nope gonna wanna""")
+    timeout workflow dataset login logout metadata const func docker okay yep yup nope gonna wanna""")
 """Ordinary words and products that the dictionary lacks, or holds only as names."""
 
 NAMESAKES = words("""
