@@ -46,6 +46,7 @@ def listed(document):
         ('From: "Raman, Lux" <x@acme.io>\nSee lraman and LuxRaman_CV.pdf', "Raman raman", "CV.pdf"),
         ("Pt: FEATHERSTONEHAUGH, EDITH R w/ Parkinson's disease", "FEATHERSTONEHAUGH EDITH", "Parkinson's"),
         ("Ich heiße Fuchs, geboren am 14. März 1961. Ihre Bestellung dauert 14 Tage.", "Fuchs 1961", "Bestellung Tage"),
+        ("मेरा नाम सुनीता है। धन्यवाद।", "सुनीता", "है धन्यवाद"),
         ("Me llamo Itziar y nací el 2 de febrero de 1990.", "Itziar 1990", "nací"),
         ("Что Игорь Ветров думает? Он пишет, что будет дождь.", "Игорь Ветров", "Что что"),
         ("我叫欧阳婷，手机13800571942，杭州市西湖区文三路478号。", "欧阳婷 0571942 文三", "我叫 手机"),

@@ -4,18 +4,18 @@ import re
 from collections.abc import Iterator
 
 from tracemine.privacy import vocabulary
-from tracemine.privacy.hits import Hit, Normal
+from tracemine.privacy.hits import Hit
 
 _HAN, _KANA = "\u4e00-\u9fff々", "\u30a1-\u30fc"
-# Detectors read Hindi without its vowel signs.
+# Detectors read Hindi without its vowel signs, so "my name", "Mrs", "Mr", "is" and "ji" are written so here.
 _NAME = re.compile(
-    Normal(rf"""(?: 我叫|名字[是叫]|姓名[是:]\ ?|收件人[是:]\ ?|联系人[是:]\ ?|老公|老婆|丈夫|妻子|儿子|女儿 )
+    rf"""(?: 我叫|名字[是叫]|姓名[是:]\ ?|收件人[是:]\ ?|联系人[是:]\ ?|老公|老婆|丈夫|妻子|儿子|女儿 )
         ([{_HAN}]{{2,4}})(?![{_HAN}])
     | (?<![{_HAN}{_KANA}])([{_HAN}{_KANA}]{{1,6}}(?:\ [{_HAN}{_KANA}]{{1,4}})?)(?=と申します|様(?![子々])|さん|さま)
     | (?<![{_HAN}])([{_HAN}]{{1,3}})(?=先生|女士|小姐)
     | (?:名前|氏名)[は:]\ ?([{_HAN}{_KANA}]{{2,6}}(?:\ [{_HAN}{_KANA}]{{1,4}})?)
     | 이름은\ ([가-힣]{{2,4}}?)(?=입니다|이에요|예요|이고) | \b([가-힣]{{3}})(?=\ ?(?:고객님|씨)\b)
-    | (?:मेरा\ नाम|श्रीमती|श्री)\ (\w+(?:\ (?!है\b)\w+)?) | \b(\w{{2,}})(?=\ जी\b)""").text,
+    | \b(?:मर\ नम|शरमत|शर)\ (\w+(?:\ (?!ह\b)\w+)?) | \b(\w{{2,20}})(?=\ ज\b)""",
     re.VERBOSE,
 )
 _NOBODY = re.compile("(?:お?客|皆|奥|神|仕|同|多|模|旦那|担当者|[子娘母父兄姉]|各位|这位|那位|好的|你好|您好|谢谢)")
