@@ -282,6 +282,10 @@ class Promotion(Subject):
         warnings += advice.on_the_case(case, self._others)
         proposal = Proposal(case, cut.turn, verdicts if held else [], refusal, warnings, awaits_judge)
         missing = [*draft.missing, *([] if checks.rubric or fails_idleness(self.project, case) else [advice.IDLE])]
+        for want in case.must_call if not draft.missing and case.expect_state is None else ():
+            # Two spellings of one id may have got different stand-ins.
+            if lacking := untold(case, want):
+                missing.append(advice.on_untold(want.name, (key for key, _ in lacking)))
         return _unproven(proposal, missing) if missing and not refusal else proposal
 
     def _judged(self, proposal: Proposal, good: bool) -> Proposal:

@@ -26,7 +26,13 @@ comments = false
 """
 _CASES = {
     "refuses a refund": ("refund-double-charge", "--must-call", "create_refund", "--must-not-include", "cannot help"),
-    "claims a failed cancellation": ("cancel-too-late", "--must-not-include", "has been cancelled"),
+    "claims a failed cancellation": (
+        "cancel-too-late",
+        "--must-include",
+        "shipped",
+        "--must-not-include",
+        "has been cancelled",
+    ),
     "never saves the address": ("address-with-apartment", "--must-call", "update_address"),
     "polls the carrier in a loop": ("track-once", "--must-call", "{name: track_shipment, times: 1}"),
     "gives no answer": ("question-without-article", "--must-include", "colleague"),

@@ -168,8 +168,18 @@ def _varies(key: str, value: Any, heard: set[str] | None) -> bool:
 
 def tokens(document: Any) -> set[str]:
     """Return the runs of letters and digits in a JSON value, and each date whole."""
-    text = " ".join(f"{key} {value}" for key, value in leaves(document)).lower()
+    text = " ".join(_texts(document)).lower()
     return {*re.findall(r"[a-z0-9]+|[^\W\x00-\x7f]", text), *re.findall(r"\d{4}-\d\d-\d\d", text)}
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """Yield every key too, since records are often filed under their ids."""
+    value = decoded(value)
+    if isinstance(value, dict | list | tuple):
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _texts(part)
+    elif value is not None:
+        yield str(value)
 
 
 def _unchanged(calls: Sequence[ToolCall], between: Sequence[ToolCall]) -> Iterator[ToolCall]:

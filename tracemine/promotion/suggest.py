@@ -3,11 +3,12 @@
 import json
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tracemine.checks import CHECKS, Checks, check_reply
-from tracemine.models.conversation import Reply, ToolCall
+from tracemine.models.conversation import Reply, ToolCall, calls_in
 from tracemine.models.trace import Score
 from tracemine.promotion.recording import stable
 from tracemine.promotion.subject import Options, Peers, Subject
@@ -16,6 +17,7 @@ from tracemine.store import cache
 from tracemine.store.retention import open_cache
 from tracemine.text import count
 from tracemine.traces import phrases
+from tracemine.traces.arguments import spaced, stems
 from tracemine.traces.phrases import is_escalation, is_write, refusal_phrase
 from tracemine.traces.turns import Cut, candidates
 from tracemine.triage.ranking.signals import call_key
@@ -46,7 +48,7 @@ def suggestions(promotion: Subject, options: Options) -> list[Suggestion]:
         ideas = [
             *_corrections(scores, cuts[0]),
             *(idea for cut in cuts for idea in _repeats(cut.reply.tool_calls)),
-            *(({"must_call": name}, peers.share(name)) for name in peers.missing_tools() if is_write(name)),
+            *_missing_writes(promotion),
             *(idea for cut in cuts for idea in _wording(cut)),
             *(({"must_call": name}, peers.share(name)) for name in peers.missing_tools()),
             *_excess(cuts, peers),
@@ -107,6 +109,25 @@ def _corrections(scores: Sequence[Score], cut: Cut) -> Iterator[_Idea]:
             yield {"must_include": figures[:3], "reference": reference}, "a reviewer's correction has these figures"
         rubric = "The reply agrees with the reference on every fact and action."
         yield {"rubric": rubric, "reference": reference}, "a reviewer corrected it; the judge proves this on saving"
+
+
+def _missing_writes(promotion: Subject) -> Iterator[_Idea]:
+    """Yield the writes that never went through, which similar good traces make or the user's own words name."""
+    peers, messages = promotion.peers, promotion.trace.messages
+    spoken = stems(" ".join((message.content or "")[:2000] for message in messages if message.role == "user"))
+    tried, usual = {call.name for call in calls_in(messages)}, peers.missing_tools()
+    writes = [name for name in peers.tool_names if is_write(name)]
+    sharing = Counter(stem for name in writes for stem in stems(spaced(name)))
+
+    def named(name: str) -> bool:
+        own = {stem for stem in stems(spaced(name)) if sharing[stem] == 1}
+        return bool(own) and own <= spoken
+
+    for name in sorted(set(writes) - tried, key=lambda name: (not named(name), -peers.callers[name], name)):
+        if name in usual:
+            yield {"must_call": name}, peers.share(name)
+        elif named(name):
+            yield {"must_call": name}, "the user speaks of it, and it was never called"
 
 
 def _repeats(calls: Sequence[ToolCall]) -> Iterator[_Idea]:

@@ -108,11 +108,11 @@ def looks_like_an_id(word: str) -> bool:
 
 def closeness(text: str, other: str) -> float:
     """Return how much of their wording two texts share, from 0 to 1."""
-    ours, theirs = _stems(text), _stems(other)
+    ours, theirs = stems(text), stems(other)
     return len(ours & theirs) / (len(ours | theirs) or 1)
 
 
-def _stems(text: str) -> set[str]:
+def stems(text: str) -> set[str]:
     words = re.findall(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+", text[:20_000].casefold())
     return {word.removesuffix("s")[:5] if word.isalpha() else word for word in words if not _SLIGHT.fullmatch(word)}
 
