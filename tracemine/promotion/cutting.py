@@ -78,7 +78,8 @@ def if_asked(cut: Cut, cuts: Sequence[Cut], checks: Checks) -> IfAsked | None:
     for before, after in zip(cuts[cut.turn - 1 :], cuts[cut.turn : cut.turn + _AHEAD], strict=False):
         said = after.given[-1].content or ""
         # A yes answers what production proposed, and a protest what it refused. Neither is said to another agent.
-        is_an_answer = asking(before.reply.output) and not is_assent(said) and after.turn not in parting
+        was_asked = asking(before.reply.output) and not _declines(before.reply.output)
+        is_an_answer = was_asked and not is_assent(said) and after.turn not in parting
         if (is_needed := bool(needed & tokens(said))) or (is_an_answer and said.strip()):
             useful[said] = is_needed
     kept = sorted(useful, key=lambda said: not useful[said])[:_MOST_ANSWERS]
