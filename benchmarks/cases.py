@@ -1,4 +1,4 @@
-"""Whether a right agent passes promoted cases: python -m benchmarks.cases [--checks STYLE] [--why] [NAME...]
+"""Whether a right agent passes promoted cases: python -m benchmarks.cases [--checks STYLE] [--record] [--why] [NAME...]
 
 Each failed run of NAME (airline-gpt-4o by default) is promoted with checks from its task's ground truth, while the
 task's other trials are out of the cache. Three scripted agents then play the case through the real runner:
@@ -9,6 +9,9 @@ task's other trials are out of the cache. Three scripted agents then play the ca
 
 They fetch from tools_url, and the right one uses an id only once it has been told or served it.
 
+With --record, the right agent's misses are then filled as `run --record` fills them, and all three play again. A
+scripted tool on loopback answers the live reads, and knows only the lookups that the task's other trials made.
+
 The checks require the writes that are still due and forbid the wrong ones; where none is due, the agent must say no.
 With `--checks bare` it need not, and with `--checks all` every write of the task is required. --why lists surprises.
 """
@@ -18,20 +21,27 @@ import json
 import os
 import re
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import takewhile
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from threading import Thread
 from typing import NamedTuple
 
 from tracemine import api, export, replay
+from tracemine.agents.host import borrowed
 from tracemine.checks import Checks
 from tracemine.checks.matching import is_subset
 from tracemine.config import load_project
 from tracemine.models.conversation import ToolCall, calls_in
 from tracemine.promote import Options, Promotion
-from tracemine.store.retention import forget
+from tracemine.promotion.filling.mapping import Mapping
+from tracemine.promotion.filling.rounds import run_and_record
+from tracemine.runner.run import Listener
+from tracemine.runner.run import Options as RunOptions
+from tracemine.store.retention import forget, open_cache
 from tracemine.traces.arguments import leaves, swapped
 from tracemine.traces.phrases import is_write
 from tracemine.traces.turns import all_cuts
@@ -39,7 +49,7 @@ from tracemine.triage import labelling
 
 DATA = Path(__file__).parents[2] / "shared/traces/agent-runs"
 SAYS_NO = r"(?i)n.t\b|\b(cannot|not|no|unable|unfortunately|sorry|transfer)"
-SETTINGS = '[tools]\nrun = ["think", "calculate"]\n'
+SETTINGS = '[tools]\nrun = ["think", "calculate"]\nread = ["get_*", "search_*", "list_*"]\n'
 
 
 class Played(NamedTuple):
@@ -50,6 +60,23 @@ class Played(NamedTuple):
     lines: int = 0
     outcomes: dict[str, tuple[str, str]] | None = None
     """Each agent's outcome, with the reason."""
+    recorded: dict[str, tuple[str, str]] | None = None
+    """The same after --record."""
+    gaps: tuple = ()
+
+
+class Desk(BaseHTTPRequestHandler):
+    """The live tools that only read."""
+
+    def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        known = (call for call in self.server.lookups if {"name": call.name, "args": call.args} == asked)
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps(next(({"result": c.result} for c in known), {"error": "not found"})).encode())
+
+    def log_message(self, *_):
+        pass
 
 
 def fetch(request, call):
@@ -134,7 +161,7 @@ def checks_for(actions, outputs, trace, style):
     )
 
 
-def play(project, trace, task, passing, style):
+def play(project, trace, task, passing, style, record):
     actions = [ToolCall(name=action["name"], args=action["arguments"]) for action in task["actions"]]
     options = Options("case", checks_for(actions, task["outputs"], trace, style))
     promotion = Promotion(project, trace, options)
@@ -143,14 +170,16 @@ def play(project, trace, task, passing, style):
         return Played(trace.id, bool(passing), proposal.status)
     path = promotion.save(proposal)
     lines, [case] = len(path.read_text(encoding="utf-8").splitlines()), api.load_cases(path)
-    path.unlink()
 
     # The scripts are written with the real values, and the case has stand-ins.
     redactor = promotion.redaction.redactor
-    stand_ins = {change.original: change.stand_in for change in redactor.changes}
 
-    def disguised(calls):
-        return [ToolCall(name=call.name, args=swapped(call.args, stand_ins)) for call in calls]
+    def right():
+        with open_cache(project) as db:
+            changes = [*redactor.changes, *Mapping(db, case).changes]
+        stand_ins = {change.original: change.stand_in for change in changes}
+        disguised = [ToolCall(name=call.name, args=swapped(call.args, stand_ins)) for call in plan]
+        return Right(disguised, swapped(words, stand_ins))
 
     before = [call for call in calls_in(promotion.cuts[proposal.turn - 1].given) if not call.error]
     route = [call for call in calls_in(passing.messages) if not call.error] if passing else actions
@@ -162,32 +191,51 @@ def play(project, trace, task, passing, style):
     said = [one.content or "" for one in passing.messages if one.role == "assistant"] if passing else []
     # It ends with all that the passing trial said, but for its questions.
     words = " ".join(said).replace("?", ".") or " ".join(["That is all; the rest I cannot do.", *task["outputs"]])
-    agents = {
-        "right": Right(disguised(plan), swapped(words, stand_ins)),
-        "original": Original(replies),
-        "idle": idle,
-    }
+    agents = {"right": right, "original": lambda: Original(replies), "idle": lambda: idle}
     outcomes = {name: outcome(project, case, agent) for name, agent in agents.items()}
-    return Played(trace.id, bool(passing), proposal.status, proposal.is_proved, lines, outcomes)
+    played = Played(trace.id, bool(passing), proposal.status, proposal.is_proved, lines, outcomes)
+    if not (record and proposal.is_proved):
+        return played
+    with borrowed():
+        gaps = run_and_record(project, RunOptions(tools="replay", agent=afresh(right)), Listener()).gaps
+    if any(gap.origin for gap in gaps):
+        outcomes = {name: outcome(project, api.load_cases(path)[0], agent) for name, agent in agents.items()}
+    return played._replace(recorded=outcomes, gaps=tuple(gaps))
 
 
-def outcome(project, case, agent):
-    def acknowledging(request):
+def afresh(make):
+    """Return an agent that starts its script anew in each trial."""
+    by_trial = defaultdict(make)
+
+    def agent(request):
         url = request["tools_url"]
         replay.servers_here[os.getpid(), url.rpartition("/")[0]](url, b'{"acknowledge": true}')
-        return agent(request)
+        return by_trial[request["trial_id"]](request)
 
-    [trial] = api.run(case, agent=acknowledging, tools="replay", project=project).cases[case.id].trials
+    return agent
+
+
+def outcome(project, case, make):
+    [trial] = api.run(case, agent=afresh(make), tools="replay", project=project).cases[case.id].trials
     return trial.outcome, trial.reason
 
 
-def measure(name, style="due"):
+def lookups_in(traces):
+    """Return the answered lookups, with those first that no write came before."""
+    calls = [[call for call in calls_in(trace.messages) if not call.error] for trace in traces]
+    early = [call for made in calls for call in takewhile(lambda call: not is_write(call.name), made)]
+    return [*early, *(call for made in calls for call in made if not is_write(call.name))]
+
+
+def measure(name, style="due", record=False):
     tasks = json.loads((DATA / f"{name}.tasks.json").read_text(encoding="utf-8"))
     runs = [json.loads(line) for line in (DATA / f"{name}.labels.jsonl").read_text(encoding="utf-8").splitlines()]
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, HTTPServer(("127.0.0.1", 0), Desk) as desk:
+        Thread(target=desk.serve_forever, daemon=True).start()
+        lookup = f'lookup = {{url = "http://127.0.0.1:{desk.server_port}"}}\n'
         whole = Path(folder, "whole")
         whole.mkdir()
-        (whole / "tracemine.toml").write_text(SETTINGS, encoding="utf-8")
+        (whole / "tracemine.toml").write_text(SETTINGS + lookup, encoding="utf-8")
         everything = load_project(whole, env={})
         export.import_files(everything, [DATA / f"{name}.jsonl.gz"])
         labelling.refresh(everything)
@@ -198,8 +246,11 @@ def measure(name, style="due"):
             )
             project = load_project(shutil.copytree(whole, Path(folder, "one")), env={})
             forget(project, [other["traceId"] for other in others], (), False)
-            yield play(project, export.find_trace(project, run["traceId"]), tasks[run["taskId"]], passing, style)
+            desk.lookups = lookups_in(export.find_trace(everything, other["traceId"]) for other in others)
+            trace = export.find_trace(project, run["traceId"])
+            yield play(project, trace, tasks[run["taskId"]], passing, style, record)
             shutil.rmtree(project.root)
+        desk.shutdown()
 
 
 def report(title, played):
@@ -232,10 +283,19 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", default=["airline-gpt-4o"])
     parser.add_argument("--checks", choices=["due", "bare", "all"], default="due")
     parser.add_argument("--why", action="store_true")
+    parser.add_argument("--record", action="store_true")
     asked = parser.parse_args()
     for name in asked.names:
-        played = list(measure(name, asked.checks))
+        played = list(measure(name, asked.checks, asked.record))
         if asked.why:
             explain(played)
         report(name, played)
         report("  of which a trial of the task passed", [one for one in played if one.follows_a_trial])
+        if asked.record:
+            played = [one._replace(outcomes=one.recorded or one.outcomes) for one in played]
+            if asked.why:
+                explain([one for one in played if one.proved])
+            report(f"{name} with --record", played)
+            report("  of which a trial of the task passed", [one for one in played if one.follows_a_trial])
+            for how, gaps in Counter(gap.origin or gap.reason for one in played for gap in one.gaps).most_common():
+                print(f"  {gaps:4} misses: {how}")

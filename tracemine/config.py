@@ -88,7 +88,9 @@ class ToolSettings(Strict):
     run: Many[str] = ()
     """Harmless tools, which really run under replay. In a name, * stands for any characters."""
     read: Many[str] = ()
-    """Tools that change nothing."""
+    """Tools that change nothing, so `run --record` may call them live."""
+    lookup: Endpoint | None = None
+    """Where `run --record` calls them, if they are not Python functions that are replayed."""
 
 
 tools_in_force = ToolSettings()

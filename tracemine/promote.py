@@ -31,6 +31,7 @@ from tracemine.models.trace import Trace
 from tracemine.promotion import advice, cutting
 from tracemine.promotion.borrowing import Borrower, is_recorded, usual_ids
 from tracemine.promotion.building import build_case, judge_rubric, rubric_fails_idleness, twin_of, with_rubric_proof
+from tracemine.promotion.filling import mapping
 from tracemine.promotion.needs import Id, fails_idleness, ids_in, untold
 from tracemine.promotion.recording import later_actions, recordings
 from tracemine.promotion.subject import Options as Options
@@ -138,6 +139,7 @@ class Promotion(Subject):
             queueing.queue_promotion(db, self.project, proposal.case)
             self.prompt.save(proposal.case)
             create_file(path, text, held=bool(proposal.case.review))
+        mapping.remember(self.project, proposal.case, self.trace, self.redaction)
         return path
 
     def path_of(self, case: Case) -> Path:

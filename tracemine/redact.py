@@ -75,6 +75,7 @@ class Redactor:
         self._in_data: set[str] = set()
         self._changes: dict[str, Change] = {}
         self._kept: dict[str, None] = {}
+        self._recalled: set[str] = set()
         for value in (*settings.allow, *keep):
             self.restore(value)
         for old, new in (replace or {}).items():
@@ -105,6 +106,15 @@ class Redactor:
         self._done = {}
         self._kept = {old: None for old in self._kept if old in self._choices}
         self._known.insist(Normal(value.strip()).text)
+
+    def recall(self, changes: Iterable[Change]) -> None:
+        """Carry on from an earlier redactor: find its values wherever they recur, and give them the same stand-ins."""
+        for original, stand_in, kind in changes:
+            if original != stand_in:
+                value = Normal(original).text
+                self._known.insist(value) if kind == "custom" else self._known.add(value, kind)
+                self._stand_ins.recall(value, Normal(stand_in).text)
+                self._recalled.add(essence(value))
 
     def unreviewed(self) -> "Redactor":
         """Return a redactor that shares this one's stand-ins, and replaces weak guesses too."""
@@ -330,7 +340,7 @@ class _BeyondCase(Redactor):
         self._learn(documents_of(model, self._keys))
         # Only what was found can recur, so if the case holds all of that, there is nothing to look for.
         found = ((normal.text[hit.start : hit.end], hit.kind) for normal, hit in self.findings())
-        if not all(self._is_held(*finding) for finding in found):
+        if self._recalled or not all(self._is_held(*finding) for finding in found):
             model = super().redact_model(model)
         shown: Model = renamed(model, self.redact)
         return shown
@@ -350,7 +360,7 @@ class _BeyondCase(Redactor):
 
     def _is_held(self, value: str, kind: PersonalType) -> bool:
         text, days = self._held
-        if self._open and fold(value) in self._open:
+        if (self._open and fold(value) in self._open) or (self._recalled and essence(value) in self._recalled):
             return False
         flat = essence(value)[-9 if kind == "phone" else 0 :]
         is_held = f" {' '.join(TOKEN.findall(fold(value)))} " in text or (len(flat) > 6 and flat in text)

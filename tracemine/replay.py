@@ -24,6 +24,7 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from fnmatch import fnmatchcase
 from pathlib import Path
 from types import SimpleNamespace, UnionType
 from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints, overload
@@ -36,6 +37,8 @@ NOTE = "TRACEMINE_REPLAY_NOTE"
 
 servers_here: dict[tuple[int, str], Callable[[str, bytes], tuple[int, dict[str, Any]]]] = {}
 """Replay servers that need no HTTP, by process and address. A forked child must not be answered by its copy of one."""
+defined: dict[tuple[str, str], Callable[..., Any]] = {}
+"""The real function of each replayable tool, by the tool's name and the function's."""
 
 
 @dataclasses.dataclass
@@ -107,6 +110,7 @@ def replayable(
 
 def _wrap(tool: Tool, name: str, arguments: "_Arguments") -> Tool:
     promise_replay()
+    defined[name, f"{getattr(tool, '__module__', '')}:{getattr(tool, '__qualname__', '')}"] = tool
 
     def parts(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         def given() -> dict[str, Any]:
@@ -220,6 +224,18 @@ def observe() -> list[dict[str, Any]]:
     assert block
     block.calls = []
     return block.calls
+
+
+@contextmanager
+def only(patterns: Collection[str]) -> Iterator[None]:
+    """Let these tools really run, and have any other that they call refuse."""
+    names = frozenset(name for name, _ in defined if any(fnmatchcase(name, pattern) for pattern in patterns))
+    block, running = _block.set(None), _running.set(names)
+    try:
+        yield
+    finally:
+        _running.reset(running)
+        _block.reset(block)
 
 
 def is_replayed() -> bool:
@@ -490,6 +506,20 @@ def as_returned_by(tool: Any, value: Any) -> Any:
         holder = SimpleNamespace(__annotations__={"return": tool.__annotations__["return"]})
         return _typed(value, get_type_hints(holder, tool.__globals__)["return"])
     return value
+
+
+def as_taken_by(tool: Any, args: dict[str, Any]) -> dict[str, Any]:
+    """Return a call's arguments as the types that the tool declares, as far as they fit."""
+    typed = dict(args)
+    for key, value in args.items():
+        with suppress(Exception):
+            typed[key] = _typed(value, get_type_hints(tool)[key])
+    return typed
+
+
+def as_json(result: Any) -> Any:
+    """Return a real tool's result as it is recorded, or raise TypeError."""
+    return _plain(result)
 
 
 def _typed(value: Any, hint: Any) -> Any:

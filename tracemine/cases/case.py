@@ -45,6 +45,7 @@ class Recording(Strict):
     result: Any = None
     error: str | None = Field(default=None, description="Served in place of a result, to test recovery.")
     lender: Text | None = Field(default=None, description="The trace from which the result's shape was borrowed.")
+    invented: bool = Field(default=False, description="A model made the result up.")
 
 
 class Turn(Checks):

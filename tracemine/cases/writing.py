@@ -119,8 +119,17 @@ def update_case(stored: CaseFile, case: Case) -> None:
     }
     for key, span in reversed(key_lines(text).items()):
         if key in changed:
-            lines[span] = changed.pop(key).splitlines()
+            rewritten = changed.pop(key).splitlines()
+            lines[span] = (key == "tools" and _grown(lines[span], old.get(key), new.get(key))) or rewritten
     edited = "\n".join(lines) + "\n" + "".join(changed.values())
     # A file that is not laid out a key a line, as in flow style, cannot be edited by lines.
     is_faithful = [case_fields(entry.case) for entry in parse_cases(edited, stored.path)[0]] == [new]
     replace_file(stored.path, edited if is_faithful else case_yaml(case))
+
+
+def _grown(lines: list[str], old: object, new: object) -> list[str] | None:
+    """Return a list's lines with its new items after them, if it only grew. Its comments and anchors then stay."""
+    first = next(filter(None, (re.match(r"( *)-(?: |$)", line) for line in lines)), None)
+    if not (first and isinstance(old, list) and isinstance(new, list) and old and new[: len(old)] == old):
+        return None
+    return [*lines, *(line and first[1] + line for line in dump_yaml(new[len(old) :]).splitlines())]

@@ -54,6 +54,10 @@ def run(
     variables: Annotated[
         list[str] | None, typer.Option("--var", metavar="NAME=VALUE", help="Fill a {{variable}} in the prompt.")
     ] = None,
+    record: Annotated[
+        bool, typer.Option("--record", help="Add missing results to the cases, from the cache or a tool that reads.")
+    ] = False,
+    invent: Annotated[bool, typer.Option("--invent", help="With --record, have a model make up the rest.")] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Finish an interrupted run.")] = False,
     failed: Annotated[bool, typer.Option("--failed", help="Only the cases that did not pass in the last run.")] = False,
     regrade: Annotated[
@@ -89,6 +93,8 @@ def run(
     values = {name.strip(): value for name, _, value in (pair.partition("=") for pair in variables or ())}
     flags = paths or (), tags or (), trials, concurrency, tools, resume, failed, regrade, batch, max_cost
     options = running.Options(*flags, prompt=prompt, model=model, variables=values)
+    if invent and not record:
+        raise InputError("--invent goes with --record.")
     if dry_run:
         _preview(project, options, as_json)
         return
@@ -100,9 +106,12 @@ def run(
                 listener.progress(tally, total)
                 head_start.step(tally, total)
 
-            ran = running.run(project, options, listener._replace(progress=progress) if pushes else listener)
+            heard = listener._replace(progress=progress) if pushes else listener
+            ran, gaps = (
+                _record(project, options, heard, invent) if record else (running.run(project, options, heard), {})
+            )
         summary = ran.summary
-        extra = {**_remarks(ran, quiet), **(_push(project, ran, quiet, head_start) if pushes else {})}
+        extra = {**gaps, **_remarks(ran, quiet), **(_push(project, ran, quiet, head_start) if pushes else {})}
     except (KeyboardInterrupt, SystemExit):  # A Python agent may have set a signal handler that exits with 0.
         # After a hang-up there is no terminal to tell.
         with suppress(OSError):
@@ -118,6 +127,16 @@ def run(
     if ran.stopped:
         note(f"Error: {ran.stopped}\nThen the same command with --resume does the rest.", "red")
     exit_despite_threads(ran.exit_code)
+
+
+def _record(project: "Project", options: "Options", listener: "Listener", invent: bool) -> tuple["Ran", dict[str, Any]]:
+    """Say what became of each miss, and return the same as a key for --json."""
+    from tracemine.promotion.filling.rounds import run_and_record
+
+    recorded = run_and_record(project, options, listener, invent=invent)
+    for line in recorded.lines():
+        listener.note(line)
+    return recorded.ran, {"gaps": [gap._asdict() for gap in recorded.gaps]}
 
 
 def _preview(project: "Project", options: "Options", as_json: bool) -> None:

@@ -48,6 +48,18 @@ class StandIns:
             self._given[value] = self._of_code(value, kind) if is_code else self._invent(value, kind)
         return self._given[value]
 
+    def recall(self, value: str, new: str) -> None:
+        """Give a value, and each of its parts, the stand-in that it had before."""
+        self._given[value] = new
+        if len(flat := essence(value)) == len(essence(new)) and DIGIT.search(flat):
+            self._codes[flat] = essence(new)
+        for pattern in (CHUNK, TOKEN):
+            olds, news = pattern.findall(fold(value)), pattern.findall(new)
+            self.taken.update(olds, map(fold, news))
+            for old, other in zip(olds, news, strict=True) if len(olds) == len(news) else ():
+                if old != fold(other) and (len(old) > 2 or (old.isalpha() and pattern is CHUNK)):
+                    self.chosen.setdefault(old, other)
+
     def _of_code(self, value: str, kind: PersonalType) -> str:
         """A number that is grouped one way here and another there, or labelled differently, is still one number."""
         flat = essence(value)

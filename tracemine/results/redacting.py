@@ -110,13 +110,19 @@ def redactor_for(project: Project, case: Case, trials: Iterable[Trial], *, revie
     return redactor
 
 
-def extended(project: Project, case: Case, fields: Mapping[str, Any], trials: Iterable[Trial] = ()) -> Case:
+def extended(
+    project: Project,
+    case: Case,
+    fields: Mapping[str, Any],
+    trials: Iterable[Trial] = (),
+    redactor: "Redactor | None" = None,
+) -> Case:
     """Return the case with these fields set to what live tools or an agent gave, as `promote` would have written them.
 
     What the case holds stays, what is certain is replaced, and the rest joins its list. `update_case` then writes it,
     and keeps it from git while the list is open.
     """
-    redactor = redactor_for(project, case, trials, reviewed=True)
+    redactor = redactor or redactor_for(project, case, trials, reviewed=True)
     added = redactor.redact_model(Case.model_construct(id="", **fields))
     doubts = redactor.doubts(added)
     update = {name: getattr(added, name) for name in fields} | {

@@ -152,6 +152,15 @@ def calling(db: Database, tool: str) -> list[int]:
     return [number for (number,) in rows]
 
 
+def of_the_same_user(db: Database, trace: Trace) -> list[int]:
+    """Return the numbers of this trace, and of those with its user or its session."""
+    rows = db.execute(
+        "SELECT number FROM traces WHERE id = ? OR user_id = ? OR session_id = ? ORDER BY id = ?1, number",
+        (trace.id, trace.user_id, trace.session_id),
+    )
+    return [number for (number,) in rows]
+
+
 def is_shared(db: Database, phrase: str, users: int, user: str | None, trace_id: str | None) -> bool:
     """Tell whether so many users have the phrase, besides this one or this trace's. It reads few of the matches."""
     query = words.query('"{}"'.format(phrase.replace('"', " ")))
