@@ -83,8 +83,9 @@ class _Worker:
         return number, inbox
 
     def says(self, kind: bytes, body: bytes = b"null") -> bool:
-        with suppress(Empty):
-            return self.ask(kind, body)[1].get(timeout=_SECONDS_TO_ANSWER) == (b"done", b"true\n")
+        # Even the asking can block, if the worker has stopped reading.
+        with suppress(TimeoutError):
+            return limits.in_time(_SECONDS_TO_ANSWER, lambda: self.ask(kind, body)[1].get()) == (b"done", b"true\n")
         return False
 
     def forget(self, number: bytes) -> None:

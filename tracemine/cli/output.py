@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from threading import Timer
-from typing import Annotated, Any, NoReturn, TextIO
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -14,9 +14,9 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document,
 MaxCost = Annotated[float | None, typer.Option(min=0, metavar="USD", help="Stop before the model costs more.")]
 
 
-def say(line: str = "", color: str | None = None, file: TextIO | None = None) -> None:
+def say(line: str = "", color: str | None = None) -> None:
     """Print a line of the result."""
-    typer.secho(printable(line), fg=color, file=file)
+    typer.secho(printable(line), fg=color)
 
 
 def note(line: str, color: str | None = None) -> None:
@@ -24,10 +24,10 @@ def note(line: str, color: str | None = None) -> None:
     typer.secho(printable(line), fg=color, err=True)
 
 
-def print_json(document: Any, file: TextIO | None = None) -> None:
-    indent = 2 if (file or sys.stdout).isatty() else None
+def print_json(document: Any) -> None:
+    indent = 2 if sys.stdout.isatty() else None
     # ASCII escapes keep control codes in trace text from reaching the terminal.
-    typer.echo(json.dumps(document, indent=indent, default=lambda time: time.isoformat()), file)
+    typer.echo(json.dumps(document, indent=indent, default=lambda time: time.isoformat()))
 
 
 def is_interactive() -> bool:
@@ -37,19 +37,8 @@ def is_interactive() -> bool:
 _SECONDS_TO_EXIT = 3
 
 
-def reserve_stdout() -> TextIO:
-    """Return the real stdout. Whatever else prints from now on, a C library or a child process too, goes to stderr."""
-    real: TextIO = sys.stdout
-    real.flush()
-    if real is sys.__stdout__:
-        real = os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace")
-        os.dup2(2, 1)
-    sys.stdout = sys.stderr
-    return real
-
-
 def exit_despite_threads(code: int) -> NoReturn:
-    """Exit, leaving exit handlers a moment to flush. Python would wait for ever on an agent's hung thread."""
+    """Exit, leaving exit handlers a moment to flush. Python would wait for a thread that is still asking a model."""
     if sys.stderr is sys.__stderr__:
         timer = Timer(_SECONDS_TO_EXIT, os._exit, [code])
         timer.daemon = True

@@ -81,7 +81,7 @@ def run(
       tracemine run --set smoke --trials 3
       tracemine run golden/refund-double-charge.yaml --prompt recorded --trials 5
     """
-    from tracemine.cli.output import exit_despite_threads, reserve_stdout
+    from tracemine.cli.output import exit_despite_threads
     from tracemine.config import load_project
     from tracemine.delivery.head_start import HeadStart
     from tracemine.results.summary import summary_lines
@@ -98,7 +98,7 @@ def run(
     if dry_run:
         _preview(project, options, as_json)
         return
-    out, pushes = reserve_stdout(), bool(project.langfuse) and not no_push
+    pushes = bool(project.langfuse) and not no_push
     try:
         with watching(note, quiet) as listener, HeadStart(project) as head_start:
 
@@ -112,7 +112,7 @@ def run(
             )
         summary = ran.summary
         extra = {**gaps, **_remarks(ran, quiet), **(_push(project, ran, quiet, head_start) if pushes else {})}
-    except (KeyboardInterrupt, SystemExit):  # A Python agent may have set a signal handler that exits with 0.
+    except KeyboardInterrupt:
         # After a hang-up there is no terminal to tell.
         with suppress(OSError):
             note(
@@ -120,10 +120,10 @@ def run(
             )
         exit_despite_threads(Exit.INTERRUPTED)
     if as_json:
-        print_json({**summary.as_json(), **extra}, out)
+        print_json({**summary.as_json(), **extra})
     else:
         for line, color in summary_lines(summary, quiet=quiet):
-            say(line, color, out)
+            say(line, color)
     if ran.stopped:
         note(f"Error: {ran.stopped}\nThen the same command with --resume does the rest.", "red")
     exit_despite_threads(ran.exit_code)

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import REPOSITORY, Handler, serve, tracemine, write
 from tests.support.fake_langfuse import FakeLangfuse
-from tests.support.running import cases, outcomes, stored_reply
+from tests.support.running import cases, outcomes, python_agent, stored_reply
 
 pytestmark = pytest.mark.frameworks
 
@@ -157,6 +157,17 @@ def test_a_hosted_tool_that_could_act_is_refused(framework, model):
 
     assert "could act" in tracemine("run", code=2).err
     assert not model
+
+
+@pytest.mark.parametrize(
+    ("early", "config"), [("import with_langgraph", 'tools = "replay"'), ("", '[tools]\nreplay = "shop:mark"')]
+)
+def test_a_framework_inside_a_plain_function_is_guarded_even_if_it_is_imported_late(early, config):
+    answer = "with_langgraph.agent.invoke({'messages': request['messages']})['messages'][-1].text"
+    python_agent(f"{early}\ndef answer(request):\n    import with_langgraph\n    return dict(output={answer})", config)
+    cases(REFUNDS | ({} if early else {"tools": [], "must_call": None, "must_not_call": "lookup_*"}))
+
+    assert (outcomes(tracemine("run", "--json", code=None)), really_ran()) == (["pass" if early else "fail"], [])
 
 
 def test_a_tool_that_a_node_calls_directly_is_replayed():

@@ -1,5 +1,6 @@
 """From a name in tracemine.toml to a function that takes a request."""
 
+import gc
 import inspect
 import os
 import sys
@@ -13,6 +14,11 @@ Found = dict[str, Any]
 
 TOOLS = "TRACEMINE_REPLAY_TOOLS"
 """Holds the named tools, for a process that multiprocessing starts afresh."""
+_TOOL_CLASSES = {
+    ("langchain_core.tools.base", "BaseTool"),
+    ("agents.tool", "FunctionTool"),
+    ("pydantic_ai.tools", "Tool"),
+}
 
 
 class Refused(Exception):
@@ -32,7 +38,7 @@ def load(role: str, target: str, path: list[str], tools: dict[str, Any] | None) 
     with replaying({}):
         function = resolve(target)
         found: Found = {"is_decorated": type(function).__module__ == "tracemine.models.custom"}
-        if tools is not None and (tools["replay"] or not _takes_a_request(function)):
+        if tools is not None and (tools["replay"] or not _takes_a_request(function) or _wraps_a_framework()):
             from tracemine.agents.worker.frameworks import prepare
 
             function, found["tools"] = prepare(function, not _takes_a_request(function), **tools)
@@ -53,6 +59,21 @@ def stub_in_child() -> None:
         prepare(None, False, named.split("\n"), ())
 
 
+def _wraps_a_framework() -> bool:
+    """Tell whether a plain agent has a framework's tools, and has decorated none of its own."""
+    if os.environ.get(SWITCH) != "1" or not _has_framework():
+        return False
+    modules = [module for module in list(sys.modules.values()) if inspect.ismodule(module)]
+    if any("replayable" in vars(one) for one in modules if not one.__name__.startswith("tracemine")):
+        return False
+    bases = {(str(one.__module__), one.__name__) for kind in set(map(type, gc.get_objects())) for one in kind.__mro__}
+    return not bases.isdisjoint(_TOOL_CLASSES)
+
+
+def _has_framework() -> bool:
+    return any(module in sys.modules for module, _ in _TOOL_CLASSES)
+
+
 def _takes_a_request(function: Any) -> bool:
     """Tell a plain agent from a framework's object, and from a function that builds one."""
     try:
@@ -64,5 +85,4 @@ def _takes_a_request(function: Any) -> bool:
     if not parameters or parameters[0].kind in (parameters[0].KEYWORD_ONLY, parameters[0].VAR_KEYWORD):
         return False
     # As in `def build(model="gpt-5")`.
-    has_framework = any(name in sys.modules for name in ("langchain_core", "agents.run", "pydantic_ai"))
-    return parameters[0].default is inspect.Parameter.empty or parameters[0].name == "request" or not has_framework
+    return parameters[0].default is inspect.Parameter.empty or parameters[0].name == "request" or not _has_framework()

@@ -49,7 +49,12 @@ def prepare(agent: Any, is_object: bool, replay: Sequence[str], run: Sequence[st
         sources = tuple(kind for adapter in _active.values() for kind in adapter.LATE_TOOLS)
         is_open |= any(issubclass(kind, sources) for kind in set(map(type, things)))
     files = [vars(module).get("__file__") for module in list(sys.modules.values()) if inspect.ismodule(module)]
-    found = {"names": sorted(names), "is_open": is_open, "is_object": is_object, "files": list(filter(None, files))}
+    found = {
+        "names": sorted(names),
+        "is_open": is_open,
+        "is_object": is_object or not replay,
+        "files": list(filter(None, files)),
+    }
     return _reporting(agent), found
 
 
