@@ -114,6 +114,15 @@ def test_live_runs_the_real_tools_and_sees_their_calls():
     assert Path("ran").exists()
 
 
+def test_a_decorated_tool_need_not_be_named_too():
+    agent("other()", "shop:lookup_order")
+    decorated = "\nfrom tracemine.replay import replayable\nother = replayable(name='other')(shop.mark)"
+    write("agent.py", Path("agent.py").read_text() + decorated)
+    cases({"tools": [{"name": "other"}]})
+
+    assert outcomes(tracemine("run", "--json")) == ["pass"]
+
+
 @pytest.mark.parametrize("knows", [{"tools": [{"name": "pay"}]}, {"must_not_call": "pay"}])
 def test_a_known_tool_that_is_not_named_stops_the_run_before_any_call(knows):
     agent("pay('Noor')", "shop:lookup_order")

@@ -38,6 +38,13 @@ def stubborn():
         except:
             pass
 
+async def stubborn_task():
+    while True:
+        try:
+            note("beats"), await asyncio.sleep(0.01)
+        except:
+            pass
+
 def child():
     subprocess.run(["sh", "-c", "while :; do echo >> beats; sleep 0.01; done"])
 
@@ -61,7 +68,8 @@ def answer(request):
     name, _, company = request["input"].partition(" ")
     if company:
         wait_for("begun"), note("guilty")
-    globals()[name]()
+    if pending := globals()[name]():
+        return pending
     return {"output": "ok"}
 """
 
@@ -134,7 +142,7 @@ def test_a_deadline_ends_the_agent_before_the_next_trial(hang):
     assert reasons(result) == ["the agent timed out after 0.5 s", ""]
 
 
-@pytest.mark.parametrize("hang", ["stubborn", "child"])
+@pytest.mark.parametrize("hang", ["stubborn", "stubborn_task", "child"])
 def test_a_deadline_spares_a_trial_that_shares_the_worker(hang):
     more = """
 def slow(): time.sleep(0.9)

@@ -11,6 +11,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -51,12 +52,15 @@ class _Worker:
         self._numbers, self._writing, self._lock = itertools.count(1), Lock(), Lock()
         self._ending: Answer | None = None
         self._is_killed = False
+        # Made here, since a worker that is killed could not remove its own.
+        descriptor, self._note = tempfile.mkstemp(prefix="tracemine-replay-")
+        os.close(descriptor)
         script = Path(__file__).with_name("worker") / "start.py"
         held, self._lifeline = os.pipe()
         try:
             self._process = subprocess.Popen(
                 [python, *(["-B"] if sys.dont_write_bytecode else []), script],
-                env=env,
+                env={**env, replay.NOTE: self._note},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 pass_fds=[held] if sys.platform == "linux" else [],
@@ -65,7 +69,7 @@ class _Worker:
             )
             _kill_when_closed(held, self._process.pid)
         except OSError as error:
-            os.close(self._lifeline)
+            self._tidy()
             raise InputError(f"Cannot start {python}: {error.strerror}. Correct interpreter under [agent].") from None
         finally:
             os.close(held)
@@ -97,7 +101,7 @@ class _Worker:
             if not self._is_killed:
                 self._is_killed = True
                 end([self._process.pid])
-                os.close(self._lifeline)
+                self._tidy()
         self._process.wait()
 
     def close(self) -> None:
@@ -106,6 +110,10 @@ class _Worker:
             with suppress(Empty):
                 self.ask(b"leave")[1].get(timeout=_SECONDS_TO_EXIT)
         self.kill()
+
+    def _tidy(self) -> None:
+        os.close(self._lifeline)
+        Path(self._note).unlink(missing_ok=True)
 
     def _write(self, line: bytes) -> None:
         assert self._process.stdin
@@ -233,7 +241,6 @@ class Workers:
                 raise CallError("was not started, since the run had ended")
             if not self._all or self._all[-1].is_retired:
                 self.python, self._path, env = find_interpreter(self.project)
-                env.pop(replay.NOTE, None)
                 self._all.append(_Worker(self.python, env | ({replay.SWITCH: "1"} if self.replays else {})))
             self._all[-1].trials += trials
             return self._all[-1]

@@ -12,7 +12,8 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Awaitable, Callable
+import types
+from collections.abc import Awaitable, Callable, Generator
 from contextlib import suppress
 from contextvars import Context, ContextVar
 from queue import SimpleQueue
@@ -42,13 +43,26 @@ class _Call:
         self.number, self.thread = number, threading.current_thread()
         self.children: list[subprocess.Popen[Any]] = []
         self.task: Any = None
-        self.is_over = False
+        self.is_over = self._is_frozen = False
 
-    async def follow(self, pending: Awaitable[Any]) -> Any:
+    @types.coroutine
+    def follow(self, pending: Awaitable[Any]) -> Generator[Any, Any, Any]:
+        """Await it a step at a time, so that one that swallows its cancellation can be given no further step."""
         import asyncio
 
-        self.task = asyncio.current_task()
-        return await pending
+        self.task, self._steps = asyncio.current_task(), pending.__await__()
+        step: Callable[[Any], Any] = self._steps.send
+        given: Any = None
+        while not self._is_frozen:
+            try:
+                waited = step(given)
+            except StopIteration as end:
+                return end.value
+            try:
+                step, given = self._steps.send, (yield waited)
+            except BaseException as error:
+                step, given = self._steps.throw, error
+        return None
 
     def end(self) -> bool:
         """Stop it, and tell whether the other calls can go on."""
@@ -59,10 +73,9 @@ class _Call:
             calling.raise_in(self.thread)
         for child in self.children:
             child.kill()
-        self.thread.join(_SECONDS_FOR_THE_LOOP if self.task else _SECONDS_TO_UNWIND)
-        if self.task:
-            return bool(self.task.done())
-        if self.thread.is_alive():
+        self.thread.join(_SECONDS_TO_UNWIND)
+        self._is_frozen = True
+        if self.thread.is_alive() and not self.task:
             calling.raise_in(self.thread, _Frozen)
         return True
 

@@ -12,11 +12,11 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tracemine import replay
 from tracemine.agents.worker.calling import on_loop
 from tracemine.agents.worker.frameworks import common
 from tracemine.agents.worker.loading import Found, Refused
 from tracemine.agents.worker.stubs import stub, stub_named
+from tracemine.replay import defined, observe, promise_replay
 
 _ADAPTERS = {
     "langchain_core.tools.base": "langchain",
@@ -46,13 +46,14 @@ def prepare(agent: Any, is_object: bool, replay: Sequence[str], run: Sequence[st
         kinds = tuple(adapter.TOOL for adapter in _active.values())
         tools = [thing for thing in things if issubclass(type(thing), kinds)]
         names |= {name for tool in tools if (name := _name_of(tool))}
+        is_object |= bool(tools)
         sources = tuple(kind for adapter in _active.values() for kind in adapter.LATE_TOOLS)
         is_open |= any(issubclass(kind, sources) for kind in set(map(type, things)))
     files = [vars(module).get("__file__") for module in list(sys.modules.values()) if inspect.ismodule(module)]
     found = {
-        "names": sorted(names),
+        "names": sorted(names.union(name for name, _ in defined)),
         "is_open": is_open,
-        "is_object": is_object or not replay,
+        "is_object": is_object,
         "files": list(filter(None, files)),
     }
     return _reporting(agent), found
@@ -94,14 +95,14 @@ def _reporting(agent: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def answer(request: dict[str, Any]) -> Any:
         if request["tools_url"]:
             return agent(request)
-        calls, reply = replay.observe(), agent(request)
+        calls, reply = observe(), agent(request)
         return finished(reply, calls) if inspect.isawaitable(reply) else completed(reply, calls)
 
     return answer
 
 
 def _guard_frameworks() -> None:
-    replay.promise_replay()
+    promise_replay()
     for module in _ADAPTERS:
         if module in sys.modules:
             _activate(module)

@@ -93,7 +93,7 @@ async def adapt(agent: Any, options: dict[str, Any]) -> Callable[[dict[str, Any]
             system = await agent.system_prompt_parts(deps=options.get("deps"), model=options.get("model"))
             history[:0] = [messages.ModelRequest(system)] if system else []
         result = await agent.run(request["input"], message_history=history, **options)
-        output, used = result.output, result.usage() if callable(result.usage) else result.usage
+        output, used = result.output, result.usage
         if isinstance(output, DeferredToolRequests):
             output = paused(call.tool_name for call in (*output.approvals, *output.calls))
         return {
