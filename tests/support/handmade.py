@@ -15,6 +15,8 @@ SYSTEM = {"role": "system", "content": "You work at a ferry desk."}
 ASKING = [SYSTEM, user(ASK)]
 TOLD = [*ASKING, assistant(None, LOOKUP), result("c1", json.dumps(FOUND))]
 RAG = f"Answer from the context.\n\nContext:\nThe Visby boat sails 09:15, berth 2.\n\nQuestion: {ASK}\n\nAnswer:"
+PERSONA, PAGE = "You are a clerk at the ferry desk, who answers briefly.", "https://example.org/ferries"
+TAGGED = f"<tool_call>\n{json.dumps({'name': 'timetable', 'arguments': ARGS})}\n</tool_call>"
 HUMAN = {"type": "human", "content": ASK}
 
 
@@ -362,5 +364,85 @@ SAMPLES |= {
             span("graph", None, {"__interrupt__": [{"value": {"question": "Which day?"}}]}, type="CHAIN"),
         ),
         answer="Which day?",
+    ),
+    "a reply returned with its sources": sample(span("ask", given(ASK), [REPLY, ["timetable.md"], 0.98])),
+    "a chat box that returns its history": sample(
+        span("respond", given(ASK, []), ["", [["Hi", "Hello!"], [ASK, REPLY]]], generation(ASKING, REPLY))
+    ),
+    "a final action in JSON": sample(
+        span("loop", ASK, None, generation(ASKING, json.dumps({"action": "Final Answer", "action_input": REPLY})))
+    ),
+    "memories drawn after the reply": sample(
+        span(
+            "turn",
+            ASK,
+            None,
+            generation(ASKING, REPLY),
+            generation([SYSTEM | {"content": "Extract facts about the user."}, user(ASK)], "The user goes to Visby."),
+        )
+    ),
+    "suggestions as one more turn": sample(
+        span(
+            "turn",
+            ASK,
+            None,
+            generation(ASKING, REPLY),
+            generation([*ASKING, assistant(REPLY), user("Suggest follow-up questions.")], "Is there a cafe on board?"),
+        )
+    ),
+    "a critic with the last word": sample(
+        span(
+            "ask",
+            ASK,
+            None,
+            generation(ASKING, REPLY),
+            generation([user(REPLY)], "This needs no change.", name="critic"),
+        )
+    ),
+    "a reply that is spoken into a file": sample(
+        span("voice", None, "out/81.mp3", generation(ASKING, REPLY), generation(REPLY, "out/81.mp3", name="tts"))
+    ),
+    "a handler that returns a bare receipt": sample(span("bot", ASK, "Reply sent to user", generation(ASKING, REPLY))),
+    "a system prompt passed by position": sample(
+        span("chat", given(PERSONA, ASK), REPLY, generation(f"{PERSONA}\nUser: {ASK}\nAssistant:", REPLY))
+    ),
+    "calls in tags": sample(
+        span(
+            "ask",
+            ASK,
+            REPLY,
+            generation(ASKING, TAGGED),
+            generation(
+                [*ASKING, assistant(TAGGED), user(f"<tool_response>\n{json.dumps(FOUND)}\n</tool_response>")], REPLY
+            ),
+        ),
+        calls=LOOKED_UP,
+    ),
+    "names taken out and put back": sample(
+        span(
+            "ask",
+            given(ASK),
+            None,
+            generation([user(ASK.replace("Visby", "<PLACE>"))], REPLY.replace("09:15", "<TIME>")),
+            span("restore", REPLY.replace("09:15", "<TIME>"), REPLY),
+        )
+    ),
+    "both sides as events around a router": sample(
+        span(
+            "turn",
+            None,
+            None,
+            span("user_message", ASK, None, type="EVENT"),
+            generation([user(f"Route it: {ASK}")], "times"),
+            span("assistant_message", None, REPLY, type="EVENT"),
+        )
+    ),
+    "a model that speaks only through a tool": sample(
+        span("ask", ASK, None, generation(ASKING, assistant(None, call("c1", "send_reply", message=REPLY)))),
+        calls=[("send_reply", {"message": REPLY}, None)],
+    ),
+    "a page that is read in parts": sample(
+        span("digest", given(PAGE), REPLY, generation([user("Summarize this part:\nBoats sail daily.")], REPLY)),
+        request=PAGE,
     ),
 }

@@ -191,3 +191,18 @@ def test_a_result_is_decoded_where_it_is_a_repr(logged, meant):
 @pytest.mark.parametrize("name", ["tool_selection", "tool_node", "tools_condition", "toolbar", "execute_tool"])
 def test_a_span_that_only_speaks_of_tools_is_no_call(name):
     assert read(span("root", ASK, REPLY, span(name, {"n": 1}, "next"))).tool_calls == []
+
+
+@pytest.mark.parametrize(
+    ("root", "part"),
+    [
+        (
+            span("ask", ASK, {"blocked": True, "shown": "Sorry, I cannot say that."}, generation(ASKING, REPLY)),
+            "answer",
+        ),
+        (span("ask", ASK, None, generation(ASKING, REPLY), generation(ASKING, "The user is going away.")), "answer"),
+        (span("job", None, None, generation([user("Summarize this part:\nBoats sail daily.")], REPLY)), "request"),
+    ],
+)
+def test_a_reading_with_a_fair_rival_is_a_guess(root, part):
+    assert list(read(root).guesses) == [part]

@@ -117,6 +117,12 @@ def stems(text: str) -> set[str]:
     return {word.removesuffix("s")[:5] if word.isalpha() else word for word in words if not _SLIGHT.fullmatch(word)}
 
 
+def are_alike(one: str, other: str) -> bool:
+    """Tell whether most of the shorter text's words are in the other."""
+    fewer, more = sorted((set(re.findall(r"\w+", text.lower())) for text in (one, other)), key=len)
+    return len(fewer & more) > 0.6 * len(fewer)
+
+
 def is_prose(text: str) -> bool:
     return len(_SPACED_WORD.findall(text[:500])) >= 4 or _UNSPACED_RUN.search(text) is not None
 

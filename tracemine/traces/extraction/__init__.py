@@ -29,7 +29,7 @@ _HANDOFF = re.compile(r"(?:transfer|transfer_back|handoff|hand_off)_to_(.+)|hand
 _names_a_chore = naming(
     r"(?:auto|generate|gen|chat)?titl(?:e|er|ing)|titlegen(?:erator|eration)?|(?:llm)?judge(?:ment)?|evaluat\w+"
     r"|(?:safe|llama)?guard(?:rail)?|moderat(?:e|ion|or)|suggest\w*|follow ?up|classif(?:y|ier|ication)|intent(?:ion)?"
-    r"|sentiment"
+    r"|sentiment|tts|text to speech|(?:extract|update|save|store) (?:memory|memorie|fact)|memory (?:extraction|update)"
 )
 
 _LABELS = ("project_id", "environment", "user_id", "session_id", "release")

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from tracemine.text import as_text, decoded
-from tracemine.traces.arguments import holds, is_prose, naming
-from tracemine.traces.extraction.dialects.parts import Call, Said, last_words, user_turns
+from tracemine.traces.arguments import are_alike, holds, is_prose, naming
+from tracemine.traces.extraction.dialects.parts import Call, Said, label, last_words, user_turns
 from tracemine.traces.extraction.dialects.plain import (
     ANSWER_WORDS,
     REQUEST_WORDS,
@@ -24,15 +24,17 @@ from tracemine.traces.extraction.dialects.plain import (
     without_thought,
 )
 from tracemine.traces.extraction.tree import Step
-from tracemine.traces.values import parsed
+from tracemine.traces.values import first, parsed
 
 # Weights by place. Below that of the last model's words, a reading is a guess.
 _QUESTION_TO_A_PERSON = 70
 _ENCLOSING = 50
+_REWORKED = 32
 _LAST_MODEL = 30
 _STREAM = 26
 _LEFT_BLANK = 25
 _LATER_STEP = 24
+_SENT_BY_A_CALL = 22
 _EARLIER_MODEL = 20
 _WHOLE_OUTPUT = 2
 # What the evidence takes off.
@@ -45,6 +47,13 @@ _PLAINLY = ANSWER_WORDS[:5]
 _STATUSES = {"ok", "done", "success", "completed", "complete", "finished", "true", "false", "end", "__end__"}
 _FLAGS = ("ok", "success", "status", "status_code")
 FINAL_TOOLS = ("final_answer", "final_result", "final_output")
+_FINAL_ACTIONS = (*FINAL_TOOLS, "finish", "final", "answer", "respond", "reply")
+_DONE = re.compile(
+    r"(?:\w+ ){0,2}(?:sent|posted|processed|saved|queued|delivered|handled)(?: successfully| to \S+)?[.!]?"
+    r"|(?:https?:/|\.{0,2}|[\w-]+)/[\w./-]+\.(?:mp3|wav|ogg|pdf|md|txt|json|docx)|[\da-f-]{24,}|[a-z]+[_-]\w*\d\w*",
+    re.IGNORECASE,
+)
+"""That a reply was dealt with, or the file or the record in which it was put."""
 _ENVELOPE_PATHS = (".text", ".content", ".completion", ".response", ".message", ".output", ".generation")
 _THOUGHTS = ("thought", "thoughts", "thinking", "reasoning", "action")
 _names_the_answer = naming("answer|reply|response|final|respuesta|resposta|antwort|reponse|risposta")
@@ -53,10 +62,17 @@ _names_a_stage = naming(
     "draft|initial|intermediate|tool|search|sql|router?|plan(?:ner)?|retriev\\w+|reasoning|thought|critique|validation"
     "|guardrail|api|http|user|input|reference"
 )
-_names_a_writer = naming(r"answer\w*|reply|respon\w+|generat\w+|synthesi\w+|compose|final\w*|llm|completion")
+_names_a_writer = naming(
+    r"answer\w*|reply|respon\w+|generat\w+|synthesi\w+|compose|final\w*|llm|completion"
+    "|(?:assistant|bot|ai) message"
+)
+_names_a_review = naming(r"critic|critique|review(?:er)?|grade|grader|grading|verif\w+|fact check\w*")
+_names_a_sender = naming(r"reply|respond|send (?:answer|response)|(?:message|tell|ask|to) user")
 _CHORE = re.compile(
-    r"\b(?:generate|create|write|suggest|give)\b[^.\n]{0,60}\b(?:title|follow-up questions)\b"
-    r"|\byou are an? [\w -]{0,30}(?:evaluator|judge|grader)\b"
+    r"\b(?:generate|create|write|suggest|give)\b[^.\n]{0,60}\b(?:title|(?:follow.?up|related) questions)\b"
+    r"|\b(?:extract|update|store|save)\b[^.\n]{0,60}\b(?:memor(?:y|ies)|facts|preferences|profile)\b"
+    r"|\bsummari[sz]e (?:the|this) (?:\w+ )?(?:conversation|chat|exchange)\b"
+    r"|\byou are an? [\w -]{0,30}(?:evaluator|judge|grader|critic)\b"
     r"|\b(?:rate|score|grade|evaluate) (?:the|this) (?:\w+ )?(?:answer|response|reply)\b",
     re.IGNORECASE,
 )
@@ -81,7 +97,7 @@ def find_answer(
     if not best or not best.text:
         return None
     has_rival = any(answer.text != best.text for answer in found)
-    best.is_guess = best.weight < _LAST_MODEL and (has_rival or best.step is not last)
+    best.is_guess |= best.weight < _LAST_MODEL and (has_rival or best.step is not last)
     return best
 
 
@@ -104,6 +120,8 @@ class _Evidence:
                     return
         if self.last and self.said and not abandoned:
             yield from self._spoken(self.last, self.said)
+        if self.last and not self.said and (sent := _sent(self.last)):
+            yield Answer(sent, self.last, "", _SENT_BY_A_CALL, is_guess=True)
         if not any(step.failed for step in self.around):
             yield from () if abandoned else self._passed_on()
             yield from self._whole_outputs()
@@ -125,8 +143,10 @@ class _Evidence:
 
     def _is_receipt(self, leaf: Leaf, output: object) -> bool:
         """Tell a program's note of its success, such as {"ok": true, "message": "Sent"}, from the model's reply."""
-        if not (self.said and leaf.path and _is_sentence(self.said)) or _names_the_answer(leaf.path):
+        if not (self.said and _is_sentence(self.said)) or _names_the_answer(leaf.path):
             return False
+        if not leaf.path:
+            return bool(_DONE.fullmatch(leaf.text)) and not holds(self.said, leaf.text)
         is_flagged = isinstance(output, dict) and not output.keys().isdisjoint(_FLAGS) and len(leaf.text) < 60
         is_own = leaf.text not in self.written and not re.search(r"\d", leaf.text)
         return is_own and (
@@ -139,19 +159,43 @@ class _Evidence:
             yield Answer(said, last, "", _ENCLOSING)
             return
         earlier = [
-            Answer(text, step, "", _EARLIER_MODEL - age / _STEPS_READ)
+            Answer(text, step, "", _EARLIER_MODEL - age / _STEPS_READ - _ABOUT_THE_REPLY * _names_a_review(step.name))
             for age, step in enumerate(reversed(self.generations[-_STEPS_READ:]))
             if step is not last and (text := last_words(step.spoke)) and _is_sentence(text)
         ]
         told = (part.text for part in last.heard if isinstance(part, Said) and part.role != "assistant")
         prompts = [text for text in told if text != self.request]
-        reviews = not _is_sentence(said) and any(answer.text in text for answer in earlier for text in prompts)
-        is_chore = len(last.heard) <= 2 and any(
-            _CHORE.search(text[:200].replace(self.request or "", "")) for text in prompts
+        # A reviewer that writes the reply anew keeps most of its words.
+        may_review = not _is_sentence(said) or _names_a_review(last.name)
+        reviews = may_review and any(
+            answer.text in text and not (_is_sentence(said) and are_alike(answer.text, said))
+            for answer in earlier
+            for text in prompts
         )
+        # A chore is a short prompt of its own, or one more turn that the program adds after the reply.
+        follows = any(answer.text == last_words(last.heard[:-1]) for answer in earlier)
+        orders = prompts if len(last.heard) <= 2 else prompts[-1:] * follows
+        is_chore = any(_CHORE.search(text[:200].replace(self.request or "", "")) for text in orders)
         against = _NO_SENTENCE * (not _is_sentence(said)) + _ABOUT_THE_REPLY * bool(earlier and (reviews or is_chore))
-        yield Answer(said, last, "", _LAST_MODEL - against)
+        yield Answer(said, last, "", _LAST_MODEL - against, self._is_doubtful(last, said, earlier))
         yield from earlier
+
+    def _is_doubtful(self, last: Step, said: str, earlier: list[Answer]) -> bool:
+        """Tell whether the user may have seen other words: some that the run returned, or an unused earlier reply."""
+        output = self.around[0].output if self.around and not self.around[0].spoke else None
+        returned = [leaf.text for leaf in leaves(output, ANSWER_WORDS)] if isinstance(output, dict) else []
+        if returned and any(text in said for text in returned if _is_sentence(text)):
+            return False
+        if any(_is_sentence(text) and text != self.request and not _DONE.fullmatch(text) for text in returned):
+            return True
+        told = "\n".join(part.text for part in last.heard if isinstance(part, Said) and part.role != "assistant")
+        return any(
+            answer.text != said
+            and answer.text not in told
+            and self.request in user_turns(answer.step.heard).values()
+            and not any(isinstance(part, Call) for part in last.heard)
+            for answer in earlier[:1]
+        )
 
     def _passed_on(self) -> Iterator[Answer]:
         """Weigh what the plain steps after the last model returned: not every model call is logged as one."""
@@ -161,10 +205,18 @@ class _Evidence:
             return
         for age, step in enumerate(reversed(later[-_STEPS_READ:])):
             if step not in self.around and (leaf := self._leaf(step)) and not leaf.text.startswith(("{", "[")):
+                if self._is_reworked(step, leaf.text):
+                    yield Answer(leaf.text, step, leaf.path, _REWORKED - age / _STEPS_READ, is_guess=True)
                 is_named = _names_the_answer(leaf.path) or _names_a_writer(step.name) or bool(step.spoke)
                 if (is_named or leaf.path.endswith(".output")) and not _names_a_stage(step.name):
                     against = age / _STEPS_READ + _NO_SENTENCE * (not _is_sentence(leaf.text))
                     yield Answer(without_thought(leaf.text), step, leaf.path, _LATER_STEP - against)
+
+    def _is_reworked(self, step: Step, text: str) -> bool:
+        """Tell whether a step took the model's reply and returned it changed, as when names are put back in."""
+        if not self.said or text in self.said or not _is_sentence(self.said) or not are_alike(text, self.said):
+            return False
+        return any(leaf.text == self.said for leaf in leaves(step.input, ANSWER_WORDS))
 
     def _whole_outputs(self) -> Iterator[Answer]:
         for step in self.around:
@@ -183,6 +235,8 @@ class _Evidence:
     def _leaf(self, step: Step) -> Leaf | None:
         """Return the text in a step's output that is most like an answer."""
         output, said = step.output, self.said
+        if leaf := self._in_tuple(output):
+            return leaf
         if step.spoke:
             # A graph's state may hold its answer beside messages that end on some inner step's words.
             beside = headline(output, _PLAINLY)
@@ -211,6 +265,18 @@ class _Evidence:
         if best and said and said.startswith("{") and best.text in said and best.text != _longest(found):
             return None if not _names_the_answer(best.path) else best  # The model's own JSON, and not its main part.
         return best
+
+    def _in_tuple(self, output: object) -> Leaf | None:
+        """Return the reply among the several values that a function returned, such as (answer, sources)."""
+        if not isinstance(output, list) or not 1 < len(output) < 6 or not any(isinstance(v, str) for v in output):
+            return None
+        if all(isinstance(item, str) for item in output) and self.said not in output:
+            return None  # The pieces of a stream.
+        found = [leaf for leaf in leaves(output, ANSWER_WORDS) if leaf.text != self.request]
+        found = [leaf for leaf in found if leaf.text == self.said or (leaf.text in output and " " in leaf.text)]
+        return max(
+            found, key=lambda leaf: (_is_sentence(leaf.text), leaf.text in output, leaf.text == self.said), default=None
+        )
 
     def _merit(self, leaf: Leaf) -> tuple[int, bool, int]:
         """Weigh one field of an object against the others, by its key and by whether any model wrote it."""
@@ -254,6 +320,11 @@ def _words(generation: Step) -> str | None:
         return carried_answer(final.args)
     text = last_words(generation.spoke)
     output = decoded(text) if generation.spoke else generation.output
+    action = label(output, ("action", "tool", "name")) if isinstance(output, dict) else None
+    if action and action.lower().replace(" ", "_") in _FINAL_ACTIONS:
+        held = first(output, ("action_input", "input", "args", "arguments"))
+        if named := headline({"answer": held} if isinstance(held, str) else held or output, ANSWER_WORDS):
+            return named.text
     best = headline(output, ANSWER_WORDS)
     if best and _names_the_answer(best.path) and not output.keys().isdisjoint(_THOUGHTS):
         return best.text
@@ -262,6 +333,13 @@ def _words(generation: Step) -> str | None:
     if best and (best.path in _ENVELOPE_PATHS or best.text == _longest(list(leaves(output, ANSWER_WORDS)))):
         return without_thought(best.text)
     return as_text(output)
+
+
+def _sent(generation: Step) -> str | None:
+    """Return the words that a model's last call passes to the user, where it may speak only through a tool."""
+    final = generation.spoke[-1] if generation.spoke else None
+    leaf = headline(final.args, ANSWER_WORDS) if isinstance(final, Call) and _names_a_sender(final.name) else None
+    return leaf.text if leaf else None
 
 
 def _without_remarks(text: str, generations: list[Step]) -> str:

@@ -7,10 +7,11 @@ model's prompt is often the request inside a template.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from tracemine.models.trace import trace_row_id
 from tracemine.text import as_text
-from tracemine.traces.arguments import holds
+from tracemine.traces.arguments import holds, is_prose
 from tracemine.traces.extraction.dialects import read_history
 from tracemine.traces.extraction.dialects.parts import Part, is_reply, last_words, user_turns
 from tracemine.traces.extraction.dialects.plain import REQUEST_WORDS, Leaf, headline, is_object_repr, leaves
@@ -35,6 +36,13 @@ _LABELLED = re.compile(
     r"|<(?:user_)?(?:question|query)>\s*([^<]+)</",
     re.IGNORECASE | re.MULTILINE,
 )
+_USERS_LABEL = re.compile(r"\b(?:user|human|customer|question|query|request|q)\W{0,2}[:>][\s*\"']*$", re.IGNORECASE)
+_TEMPLATE = re.compile(
+    r"\s*(?:you are an?|summari[sz]e|classify|rewrite|extract|answer|given|based on|use)\b[^\n]{0,300}\n\s*\S",
+    re.IGNORECASE,
+)
+"""How a program's prompt begins. A user's own words may too, so it only makes a reading a guess."""
+_BY_POSITION = re.compile(r"\.args\[\d\]")
 _MATERIAL = re.compile(r"\b(?:context|documents?|sources|passages|excerpts)\b[^\n]{0,30}[:>\n]", re.IGNORECASE)
 
 
@@ -48,10 +56,16 @@ class Opening:
     path: str = "input"
     weight: int = _GIVEN
     history_in: Step | None = None
+    has_rival: bool = False
 
     @property
     def is_guess(self) -> bool:
-        return self.weight in (_LABELLED_IN_THE_PROMPT, _UNASKED_WORD, _WHOLE_INPUT, _WRITTEN_BY_THE_RUN)
+        return self.has_rival or self.weight in (
+            _LABELLED_IN_THE_PROMPT,
+            _UNASKED_WORD,
+            _WHOLE_INPUT,
+            _WRITTEN_BY_THE_RUN,
+        )
 
 
 def find_opening(steps: list[Step], generations: list[Step]) -> Opening:
@@ -69,7 +83,10 @@ def _openings(steps: list[Step], generations: list[Step]) -> Iterator[Opening]:
             if step is prompted or (not prompted and step.type == "GENERATION"):
                 is_own = bool(around[0].input) and any(last_words(outer.spoke) == text for outer in around[:-1])
                 opening.weight = _WRITTEN_BY_THE_RUN if is_own else _PROMPT
+                opening.has_rival = bool(_TEMPLATE.match(text))
                 yield from () if is_own else _inside(opening, steps[: steps.index(step)], generations)
+            elif prompts and _is_address(text) and _TEMPLATE.match(prompts[-1]):
+                opening.has_rival = True
             elif prompts and text.isascii() and " " not in text and not any(text in prompt for prompt in prompts):
                 opening.weight = _GIVEN if step.heard else _UNASKED_WORD
             elif prompts and Leaf(opening.path, text, 0).is_start_of(prompts[-1], longer_than=len(text)):
@@ -100,12 +117,16 @@ def _inside(prompt: Opening, before: list[Step], generations: list[Step]) -> Ite
         for side, value in (("input", given), ("metadata", step.row.metadata)):
             for leaf in leaves(value, _PLAINLY) if step.type != "GENERATION" else ():
                 is_named = leaf.rank or leaf.path in (".args[0]", ".text", ".content")
-                if is_named and 10 < len(leaf.text) < len(text) - 20 and _stands_apart(leaf.text, text):
+                if is_named and 10 < len(leaf.text) < len(text) - 8 and _stands_apart(leaf.text, text):
                     path = side + leaf.path * (value is not given or given is step.input)
                     yield Opening(step, leaf.text, prompt.history, prompt.rest, path, _QUOTED_BY_THE_PROMPT)
     if _MATERIAL.search(text) and len(labelled := _LABELLED.findall(text)) == 1:
         request = "".join(labelled[0]).strip()
         yield Opening(prompt.step, request, prompt.history, prompt.rest, weight=_LABELLED_IN_THE_PROMPT)
+
+
+def _is_address(text: str) -> bool:
+    return text.startswith(("http://", "https://")) and " " not in text
 
 
 def _stands_apart(quoted: str, text: str) -> bool:
@@ -132,7 +153,23 @@ def _in_plain(step: Step, prompts: list[str]) -> Opening | None:
     history = read_history(step.input) if isinstance(step.input, dict) else []
     if history and user_turns(history).get(len(history) - 1) == leaf.text:
         history.pop()
-    return Opening(step, leaf.text, history, path=f"input{leaf.path}")
+    is_unmarked = not (leaf.rank or leaf.text in prompts or _marks_of_a_request(leaf.text, prompts) > 0)
+    others = islice(leaves(step.input, REQUEST_WORDS), _LEAVES_TRIED) if is_unmarked and prompts else ()
+    has_rival = any(
+        other.text != leaf.text
+        and other.text.count(" ") >= 2
+        and other.text in prompts[-1]
+        and _marks_of_a_request(other.text, prompts) >= 0
+        for other in others
+    )
+    return Opening(step, leaf.text, history, path=f"input{leaf.path}", has_rival=has_rival)
+
+
+def _marks_of_a_request(text: str, prompts: list[str]) -> int:
+    """Weigh a text that has no telling key, such as one passed by position, by its form and its label in a prompt."""
+    before, found, _ = (prompts[-1] if prompts else "").rpartition(text)
+    is_labelled = bool(found and _USERS_LABEL.search(before[-40:]))
+    return 2 * is_labelled + text.rstrip().endswith(("?", "\uff1f", "\u061f")) - 2 * text.startswith("You are ")
 
 
 def _request_leaf(step: Step, prompts: list[str]) -> Leaf | None:
@@ -146,12 +183,19 @@ def _request_leaf(step: Step, prompts: list[str]) -> Leaf | None:
         leaves(step.input, REQUEST_WORDS), key=lambda leaf: (-leaf.rank, "][" in leaf.path, -len(leaf.text))
     )[:_LEAVES_TRIED]
     asked = [leaf for leaf in found if any(leaf.text in prompt for prompt in prompts[-2:])]
+    told = [leaf for leaf in found if is_prose(leaf.text) or _is_address(leaf.text)]
+    told = [leaf for leaf in told if _marks_of_a_request(leaf.text, prompts) >= 0]
     candidates = (
         *(leaf for leaf in asked if leaf.rank or leaf.text == prompts[-1]),
         *(leaf for leaf in found if leaf.rank and trusted),
         # Without a telling key it takes a sentence, since single words fill a template, or else the only value.
-        *(leaf for leaf in (asked if prompts else found) if leaf.text.count(" ") >= 2),
+        *sorted(
+            (leaf for leaf in (asked if prompts else found) if leaf.text.count(" ") >= 2),
+            key=lambda leaf: (-_marks_of_a_request(leaf.text, prompts), not "".join(prompts[-1:]).endswith(leaf.text)),
+        ),
         *(leaf for leaf in found if len(found) == 1 and trusted and (asked or not prompts) and leaf.path == ".args[0]"),
+        # No model need see what the user sent: it may be rewritten first, or be the address of what is read.
+        *(leaf for leaf in told if len(told) == 1 and trusted and _BY_POSITION.fullmatch(leaf.path)),
     )
     return candidates[0] if candidates else None
 

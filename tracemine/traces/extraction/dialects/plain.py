@@ -49,6 +49,8 @@ _SPEAKER = re.compile(
 _END_OF_TURN = re.compile(r"<\|(?:im_end|eot_id|begin_of_text)\|>")
 _ACTION = re.compile(r"^Action: *([^\n]{1,100})\n{1,3}Action Input: *", re.MULTILINE)
 _OBSERVATION = re.compile(r"^Observation:\s?", re.MULTILINE)
+_TAGGED_CALL = re.compile(r"<tool_call>([^<]*(?:<(?!/?tool_call>)[^<]*)*)</tool_call>")
+_TAGGED_RESULT = re.compile(r"<tool_response>([^<]*(?:<(?!/?tool_response>)[^<]*)*)</tool_response>")
 _NO_NAME = re.compile(r"[,\[]")
 # Some chat templates open the tag themselves, so that the model only closes it.
 _REASONING = re.compile(
@@ -144,12 +146,24 @@ def react(parts: list[Part]) -> list[Part]:
         if not isinstance(part, Said) or part.role == "system":
             read.append(part)
         elif part.role == "assistant":
-            read += _steps(part) if "Action Input:" in part.text else [_spoken(part)]
+            read += _steps(part) if "Action Input:" in part.text else _tagged(part) or [_spoken(part)]
+        elif read and isinstance(read[-1], Call | Result) and part.text.lstrip().startswith("<tool_response>"):
+            read += [Result(text.strip()) for text in _TAGGED_RESULT.findall(part.text)]
         elif read and isinstance(read[-1], Call) and (found := _OBSERVATION.match(part.text)):
             read.append(Result(part.text[found.end() :].strip()))
         else:
             read.append(part)
     return read
+
+
+def _tagged(said: Said) -> list[Part]:
+    """Return the calls of an open model whose server leaves them in the text."""
+    orders = (parsed(text.strip()) for text in _TAGGED_CALL.findall(said.text))
+    return [
+        Call(name, parsed(order.get("arguments", order.get("parameters"))))
+        for order in orders
+        if isinstance(order, dict) and (name := label(order, ("name",)))
+    ]
 
 
 def _steps(said: Said) -> list[Part]:
