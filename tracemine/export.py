@@ -318,7 +318,10 @@ class _Job:
         trials = list(self.reader.trials(window))
         if (self.project.state / "history.db").exists():
             with open_database(self.project.state, "history") as history:
-                trials += outbox.asked(history, window)
+                own = outbox.asked(history, window)
+            # A trial that was pushed from here is in both places, and must count once.
+            starts = {int(trial.start.timestamp() * 1000) + slip for trial in own for slip in (-1, 0, 1)}
+            trials = own + [trial for trial in trials if int(trial.start.timestamp() * 1000) not in starts]
         return Echoes(trials, self.extract)
 
     def reached(self, before: datetime | None) -> datetime | None:
@@ -381,7 +384,8 @@ class _Job:
             if tree.failure:
                 self._miss(tree.trace_id, batch[tree.trace_id], tree.failure)
         wanted = list(filter(self._is_wanted, trees))
-        production = [tree for tree in wanted if tree.observations not in echoes]
+        made_in_trials = echoes.among(tree.observations for tree in wanted)
+        production = [tree for tree in wanted if tree.trace_id not in made_in_trials]
         self.progress.trials += len(wanted) - len(production)
         kept = production[: self._room()]
         observations = [row for tree in kept for row in tree.observations]

@@ -112,6 +112,37 @@ def test_a_trial_that_the_agent_traced_as_traffic_is_not_pulled(monkeypatch, age
     assert cached_ids() == {SOURCE["trace_id"], trace_id("someone else"), trace_id("same words, earlier")}
 
 
+@pytest.mark.parametrize("pushed", [[], ["--no-push"]])
+def test_real_users_who_ask_a_trials_question_meanwhile_are_pulled(monkeypatch, agent, pushed):
+    def popular(request):
+        langfuse.add(trace_rows("trial", 0, request["input"], FIXED["output"]))
+        langfuse.add(trace_rows("told otherwise", 0, request["input"], "Which of your two cards was charged?"))
+        for number in (1, 2):
+            langfuse.add(trace_rows(f"told the same {number}", number / 4, request["input"], FIXED["output"]))
+        return FIXED
+
+    agent.reply = popular
+    with connected(monkeypatch) as langfuse:
+        tracemine("run", *pushed)
+        assert "Left out 1 trace" in tracemine("pull").out
+
+    assert cached_ids() == set(map(trace_id, ("source", "told otherwise", "told the same 1", "told the same 2")))
+
+
+def test_a_trials_separate_stages_and_dressed_up_reply_are_not_pulled(monkeypatch, agent):
+    def scattered(request):
+        langfuse.add(trace_rows("trial", 0, request["input"], "I have refunded it, שלום!"))
+        call = trace_rows("router", 0, request["input"], "billing")[-1]
+        langfuse.add([call | {"parentObservationId": None, "isRootObservation": True}])
+        langfuse.add(trace_rows("stage", 0, request["input"], "Why two charges?", traceName="rewrite"))
+        return FIXED
+
+    agent.reply = scattered
+    with connected(monkeypatch) as langfuse:
+        tracemine("run")
+        assert "Left out 3 traces" in tracemine("pull").out
+
+
 def test_an_agent_is_told_the_environment_of_trials(langfuse, agent, monkeypatch):
     tracemine("run", code=1)
     assert agent.headers[0]["baggage"] == "langfuse_environment=sdk-experiment"
