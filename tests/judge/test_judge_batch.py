@@ -47,6 +47,8 @@ def test_what_may_yet_succeed_is_sent_once_more_and_the_rest_is_an_error(api):
 
     assert outcomes(run("--batch", "--concurrency", 1, code=3)) == ["pass"] * 4 + ["error"] * 3
     assert not any(script.values())
+    rooms = {name: [asked.body["max_tokens"] for asked in api.asked if reply_in(asked) == name] for name in script}
+    assert (rooms["good cut"], rooms["good late"]) == ([8192, 16384], [8192, 8192])
 
 
 def test_a_killed_run_collects_its_batch(api):

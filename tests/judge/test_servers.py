@@ -94,6 +94,14 @@ def test_a_gateway_need_not_list_its_models(server, model):
     assert "untested" in Models(load_project()).check(model)
 
 
+def test_doctor_does_not_fault_a_gateway_that_lists_no_models(server):
+    [cheap] = [line for line in tracemine("doctor", code=None).out.splitlines() if "cheap judge" in line]
+    assert "untested" in cheap
+    assert "note" in cheap
+    assert "Consider another" not in cheap
+    assert not server.asked
+
+
 @pytest.mark.parametrize("model", ["claude-sonnet-4-6", "claude-opus-4-8", "claude-fable-5-1"])
 def test_older_models_have_a_price(server, model):
     configure(f'cheap = "{model}"')

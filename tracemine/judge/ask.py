@@ -21,7 +21,6 @@ from tracemine.config import Price, Project
 from tracemine.errors import InputError
 from tracemine.hosts import ANTHROPIC, OPENAI
 from tracemine.judge.request import (
-    MAX_TOKENS,
     CallFailed,
     Completion,
     JudgeStopped,
@@ -233,8 +232,7 @@ class Models:
             costs.append(answer.cost)
             if answer.value is not None:
                 break
-            if completion.cut_short in ("max_tokens", "length"):
-                request = replace(request, room=2 * MAX_TOKENS)
+            request = request.after(completion)
         return replace(answer, cost=total(costs))
 
     def read(self, request: Request[Shape], completion: Completion, purpose: str) -> Answer[Shape]:

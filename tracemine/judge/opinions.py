@@ -208,6 +208,7 @@ class _Fetch(Generic[Shape]):
         request = self._missing[key]
         if isinstance(result, Completion):
             answer, hopeless = self._models.read(request, result, self._rung), False
+            self._missing[key] = request.after(result)
         else:
             answer, hopeless = Answer(request.model, error=str(result)), result.status == 400
         if answer.value or hopeless or key in self._failed_once:

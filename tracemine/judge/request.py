@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, Generic, TypeVar
 
@@ -93,6 +93,10 @@ class Request(Generic[Shape]):
     @cached_property
     def tokens(self) -> int:
         return tokens_in(self.system + self.text + json.dumps(self.schema))
+
+    def after(self, completion: "Completion") -> "Request[Shape]":
+        """Return the request for a second try, with more room if this reply ran out of it."""
+        return replace(self, room=2 * MAX_TOKENS) if completion.cut_short in ("max_tokens", "length") else self
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from tracemine.config import Endpoint, LangfuseKeys, Project
 from tracemine.delivery.queueing import itemise
 from tracemine.errors import InputError, TracemineError
 from tracemine.judge.ask import Models
+from tracemine.judge.request import UNCONFIRMED
 from tracemine.langfuse_api.client import Client, LangfuseError, identify, require_keys
 from tracemine.langfuse_api.reading import is_legacy
 from tracemine.privacy.secrets import secrets_of
@@ -173,5 +174,5 @@ def _judge(project: Project, cases: Sequence[Case]) -> Iterator[Finding]:
     for rung, model in (("cheap", settings.cheap), ("strict", settings.strict)):
         finding = _attempt(f"{rung} judge", partial(models.check, model))
         status = "note" if finding.status == "ok" and finding.detail != "active" else finding.status
-        advice = f". Consider another for [judge] {rung}." if status == "note" else ""
+        advice = f". Consider another for [judge] {rung}." if status == "note" and finding.detail != UNCONFIRMED else ""
         yield Finding(finding.subject, status, f"{model}: {finding.detail}{advice}")
