@@ -242,3 +242,16 @@ def test_an_ambiguous_cost_is_named():
     write("x.csv", table([ROWS[0] | {"totalCost": "1,250"}, ROWS[1] | {"totalCost": "1"}]))
     [problem] = tracemine("import", "x.csv", "--json", code=3).json["problems"]
     assert problem.startswith("x.csv:2: totalCost is ambiguous")
+
+
+@pytest.mark.parametrize("around", ["```json\n{}\n```\n", "```\r\n{}\r\n```", "// Monday's\n{}\n# the end\n"])
+@pytest.mark.parametrize("text", [json.dumps(ROWS, indent=2), "\n".join(map(json.dumps, ROWS))], ids=["json", "jsonl"])
+def test_a_fence_or_a_note_around_the_rows_changes_nothing(around, text):
+    write("pasted.json", around.format(text))
+    assert "3 observations" in tracemine("import", "pasted.json").out
+
+
+@pytest.mark.parametrize(("slip", "cause"), [(",\n}", "a trailing comma"), (",\n  // why\n}", "a comment")])
+def test_a_slip_inside_a_row_is_named(slip, cause):
+    write("edited.json", json.dumps(ROWS[0]) + "\n" + json.dumps(ROWS[1])[:-1] + slip)
+    assert f"edited.json:2: not valid JSON ({cause}" in tracemine("import", "edited.json", code=3).err

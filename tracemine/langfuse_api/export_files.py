@@ -39,7 +39,8 @@ _TOO_LARGE = f"a row is over {ROW_BYTES // MB} MB, so the rest of the file was n
 
 _CHUNK = 64 * 1024
 _DECODER = json.JSONDecoder(parse_constant=str, parse_int=integer)
-_BETWEEN_ROWS = re.compile(r"[\s,\ufeff]*")
+_BETWEEN_ROWS = re.compile(r"(?:[\s,\ufeff]+|(?:```|//|#)[^\n]*\n|```\Z)*+")
+"""A note or the fence of a pasted block cannot be part of a row here, so it is passed over too."""
 _ROWS = r'\s*"(?:data|traces|observations|scores)"\s*:\s*\['
 _LIST_OF_ROWS = re.compile(rf"\[|\{{{_ROWS}")
 _PAGE_GOES_ON = re.compile(rf"\s*(?:(?P<ends>\}})|,(?P<rows>(?={_ROWS}))?)")
@@ -232,6 +233,15 @@ def _json_documents(text: IO[str]) -> Documents:
         yield window.line, RowError("the file ends in the middle of a list; download it again")
 
 
+def _cause(error: json.JSONDecodeError) -> str:
+    near = error.doc[max(error.pos - 200, 0) : error.pos + 1].rstrip(), error.doc[error.pos : error.pos + 200]
+    if re.search(r",\s*[\]}]$", near[0]) or re.match(r",\s*[\]}]", near[1]):
+        return "a trailing comma before a closing bracket; remove it"
+    if near[1].startswith(("//", "/*", "#")):
+        return "a comment, which JSON does not allow; remove it"
+    return error.msg.removesuffix(" at").lower()
+
+
 class _Window:
     """The part of a file that is in memory, and a position in it."""
 
@@ -272,7 +282,7 @@ class _Window:
             except json.JSONDecodeError as error:
                 is_cut_short = error.msg.startswith("Unterminated") or len(self.text) - error.pos < 16
                 if not (is_cut_short and self._read_on()):
-                    return self._skip_row(f"not valid JSON ({error.msg.removesuffix(' at').lower()})")
+                    return self._skip_row(f"not valid JSON ({_cause(error)})")
             except RecursionError:
                 return self._skip_row("nested too deeply")
             else:
