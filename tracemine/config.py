@@ -159,6 +159,8 @@ class PullSettings(Strict):
     tags: Many[str] = ()
     environments: Many[str] = ()
     keep_days: Annotated[float, Field(gt=0, le=36_500)] = 30
+    headers: dict[str, str] = Field(default_factory=dict)
+    """The same as [langfuse] headers, where people look for it when a pull is refused."""
 
 
 class PushSettings(Strict):
@@ -239,9 +241,8 @@ class Project:
         if not (public and secret):
             return None
         try:
-            headers = {
-                name: header_value(name, text, self.env) for name, text in self.settings.langfuse.headers.items()
-            }
+            given = self.settings.pull.headers | self.settings.langfuse.headers
+            headers = {name: header_value(name, text, self.env) for name, text in given.items()}
             return LangfuseKeys(base_url(LANGFUSE.host(self.sources)), public, secret, headers=headers)
         except InputError as doubt:
             # Kept until the keys are needed, so that whatever needs only the cache goes on working.

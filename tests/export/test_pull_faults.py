@@ -257,13 +257,14 @@ def test_a_trace_that_is_listed_and_not_given_is_reported():
     assert len(cached_ids()) == 2
 
 
-def test_extra_headers_get_every_request_past_an_access_proxy(monkeypatch):
+@pytest.mark.parametrize("table", ["langfuse", "pull"])
+def test_extra_headers_get_every_request_past_an_access_proxy(monkeypatch, table):
     token = "gate-7Hq2x9Lm"
     write("golden/a.yaml", {"id": "a", "input": "Hi", "must_include": ["Hello"]})
     with langfuse(traces(1)) as fake:
         fake.fault = lambda request: None if request.headers["X-Gate"] == token else Fault(302, {"Location": "/in"})
         assert "[langfuse] headers" in tracemine("pull", code=3).err
-        write("tracemine.toml", '[langfuse]\nheaders = { X-Gate = "${GATE}" }\n')
+        write("tracemine.toml", f'[{table}]\nheaders = {{ X-Gate = "${{GATE}}" }}\n')
         assert "needs GATE" in tracemine("pull", code=2).err
         monkeypatch.setenv("GATE", token)
         for command in (["pull"], ["dataset"], ["label", "bad", trace_id(0)], ["push"]):

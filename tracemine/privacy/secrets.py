@@ -134,7 +134,8 @@ class Secrets:
         values = {value.strip() for name, value in env.items() if holds_a_secret(name, value.strip())}
         urls = [settings.judge.openai_base_url or ""] if settings else []
         urls += [endpoint.url or "" for endpoint in _endpoints(settings)] if settings else []
-        for headers in (*(one.headers for one in _endpoints(settings)), settings.langfuse.headers) if settings else ():
+        to_langfuse = (settings.langfuse.headers, settings.pull.headers) if settings else ()
+        for headers in (*(one.headers for one in _endpoints(settings)), *to_langfuse) if settings else ():
             for header, template in headers.items():
                 named = [env.get(name, "").strip() for name in Template(template).get_identifiers()]
                 written = named or [template.rpartition(" ")[2]]
