@@ -37,6 +37,7 @@ _DATE = re.compile(
         (?=\d)(?<!\d[-/.])(?: [12]\d{{3}}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2(?:[12]\d{{3}}|\d\d)
                             | [12]\d{{3}}[年년]\ ?\d\d?[月월]\ ?\d\d?(?=[日일])
                             | {_DAY}(?:\ of|\ de|\.)?[ -]?[בל]?(?:{_MONTH})(?:\ de|[.,])?[ -]?(?:[12]\d{{3}}|'\d\d) )
+        | (?<=date\()[12]\d{{3}},\ \d\d?,\ \d\d?(?=\))
         | (?=[jfmasond][aepuco])(?:{_MONTH})\.?\ (?:the\ )?{_DAY},?\ [12]\d{{3}}
     )(?!\d|[-/.]\d)""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
@@ -90,7 +91,7 @@ def written_like(text: str, order: str, day: Day) -> str:
     if _COMPACT.fullmatch(text):
         return f"{day.year}{day.month:02}{day.day:02}"
     values = iter([dict(zip("ymd", day, strict=True))[role] for role in order])
-    is_padded = not re.search(r"(?<!\d)\d(?!\d)|[^\W\d]", text) or bool(re.search(r"(?<!\d)0", text))
+    is_padded = not re.search(r"(?<!\d)\d(?!\d)|[^\W\d]|, ", text) or bool(re.search(r"(?<!\d)0", text))
 
     def respell(part: re.Match[str]) -> str:
         value = next(values)

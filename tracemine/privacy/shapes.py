@@ -123,6 +123,8 @@ def find_network_addresses(text: str) -> Iterator[Hit]:
         except ValueError:
             continue
         is_nobodys = address.is_loopback or address.is_unspecified or match[0].startswith("255.") or len(match[0]) < 7
+        # A whole network, or a public resolver such as 8.8.8.8.
+        is_nobodys |= bool(re.match(r"\.0/\d", text[match.end() - 2 : match.end() + 2])) or len(match[0]) == 7
         if not (is_nobodys or _VERSION.search(text, max(0, match.start() - 20), match.start())):
             yield Hit(match.start(), match.end(), "ip")
 

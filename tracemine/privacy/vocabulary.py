@@ -193,7 +193,9 @@ def is_foreign(text: str) -> bool:
     unknown = [word for word in map(fold, small) if not is_ordinary(word)]
     if 4 * len(unknown) < len(small) or not unknown or 8 * sum(word in GRAMMAR for word in small) > len(small) + 7:
         return False
-    return any(is_foreign_word(word) and not is_ordinary(word) for word in LETTERS.findall(fold(text[:600])))
+    # Logs and listings are full of unknown words too, but of few that are common in any language.
+    common = {word for word in LETTERS.findall(fold(text[:600])) if not is_ordinary(word) and is_foreign_word(word)}
+    return 8 * sum(len(word) > 1 for word in common) > len(unknown)
 
 
 def is_foreign_word(word: str) -> bool:
