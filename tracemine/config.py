@@ -94,7 +94,7 @@ class ToolSettings(Strict):
 
 
 tools_in_force = ToolSettings()
-"""Those of the project that was loaded last, so that every rule which asks whether a tool writes gets one answer."""
+"""Those of the project whose settings or cache were opened last, for the rules that ask whether a tool writes."""
 
 
 class EnvironmentSettings(Strict):

@@ -12,6 +12,7 @@ from tracemine.triage.modes.trends import Period, status
 
 WEEK = 7 * 24 * 60
 MAIL = "dana.levi@gmail.com"
+SLIPS = "A: Refunds order #2 twice", "Cleared: x", '"": x', 'Says "no": x'
 
 
 def scripted(asked):
@@ -92,7 +93,7 @@ def test_counts_follow_a_rename_a_split_and_a_merge_and_comments_stay():
 
 
 @pytest.mark.parametrize(
-    "text", ["- a list", "A: one\na: two", "A: {sentense: x}", "<<<<<<< HEAD\nA: b\n=======\n", "A:"]
+    "text", ["- a list", "A: one\na: two", "A: {sentense: x}", "<<<<<<< HEAD\nA: b\n=======\n", "A:", *SLIPS]
 )
 def test_a_broken_file_is_named_and_left_alone(text):
     write("modes.yaml", text)
@@ -213,6 +214,64 @@ def test_a_filing_reaches_a_teammate_through_langfuse(project, monkeypatch):
         monkeypatch.chdir(project / "theirs")
         tracemine("pull")
         assert modes()["Rude"]["count"] == 0
+
+
+def test_langfuse_keeps_no_mode_that_a_person_overruled(api, monkeypatch):
+    now = int((datetime.now(UTC) - START).total_seconds() / 60) - 60
+    with langfuse(talk("a" * 32, "Hi", "It is locked", minute=now, projectId="demo-project")) as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+
+        def shown():
+            return {one["name"]: one["value"] for one in server.scores.values() if "mode" in one["name"]}
+
+        write("modes.yaml", "Locked: Says that it is locked.\nRude: Sends the user away.")
+        tracemine("pull")
+        tracemine("read")
+        tracemine("modes", "file", "Rude", "aaa")
+        assert shown() == {"tracemine.mode_by_model": "cleared", "tracemine.mode": "Rude"}
+
+        tracemine("label", "good", "aaa")
+        assert set(shown().values()) == {"cleared"}
+
+
+def test_a_filing_that_a_teammate_labelled_good_does_not_come_back_when_the_cache_expires():
+    three()
+    tracemine("modes", "add", "Lost", "Loses a parcel.", "b")
+    query("DELETE FROM labels")
+    load(score("b", "tracemine.label", "good"))
+    assert modes()["Lost"]["count"] == 0
+
+    query("UPDATE traces SET cached_at = ?", (datetime.now(UTC) - timedelta(31)).isoformat(), database="traces")
+    assert modes()["Lost"]["count"] == 0
+
+
+def test_a_model_leaves_what_a_person_filed_under_a_mode_that_is_not_committed_yet(api):
+    load(order("a", "locked"), score("a", "tracemine.mode", "Theirs"))
+    write("modes.yaml", "Ours: Says that it is locked.")
+    tracemine("read")
+
+    write("modes.yaml", "Ours: Says that it is locked.\nTheirs: Hides a refusal.")
+    assert (modes()["Theirs"]["traces"], len(api.asked)) == (["a"], 1)
+
+
+def test_a_persons_none_of_these_outranks_a_teammates_model():
+    three()
+    tracemine("modes", "add", "Lost", "Loses a parcel.", "b")
+    tracemine("modes", "unfile", "b")
+    load(score("b", "tracemine.mode_by_model", "Lost", timestamp=(datetime.now(UTC) + timedelta(1)).isoformat()))
+    assert modes()["Lost"]["count"] == 0
+
+
+def test_read_asks_before_it_sends_notes_even_with_no_trace_left_to_read(api, monkeypatch):
+    load(order("a", "locked"))
+    tracemine("read")
+    write("modes.yaml", "Locked: Says that it is locked.")
+    monkeypatch.setattr("tracemine.cli.modes.is_interactive", lambda: True)
+    monkeypatch.setattr("typer.confirm", lambda *_, **__: False)
+
+    assert "Nothing was sent" in tracemine("read", code=2).err
+    assert len(api.asked) == 1
 
 
 def test_a_teammates_model_does_not_outrank_a_person_and_an_unknown_mode_is_named():

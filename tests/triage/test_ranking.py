@@ -5,8 +5,10 @@ import pytest
 from benchmarks.ranking import auc
 from tests.support import query, shared, tracemine, write
 from tests.support.traffic import call, load, load_demo, ranked, score, talk
-from tracemine.config import ToolSettings
+from tracemine.api import list_traces
+from tracemine.config import ToolSettings, load_project
 from tracemine.traces.phrases import is_write
+from tracemine.traces.questions import is_goodbye
 
 FINE = talk("fine", "What are your opening hours?", "We are open from nine to five.")
 REFUND = call("create_refund", order="70315")
@@ -211,6 +213,28 @@ def test_the_tools_settings_say_what_is_a_write_and_changing_them_ranks_again(mo
     write("tracemine.toml", '[tools]\nread = ["send_p*"]')
 
     assert [key for key, trace in ranked().items() if trace["mode"]] == ["zap"]
+
+
+def test_two_projects_in_one_process_keep_their_own_tools(project, monkeypatch):
+    monkeypatch.setattr("tracemine.config.tools_in_force", ToolSettings())
+    load(talk("ping", "Go on", *[call("send_ping", n=1)] * 2, "There."))
+    ours = load_project()
+    write(project / "other/tracemine.toml", '[tools]\nread = ["send_p*"]')
+    load_project(project / "other")
+
+    assert list_traces(project=ours)[0].mode
+
+
+def test_the_tools_settings_do_not_make_a_users_words_into_orders(monkeypatch):
+    monkeypatch.setattr("tracemine.config.tools_in_force", ToolSettings(read=("get_*",)))
+    assert is_goodbye("Thanks for the help, appreciate it. Bye!") and not is_goodbye("Thanks, cancel it. Bye!")
+
+
+def test_a_harnesss_reminder_is_not_said_to_be_the_users():
+    reminder = "Give exactly one action, found {} actions."
+    load(talk("t", "Fix the parser", "ls; cd", reminder.format(2), "ls; cd; ls", reminder.format(3), "Fixed."))
+
+    assert ranked()["t"]["reasons"] == ["the agent was sent the same reminder again, word for word"]
 
 
 def test_an_agent_that_always_ends_on_a_call_owes_no_answer_unless_the_call_failed():

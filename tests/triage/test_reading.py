@@ -105,11 +105,18 @@ def test_the_cap_stops_it_and_the_same_command_reads_the_rest(api):
     assert len(api.asked) == len(query("SELECT * FROM readings", database="traces")) == 8
 
 
-def test_a_batch_that_was_sent_is_collected_and_not_paid_for_again(api):
+def test_a_limit_of_0_reads_all_even_after_an_interruption(api):
+    load(*orders(4))
+    tracemine("read", "--limit", 2, "--max-cost", 0, code=3)
+    assert len(tracemine("read", "--limit", 0, "--json").json["readings"]) == 4
+
+
+@pytest.mark.parametrize("again", [["--batch"], []])
+def test_a_batch_that_was_sent_is_collected_and_not_paid_for_again(api, again):
     load(*(talk(f"t{n}", f"I am user{n}.levi@gmail.com", "Hello") for n in range(6)))
     api.batch_failures.extend([None, Failure(401)])
     tracemine("read", "--batch", "--limit", 4, code=3)
-    tracemine("read", "--batch", "--limit", 4)
+    tracemine("read", *again, "--limit", 4)
 
     assert [asked.batch for asked in api.asked] == [False, True, True, True]
     assert query("SELECT served FROM readings", database="traces") == [("yes",)] * 4

@@ -168,6 +168,17 @@ async def test_a_note_becomes_a_mode_and_the_next_trace_is_filed_under_it():
 
 
 @in_a_loop
+async def test_good_unfiles_a_trace_and_undo_files_it_again():
+    load_three()
+    tracemine("modes", "add", "Lie", "Lies.", "a")
+    async with triage() as person:
+        await person.press("a", "home", "g")
+        assert query("SELECT mode FROM filings") == [(None,)]
+        await person.press("u")
+        assert (filed(), labels()) == ({"a": "Lie"}, [("a", "bad", "")])
+
+
+@in_a_loop
 async def test_a_reading_shows_in_the_queue_and_leads_to_its_step(monkeypatch):
     load(talk("a", "Track it", *(call("track", f"stop {n}", n=n) for n in range(40)), "Here."))
     report = {"sentence": "Step 32: took a [wrong] turn.", "step": 32, "rubric": "It goes straight.", "served": "no"}

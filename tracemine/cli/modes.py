@@ -69,12 +69,13 @@ def read(
         estimate = {"model": reader.model, "traces": len(reader), "estimate": reader.estimate(batch)}
         note(reader.announcement(batch) if len(reader) else "No unread trace is cached, or none matches.")
         if triage.modes.catalogue:
-            note("It will then file each failure under a mode, in one short call more.")
+            note("It will then file each failure under a mode, in one short call for each.")
         if dry_run:
             if as_json:
                 print_json(estimate)
             return
-        if len(reader) and is_interactive() and not (yes or typer.confirm("Send them?", default=True, err=True)):
+        must_ask = is_interactive() and not yes and (len(reader) or Sorter(triage.modes, models))
+        if must_ask and not typer.confirm("Send them?", default=True, err=True):
             raise InputError("Nothing was sent.")
         try:
             reader.read(batch, note)

@@ -67,9 +67,9 @@ class TrialJob:
 
     def missed_a_write(self, calls: Sequence[ToolCall]) -> bool:
         """Tell whether the agent tried to change something that the case knows nothing of."""
-        reads = self.harness.project.settings.tools.read
+        tools = self.harness.project.settings.tools
         return any(
-            is_write(call.name) and not any(name_matches(pattern, call.name) for pattern in reads)
+            is_write(call.name, tools) and not any(name_matches(pattern, call.name) for pattern in tools.read)
             for call in grade.misses(calls)
         )
 

@@ -20,7 +20,7 @@ from tracemine.store.labels import Label
 LEARNED_FROM = "ranking.learned_from"
 """The cache's fact that says which labels the stored suspicions reflect."""
 _RANKED_BY = "ranking.rules"
-_RULES = 4
+_RULES = 5
 """Goes up when the signals or their weights change."""
 _AMONG = "(SELECT value FROM json_each(?))"
 
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
     id: str
     started_at: datetime
     suspicion: float
-    mode: str | None
+    group: str | None
     headline: str
     reasons: list[str]
 
@@ -110,7 +110,7 @@ def with_a_cause(db: Database) -> list[int]:
 
 
 def save_suspicions(db: Database, rows: Iterable[tuple[float, str | None, int]]) -> None:
-    """Store each (suspicion, mode, number)."""
+    """Store each (suspicion, group, number)."""
     db.executemany("UPDATE ranking SET suspicion = ?, mode = ? WHERE number = ?", rows)
 
 
@@ -124,11 +124,11 @@ def random_sample(db: Database, size: int) -> list[int]:
     return _numbers(db, "SELECT number FROM ranking ORDER BY lot LIMIT ?", size)
 
 
-def modes(db: Database) -> dict[str, list[int]]:
-    """Return the traces of each failure mode. Both the modes and their traces go from the most suspicious down."""
+def groups(db: Database) -> dict[str, list[int]]:
+    """Return the traces of each group. Both the groups and their traces go from the most suspicious down."""
     found: dict[str, list[int]] = {}
-    for mode, number in db.execute("SELECT mode, number FROM ranking WHERE mode NOT NULL ORDER BY suspicion DESC, 2"):
-        found.setdefault(mode, []).append(number)
+    for name, number in db.execute("SELECT mode, number FROM ranking WHERE mode NOT NULL ORDER BY suspicion DESC, 2"):
+        found.setdefault(name, []).append(number)
     return found
 
 
@@ -140,8 +140,8 @@ def entries(db: Database, numbers: Sequence[int]) -> list[Entry]:
         (json.dumps(numbers),),
     )
     return [
-        Entry(number, trace_id, datetime.fromisoformat(at), suspicion, mode, headline, json.loads(reasons))
-        for number, trace_id, at, suspicion, mode, headline, reasons in rows
+        Entry(number, trace_id, datetime.fromisoformat(at), suspicion, group, headline, json.loads(reasons))
+        for number, trace_id, at, suspicion, group, headline, reasons in rows
     ]
 
 

@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from tracemine import config
 from tracemine.config import Project
 from tracemine.errors import UnfinishedError
 from tracemine.langfuse_api.ids import digest, trace_id_in
@@ -27,7 +28,7 @@ _GIVEN = "SELECT value FROM json_each(?)"
 @contextmanager
 def open_cache(project: Project) -> Iterator[Database]:
     """Yield the cache with expired traces erased, and the rest read as [pull] and this version now say."""
-    settings = project.settings.pull
+    settings, config.tools_in_force = project.settings.pull, project.settings.tools
     with open_database(project.state, "traces") as db:
         db.execute("PRAGMA secure_delete = ON")
         _expire(project, db)

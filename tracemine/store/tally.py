@@ -115,6 +115,9 @@ def update(cache: Database, history: Database) -> None:
         (json.dumps([*numbers.values()]),),
     )
     with transaction(history):
+        # A teammate's label leaves with the cache, and a filing that it overruled must not count again then.
+        good = [(key_of(trace_id),) for trace_id, is_bad in verdicts.items() if not is_bad]
+        history.executemany("UPDATE filings SET mode = NULL, model = NULL, offered = '[]' WHERE trace = ?", good)
         history.executemany(
             "INSERT INTO examined VALUES (?, ?, ?, ?, ?) ON CONFLICT (trace) "
             "DO UPDATE SET day = ?2, release = ?3, bad = ?4, drawn = drawn OR ?5",
@@ -127,4 +130,5 @@ def _overrules(theirs: Filing, ours: Filing, *, is_later: bool) -> bool:
         return False
     if theirs.is_a_persons and ours.model:
         return True
-    return is_later and not (theirs.model and ours.is_a_persons)
+    # A person who was offered the modes and took none has chosen too.
+    return is_later and not (theirs.model and not ours.model and (ours.mode or ours.offered))

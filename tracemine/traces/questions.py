@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from tracemine.config import ToolSettings
 from tracemine.traces.arguments import looks_like_an_id, words_in
 from tracemine.traces.phrases import is_write
 
@@ -56,7 +57,8 @@ def asking(answer: str | None) -> Asking | None:
 
 def is_goodbye(said: str | None) -> bool:
     text = (said or "")[:_END].lower()
-    gives_an_order = any(map(is_write, re.findall(r"(?:^|[.!,] )(\w+) (?:it|my|the|this|that|them)\b", text)))
+    verbs = re.findall(r"(?:^|[.!,] )(\w+) (?:it|my|the|this|that|them)\b", text)
+    gives_an_order = any(is_write(verb, ToolSettings()) for verb in verbs)
     has_an_id = any(map(looks_like_an_id, words_in(text)))
     return bool(_PARTING.search(text)) and not (_WISH.search(text) or gives_an_order or has_an_id)
 

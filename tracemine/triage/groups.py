@@ -71,7 +71,7 @@ def overview(triage: Triage, only: set[int] | None = None) -> Overview:
     marks, cases = marks_by_number(triage), triage.cases()
     cases_of = {number: cases[trace_id] for trace_id, number in ranking.numbers_of(db, cases).items()}
     found = []
-    for name, members in ranking.modes(db).items():
+    for name, members in ranking.groups(db).items():
         if not (numbers := [number for number in members if number in place]):
             continue
         counts = Counter(place[number] * _PERIODS // len(timeline) for number in numbers)

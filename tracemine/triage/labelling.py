@@ -52,7 +52,10 @@ class Triage:
         return tally.latest_labels(self.cache, self.history)
 
     def label(self, trace: Trace, mark: Mark | None, note: str | None = None) -> Label:
-        """Save a label and queue it for Langfuse. With no note, the trace keeps the one that it has."""
+        """Save a label and queue it for Langfuse. With no note, the trace keeps the one that it has.
+
+        A good trace is under no failure mode.
+        """
         from tracemine.delivery.queueing import queue_label
         from tracemine.privacy.secrets import secrets_of
 
@@ -63,6 +66,8 @@ class Triage:
             note = secrets_of(self.project).remove(note.encode(errors="replace").decode().strip())
         label = Label(mark, before.note if note is None else note)
         with transaction(self.history):
+            if mark == "good" and self.modes.held(trace.id).mode:
+                self.modes.save(trace, Filing())
             if mark != "deferred" or before.verdict:
                 queue_label(self.history, self.project, trace, label.verdict, label.note)
             # Saved second, so that it is no older than its own copy when a pull brings that back.
@@ -109,7 +114,7 @@ class Triage:
                 id=entry.id,
                 suspicion=entry.suspicion,
                 reasons=[*fault, *entry.reasons],
-                mode=filing.mode or entry.mode,
+                mode=filing.mode or entry.group,
                 label=label.mark,
                 note=label.note or None,
                 started_at=entry.started_at,
@@ -133,7 +138,7 @@ class Triage:
             return []
         alike = dict(zip(vectors, likeness(ours, list(vectors.values())), strict=True))
         close = sorted((other for other in alike if alike[other] > 0.15), key=alike.__getitem__)[-200:]
-        sound = [entry for entry in ranking.entries(self.cache, close) if entry.mode is None]
+        sound = [entry for entry in ranking.entries(self.cache, close) if entry.group is None]
         sound.sort(key=lambda entry: entry.suspicion / 2 - alike[entry.number])
         return [found for entry in sound[:limit] if (found := cache.get_trace(self.cache, entry.id))]
 

@@ -13,7 +13,7 @@ from tracemine.judge.ask import Answer, Models, is_claude, total
 from tracemine.judge.opinions import Answers, in_batch
 from tracemine.judge.request import Request, digest
 from tracemine.results.statistics import wilson
-from tracemine.store import cache, ranking, readings
+from tracemine.store import cache, judgements, ranking, readings
 from tracemine.store.database import Database
 from tracemine.store.readings import Reading
 from tracemine.text import count, dollars, excerpt
@@ -66,9 +66,10 @@ class Reader(Answers[Report]):
         """Read them all, keeping each answer as it comes. Raises JudgeStopped once no call can succeed."""
         requests = list(self._asking.values())
         cache.set_fact(self._triage.cache, _UNFINISHED, json.dumps([request.number for request in requests]))
-        if batch:
-            in_batch(self, requests, PURPOSE, progress)
-        else:
+        # What an earlier sitting sent in a batch is paid for, with or without --batch now.
+        sent = {key for one in judgements.open_batches(self._triage.history) for key in one.requests}
+        in_batch(self, [request for key, request in self._asking.items() if batch or key in sent], PURPOSE, progress)
+        if not batch:
             self.models.each(partial(self.get, purpose=PURPOSE), requests)
         cache.set_fact(self._triage.cache, _UNFINISHED, "[]")
 
@@ -103,7 +104,7 @@ def _choose(db: Database, limit: int, only: set[int] | None) -> list[int]:
     wanted = set(by_rank)
     # The same traces again, since a batch of them may be paid for already.
     chosen = [number for number in json.loads(cache.get_fact(db, _UNFINISHED) or "[]") if number in wanted]
-    if not chosen:
+    if not (chosen and limit):
         by_lot = ranking.random_sample(db, len(done) + len(by_rank)) if only is None else []
         turns = zip_longest(by_rank, filter(wanted.__contains__, by_lot))
         chosen = list(dict.fromkeys(filter(None, chain.from_iterable(turns))))

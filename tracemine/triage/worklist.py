@@ -30,7 +30,7 @@ class Ranking(NamedTuple):
     def of(cls, triage: Triage) -> "Ranking":
         triage.refresh()
         db = triage.cache
-        return cls(ranking.in_order(db), ranking.modes(db), ranking.random_sample(db, SAMPLE))
+        return cls(ranking.in_order(db), ranking.groups(db), ranking.random_sample(db, SAMPLE))
 
 
 class Finding(NamedTuple):
@@ -56,9 +56,8 @@ class Worklist:
         self.rows: list[int] = []
         self.random: set[int] = set()
         """The rows that are in the queue by chance rather than by rank."""
-        self._changes: list[dict[int, Label]] = []
-        self._filings: dict[int, tuple[Trace, Filing]] = {}
-        """For each change that filed a trace, how it was filed before."""
+        self._changes: list[dict[int, tuple[Label, Filing]]] = []
+        """For each step, how its traces were labelled and filed before."""
         self.arrange()
 
     def is_done(self, number: int) -> bool:
@@ -109,16 +108,17 @@ class Worklist:
         before = {}
         with transaction(self.triage.history):
             for number, trace, _ in ranking.read_traces(self.triage.cache, numbers):
-                before[number] = self.labels.get(trace.id, Label())
+                before[number] = self._state(trace)
                 self._save(number, trace, mark, note)
         self._changes.append(before)
 
     def file(self, number: int, trace: Trace, mode: str | None) -> None:
         """File a trace under a mode, which labels it bad, or under none. It is one step for `undo`."""
         modes = self.triage.modes
-        self._filings[len(self._changes)] = trace, modes.filings([trace.id]).get(trace.id, Filing())
+        self._changes.append({number: self._state(trace)})
         with transaction(self.triage.history):
-            self.label([number] if mode and self.marks.get(number) != "bad" else [], "bad")
+            if mode and self.marks.get(number) != "bad":
+                self._save(number, trace, "bad", None)
             modes.save(trace, Filing(mode, None, tuple(modes.catalogue)))
 
     def findings(self, trace_ids: Collection[str]) -> dict[str, Finding]:
@@ -131,10 +131,11 @@ class Worklist:
         before = self._changes.pop() if self._changes else {}
         with transaction(self.triage.history):
             for number, trace, _ in ranking.read_traces(self.triage.cache, before):
-                self._save(number, trace, before[number].mark, before[number].note)
-            if filed := self._filings.pop(len(self._changes), None):
-                self.triage.modes.save(*filed)
-                return list(ranking.numbers_of(self.triage.cache, [filed[0].id]).values())
+                label, filing = before[number]
+                if self.labels.get(trace.id, Label()) != label:
+                    self._save(number, trace, label.mark, label.note)
+                if self.triage.modes.held(trace.id) != filing:
+                    self.triage.modes.save(trace, filing)
         return list(before)
 
     def given(self) -> Counter[Mark]:
@@ -149,6 +150,9 @@ class Worklist:
 
     def failure_rate(self) -> FailureRate:
         return failure_rate(self.ranking.sample, self.marks)
+
+    def _state(self, trace: Trace) -> tuple[Label, Filing]:
+        return self.labels.get(trace.id, Label()), self.triage.modes.held(trace.id)
 
     def _save(self, number: int, trace: Trace, mark: Mark | None, note: str | None) -> None:
         self.labels[trace.id] = self.triage.label(trace, mark, note)

@@ -126,14 +126,14 @@ class Queue(ScrollView, can_focus=True):
         worklist, bar = self.worklist, ("▌" if row == self.cursor else " ", "blue")
         state = "promoted" if entry.number in worklist.promoted else worklist.marks.get(entry.number)
         sign, color = MARKS.get(state or "", ("", heat(entry.suspicion)))
-        why = displayable(entry.mode or next(iter(entry.reasons), "nothing suspect"), "dim")
+        why = displayable(entry.group or next(iter(entry.reasons), "nothing suspect"), "dim")
         reading, filing = self._findings[entry.id]
         if filing.mode:
             why = displayable(f"# {filing.mode}{'?' if filing.model else ''} ", "cyan")
             why += displayable(reading.cause if reading else "", "dim")
         elif reading and reading.fault:
             why = displayable(reading.cause, "yellow")
-        elif (copies := len(worklist.ranking.groups.get(entry.mode or "", ()))) > 1:
+        elif (copies := len(worklist.ranking.groups.get(entry.group or "", ()))) > 1:
             why = Text.assemble((f"{copies:,}× ", "cyan"), why)
         if entry.number in worklist.random and not filing.is_a_persons:
             # Its rank stays out of sight, so that it does not sway the label that the estimate rests on.

@@ -144,7 +144,7 @@ class TriageScreen(Screen[None]):
 
     def action_label_group(self) -> None:
         entry = self.queue.current
-        members = self.worklist.ranking.groups.get(entry.mode or "", []) if entry else []
+        members = self.worklist.ranking.groups.get(entry.group or "", []) if entry else []
         if not (unread := [number for number in members if not self.worklist.is_done(number)]):
             self.notify("This trace is in no group that has unread traces.")
             return

@@ -153,14 +153,20 @@ def _parsed(text: str) -> dict[str, Mode]:
         return {}
     from tracemine.cases.yaml_text import YamlError, parse_yaml
 
+    slips: list[YamlError] = []
     try:
-        document = parse_yaml(text) or {}
+        document = parse_yaml(text, slips) or {}
+        if slips:
+            raise slips[0]
     except YamlError as error:
         raise InputError(f"{MODES_FILE}:{error.line}: {error}. Correct it and try again.") from None
     if not isinstance(document, dict):
         raise InputError(f"{MODES_FILE} is not a list of `name: sentence` lines. Correct it and try again.")
     modes = {}
     for name, fields in document.items():
+        if _plain(str(name)) in ("", CLEARED) or '"' in str(name):
+            advice = f"A name is not blank or {CLEARED}, and has no double quote. Give it another."
+            raise InputError(f"{MODES_FILE}: {excerpt(name)}: {advice}")
         try:
             modes[str(name)] = Mode.model_validate(fields if isinstance(fields, dict) else {"sentence": fields})
         except ValidationError as error:

@@ -36,6 +36,10 @@ class Modes:
         held = tally.filings(self.triage.history, trace_ids)
         return {key: self.renamed(filing) for key in trace_ids if (filing := held.get(tally.key_of(key)))}
 
+    def held(self, trace_id: str) -> Filing:
+        """Return a filing as it is stored, even under a mode that modes.yaml lacks."""
+        return tally.filings(self.triage.history, [trace_id]).get(tally.key_of(trace_id), Filing())
+
     def renamed(self, filing: Filing) -> Filing:
         name = self.catalogue.current(filing.mode)
         if filing.mode and not name:
@@ -58,6 +62,10 @@ class Modes:
         bad |= {trace_id: label.verdict == "bad" for trace_id, label in labels.items() if label.verdict}
         return {key: filings.get(key, Filing()) for key in cache.among(db, filter(bad.__getitem__, bad))}
 
+    def open_to_a_model(self) -> dict[str, Filing]:
+        """Return the failures that no person has filed, here or under a mode that a teammate has yet to commit."""
+        return {key: filing for key, filing in self.failures().items() if not self.held(key).is_a_persons}
+
     def members(self) -> dict[str, list[str]]:
         """Return the cached traces of each mode."""
         found: dict[str, list[str]] = {name: [] for name in self.catalogue}
@@ -77,10 +85,9 @@ class Modes:
         """Store a filing, and queue for Langfuse what it changes."""
         from tracemine.delivery.queueing import queue_mode
 
-        history, project = self.triage.history, self.triage.project
-        before = tally.filings(history, [trace.id]).get(tally.key_of(trace.id), Filing())
+        history, project, before = self.triage.history, self.triage.project, self.held(trace.id)
         with transaction(history):
-            if before.mode and not filing.is_a_persons and (before.is_a_persons or not filing.mode):
+            if before.mode and (not filing.mode or before.is_a_persons != filing.is_a_persons):
                 queue_mode(history, project, trace, None, before.model)
             if filing.mode:
                 queue_mode(history, project, trace, filing.mode, filing.model)
@@ -149,7 +156,7 @@ class Modes:
         for trace_id, reading in readings.of(db, trace_ids).items():
             texts[trace_id].append(reading.cause)
         for entry in ranking.entries(db, list(ranking.numbers_of(db, trace_ids).values())):
-            texts[entry.id] += [entry.mode or "", entry.headline, *entry.reasons[:2]]
+            texts[entry.id] += [entry.group or "", entry.headline, *entry.reasons[:2]]
         return {trace_id: _stems(" ".join(parts)) for trace_id, parts in texts.items()}
 
 

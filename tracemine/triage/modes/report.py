@@ -54,7 +54,8 @@ def footnotes(found: Trends) -> Iterator[str]:
 
 def unlisted(found: Trends) -> str:
     names = excerpt(", ".join(found.unlisted), 200)
-    return f"Traces are filed under modes that {MODES_FILE} lacks: {names}. A teammate may have yet to commit them."
+    advice = "A teammate may have yet to commit them. If one was renamed by hand, list its old name under `was`."
+    return f"Traces are filed under modes that {MODES_FILE} lacks: {names}. {advice}"
 
 
 def as_json(trend: Trend, traces: list[str]) -> dict[str, Any]:

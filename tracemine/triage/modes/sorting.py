@@ -61,8 +61,8 @@ class Sorter:
     def __init__(self, modes: Modes, models: Models) -> None:
         self._modes, self._models, self._saving = modes, models, Lock()
         self.model, self._names = modes.triage.project.settings.judge.cheap, list(modes.catalogue)
-        failures = modes.failures() if self._names else {}
-        waiting = [key for key, filing in failures.items() if modes.undecided(filing) and not filing.is_a_persons]
+        failures = modes.open_to_a_model() if self._names else {}
+        waiting = [key for key, filing in failures.items() if modes.undecided(filing)]
         self._asking = [
             (trace, Request(self.model, _FILING, _listed(modes) + as_data("failure", said), Choice))
             for trace, said in _described(modes, waiting)
@@ -94,7 +94,7 @@ class Proposer:
 
     def __init__(self, modes: Modes, models: Models) -> None:
         self._modes, self._models = modes, models
-        unfiled = [trace_id for trace_id, filing in modes.failures().items() if not filing.mode]
+        unfiled = [trace_id for trace_id, filing in modes.open_to_a_model().items() if not filing.mode]
         labels = modes.triage.labels()
         unfiled.sort(key=lambda trace_id: not (trace_id in labels and labels[trace_id].note))
         self._failures = list(_described(modes, unfiled[:_MOST_FAILURES]))

@@ -273,10 +273,10 @@ def _disputed_writes(profile: Profile, alike: Sequence[tuple[Profile, float]]) -
     total = 0.4**4 + sum(weight for _, weight in attempts)
     if differing := [(peer, weight) for peer, weight in attempts if peer.writes != profile.writes]:
         closest = max(differing, key=lambda attempt: attempt[1])[0]
-        how, mode = _difference(profile, closest)
+        how, cause = _difference(profile, closest)
         share = sum(weight for _, weight in differing) / total
         reason = f"{len(differing)} of {count(len(attempts), 'other attempt')} at this request differ; one {how}"
-        yield Signal("disagreement", 3 * share, reason if share > 0.25 else "", mode)
+        yield Signal("disagreement", 3 * share, reason if share > 0.25 else "", cause)
 
 
 def _difference(ours: Profile, theirs: Profile) -> tuple[str, str]:

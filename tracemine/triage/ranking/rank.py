@@ -1,4 +1,4 @@
-"""The ranking that the cache stores: each trace's signals and their sum, corrected by the team's labels, in modes."""
+"""The ranking that the cache stores: each trace's signals and their sum, corrected by the team's labels, in groups."""
 
 import math
 from collections import Counter, defaultdict
@@ -156,25 +156,25 @@ def likeness(vector: bytes, others: Sequence[bytes]) -> list[float]:
     return list((asked[1:] @ asked[0]).tolist())
 
 
-def name_modes(suspects: Iterable[tuple[int, str | None, str]], usual: Sequence[str]) -> dict[int, str]:
-    """Return the mode of each (number, cause, request). `usual` is a sample of everyone's requests.
+def name_groups(suspects: Iterable[tuple[int, str | None, str]], usual: Sequence[str]) -> dict[int, str]:
+    """Return the group of each (number, cause, request). `usual` is a sample of everyone's requests.
 
-    A cause such as "Repeats create_refund" is a mode as it stands. A symptom such as "Refuses" may be several bugs, so
+    A cause such as "Repeats create_refund" is a group as it stands. A symptom such as "Refuses" may be several bugs, so
     it is split by what the users were asking about.
     """
-    modes: dict[int, str] = {}
+    groups: dict[int, str] = {}
     vague: dict[str, dict[int, set[str]]] = defaultdict(dict)
     for number, cause, request in suspects:
         cause = cause or _UNEXPLAINED
-        modes[number] = cause.removesuffix(VAGUE)
+        groups[number] = cause.removesuffix(VAGUE)
         if cause.endswith(VAGUE):
-            vague[modes[number]][number] = _topic_words(request)
+            vague[groups[number]][number] = _topic_words(request)
     seen = Counter(chain.from_iterable(map(_topic_words, usual)))
     shares = {word: times / len(usual) for word, times in seen.items()}
     for symptom, requests in vague.items():
         for topic, numbers in _topics(requests, shares):
-            modes |= dict.fromkeys(numbers, f"{symptom} when asked about “{topic}”")
-    return modes
+            groups |= dict.fromkeys(numbers, f"{symptom} when asked about “{topic}”")
+    return groups
 
 
 def rank_new(cache: Database, numbers: Sequence[int]) -> None:
@@ -200,7 +200,7 @@ def rank_new(cache: Database, numbers: Sequence[int]) -> None:
 def learn(
     cache: Database, history: Database, verdicts: Mapping[str, bool], served: Mapping[str, bool] | None = None
 ) -> list[tuple[float, str | None, int]]:
-    """Return every trace's suspicion, mode and number. `verdicts` says which traces are bad, oldest label first.
+    """Return every trace's suspicion, group and number. `verdicts` says which traces are bad, oldest label first.
 
     `served` is a model's word on whether each user was served. It moves that trace alone, and is never a label.
     """
@@ -218,8 +218,8 @@ def learn(
     suspects = {number for number in ranking.with_a_cause(cache) if suspicions.get(number, 0) >= 0.15}
     suspects |= {number for number, suspicion in suspicions.items() if suspicion > 0.5}
     usual = [headline for *_, headline in ranking.causes(cache, ranking.random_sample(cache, BATCH))]
-    modes = name_modes(ranking.causes(cache, suspects), usual)
-    return [(suspicion, modes.get(number), number) for number, suspicion in suspicions.items()]
+    groups = name_groups(ranking.causes(cache, suspects), usual)
+    return [(suspicion, groups.get(number), number) for number, suspicion in suspicions.items()]
 
 
 def _with_openings(profiles: Sequence[Profile], requests: Floats) -> Floats:

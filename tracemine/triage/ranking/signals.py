@@ -19,7 +19,7 @@ from tracemine.traces import phrases
 from tracemine.traces.arguments import holds, is_generated, leaves, naming
 from tracemine.traces.phrases import is_escalation, is_write, refusal_phrase
 
-# Causes come before symptoms, because the first of a trace's strong signals names its failure mode.
+# Causes come before symptoms, because the first of a trace's strong signals names its group.
 SignalName = Literal[
     "false_success", "repeated_write", "loop", "tool_error", "error", "cut_off", "debris", "no_answer", "refusal",
     "missing_call", "ungrounded", "odd_call", "gave_up", "disagreement", "complaint", "feedback", "slow", "costly",
@@ -30,7 +30,7 @@ KINDS: tuple[SignalName, ...] = get_args(SignalName)
 READ = 4000
 """How many characters of a message are searched for phrases, which keeps the work bounded."""
 STRONG = 1.5
-"""The least weight at which a signal names a failure mode by itself."""
+"""The least weight at which a signal names a group by itself."""
 SHORT = 3
 """The most user turns in a short conversation. A long one has room to recover, and more ways to go right."""
 VAGUE = "…?"
@@ -353,8 +353,14 @@ def _said_again(trace: Trace) -> Iterator[Signal]:
         (said[a], said[b]) for a, b in pairwise(starts) if b >= trace.inherited and not phrases.ASSENT.match(said[b])
     )
     bags = ((set(before.split()), set(after.split())) for before, after in pairs)
-    if any(len(after) >= 4 and len(before & after) >= 0.75 * len(before | after) for before, after in bags):
+    alike = [(a, b) for a, b in bags if len(b) >= 4 and len(a & b) >= 0.75 * len(a | b)]
+    # A harness speaks as the user too, but never in the request's words, and changes nothing but a count.
+    request = set(said[starts[0]].split())
+    if any(a == request or not all(map(str.isdigit, a ^ b)) for a, b in alike):
         yield Signal("complaint", 1.5, "the user had to repeat a message", f"Makes the user repeat a message{VAGUE}")
+    elif alike:
+        reason = "the agent was sent the same reminder again, word for word"
+        yield Signal("complaint", 1.5, reason, "Needs the same reminder again")
 
 
 def _giving_up(turns: Sequence[str], calls: Sequence[ToolCall]) -> Iterator[Signal]:
