@@ -117,9 +117,8 @@ def _is_used_as_a_word(word: str, before: str, after: str) -> bool:
         )
     if vocabulary.is_place(word):
         return bool(re.search(r"\b(?:in|near|San|Los) $", before) or re.match(r" \(?[A-Z]{3}\b", after))
-    is_heading = re.match(r"\**:| & |_", after) or before.endswith(("& ", "_"))
-    is_heading = is_heading or re.search(r"\b(?:[Tt]he|[Aa]n?|Total) $", before)
-    return bool(is_heading) and not vocabulary.is_usual_given(word)
+    is_label = re.match(r"\**:| & |_", after) or re.search(r"(?:\b(?:[Tt]he|[Aa]n?|Total) |& |_)$", before)
+    return bool(is_label) and not vocabulary.is_usual_given(word)
 
 
 def _words(text: str, harmless: Collection[str], suspected: set[str]) -> list[tuple[int, int]]:
