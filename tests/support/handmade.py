@@ -445,4 +445,14 @@ SAMPLES |= {
         span("digest", given(PAGE), REPLY, generation([user("Summarize this part:\nBoats sail daily.")], REPLY)),
         request=PAGE,
     ),
+    "a status before the reply": sample(
+        span("ask", ASK, ["All steps ran without errors", {"answer": REPLY}], generation(ASKING, REPLY))
+    ),
+    "a short reply before a note": sample(
+        span("ask", ASK, ["09:15", "Found in the summer timetable"], generation(ASKING, "09:15")), answer="09:15"
+    ),
+    "instructions as the only argument": sample(
+        span("loop", given("Be brief and always use plain words."), REPLY, generation(ASKING, REPLY))
+    ),
+    "a booking number as the reply": sample(span("book", ASK, "BK-1234", generation(ASKING, REPLY)), answer="BK-1234"),
 }

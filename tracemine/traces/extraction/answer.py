@@ -7,7 +7,7 @@ outermost step usually knows what the user saw, since a model's last words may h
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from tracemine.text import as_text, decoded
 from tracemine.traces.arguments import are_alike, holds, is_prose, naming
@@ -50,7 +50,7 @@ FINAL_TOOLS = ("final_answer", "final_result", "final_output")
 _FINAL_ACTIONS = (*FINAL_TOOLS, "finish", "final", "answer", "respond", "reply")
 _DONE = re.compile(
     r"(?:\w+ ){0,2}(?:sent|posted|processed|saved|queued|delivered|handled)(?: successfully| to \S+)?[.!]?"
-    r"|(?:https?:/|\.{0,2}|[\w-]+)/[\w./-]+\.(?:mp3|wav|ogg|pdf|md|txt|json|docx)|[\da-f-]{24,}|[a-z]+[_-]\w*\d\w*",
+    r"|(?:https?:/|\.{0,2}|[\w-]+)/[\w./-]+\.(?:mp3|wav|ogg|pdf|md|txt|json|docx)|[\da-f-]{24,}|(?:job|task|run|msg)[_-]\w+",
     re.IGNORECASE,
 )
 """That a reply was dealt with, or the file or the record in which it was put."""
@@ -66,11 +66,11 @@ _names_a_writer = naming(
     r"answer\w*|reply|respon\w+|generat\w+|synthesi\w+|compose|final\w*|llm|completion"
     "|(?:assistant|bot|ai) message"
 )
-_names_a_review = naming(r"critic|critique|review(?:er)?|grade|grader|grading|verif\w+|fact check\w*")
+_names_a_review = naming(r"critic|critique|reviewer|grade|grader|grading|verif\w+|fact check\w*")
 _names_a_sender = naming(r"reply|respond|send (?:answer|response)|(?:message|tell|ask|to) user")
 _CHORE = re.compile(
     r"\b(?:generate|create|write|suggest|give)\b[^.\n]{0,60}\b(?:title|(?:follow.?up|related) questions)\b"
-    r"|\b(?:extract|update|store|save)\b[^.\n]{0,60}\b(?:memor(?:y|ies)|facts|preferences|profile)\b"
+    r"|\bextract\b[^.\n]{0,60}\b(?:memor(?:y|ies)|facts|preferences)\b|\bupdate\b[^.\n]{0,30}\bmemor(?:y|ies)\b"
     r"|\bsummari[sz]e (?:the|this) (?:\w+ )?(?:conversation|chat|exchange)\b"
     r"|\byou are an? [\w -]{0,30}(?:evaluator|judge|grader|critic)\b"
     r"|\b(?:rate|score|grade|evaluate) (?:the|this) (?:\w+ )?(?:answer|response|reply)\b",
@@ -274,9 +274,12 @@ class _Evidence:
             return None  # The pieces of a stream.
         found = [leaf for leaf in leaves(output, ANSWER_WORDS) if leaf.text != self.request]
         found = [leaf for leaf in found if leaf.text == self.said or (leaf.text in output and " " in leaf.text)]
-        return max(
-            found, key=lambda leaf: (_is_sentence(leaf.text), leaf.text in output, leaf.text == self.said), default=None
-        )
+        if self.said and (self.said == output[0] or _is_sentence(self.said)):
+            found.sort(key=lambda leaf: (leaf.text != self.said, leaf.text not in output))
+            # The model's words may be there only as a draft or a record, beside what was made of them.
+            own = (leaf for leaf in found if leaf.text in output and are_alike(leaf.text, self.said or ""))
+            return next(chain(own, found), None)
+        return max(found, key=lambda leaf: (_is_sentence(leaf.text), leaf.text in output), default=None)
 
     def _merit(self, leaf: Leaf) -> tuple[int, bool, int]:
         """Weigh one field of an object against the others, by its key and by whether any model wrote it."""

@@ -11,7 +11,7 @@ from itertools import islice
 
 from tracemine.models.trace import trace_row_id
 from tracemine.text import as_text
-from tracemine.traces.arguments import holds, is_prose
+from tracemine.traces.arguments import are_alike, holds, is_prose
 from tracemine.traces.extraction.dialects import read_history
 from tracemine.traces.extraction.dialects.parts import Part, is_reply, last_words, user_turns
 from tracemine.traces.extraction.dialects.plain import REQUEST_WORDS, Leaf, headline, is_object_repr, leaves
@@ -183,8 +183,11 @@ def _request_leaf(step: Step, prompts: list[str]) -> Leaf | None:
         leaves(step.input, REQUEST_WORDS), key=lambda leaf: (-leaf.rank, "][" in leaf.path, -len(leaf.text))
     )[:_LEAVES_TRIED]
     asked = [leaf for leaf in found if any(leaf.text in prompt for prompt in prompts[-2:])]
-    told = [leaf for leaf in found if is_prose(leaf.text) or _is_address(leaf.text)]
-    told = [leaf for leaf in told if _marks_of_a_request(leaf.text, prompts) >= 0]
+    told = [
+        leaf
+        for leaf in found
+        if _is_address(leaf.text) or (prompts and is_prose(leaf.text) and are_alike(leaf.text, prompts[-1]))
+    ]
     candidates = (
         *(leaf for leaf in asked if leaf.rank or leaf.text == prompts[-1]),
         *(leaf for leaf in found if leaf.rank and trusted),
