@@ -85,14 +85,17 @@ def run(
         here = replace(here, scratch=Path(scratch)) if is_apart else here
         results = Results.of(here, running.run(here, options))
     if push:
-        from tracemine.delivery.push import BRIEF, deliver
+        from tracemine.delivery.push import BRIEF, deliver, delivery_lines
 
-        deliver(here, patience=BRIEF)
+        done = deliver(here, patience=BRIEF)
+        results = replace(results, pushed=done.is_complete, _delivery=tuple(delivery_lines(done, results.run_id)))
     return results
 
 
 def list_traces(search: str = "", *, limit: int = 20, project: Place | Project | None = None) -> list[ListedTrace]:
     """Return the cached traces that match, most suspicious first and not redacted. A limit of 0 is all."""
+    import numpy  # noqa: F401 - before the ranking is, which would limit the caller's numpy to one thread
+
     from tracemine.store import ranking
     from tracemine.triage.labelling import open_triage
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import tracemine as api
-from tests.support import REPOSITORY, query, tracemine, write
+from tests.support import REPOSITORY, pushing, query, tracemine, write
 from tests.support.promoting import refused_refund
 from tests.support.running import cases, http_agent
 from tracemine import Case, InputError, UnfinishedError
@@ -155,6 +155,25 @@ ThreadPoolExecutor().submit(refund).result()
 print(len(live))
 """
     assert python(HOST + source) == "2\n"
+
+
+def test_listing_traces_leaves_the_callers_numpy_its_threads(monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    source = "import os, tracemine\nbefore = dict(os.environ)\ntracemine.list_traces()\nprint(os.environ == before)"
+    assert python(source) == "True\n"
+
+
+def test_push_sends_the_scores_or_says_that_they_wait(monkeypatch):
+    with pushing.connected(monkeypatch) as fake, pushing.http_agent(monkeypatch) as agent:
+        agent.reply = pushing.FIXED
+        assert not api.run().pushed and not fake.scores
+        with monkeypatch.context() as wrong:
+            wrong.setenv("LANGFUSE_SECRET_KEY", "sk-lf-wrong")
+            results = api.run(push=True)
+        assert results and not results.pushed and "waiting" in str(results) and not fake.scores
+        results = api.run(push=True)
+        assert results.pushed and "delivered" in str(results)
+        assert pushing.values(fake)["case_passes"] == 1
 
 
 def test_work_that_outlives_the_run_never_goes_live():

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy
 import pytest
 
 from tests.support import tracemine, write
@@ -61,6 +62,8 @@ async def later(answer):
         (lambda answer: answer.output == "ok", "pass", ""),
         (lambda answer: None, "pass", ""),
         (lambda answer: False, "fail", "failed"),
+        (lambda answer: numpy.mean([1, 2]) > 1, "pass", ""),
+        (lambda answer: numpy.mean([1, 2]) > 2, "fail", "failed"),
         (asserts, "fail", "asserts: too short"),
         (later, "fail", "later: hi got look"),
         (lambda answer: 1, "error", "not int"),

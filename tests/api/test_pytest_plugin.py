@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import query, write
+from tests.support import pushing, query, write
 from tests.support.running import cases, python_agent
 
 AGENT = """
@@ -45,6 +45,14 @@ def test_each_case_has_the_gates_verdict_in_one_run_even_with_xdist():
     found = run_pytest("--tracemine", "-p", "xdist.plugin", "-n", "2", code=1)
     assert found == {"c0": "PASSED", "c1": "FAILED", "c2": "FAILED", "c3": "XFAIL", "c4": "XFAIL"}
     assert query("SELECT count(DISTINCT run_id), count(*) FROM results") == [(1, 5)]
+
+
+def test_scores_are_sent_only_when_asked_for(monkeypatch):
+    with pushing.connected(monkeypatch) as fake, pushing.http_agent(monkeypatch):
+        run_pytest("--tracemine", code=1)
+        assert not fake.scores
+        assert run_pytest("--tracemine", "--tracemine-push", code=1) == {"refund": "FAILED"}
+        assert pushing.values(fake)["case_passes"] == 0
 
 
 def test_only_selected_cases_run():

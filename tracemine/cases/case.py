@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -130,6 +130,10 @@ class Case(Checks, title="A tracemine case", json_schema_extra={"$schema": Gener
     )
     example: Reply | None = Field(default=None, description="A right reply. The checks must pass it.")
     proof: Proof | None = None
+
+    if TYPE_CHECKING:
+        # It is given what a file would hold, such as lists and dicts, and not the types that the fields end up with.
+        def __init__(self, *, id: str, **keys: Any) -> None: ...
 
     @field_validator("tools", mode="before")
     @classmethod

@@ -124,6 +124,8 @@ def _reply(found: object) -> dict[str, Any]:
             raise TypeError("python -O skips asserts, so a check must return True to pass")
         case None | bool():
             return {"passed": found is not False}
+        case _ if (numpy := sys.modules.get("numpy")) and isinstance(found, numpy.bool_):
+            return {"passed": bool(found)}
         case AssertionError():
             return {"passed": False, "reason": str(found)}
         case str() if found.strip():

@@ -54,13 +54,17 @@ class Results:
     stopped: str | None
     """Why the run could not finish."""
     _summary: Summary = field(repr=False, compare=False)
+    pushed: bool = False
+    """Whether the scores were sent and nothing is left in the outbox."""
+    _delivery: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     def __bool__(self) -> bool:
         """Whether the gate lets the run through, so that `assert results` never passes by merely having some."""
         return self.exit_code == Exit.OK
 
     def __str__(self) -> str:
-        return "\n".join([*(line for line, _ in summary_lines(self._summary)), *filter(None, [self.stopped])])
+        lines = [line for line, _ in summary_lines(self._summary)]
+        return "\n".join([*lines, *filter(None, [self.stopped]), *self._delivery])
 
     @classmethod
     def of(cls, project: Project, ran: Ran) -> Self:
