@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-frameworks test-sdks lint bench
+.PHONY: demo test test-frameworks test-floors lint bench
 
 demo: .venv/installed
 	$(BIN)/tracemine demo
@@ -9,13 +9,11 @@ demo: .venv/installed
 test: lint
 	$(BIN)/pytest -q -n auto
 
-# The oldest langfuse package that is allowed, and the first of the next major version. `test` has the newest.
-test-sdks: .venv/installed-dev
-	for version in 3.10.0 4.0.0; do \
-		$(BIN)/python -m pip install -q --upgrade --target .venv/langfuse-$$version langfuse==$$version && \
-		PYTHONPATH=$(CURDIR)/.venv/langfuse-$$version $(BIN)/pytest -q tests/delivery/test_dataset.py \
-			tests/setup/test_doctor.py tests/langfuse_api/test_sdk.py || exit; \
-	done
+# The oldest versions that pyproject.toml allows, and then langfuse's next major version. `test` has the newest.
+test-floors: .venv/floors/installed
+	.venv/floors/bin/pytest -q -n auto
+	PYTHONPATH=$(CURDIR)/.venv/floors/langfuse-4 .venv/floors/bin/pytest -q tests/delivery/test_dataset.py \
+		tests/setup/test_doctor.py tests/langfuse_api/test_sdk.py
 
 test-frameworks: .venv/installed-dev .venv/frameworks/installed
 	$(BIN)/pytest -q -n auto -m frameworks
@@ -43,4 +41,11 @@ bench: .venv/installed-dev
 .venv/frameworks/installed: tests/agents/frameworks/requirements.txt tests/agents/frameworks/constraints.txt
 	$(PYTHON) -m venv --clear .venv/frameworks
 	.venv/frameworks/bin/python -m pip install -q -r $< -c $(word 2,$^)
+	touch $@
+
+# Some of these versions have wheels only for Python 3.11 and 3.12.
+.venv/floors/installed: pyproject.toml constraints-floors.txt
+	$(PYTHON) -m venv --clear .venv/floors
+	.venv/floors/bin/python -m pip install -q -c constraints-floors.txt -e '.[parquet]' hypothesis pytest pytest-xdist
+	.venv/floors/bin/python -m pip install -q --no-deps --target .venv/floors/langfuse-4 langfuse==4.0.0
 	touch $@

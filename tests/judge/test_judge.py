@@ -330,6 +330,11 @@ def test_a_second_family_judges_through_an_openai_endpoint(api, monkeypatch):
     assert "OPENAI_API_KEY" in tracemine("run", code=3).err
 
 
+def test_only_the_key_is_sent_when_a_token_is_set_too(api, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "for-another-host")
+    assert Models(load_project()).check(CHEAP) == "active"
+
+
 def test_checking_a_model_costs_nothing(api):
     models = Models(load_project())
     api.unknown_models.add("claude-typo")

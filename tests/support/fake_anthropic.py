@@ -229,7 +229,9 @@ class _Routes(Handler):
 
     def _is_admitted(self):
         failure = None
-        if self.headers.get("Authorization") != f"Bearer {KEY}":
+        # Early versions of the SDK send an API key in a header of its own.
+        sent = (self.headers.get("Authorization"), self.headers.get("X-Api-Key"))
+        if sent not in ((f"Bearer {KEY}", None), (None, KEY)):
             failure = Failure(401, "invalid key")
         elif "/batches" in self.path and self.api.batch_failures:
             failure = self.api.batch_failures.popleft()

@@ -8,10 +8,12 @@ import http.client
 import logging
 import re
 import time
+from base64 import b64encode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from threading import Lock
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 import urllib3
 from pydantic_core import to_json
@@ -53,10 +55,9 @@ class HttpConnection(Connection):
         self._address = shown(url)
         self._target = place._replace(auth=None).url if proxy and place.scheme == "http" else place.request_uri
         filled = {name.title(): header_value(name, value, env) for name, value in headers.items()}
-        login = urllib3.make_headers(basic_auth=place.auth_decoded_joined, basic_auth_encoding="utf-8")
         self._headers = {"Content-Type": "application/json", "User-Agent": "tracemine"}
         self._headers["Baggage"] = f"langfuse_environment={TRIAL_ENVIRONMENT}"
-        self._headers |= {name.title(): value for name, value in login.items()} | filled
+        self._headers |= _login("Authorization", place) | filled
         self._backoff = Backoff(role)
 
     def send(self, request: Request, traceparent: str) -> bytes:
@@ -156,11 +157,17 @@ def _pool(place: Url, proxy: Url | None, timeout: float) -> urllib3.HTTPConnecti
     if place.scheme == "https":
         options["ssl_context"] = tls
     if proxy:
-        login = urllib3.make_headers(proxy_basic_auth=proxy.auth_decoded_joined, proxy_basic_auth_encoding="utf-8")
+        login = _login("Proxy-Authorization", proxy)
         manager = urllib3.ProxyManager(proxy.url, proxy_headers=login, proxy_ssl_context=tls, **options)
     pool = (manager if proxy else urllib3.PoolManager(**options)).connection_from_url(place.url)
     pool.ConnectionCls = type("Wire", (_Wire, pool.ConnectionCls) if pool.scheme == "https" else (_Wire,), {})
     return pool
+
+
+def _login(header: str, place: Url) -> dict[str, str]:
+    """Return the header for the name and password in a URL, if it has them."""
+    name, _, password = (place.auth or "").partition(":")
+    return {header: f"Basic {b64encode(unquote_to_bytes(f'{name}:{password}')).decode()}"} if place.auth else {}
 
 
 def _root(error: BaseException) -> BaseException:

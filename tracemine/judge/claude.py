@@ -1,11 +1,13 @@
 """Anthropic's API through its SDK. Slow to import, so it is loaded by the first call."""
 
+import inspect
+import sys
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, TypeVar
 
 import anthropic
-import httpx2
 
 from tracemine.judge.request import (
     MAX_TOKENS,
@@ -31,27 +33,34 @@ _BULK = 10
 _CACHE_MINIMUM = 512
 """Tokens. No model caches a shorter prefix."""
 _CLOCK_SKEW = timedelta(minutes=10)
+_HTTP = sys.modules[type(anthropic.DEFAULT_CONNECTION_LIMITS).__module__.partition(".")[0]]
+"""httpx, or its fork httpx2 in later versions of the SDK, which lets their errors through while it reads a batch."""
+_NO_SPANS: dict[str, Any] = dict.fromkeys(
+    {"open_telemetry"} & inspect.signature(anthropic.Anthropic).parameters.keys(), False
+)
+"""The versions that make spans would send them to the user's Langfuse project."""
 
 
 class Claude:
     def __init__(self, base_url: str, key: str, key_name: str, timeout: float, effort: Mapping[str, str]) -> None:
         self._key, self._key_name, self._timeout, self._effort = key, key_name, timeout, effort
-        # Explicit arguments keep the SDK from finding credentials of its own. Models does the retrying, and spans would
-        # land in the user's Langfuse project.
+        # An explicit key keeps the SDK from finding credentials of its own. Models does the retrying.
         self._client = anthropic.Anthropic(
-            api_key=key if key_name == "ANTHROPIC_API_KEY" else None,
-            auth_token=None if key_name == "ANTHROPIC_API_KEY" else key,
+            api_key=key,
             base_url=base_url,
             timeout=timeout,
             max_retries=0,
-            open_telemetry=False,
             # A redirect would take the key along to another host.
             http_client=anthropic.DefaultHttpxClient(follow_redirects=False, event_hooks={"response": [note_socket]}),
+            **_NO_SPANS,
         )
+        # Both are set, since early versions fill the other from the environment and send it too.
+        self._client.api_key, self._client.auth_token = (key, None) if key_name == "ANTHROPIC_API_KEY" else (None, key)
 
     def complete(self, request: Request[Any]) -> Completion:
-        params = self._params(request)
-        return self._call(request.model, lambda: _completion(self._client.messages.create(**params), batch=False))
+        # Not messages.create, whose arguments lack output_config in early versions.
+        post = partial(self._client.post, "/v1/messages", body=self._params(request), cast_to=anthropic.types.Message)
+        return self._call(request.model, lambda: _completion(post(), batch=False))
 
     def send(self, model: str, body: dict[str, Any]) -> Any:
         """Return the reply to a request that is already in the API's form, as JSON."""
@@ -60,14 +69,14 @@ class Claude:
     def check(self, model: str) -> str:
         def describe() -> str:
             try:
-                info = self._client.models.retrieve(model)
+                info = self._client.models.retrieve(model).to_dict(mode="json", warnings=False)
             except anthropic.APIStatusError as error:
                 # Anthropic's own 404 is about the model. A gateway's says only that it has no such route.
                 if error.status_code in NO_ROUTE and "not_found_error" not in error.response.text:
                     return UNCONFIRMED
                 raise
-            state = info.lifecycle or "listed"
-            return f"{state}, retires {info.retires_at:%Y-%m-%d}" if info.retires_at else state
+            state, retires = str(info.get("lifecycle") or "listed"), info.get("retires_at")
+            return f"{state}, retires {retires!s:.10}" if retires else state
 
         return self._call(model, describe)
 
@@ -133,8 +142,8 @@ class Claude:
         except anthropic.APIStatusError as error:
             body = error.response.text.replace(self._key, "[key]")
             raise failure(error.status_code, body, error.response.headers, model, self._key_name) from None
-        except (anthropic.APIConnectionError, httpx2.TransportError) as error:
-            if isinstance(error.__cause__ or error, httpx2.ReadTimeout):
+        except (anthropic.APIConnectionError, _HTTP.TransportError) as error:
+            if isinstance(error.__cause__ or error, _HTTP.ReadTimeout):
                 raise CallFailed(OVERDUE) from None
             host = self._client.base_url.host
             raise Unreachable(f"Cannot reach {host}. Check the network and ANTHROPIC_BASE_URL.") from None
