@@ -106,7 +106,9 @@ def test_a_pages_links_commands_settings_and_cases_are_valid(page):
 
 
 def test_the_command_reference_is_current_and_each_help_has_an_example():
-    assert REFERENCE.read_text(encoding="utf-8") == reference(), "run python -m tests.cli.test_docs"
+    # Versions of typer lay help out differently, and the page is written with the pinned one.
+    if f"typer=={typer.__version__}" in (REPOSITORY / "constraints.txt").read_text().split():
+        assert REFERENCE.read_text(encoding="utf-8") == reference(), "run python -m tests.cli.test_docs"
     assert reference().count("  Example") == len(COMMANDS)
 
 

@@ -6,22 +6,33 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, GetJsonSchemaHandler, ValidationError
+from pydantic import (
+    VERSION,
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetJsonSchemaHandler,
+    ValidationError,
+)
 
 T = TypeVar("T")
+
+_DEFERS = tuple(map(int, VERSION.split(".")[:2])) >= (2, 14)
+"""Building on first use keeps a command from paying for models that it never touches. Earlier versions of pydantic
+cannot write a model as JSON if it has only been built as part of another."""
 
 
 class Strict(BaseModel):
     """Something that a person writes for tracemine, where an unknown key is a misspelling."""
 
-    # Building on first use keeps a command from paying for models that it never touches.
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=_DEFERS)
 
 
 class Tolerant(BaseModel):
     """Something that another program sends, which may carry keys that we do not know."""
 
-    model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(frozen=True, extra="ignore", defer_build=_DEFERS, coerce_numbers_to_str=True)
 
 
 @dataclass(frozen=True)
