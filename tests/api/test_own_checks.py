@@ -15,7 +15,7 @@ import time, tracemine
 
 @tracemine.check
 def helps(answer):
-    assert "cannot help" not in answer.output, "it refused"
+    assert answer.output and "cannot help" not in answer.output, "it refused"
 
 @tracemine.check
 def brief(answer):
