@@ -50,7 +50,7 @@ class _Reading(NamedTuple):
 
 
 class Redactor:
-    """Replaces personal values with stand-ins, one for each value for as long as it lives. Nothing of it is saved."""
+    """Replaces personal values with stand-ins, one for each value for as long as it lives. It saves nothing."""
 
     def __init__(
         self,

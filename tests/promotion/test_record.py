@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import query, tracemine, write
+from tests.support import git, query, tracemine, write
+from tests.support.fake_anthropic import calling
 from tests.support.promoting import (
     ASKED,
     CUSTOMER,
@@ -20,6 +21,7 @@ from tests.support.promoting import (
     saved,
     text_of,
 )
+from tests.support.prompting import TOOLS, model, promoted
 from tests.support.running import outcomes, python_agent
 
 SHOP = """
@@ -118,7 +120,11 @@ def test_a_chain_of_lookups_goes_live_with_real_ids_and_returns_under_the_cases_
 def test_an_identical_call_of_the_same_user_is_taken_from_the_cache():
     refund_case()
     lender = cache("earlier", ("Send my invoice", INVOICE, "Sent."), minutes=90, userId="noor")
+    git("init", "-q")
+    git("add", ".")
+    git("commit", "-qm", "Add a case")
     result = recorded("get_invoice(order)")
+    tracemine("lint", "--against", "HEAD")
     assert (outcomes(result), origins(result), live()) == (["pass"], ["cache"], [])
     added, email = saved().tools[-1], saved().tools[0].result["customer"]["email"]
     assert (added.lender, added.result["total"], added.result["to"]) == (lender, 39.98, email)
@@ -145,10 +151,13 @@ def test_todays_result_is_not_recorded_once_production_has_changed_the_record():
     assert "production has called create_refund since" in gap["reason"] and live() == []
 
 
-def test_forgetting_the_trace_erases_the_mapping_and_no_stand_in_goes_live():
+@pytest.mark.parametrize("expires", [False, True])
+def test_the_mapping_leaves_with_the_trace_and_then_no_stand_in_goes_live(expires):
     trace = refund_case()
-    assert b"Haddad" in Path(".tracemine/traces.db").read_bytes()
-    tracemine("forget", trace)
+    assert query("SELECT stand_in FROM stand_ins WHERE original = '70315'", database="traces")
+    if expires:
+        query("UPDATE traces SET cached_at = '2020-01-01'", database="traces")
+    tracemine(*(["traces"] if expires else ["forget", trace]), code=None)
     assert not [path for path in Path(".tracemine").iterdir() if b"Haddad" in path.read_bytes()]
     [gap] = recorded("get_invoice(order)").json["gaps"]
     assert "stand-in" in gap["reason"] and live() == []
@@ -184,6 +193,21 @@ def test_an_invented_result_is_marked_and_its_ids_never_go_live():
         result = recorded(CHAIN, "--invent", read='"get_payment"')
     assert (outcomes(result), origins(result), live()) == (["pass"], ["invented", "invented"], [])
     assert text_of().count("invented: true") == 2 and not personal_in(repr(api.asked))
+
+
+def test_a_prompts_misses_are_filled_with_no_agent():
+    order = promoted(tools=json.loads(json.dumps(TOOLS).replace("lookup_order", "get_invoice"))).tools[0].args
+    write("shop.py", SHOP)
+    write("tracemine.toml", '[tools]\nreplay = ["shop:get_invoice"]\nread = ["get_invoice"]\n')
+
+    def thorough(asked):
+        if not asked.results:
+            return calling(("get_invoice", order))
+        return calling(("create_refund", order)) if "memo" in str(asked.results[-1]) else "Done."
+
+    with model(thorough):
+        result = tracemine("run", "--prompt", "recorded", "--record", "--json", code=None)
+    assert (outcomes(result), origins(result), live()) == (["pass"], ["live"], [["get_invoice", "70315"]])
 
 
 def test_a_lookup_endpoint_makes_the_call_in_place_of_the_function():

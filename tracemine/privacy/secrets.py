@@ -212,7 +212,7 @@ _found_in_short = lru_cache(maxsize=4096)(find_secrets)
 
 def _endpoints(settings: Settings) -> Iterator[Endpoint]:
     hooks = settings.environment
-    return filter(None, (settings.agent, hooks.reset, hooks.read, *settings.checks.values()))
+    return filter(None, (settings.agent, hooks.reset, hooks.read, settings.tools.lookup, *settings.checks.values()))
 
 
 def _spellings(value: str) -> set[str]:

@@ -195,7 +195,7 @@ def miss_fault(calls: Sequence[ToolCall]) -> str:
         entries.append(f"- {{name: {call.name if call.name.isidentifier() else repr(call.name)}, {args}result: ...}}")
     names = ", ".join(dict.fromkeys(call.name for call in missed))
     advice = "if the calls are right, add these" if missed[1:] else "if the call is right, add this"
-    return "\n".join([f"no recorded result for {names}; {advice} under tools:", *entries])
+    return "\n".join([f"no recorded result for {names}; {advice} under tools, or try run --record:", *entries])
 
 
 def passes_despite_misses(sections: Sequence[Section], case: Case) -> bool:
