@@ -140,5 +140,16 @@ def test_a_criterion_with_the_cases_own_values_is_not_put_to_other_traces(api):
     assert not any("19.99" in asked.text for asked in api.asked)
 
 
+def test_a_user_who_forbade_the_change_or_only_asked_about_it_is_not_counted():
+    wanted = ["Please cancel my order", "I don't want it, cancel my order", "Why did you not cancel my order"]
+    others = ["Please do not cancel my order", "Don’t cancel my order", "Why did you cancel my order"]
+    load(*(talk(said, said, "I cannot help") for said in wanted + others))
+    case = {"id": "c", "input": wanted[0], "must_call": "cancel_order", "counterexample": {"output": "I cannot help"}}
+
+    found = scan(case)
+
+    assert (with_outcome(found, "fail"), with_outcome(found, "undecided")) == (set(wanted), set(others))
+
+
 def test_an_unknown_case_is_refused():
     assert "golden/" in tracemine("scan", "nothing", code=2).err

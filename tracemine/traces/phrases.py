@@ -80,6 +80,11 @@ BAD_NEWS = re.compile(
 NONE = re.compile(r"\b(?:no|none|zero|0|empty|any)\b")
 _ENGLISH = re.compile(r"\b(?:the|your?|our|it|this|and|with|been|have)\b")
 ASSENT = re.compile(r"(?:yes|yeah|ok|okay|sure|thanks?)\b")
+_HOLDS_BACK = re.compile(
+    r"(?:\b(?:do not|don['’]?t|never|no need|rather not|instead of|without|stop)(?: \w+){0,4} \Z)"
+    r"|\A\s*(?:why (?:did|was|were|has|have|is)|who|when|what)\b(?!.*(?:n['’]t|\bnot)\b)"
+)
+"""What stands before a verb in its clause, when the user is not asking for it to be done."""
 CORRECTION = re.compile(
     r"\b(?:(?:that|this)(?:['’]s| is) (?:not (?:right|correct|true)|wrong|incorrect)|not what i (?:asked|meant|said)"
     r"|i (?:already|just) (?:told|said|gave|asked)|i (?:never|didn['’]t) (?:ask|say|said)|no,? i (?:said|meant|asked)"
@@ -118,6 +123,15 @@ def _is_write(tool_name: str, read: tuple[str, ...], run: tuple[str, ...]) -> bo
 def is_escalation(tool_name: str) -> bool:
     """Tell whether a tool hands the conversation to a person."""
     return _names_an_escalation(tool_name)
+
+
+def holds_back(request: str, tool_name: str) -> bool:
+    """Tell whether a request names what a tool does only to forbid it or to ask about it."""
+    verbs = "|".join(word[:6] for word in spaced(tool_name).split() if _IS_WRITE.get(word))
+    clauses = (
+        re.findall(rf"([^.,;!?\n]{{0,80}}?)\b(?:{verbs})", request.lower()) if verbs and is_write(tool_name) else []
+    )
+    return bool(clauses) and all(map(_HOLDS_BACK.search, clauses))
 
 
 def split(text: str) -> list[str]:

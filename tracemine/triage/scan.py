@@ -20,6 +20,7 @@ from tracemine.results.statistics import wilson
 from tracemine.store import ranking
 from tracemine.store.results import passing_since
 from tracemine.text import count, decoded, excerpt
+from tracemine.traces.phrases import holds_back
 from tracemine.traces.turns import all_cuts
 from tracemine.triage.labelling import open_triage
 from tracemine.triage.listing import short_id
@@ -163,6 +164,7 @@ class _Grader:
         # The case may be cut at an early turn, before its user has said what they came for.
         messages = source.messages if source and len(source.turn_starts) > SHORT else case.given
         self.is_long = sum(message.role == "user" for message in messages) > SHORT
+        self._asked_for = [rule.name for rule in case.must_call if not holds_back(asked(messages), rule.name)]
         self.intent = intent(stems(asked(messages)), [*(rule.name for rule in case.must_call), *self._calls])
 
     def grade(self, trace: Trace, match: Match) -> _Graded | None:
@@ -196,6 +198,9 @@ class _Grader:
     ) -> str | None:
         """Return why this trace may not have needed what the case requires."""
         answer = trace.answer or ""
+        # "Do not cancel it" has all the words of "cancel it".
+        if not is_long and any(holds_back(asked(trace.messages), name) for name in self._asked_for):
+            return _UNSURE
         if not is_long and self._bad_answer is not None and _resemble(set(stems(answer)), self._bad_answer):
             return None
         results = [(self._results.get(ours.name, ours.result), theirs.result) for ours, theirs in pairs]
