@@ -193,6 +193,7 @@ def test_an_invented_result_is_marked_and_its_ids_never_go_live():
         result = recorded(CHAIN, "--invent", read='"get_payment"')
     assert (outcomes(result), origins(result), live()) == (["pass"], ["invented", "invented"], [])
     assert text_of().count("invented: true") == 2 and not personal_in(repr(api.asked))
+    assert result.json["judge_cost"]["cost"] > 0
 
 
 def test_a_prompts_misses_are_filled_with_no_agent():

@@ -45,8 +45,11 @@ class Ran:
         return Exit.UNFINISHED if self.stopped else self.summary.exit_code
 
 
-def run(project: Project, options: Options, listener: Listener | None = None) -> Ran:
-    """Do a run, or the rest of one. Anything wrong with the cases or the set-up is raised before the first call."""
+def run(project: Project, options: Options, listener: Listener | None = None, *, judge: "Judge | None" = None) -> Ran:
+    """Do a run, or the rest of one. Anything wrong with the cases or the set-up is raised before the first call.
+
+    Runs that are given the same `judge` share its cap on spending.
+    """
     listener = listener or Listener()
     is_agents = not options.regrade and options.prompt is None
     if is_agents and (notice := vet_agent_url(project, options.tools)):
@@ -66,7 +69,7 @@ def run(project: Project, options: Options, listener: Listener | None = None) ->
         has_rubric = any(part.rubric for case in cases for part in case.parts)
         asks_judge = has_rubric or (plays and any(case.user for case in cases))
         # A prompt's calls go through the judge's client too, so that one cap holds for both.
-        judge = _judge(project, options, is_asked=asks_judge) if asks_judge or scripts else None
+        judge = _judge(project, options, judge, is_asked=asks_judge) if asks_judge or scripts else None
         harness = open_harness(
             project, cases, asked.tools, judge, plays=is_agents, batch=batch, agent=options.agent, workers=workers
         )
@@ -133,11 +136,11 @@ def _prompted(harness: Harness, scripts: "Scripts | None", cases: Sequence[Case]
         yield
 
 
-def _judge(project: Project, options: Options, *, is_asked: bool) -> "Judge":
+def _judge(project: Project, options: Options, given: "Judge | None", *, is_asked: bool) -> "Judge":
     from tracemine.judge.judge import Judge
 
     # The project's own history, for the verdicts that are already paid for.
-    judge = Judge(replace(project, scratch=None), options.max_cost)
+    judge = given or Judge(replace(project, scratch=None), options.max_cost)
     if is_asked:
         judge.require_credentials()
     return judge

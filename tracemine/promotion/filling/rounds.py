@@ -47,12 +47,13 @@ def run_and_record(project: Project, options: Options, listener: Listener, *, in
     """Run, fill the gaps, and run again if any was filled. The rounds between stay out of the history."""
     if options.regrade or (not options.prompt and (options.tools or project.settings.agent.tools) == "live"):
         raise InputError("--record fills the gaps of a replayed run. Leave out --regrade, and use --tools replay.")
-    judge = Judge(project, options.max_cost) if invent else None
-    if judge:
+    # One for every round, so that all of them are under one cap and on one bill.
+    judge = Judge(project, options.max_cost)
+    if invent:
         judge.require_credentials()
-    ran = run(project, options, listener)
+    ran = run(project, options, listener, judge=judge)
     with open_cache(project) as db, closing(Live(project)) as live:
-        rounds = _Rounds(project, db, live, judge, ran)
+        rounds = _Rounds(project, db, live, judge if invent else None, ran)
         again = replace(options, resume=False)
         asked = ran.run.options
         rehearsal = replace(again, failed=False, tags=asked.tags, trials=asked.trials)
@@ -64,13 +65,13 @@ def run_and_record(project: Project, options: Options, listener: Listener, *, in
             with TemporaryDirectory(dir=project.state) as folder:
                 apart = replace(project, scratch=Path(folder))
                 paths = [*dict.fromkeys(rounds.paths[case_id] for case_id in grown)]
-                tried = rounds.run(apart, replace(rehearsal, paths=paths, only=grown), Listener())
+                tried = run(apart, replace(rehearsal, paths=paths, only=grown), judge=judge)
                 missed = {} if tried.stopped else _misses_of(apart, tried)
         if rounds.grown:
-            ran = rounds.run(project, again, listener)
+            ran = run(project, again, listener, judge=judge)
             rounds.leave(_misses_of(project, ran))
     to_vet = [case_id for case_id in rounds.grown if rounds.fillers[case_id].case.review]
-    return Recorded(ran, list(rounds.gaps.values()), to_vet)
+    return Recorded(replace(ran, judge=judge) if invent else ran, list(rounds.gaps.values()), to_vet)
 
 
 def _misses_of(project: Project, ran: Ran) -> dict[str, list[Miss]]:
@@ -85,20 +86,10 @@ class _Rounds:
     def __init__(self, project: Project, db: Database, live: Live, judge: Judge | None, first: Ran) -> None:
         self._project, self._db, self._live, self._judge = project, db, live, judge
         self._places = [project.root / path for path in first.run.options.paths] or [project.golden]
-        self._judges = [judge, first.judge]
         self.paths: dict[str, Path] = {}
         self.fillers: dict[str, Filler] = {}
         self.gaps: dict[tuple[str, str, str], Gap] = {}
         self.grown: dict[str, None] = {}
-
-    def run(self, project: Project, options: Options, listener: Listener) -> Ran:
-        """Do a further run, with what is left of the one cap."""
-        if options.max_cost is not None:
-            spent = sum(judge.spend.cost or 0 for judge in self._judges if judge)
-            options = replace(options, max_cost=max(0, options.max_cost - spent))
-        ran = run(project, options, listener)
-        self._judges.append(ran.judge)
-        return ran
 
     def fill(self, missed: dict[str, list[Miss]]) -> list[str]:
         """Write what can be had into the files, and return the cases that grew."""
