@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import pytest
 
 from tests.support import REPOSITORY, tracemine, write
 from tests.support.running import cases, command_agent, outcomes, python_agent, reasons
+from tests.support.running import http_agent as fronting_agent
 
 SERVER = """\
 import json, sys
@@ -43,15 +45,17 @@ class Client:
         return {"output": said}
 """
 HTTP = """\
-import json, http.server
+import json, http.server, os
 from client import Client
+if os.fork():  # The run is in the test's process, which must not be above the agent.
+    os._exit(0)
 client = Client()
 class Agent(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.dumps(client.answer(json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
         self.send_response(200), self.end_headers(), self.wfile.write(body.encode())
 server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Agent)
-print(server.server_port, flush=True)
+print(server.server_port, os.getpid(), flush=True)
 server.serve_forever()
 """
 REPLAY = 'tools = "replay"'
@@ -79,15 +83,16 @@ def real_calls():
 
 
 @contextmanager
-def http_agent(**env):
-    write("serve.py", HTTP)
+def http_agent(host="127.0.0.1", **env):
+    write("serve.py", HTTP.replace("127.0.0.1", host))
     with subprocess.Popen([sys.executable, "serve.py"], env=os.environ | env, stdout=-1, stderr=-3, text=True) as agent:
+        port, pid = agent.stdout.readline().split()
         try:
-            url = f"http://127.0.0.1:{agent.stdout.readline().strip()}"
+            url = f"http://{host}:{port}"
             write("tracemine.toml", f'[agent]\nurl = "{url}"\n{REPLAY}')
             yield url
         finally:
-            agent.kill()
+            os.kill(int(pid), signal.SIGKILL)
 
 
 def asked_directly(url):
@@ -120,6 +125,32 @@ def test_an_http_agents_server_is_real_until_a_run_replays_it_and_then_only_when
         cases({"input": "o1", "must_include": "real"})
         tracemine("run", "--tools", "live")
     assert len(real_calls()) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere loopback has one address.")
+def test_an_http_agent_is_found_at_any_address_of_this_machine():
+    with http_agent("127.0.0.2"):
+        cases(*refunds(1))
+        assert outcomes(tracemine("run", "--json")) == ["pass"]
+    assert real_calls() == []
+
+
+def test_a_server_that_only_works_in_the_projects_folder_is_refused_and_no_prohibition_passes():
+    def front(request):
+        return {"output": asked_directly(url), "tool_calls": []}
+
+    with http_agent() as url, fronting_agent(front, REPLAY):
+        cases({"tools": [{"name": "refund"}], "must_include": None, "must_not_call": "refund"})
+        result = tracemine("run", "--json", code=3)
+    assert outcomes(result) == ["error"] and "TRACEMINE_REPLAY=1" in reasons(result)[0]
+    assert real_calls() == []
+
+
+def test_a_tool_that_is_to_run_reaches_the_server_and_still_counts():
+    python_agent("from client import Client\nanswer = Client().answer", f'{REPLAY}\n[tools]\nrun = ["refund"]')
+    cases(refunds(1)[0] | {"must_include": "real"}, {"input": "o7", "must_include": None, "must_not_call": "refund"})
+    assert outcomes(tracemine("run", "--json", code=1)) == ["pass", "fail"]
+    assert sorted(call["arguments"]["order"] for call in real_calls()) == ["o0", "o7"]
 
 
 def test_a_call_that_may_be_either_of_two_trials_is_refused_and_stops_the_run():

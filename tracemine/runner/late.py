@@ -61,7 +61,8 @@ class LateCalls:
 def stray_fault(name: str) -> str:
     return (
         f"{name} was called outside a trial, and did not run; hand each job to a thread with"
-        " contextvars.copy_context().run, or behind `tracemine mcp` run with --concurrency 1 (docs/agents.md)"
+        " contextvars.copy_context().run, or behind `tracemine mcp` start the agent with TRACEMINE_REPLAY=1 and"
+        " run with --concurrency 1 (docs/agents.md)"
     )
 
 

@@ -102,19 +102,19 @@ class Desk(Connection):
                 self._was_lost |= bool(url and is_cut) and time.monotonic() - began > 2 * self.timeout + _PATIENCE / 2
                 self._changed.notify_all()
 
-    def _answer(self, traceparent: str | None, call: dict[str, Any] | None) -> dict[str, Any]:
-        """Answer a proxy's call, or with none its greeting."""
+    def _answer(self, traceparent: str | None, call: dict[str, Any] | None, *, is_sure: bool) -> dict[str, Any]:
+        """Answer a proxy's call, or with none its greeting. One that may not be the agent's gets no recording."""
         if self._is_live:
             return _FORWARD
         with self._changed:
             if is_own := traceparent in self._begun:
                 urls = [url for owner, url in self._under_way.items() if owner == traceparent]
             else:
-                self._is_shared = True
+                self._is_shared |= is_sure
                 urls = [] if self._was_lost else list(self._under_way.values() or self._latest)
         if urls and not any(urls) and (is_own or not self._was_cut):
             return _FORWARD
-        if len(urls) == 1 and urls[0]:
+        if is_sure and len(urls) == 1 and urls[0]:
             served = self._post(urls[0], call or {"acknowledge": True})
             return _FORWARD if served.get("run") else served
         if call and self._latest_replayed:
@@ -144,7 +144,8 @@ class Desk(Connection):
             with suppress(OSError, ValueError), listener.accept()[0] as peer, peer.makefile("rwb") as file:
                 peer.settimeout(_PATIENCE)
                 asked = json.loads(file.readline())
-                file.write(json.dumps(self._answer(asked["traceparent"], asked["call"])).encode() + b"\n")
+                served = self._answer(asked["traceparent"], asked["call"], is_sure=asked["sure"])
+                file.write(json.dumps(served).encode() + b"\n")
 
 
 def _wake(path: Path, thread: Thread) -> None:
@@ -154,10 +155,17 @@ def _wake(path: Path, thread: Thread) -> None:
 
 
 def _port_keys(url: str | None) -> list[str]:
-    with suppress(ValueError):
-        place = urlsplit((url or "").strip())
-        if place.hostname in ("localhost", "127.0.0.1", "::1", "0.0.0.0", socket.gethostname().lower()):
-            return [port_key(place.port or (443 if place.scheme == "https" else 80))]
+    """Return the key of the agent's port if its address is this machine's, as any is that can be bound."""
+    if not url:
+        return []
+    from tracemine.agents.http import proxy_for
+
+    with suppress(ValueError, OSError):
+        place = urlsplit(url.strip())
+        for family, *_, address in () if proxy_for(url) else socket.getaddrinfo(place.hostname, 0):
+            with suppress(OSError), socket.socket(family) as probe:
+                probe.bind(address)
+                return [port_key(place.port or (443 if place.scheme == "https" else 80))]
     return []
 
 

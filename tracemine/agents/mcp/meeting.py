@@ -20,6 +20,8 @@ RUN, PROXY = ".run", ".proxy"
 class Lineage(NamedTuple):
     keys: list[str]
     """The surest first."""
+    nearby: list[str]
+    """The folders that it works in. A run there may be using it, through a queue or a reverse proxy, or may not."""
     is_switched: bool
     """It, or a process above it, was started for replay."""
     traceparent: str | None
@@ -55,14 +57,16 @@ def lineage(pid: int) -> Lineage:
 
     process = psutil.Process(pid)
     family = [process, *process.parents()]
-    ports, folders, environments = [], [], []
+    ports, environments = [], []
+    folders: list[str] = []
+    nearby: list[str] = []
     for member in family:
         # Another user's process, or one that has just ended, shows nothing.
         with suppress(psutil.Error, OSError):
             environments.append(member.environ())
             ports += [one.laddr.port for one in member.net_connections("tcp") if one.laddr and not one.raddr]
-            if environments[-1].get(SWITCH) == "1":
-                folders += [folder := Path(member.cwd()), *folder.parents]
-    keys = [*(process_key(member.pid) for member in family), *map(port_key, ports), *map(folder_key, folders)]
+            folder, is_sure = Path(member.cwd()), environments[-1].get(SWITCH) == "1"
+            (folders if is_sure else nearby).extend(map(folder_key, [folder, *folder.parents]))
+    keys = [*(process_key(member.pid) for member in family), *map(port_key, ports), *folders]
     traceparent = next((found["TRACEPARENT"] for found in environments if "TRACEPARENT" in found), None)
-    return Lineage(keys, any(found.get(SWITCH) == "1" for found in environments), traceparent)
+    return Lineage(keys, nearby, any(found.get(SWITCH) == "1" for found in environments), traceparent)

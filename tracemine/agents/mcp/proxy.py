@@ -53,7 +53,7 @@ class Proxy:
             except OSError as error:
                 raise InputError(f"Cannot run {self._command[0]}: {error.strerror}. Correct what follows --.") from None
             stack.callback(server.kill)
-            self._ask(None)
+            self._ask(None, is_greeting=True)
             Thread(target=self._from_client, args=(server,), daemon=True).start()
             assert server.stdout
             for line in server.stdout:
@@ -98,10 +98,11 @@ class Proxy:
             self._reply(message, error={"code": -32601, "message": f"tracemine does not pass on {method} under replay"})
         return bool(served.get("forward"))
 
-    def _ask(self, call: dict[str, Any] | None) -> dict[str, Any]:
+    def _ask(self, call: dict[str, Any] | None, *, is_greeting: bool = False) -> dict[str, Any]:
         """Return what the run that this agent is under says of a call, or what holds without one."""
+        keys = [*self._born.keys, *lineage(os.getpid()).keys]
         with ExitStack() as stack:
-            for key in dict.fromkeys([*self._born.keys, *lineage(os.getpid()).keys]):
+            for key in dict.fromkeys(keys if is_greeting else [*keys, *self._born.nearby]):
                 found = (_connected(path) for path in self._place.glob(f"{key}.*{RUN}"))
                 if peers := [stack.enter_context(peer) for peer in found if peer]:
                     break
@@ -109,7 +110,7 @@ class Proxy:
                 return {"forward": True} if self._may_go_live else {"error": _NO_RUN}
             served = {"error": "two tracemine runs are using this agent, so the call did not run"}
             if len(peers) == 1:
-                served = _exchange(peers[0], {"traceparent": self._born.traceparent, "call": call})
+                served = _exchange(peers[0], {"traceparent": self._born.traceparent, "call": call, "sure": key in keys})
         # A trial may go on calling after its run has ended.
         self._may_go_live &= bool(served.get("forward"))
         return served
