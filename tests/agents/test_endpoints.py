@@ -58,6 +58,11 @@ def test_a_streamed_answer_is_joined(kind, text, path):
         tracemine("run")
 
 
+def test_a_piece_of_plain_text_that_looks_like_json_stays_in_the_answer():
+    reply = Shape(AgentSettings(reply={"output": "data"})).reply(sse("See ", "[1]", " and ", "{}", ".").encode(), SSE)
+    assert json.loads(reply)["output"] == "See [1] and {}."
+
+
 def test_the_openai_preset_sends_chat_and_reads_chunks_or_a_whole_completion():
     cases({"equals": "all ok", "must_call": {"name": "look", "args": {"a": 1}}})
     call = {"name": "look", "arguments": '{"a": 1}'}
@@ -82,6 +87,11 @@ def test_the_openai_preset_sends_chat_and_reads_chunks_or_a_whole_completion():
         (sse(chunk("length", content="ok")), OPENAI, "cut short (length)"),
         (sse(chunk("tool_calls", content="ok")), OPENAI, "run --prompt"),
         (sse({"t": "ok"}) + "event: error\ndata: overloaded\n\n" + sse({"t": "."}), 'reply.output = "t"', "overloaded"),
+        (sse({"t": "ok"}) + 'data: {"t": ", but n', 'reply.output = "t"', "middle of an event"),
+        (sse({"t": "ok"}, {"type": "RUN_ERROR", "message": "boom"}), 'reply.output = "t"', "boom"),
+        (sse({"t": "ok"}, {"type": "response.incomplete"}), 'reply.output = "t"', "incomplete"),
+        (sse({"t": "ok"}, {"done_reason": "length"}), 'reply.output = "t"', "cut short (length)"),
+        (sse({"t": "ok"}, {"delta": {"stop_reason": "max_tokens"}}), 'reply.output = "t"', "cut short (max_tokens)"),
         (sse({"text": "ok"}), 'reply.output = "txt"', "reply.output"),
     ],
 )
@@ -118,3 +128,10 @@ def test_any_text_survives_being_streamed(pieces, end):
     stream = "".join(f"data: {json.dumps({'t': piece}, ensure_ascii=False)}{end}{end}" for piece in pieces)
     reply = Shape(AgentSettings(reply={"output": "t"})).reply(stream.encode(), SSE)
     assert json.loads(reply)["output"] == "".join(pieces)
+
+
+def test_a_chat_completions_empty_tool_calls_say_nothing_of_what_the_agent_ran():
+    cases({"must_not_call": "refund"})
+    completion = {"choices": [{"message": {"content": "ok", "tool_calls": []}, "finish_reason": "stop"}]}
+    with http_agent(lambda _: completion, OPENAI):
+        assert outcomes(tracemine("run", "--json", code=3)) == ["error"]

@@ -17,7 +17,9 @@ _FIELDS = ("input", "messages", "history", "state", "tools_url", "trial_id", "no
 _LISTS = ("tool_calls", "handoffs")
 _LINES = re.compile(r"nd-?json|jsonl|json-?lines|json-seq|stream\+json")
 _OPENS_A_STREAM = re.compile(rb"(\xef\xbb\xbf)?\s*(data|event|id|retry)?:")
-_UNFINISHED = ("length", "content_filter", "error")
+_UNFINISHED = ("length", "max_tokens", "content_filter", "error")
+_WHY_ENDED = re.compile(r"(finish|stop|done)_?reason", re.IGNORECASE)
+_FAILURE = re.compile(r"((run|response|stream|workflow)[._-]?)?(error|failed|incomplete|abort)", re.IGNORECASE)
 
 
 class Shape:
@@ -54,9 +56,11 @@ class Shape:
                 raise CallError(f"sent what [agent] reply.{key} does not fit: {quoted(data)}") from None
             # A filter that an event does not match gives false.
             reply[key] = _together(key, [part for part in found if part is not None and part is not False])
-        failures = [one for one in objects if "error" in (one.get("event"), one.get("type")) or one.get("error")]
-        if events and failures:
-            reply["error"] = failures[0].get("error") or failures[0]
+        if events and (failure := next(filter(None, map(_failure, objects)), None)):
+            reply["error"] = failure
+        endings = [ending for one in objects for ending in _endings(one)]
+        if endings and endings[-1] in _UNFINISHED:
+            reply["error"] = reply.get("error") or f"its reply was cut short ({endings[-1]})"
         if reply.get("output") is None and not (reply.get("tool_calls") or reply.get("error")):
             reply["error"] = f"no answer was found in {quoted(data)}; say where it is with [agent] reply.output"
         return to_json({"output": None, **reply})
@@ -71,6 +75,19 @@ def _compiled(key: str, path: str) -> Any:
         raise InputError(
             f"[agent] reply.{key} is not a JMESPath expression, such as data.answer. Correct it."
         ) from None
+
+
+def _failure(event: dict[str, Any]) -> Any:
+    is_failure = any(_FAILURE.fullmatch(str(event.get(key))) for key in ("event", "type"))
+    return event.get("error") or (is_failure and event)
+
+
+def _endings(event: dict[str, Any]) -> Iterator[str]:
+    """Yield why the model stopped, from where the chat APIs say it."""
+    choices = event.get("choices")
+    for part in (event, event.get("delta"), *(choices[:1] if isinstance(choices, list) else ())):
+        if isinstance(part, dict):
+            yield from (str(why).lower() for key, why in part.items() if why and _WHY_ENDED.fullmatch(key))
 
 
 def _filled(template: Any, values: Mapping[str, Any]) -> Any:
@@ -102,7 +119,8 @@ def _events(data: bytes, content_type: str) -> list[Any] | None:
 
 def _sent_events(text: str) -> Iterator[Any]:
     """Yield each event's object, or its text as `data`, with its name as `event`."""
-    for block in re.sub(r"\r\n?", "\n", text).split("\n\n"):
+    blocks = re.sub(r"\r\n?", "\n", text).split("\n\n")
+    for number, block in enumerate(blocks, 1):
         fields = [
             (name, value.removeprefix(" ")) for name, _, value in (one.partition(":") for one in block.split("\n"))
         ]
@@ -110,7 +128,11 @@ def _sent_events(text: str) -> Iterator[Any]:
         named = {name: value.strip() for name, value in fields if name == "event"}
         if (lines or named) and lines != ["[DONE]"]:
             sent = decoded(data := "\n".join(lines))
-            yield named | (sent if isinstance(sent, dict) else {"data": _unquoted(data) if sent is data else sent})
+            if number == len(blocks) and sent is data and data.startswith(("{", "[")):
+                raise CallError("broke off its reply in the middle of an event")
+            yield named | (
+                sent if sent and isinstance(sent, dict) else {"data": _unquoted(data) if sent is data else sent}
+            )
 
 
 def _unquoted(data: str) -> Any:
@@ -130,8 +152,10 @@ def _together(key: str, parts: list[Any]) -> Any:
     """Return what the events say as one: an answer's pieces joined, lists in one, and otherwise the last word."""
     if not parts:
         return None
-    if key == "output" and all(isinstance(part, str) for part in parts):
-        return "".join(parts)
+    # A piece such as [1] has been read as JSON.
+    texts = [part for part in parts if isinstance(part, str)]
+    if key == "output" and texts and not any(part and isinstance(part, dict) for part in parts):
+        return "".join(map(as_text, parts))
     if key in _LISTS or all(isinstance(part, list) for part in parts):
         return [item for part in map(decoded, parts) for item in (part if isinstance(part, list) else [part]) if item]
     return parts[-1]
@@ -146,17 +170,16 @@ def _from_chat(chunks: list[dict[str, Any]]) -> dict[str, Any]:
         pieces = [message.get("content") or message.get("refusal") or "" for message in messages]
         texts = (one if isinstance(one, str) else "".join(part.get("text", "") for part in one) for one in pieces)
         reply["output"] = "".join(texts) or None
-        if any(isinstance(message.get("tool_calls"), list) for message in messages):
-            reply["tool_calls"] = _streamed_calls(
-                [one for message in messages for one in message.get("tool_calls") or ()]
-            )
+        # In this API an empty list says only that the client has nothing to run.
+        if calls := _streamed_calls([one for message in messages for one in message.get("tool_calls") or ()]):
+            reply["tool_calls"] = calls
         finish = next((choice["finish_reason"] for choice in reversed(choices) if choice.get("finish_reason")), None)
     except (LookupError, TypeError, AttributeError):
         raise CallError(f"did not send a chat completion: {excerpt(chunks, 200)}") from None
     if finish == "tool_calls":
         raise CallError("asked for its tools to be run, as a bare model does; test that with `run --prompt`")
-    if finish in _UNFINISHED or (not finish and any("delta" in choice for choice in choices)):
-        reply["error"] = reply.get("error") or f"its reply was cut short ({finish or 'no finish_reason'})"
+    if not finish and any("delta" in choice for choice in choices):
+        reply["error"] = reply.get("error") or "its reply was cut short (no finish_reason)"
     return reply
 
 
