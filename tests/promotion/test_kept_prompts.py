@@ -46,6 +46,15 @@ def test_a_customers_values_in_a_definition_get_the_cases_stand_ins_and_the_sche
     assert not personal_in(files()[0].read_text())
 
 
+def test_an_examples_keys_and_what_it_has_under_a_keyword_are_redacted_too():
+    field = {"type": "object", "examples": [{"type": "li.wei@posteo.net", "bob.stone@gmx.de": "owner"}]}
+    case = promoted(tools=[*TOOLS, {"name": "mail", "input_schema": {"properties": {"to": field}}}])
+
+    [example] = recorded_prompt(GOLDEN, case).tools[2].parameters["properties"]["to"]["examples"]
+    assert ["@example." in text for pair in example.items() for text in pair] == [False, True, True, False]
+    assert "@" not in files()[0].read_text()
+
+
 def test_a_trace_that_shows_no_prompt_leaves_no_file():
     assert promote(refused_refund(), "--must-call", "create_refund").prompt is None
     assert files() == []

@@ -28,6 +28,7 @@ SUFFIX = ".prompt"
 _BLANK = re.compile(r"\{\{case\.([1-9]\d{0,5})\}\}")
 _HEADER = "# What production's model was told, redacted. To try a change, edit a copy: tracemine run --prompt COPY\n"
 _KEYWORDS = ("type", "format", "required", "$ref")
+_NAME = re.compile(r"[A-Za-z_$#][\w$./#-]*")
 
 
 def blank(number: int) -> str:
@@ -86,12 +87,13 @@ def filled(prompt: Prompt, case: Case) -> Prompt:
 def reworded(prompt: Prompt, change: Callable[[Any], Any]) -> Prompt:
     """Return the prompt with each text and number changed, but for the names and keywords that make a tool work."""
 
-    def within(value: Any) -> Any:
+    def within(value: Any, *, names: bool = False) -> Any:
         if isinstance(value, dict):
-            # Under `properties`, a keyword is an argument's name, and holds a schema.
-            kept = {key for key in _KEYWORDS if not isinstance(value.get(key), dict)}
-            return {key: item if key in kept else within(item) for key, item in value.items()}
-        return list(map(within, value)) if isinstance(value, list) else value and change(value)
+            return {within(key, names=True): within(item, names=key in _KEYWORDS) for key, item in value.items()}
+        if isinstance(value, list):
+            return [within(item, names=names) for item in value]
+        # A default or an example may have anything as a key, or under one that looks like a keyword.
+        return value if names and _NAME.fullmatch(str(value)) else value and change(value)
 
     system = within(prompt.system)
     tools = tuple(
