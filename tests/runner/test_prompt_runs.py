@@ -1,6 +1,7 @@
 """`run --prompt`: a model in the built-in tool loop, in place of the agent."""
 
 import json
+import shutil
 from itertools import count
 from pathlib import Path
 
@@ -48,9 +49,11 @@ def test_one_command_tells_how_often_a_traces_bug_reproduces():
     def refund():
         return saved().tools[0].args
 
-    with model(flaky) as api:
+    trace = traced()
+    shutil.rmtree(".tracemine")
+    with model(flaky) as api, langfuse([json.loads(Path("rows.jsonl").read_text())]) as server:
         flags = ("--id", "refund", "--must-call", "create_refund", "--yes", "--reproduce", 5)
-        said = tracemine("promote", traced(), *flags, code=1)
+        said = tracemine("promote", f"{server.url}/project/shop/traces/{trace}", *flags, code=1)
 
     assert "refund reproduced in 3 of 5 trials (95% interval 23.1% to 88.2%)" in said.out
     assert "prompt recorded  model claude-sonnet-5  2/5 pass" in said.out and "not the agent" in said.out
@@ -174,6 +177,25 @@ def test_cost_is_estimated_capped_and_resumed_only_with_the_same_prompt():
         assert "has changed" in with_file(*flags, "--resume", text="Other.", code=2).err
         assert with_file(*flags, "--resume", code=1).json["run_id"] == stopped["run_id"] and len(api.asked) == 6
         assert "price of openai:gpt-4o" in with_file("--model", "gpt-4o", "--max-cost", 1, code=2).err
+
+
+@BOTH
+def test_long_replies_made_together_stay_under_the_cap_and_the_one_that_it_cuts_is_played_again(name):
+    billed = []
+
+    def wordy(asked):
+        written = min(6000, asked.body.get("max_tokens") or asked.body.get("max_completion_tokens") or 6000)
+        billed.append((10 * 2 + written * 10) / 1e6)
+        ending = "end_turn" if written == 6000 else "max_tokens"
+        return Message("ok", ending, usage={"input_tokens": 10, "output_tokens": written})
+
+    cases({})
+    write("tracemine.toml", '[judge.prices]\n"openai:gpt-scripted" = { input = 2, output = 10 }')
+    flags = ("--model", name, "--trials", 8)
+    with model(wordy):
+        assert "more than was left" in with_file(*flags, "--max-cost", 0.15, code=3).json["stopped"]
+        assert 0.14 < sum(billed) <= 0.15
+        assert outcomes(with_file(*flags, "--resume")) == ["pass"] * 8
 
 
 def test_a_copy_of_the_recorded_file_is_edited_and_run_as_people_save_it():

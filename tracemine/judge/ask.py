@@ -120,24 +120,34 @@ class Spend:
             )
 
     @contextmanager
-    def reserve(self, expected: float | None) -> Iterator[None]:
-        """Hold the expected cost of a call while it runs, so that calls made together cannot pass the cap."""
-        amount, cap = expected or 0, float("inf") if self._cap is None else self._cap
+    def reserve(self, expected: float | None, most: float | None = None) -> Iterator[float]:
+        """Hold the cost of a call while it runs, so that calls made together cannot pass the cap.
+
+        That is the most it can cost, if given. Where less is left, the call goes alone. Yields what is left for it.
+        """
+        amount, cap = most or expected or 0, float("inf") if self._cap is None else self._cap
         with self._changed:
             while (self.cost or 0) + sum(self._held) + amount > cap:
-                if not self._held:
-                    raise JudgeStopped(
-                        f"Stopped at --max-cost {dollars(cap)}: {dollars(self.cost)} is spent, and the next call would "
-                        f"cost about {dollars(amount)}. Raise it to go on; finished verdicts are kept."
-                    )
-                self._changed.wait()
+                if self._held:
+                    self._changed.wait()
+                elif (self.cost or 0) + (expected or 0) > cap:
+                    raise self.stopped(f"the next call would cost about {dollars(expected)}")
+                else:
+                    break
+            left = cap - (self.cost or 0) - sum(self._held)
             self._held.append(amount)
         try:
-            yield
+            yield left
         finally:
             with self._changed:
                 self._held.remove(amount)
                 self._changed.notify_all()
+
+    def stopped(self, why: str) -> JudgeStopped:
+        return JudgeStopped(
+            f"Stopped at --max-cost {dollars(self._cap)}: {dollars(self.cost)} is spent, and {why}."
+            " Raise it to go on; finished verdicts are kept."
+        )
 
     def add(self, purpose: str, model: str, usage: Usage) -> float | None:
         """Record a call and return its cost."""

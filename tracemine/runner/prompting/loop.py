@@ -14,7 +14,7 @@ from tracemine.judge.ask import Models, is_claude, total
 from tracemine.judge.request import CallFailed, JudgeStopped, Usage, tokens_in
 from tracemine.models.conversation import to_chat
 from tracemine.runner.prompting.scripts import Script, Scripts
-from tracemine.runner.prompting.wire import Asked, Chat, Completions, Messages, Result, Step, Wire
+from tracemine.runner.prompting.wire import MAX_TOKENS, Asked, Chat, Completions, Messages, Result, Step, Wire
 from tracemine.store.runs import Plan
 from tracemine.text import as_text
 from tracemine.traces.extraction.answer import FINAL_TOOLS, carried_answer
@@ -76,14 +76,20 @@ class PromptAgent(Connection):
 
     def _step(self, model: str, wire: Wire) -> Step:
         models, spend = self._models, self._models.spend
+        sent = wire.tokens
+        least, expected, most = (spend.price(model, Usage(sent, n)) or 0 for n in (0, _EXPECTED_OUTPUT, MAX_TOKENS))
         try:
-            with spend.reserve(spend.price(model, Usage(wire.tokens, _EXPECTED_OUTPUT))):
-                reply = models.patiently(lambda: models.provider(model).send(model, wire.body))
+            with spend.reserve(expected, most) as left:
+                # A model that thinks may write many times what is expected, so it is told what the cap can pay for.
+                room = {wire.limit: int(MAX_TOKENS * (left - least) / (most - least))} if least < left < most else {}
+                reply = models.patiently(lambda: models.provider(model).send(model, wire.body | room))
                 try:
                     step = wire.read(reply)
                 except (LookupError, TypeError, ValueError, AttributeError):
                     raise CallError("its reply is not a model's; check the base URL") from None
                 spend.add(self._bills[model], model, step.usage)
+                if room and step.cut_short in ("max_tokens", "length"):
+                    raise spend.stopped("a reply needed more than was left")
                 return step
         except CallFailed as error:
             raise CallError(str(error)) from None

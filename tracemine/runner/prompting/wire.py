@@ -10,7 +10,7 @@ from tracemine.judge.request import Usage, tokens_in
 from tracemine.runner.prompting.scripts import Script
 from tracemine.text import as_text, decoded
 
-_MAX_TOKENS = 16_000
+MAX_TOKENS = 16_000
 _CHOICES = ("anyOf", "oneOf", "allOf")
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _ENDED = ("end_turn", "stop_sequence", "tool_use", "stop", "tool_calls", "function_call", "eos", "eos_token", "")
@@ -44,6 +44,8 @@ class Wire(ABC):
     """The body of the next request. It grows with each reply that is read and each result that is added."""
 
     body: dict[str, Any]
+    limit: str
+    """The key that limits the tokens of a reply."""
 
     def __init__(self, script: Script) -> None:
         self._names = {_legal(tool.name): tool.name for tool in script.tools}
@@ -64,9 +66,11 @@ class Wire(ABC):
 
 
 class Messages(Wire):
+    limit = "max_tokens"
+
     def __init__(self, script: Script, chat: Chat) -> None:
         super().__init__(script)
-        self.body = {"model": script.model, "max_tokens": _MAX_TOKENS, "messages": _blocks(chat)}
+        self.body = {"model": script.model, "max_tokens": MAX_TOKENS, "messages": _blocks(chat)}
         if script.system.strip():
             self.body["system"] = [{"type": "text", "text": script.system, **_CACHED}]
         if script.tools:
@@ -100,6 +104,8 @@ class Messages(Wire):
 
 
 class Completions(Wire):
+    limit = "max_completion_tokens"
+
     def __init__(self, script: Script, chat: Chat) -> None:
         super().__init__(script)
         messages: Chat = [{"role": "system", "content": script.system}] if script.system.strip() else []
