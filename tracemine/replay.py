@@ -383,6 +383,8 @@ _INJECTED_NAME = (
 )
 _CARRIER_NAME = r"(\w+_)?(ctx|context|deps|dependencies|session|state|runtime|client|auth|config|request|req)"
 """Text or a number under such a name may be the model's. A structure is the program's."""
+_SUPPLIED_NAME = rf"db|conn|connection|cur|cursor|tx|{_CARRIER_NAME}"
+"""What a decorator may pass to the function that it wraps."""
 _CREDENTIAL = r"(?i)cookie|token|secret|passw|credential|authorization|api_?key|headers"
 _SPELT_AS_TEXT = ("datetime", "decimal", "fractions", "ipaddress", "pathlib", "uuid", "pydantic", "pydantic_core")
 
@@ -402,7 +404,7 @@ class _Arguments:
         """Return the model's arguments as JSON values, and why the call does not fit the tool, if it does not."""
         parameters, misfit = self._signature.parameters, None
         try:
-            passed = dict(self._signature.bind(*args, **kwargs).arguments)
+            passed = dict(self._bind(args, kwargs).arguments)
             for key in [key for key in passed if parameters[key].kind is inspect.Parameter.VAR_KEYWORD]:
                 passed.update(passed.pop(key))
         except TypeError as error:
@@ -415,6 +417,15 @@ class _Arguments:
                 if key in self._record or not (key in self._left_out or _is_context(key, value)):
                     recorded[key] = _plain(value)
         return recorded, misfit
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
+        try:
+            return self._signature.bind(*args, **kwargs)
+        except TypeError:
+            if not hasattr(self._tool, "__wrapped__"):
+                raise
+            left = [one for key, one in self._signature.parameters.items() if not re.fullmatch(_SUPPLIED_NAME, key)]
+            return inspect.Signature(left).bind(*args, **kwargs)
 
     @functools.cached_property
     def _signature(self) -> inspect.Signature:

@@ -36,7 +36,29 @@ async def refund(order_id): mark()
 @functools.lru_cache
 def rate(currency): mark()
 
+def bare(function):
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs)
+    return wrapper
+
+@bare
+@bare
+def cancel(order_id): mark()
+
+@bare
+async def ship(order_id): mark()
+
+def with_db(function):
+    return functools.wraps(function)(lambda *args: function(object(), *args))
+
+@with_db
+def stock(db, item): mark()
+
+find_order = lookup_order
+
 class Bank:
+    @functools.cache
+    def fee(self, kind): mark()
     def pay(self, to, *, amount=1): mark()
     @staticmethod
     def balance(): mark()
@@ -58,6 +80,9 @@ import asyncio, concurrent.futures as futures, multiprocessing, shop
 from shop import lookup_order, refund, rate, add
 pay, pool = shop.Bank().pay, futures.ThreadPoolExecutor(1)
 pool.submit(int).result()
+listed, fixed, enclosed = [rate], (rate,), shop.bare(rate)
+bank = shop.Bank()
+bank.rate = rate
 """
 
 
@@ -73,6 +98,13 @@ def agent(expression, replay, more=""):
         ("shop", "pool.submit(lookup_order, '7', ctx='cookie').result()", "lookup_order", {"order_id": "7"}),
         ("shop:refund", "asyncio.run(refund('7'))", "refund", {"order_id": "7"}),
         ("shop:rate", "rate('EUR')", "rate", {"currency": "EUR"}),
+        ("shop:rate", "listed[0]('EUR')", "rate", {"currency": "EUR"}),
+        ("shop:rate", "enclosed('EUR'), rate.cache_info()", "rate", {"currency": "EUR"}),
+        ("shop:rate", "bank.rate('EUR')", "rate", {"currency": "EUR"}),
+        ("shop:Bank.fee", "bank.fee('wire')", "fee", {"kind": "wire"}),
+        ("shop:cancel", "shop.cancel('7')", "cancel", {"order_id": "7"}),
+        ("shop:ship", "asyncio.run(shop.ship('7'))", "ship", {"order_id": "7"}),
+        ("shop:stock", "shop.stock('hat')", "stock", {"item": "hat"}),
         ("bank.send = shop:Bank.pay", "pay('Noor')", "bank.send", {"to": "Noor", "amount": 1}),
         ("shop:Bank", "shop.Bank.balance()", "balance", {}),
         ("shop:search", "shop.search.run(query='hats')", "search", {"query": "hats"}),
@@ -85,6 +117,13 @@ def test_what_is_named_is_served_from_the_case(entry, expression, name, args):
     assert outcomes(tracemine("run", "--json")) == ["pass", "pass"]
     assert stored_reply()["tool_calls"][0]["args"] == args
     assert not Path("ran").exists()
+
+
+def test_a_cache_that_cannot_be_taken_off_does_not_hide_a_forbidden_call():
+    agent("fixed[0]('EUR')", "shop:rate")
+    cases({"tools": [{"name": "rate"}]}, {"tools": [], "must_not_call": "rate"})
+
+    assert "A cache answered a call to rate" in tracemine("run", "--concurrency", 1, code=2).err
 
 
 def test_a_typed_result_comes_back_typed():

@@ -18,6 +18,9 @@ from tracemine.errors import InputError
 from tracemine.models.conversation import calls_in
 
 _NOT_THE_AGENT = {"node_modules", "site-packages", "__pycache__", "tests", "test", "build", "dist", "golden"}
+_GUARDED = re.compile(r"(from|import) (langchain\w*|agents|pydantic_ai)\b")
+_MAKES_A_TOOL = re.compile(r"(\w+\.)*(tool|tool_plain|function_tool)\b")
+_RENAMED = re.compile(r"(?:\(|name=|name_override=)'([^']+)'")
 
 
 def known_tools(project: Project, cases: Sequence[Case]) -> tuple[set[str], set[str]]:
@@ -52,7 +55,7 @@ def require_replayed(project: Project, cases: Sequence[Case], found: dict[str, A
     if found["is_open"]:
         loose = set(places)
     elif found["is_object"]:
-        loose = called | set(places)
+        loose = called.difference(_made_late(project.root, called, found["files"])) | set(places)
     if loose:
         raise InputError(
             f"The agent could really call {', '.join(sorted(loose))}, so nothing was run. Under [tools] in"
@@ -70,16 +73,40 @@ def proposal(places: dict[str, list[str]], replay: Sequence[str] = ()) -> list[s
 def defined_in(root: Path, names: Collection[str], among: Iterable[str] | None = None) -> dict[str, list[str]]:
     """Return, for each name, the project's functions that are called so. The files are read, and never imported."""
     places: dict[str, list[str]] = {}
+    for path, tree in _mentioning(root, names, among):
+        parts = path.relative_to(root).with_suffix("").parts
+        module = ".".join(parts[parts[0] == "src" :]).removesuffix(".__init__")
+        for name, entry in _functions(tree.body, f"{module}:", names):
+            places.setdefault(name, []).append(entry)
+    return places
+
+
+def _made_late(root: Path, names: Collection[str], among: Iterable[str]) -> Iterator[str]:
+    """Yield the names that the code gives to a guarded framework's tools, which may not exist until it runs."""
+    for _, tree in _mentioning(root, names, among):
+        nodes = list(ast.walk(tree))
+        if any(_GUARDED.match(ast.unparse(node)) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)):
+            yield from (name for node in nodes for name in _tool_names(node))
+
+
+def _tool_names(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        marks = [text for text in map(ast.unparse, node.decorator_list) if _MAKES_A_TOOL.match(text)]
+        return [name for text in marks for name in _RENAMED.findall(text) or [node.name]]
+    if isinstance(node, ast.ClassDef) and any(ast.unparse(base).endswith("Tool") for base in node.bases):
+        return [name for line in node.body for name in re.findall(r"^name\b[^=]*= '(.+)'$", ast.unparse(line))]
+    if isinstance(node, ast.Call) and re.search(r"Tool(\.from_\w+)?$", ast.unparse(node.func)):
+        return [ast.unparse(one.value).strip("'") for one in node.keywords if one.arg == "name"]
+    return []
+
+
+def _mentioning(root: Path, names: Collection[str], among: Iterable[str] | None) -> Iterator[tuple[Path, ast.Module]]:
     mention = re.compile("|".join(map(re.escape, names)).encode())
     files = {Path(file).resolve() for file in among or ()}
     for path in _sources(root) if names else ():
         with suppress(OSError, SyntaxError, ValueError, RecursionError):
             if (among is None or path.resolve() in files) and mention.search(source := path.read_bytes()):
-                parts = path.relative_to(root).with_suffix("").parts
-                module = ".".join(parts[parts[0] == "src" :]).removesuffix(".__init__")
-                for name, entry in _functions(ast.parse(source).body, f"{module}:", names):
-                    places.setdefault(name, []).append(entry)
-    return places
+                yield path, ast.parse(source)
 
 
 def _sources(root: Path) -> Iterator[Path]:

@@ -177,6 +177,14 @@ def test_a_tool_that_a_node_calls_directly_is_replayed():
     assert (outcomes(tracemine("run", "--json")), really_ran()) == (["pass"], [])
 
 
+def test_a_tool_that_a_node_makes_and_a_method_that_it_calls_are_replayed():
+    configure("langgraph", "made_late")
+    recorded = [{"name": "void"}, {"name": "pay_back", "result": "paid"}]
+    cases({"tools": recorded, "must_call": ["void", "pay_back"], "must_include": "paid"})
+
+    assert (outcomes(tracemine("run", "--json")), really_ran()) == (["pass"], [])
+
+
 def test_a_known_function_that_is_no_tool_of_the_framework_stops_the_run(model):
     configure("langgraph")
     cases(REFUNDS | {"must_not_call": "mark"})

@@ -5,7 +5,8 @@ import functools
 import gc
 import inspect
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from contextlib import suppress
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from tracemine.agents.worker.loading import Refused, resolve
@@ -14,6 +15,9 @@ from tracemine.replay import replayable
 # Where the tool objects of CrewAI, LlamaIndex, ADK, Strands and smolagents keep their code.
 _BODIES = ("func", "_real_fn", "_fn", "_async_fn", "_tool_func", "_run", "_arun", "forward")
 _NAMES = "tracemine_names"
+
+caches: dict[str, Any] = {}
+"""The caches that were taken off named tools, by the tool's name."""
 
 
 def stub_named(entry: str, agent: object, guarded: Callable[[Any], str | None]) -> set[str]:
@@ -26,18 +30,19 @@ def stub_named(entry: str, agent: object, guarded: Callable[[Any], str | None]) 
             f'Cannot load "{target}" under [tools] replay ({type(error).__name__}: {error}).'
             " Write it as module:function, module:Class.method or module."
         ) from None
+    attribute = target.rpartition(":")[2].rpartition(".")[2]
     if isinstance(found, ModuleType):
-        members = [(key, one) for key, one in vars(found).items() if _belongs(one, found) or guarded(one)]
+        public = {key: one for key, one in vars(found).items() if key[:1] != "_"}
+        members = [(key, one) for key, one in public.items() if _belongs(one, found) or guarded(one)]
+        members = [(key, one) for key, one in members if not _is_alias(key, one, public)]
     elif isinstance(found, list | tuple | dict):
         members = list(found.items()) if isinstance(found, dict) else [("", one) for one in found]
     elif _own_name(found) or guarded(found) or inspect.isroutine(found) or hasattr(found, "__wrapped__"):
-        members = [(alias, found)]
+        members = [(alias or (attribute if _is_unnamed(found) else ""), found)]
     else:
         kind = found if isinstance(found, type) else type(found)
         members = [(key, one) for key, one in inspect.getmembers(kind, inspect.isroutine) if _is_python(one)]
-        members += (
-            [(alias or target.rpartition(":")[2], kind.__call__)] if callable(found) and kind is not found else []
-        )
+        members += [(alias or attribute, kind.__call__)] if callable(found) and kind is not found else []
     names = {guarded(one) or _stub_any(one, key) for key, one in members if one is not agent and key[:1] != "_"}
     if not names:
         raise Refused(f'"{target}" under [tools] replay holds no tool. Name a function, or a class for its methods.')
@@ -51,6 +56,27 @@ def _belongs(member: Any, module: ModuleType) -> bool:
     if inspect.isroutine(member) or hasattr(member, "cache_clear"):
         return f"{member.__module__}.".startswith(f"{module.__name__}.")
     return bool(_own_name(member))
+
+
+def _is_alias(key: str, member: Any, names: dict[str, Any]) -> bool:
+    return inspect.isroutine(member) and member.__name__ != key and names.get(member.__name__) is member
+
+
+def _is_unnamed(tool: Any) -> bool:
+    """Tell whether this is a lambda, or what a factory or a decorator made and gave no name of its own."""
+    return _is_python(tool) and "<" in tool.__qualname__ and tool.__name__ == tool.__code__.co_name
+
+
+def _decorated(wrapper: Any, name: str, depth: int = 5) -> Any:
+    """Return the function of this name behind decorators that do not use functools.wraps, or None."""
+    for cell in wrapper.__closure__ or () if depth and inspect.isfunction(wrapper) else ():
+        with suppress(ValueError):
+            inner = cell.cell_contents
+            if inspect.isfunction(inner) and inner.__name__ == name:
+                return inner
+            if inner := _decorated(inner, name, depth - 1):
+                return inner
+    return None
 
 
 def _own_name(tool: Any) -> str | None:
@@ -77,18 +103,48 @@ def _stub_any(tool: Any, name: str) -> str:
             stub(body, own)
         return own
     name = name or getattr(tool, "__name__", repr(tool))
+    if _is_unnamed(tool) and not tool.__code__.co_argcount and (inner := _decorated(tool, name)):
+        # Only that one can tell the names of the arguments.
+        vars(tool).setdefault("__wrapped__", inner)
     # A plain wrapper may return an async function's coroutine or wait for it, so there the wrapper has to run.
     is_async = inspect.iscoroutinefunction(inspect.unwrap(tool))
     body = inspect.unwrap(tool, stop=inspect.iscoroutinefunction if is_async else _is_python)
     if not _is_python(body):
         raise Refused(f"{name} is not written in Python. Under [tools] replay, name the function that calls it.")
     stub(body, name)
-    if hasattr(tool, "cache_clear"):
-        # A cache would answer one trial with another's recording, and hide the call.
-        for holder in gc.get_referrers(tool):
-            if isinstance(holder, dict):
-                holder.update({key: body for key, value in holder.items() if value is tool})
+    if hasattr(tool, "cache_info") and not _is_python(tool):
+        _uncache(tool, body)
+        caches[name] = tool
     return name
+
+
+def _uncache(cache: Any, body: Any) -> None:
+    """A cache would answer one trial with another's recording, and hide the call."""
+    cache.cache_clear()
+    body.cache_clear, body.cache_info = cache.cache_clear, cache.cache_info
+    # By its id, since a comprehension would hold it in one of the cells that are changed here.
+    old = id(cache)
+    for holder in gc.get_referrers(cache):
+        if isinstance(holder, list):
+            holder[:] = [body if id(one) == old else one for one in holder]
+        elif isinstance(holder, CellType):
+            holder.cell_contents = body
+        elif isinstance(held := getattr(holder, "__dict__", holder), dict):
+            # Python remembers a class's attributes, and notices only a change that is made through the class.
+            kinds = [one for one in gc.get_referrers(held) if isinstance(one, type)] if "__module__" in held else []
+            put = functools.partial(setattr, kinds[0]) if kinds else held.__setitem__
+            for key in [key for key, value in held.items() if id(value) == old]:
+                put(key, body)
+
+
+def require_uncached() -> None:
+    """Raise if a call was hidden by a cache that is held where it could not be taken off, as in a tuple."""
+    for name, cache in caches.items():
+        if cache.cache_info().hits:
+            raise Refused(
+                f"A cache answered a call to {name}, which hides the call from the checks. Have the agent hold the"
+                " tool in a list or a dict, or call it by its name."
+            )
 
 
 def _framework(tool: Any) -> str:

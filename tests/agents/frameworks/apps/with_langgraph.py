@@ -9,7 +9,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
-from shop import PROMPT, create_refund, lookup_order
+from shop import PROMPT, create_refund, lookup_order, mark
 
 model, tools = ChatOpenAI(model="scripted"), [lookup_order, create_refund]
 agent = create_agent(model, tools, system_prompt=PROMPT)
@@ -58,6 +58,28 @@ def by_hand():
         return {"messages": [("assistant", "I refunded it.")]}
 
     return StateGraph(MessagesState).add_node(refund).add_edge(START, "refund").compile()
+
+
+class Till:
+    def void(self, order_id: str) -> None:
+        """Void an order."""
+        mark("void")
+
+
+def made_late():
+    till = Till()
+    Till.tool = tool(till.void)
+
+    def refund(state):
+        @tool("pay_back")
+        def pay(order_id: str) -> None:
+            """Pay an order back."""
+            mark("pay_back")
+
+        till.void("70315")
+        return {"messages": [("assistant", pay.invoke("70315"))]}
+
+    return StateGraph(MessagesState).add_node(refund).add_edge(START, "refund")
 
 
 if __name__ == "__main__":

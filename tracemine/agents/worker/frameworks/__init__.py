@@ -15,7 +15,7 @@ from typing import Any
 from tracemine.agents.worker.calling import on_loop
 from tracemine.agents.worker.frameworks import common
 from tracemine.agents.worker.loading import Found, Refused
-from tracemine.agents.worker.stubs import stub, stub_named
+from tracemine.agents.worker.stubs import caches, require_uncached, stub, stub_named
 from tracemine.replay import defined, observe, promise_replay
 
 _ADAPTERS = {
@@ -32,6 +32,7 @@ _active: dict[str, Any] = {}
 def prepare(agent: Any, is_object: bool, replay: Sequence[str], run: Sequence[str]) -> tuple[Any, Found]:
     """Stub the tools, and return the agent as a function of the request, with the tools that were found."""
     common.allowed[:] = run
+    caches.clear()
     _guard_frameworks()
     names = {name for entry in replay if entry != "mcp" for name in stub_named(entry, agent, _name_of)}
     is_open = "mcp" in replay
@@ -77,7 +78,7 @@ def _name_of(tool: Any) -> str | None:
         if isinstance(tool, adapter.TOOL):
             name, functions = adapter.read(tool)
             for function in functions:
-                if inspect.isfunction(function) and function.__name__ == name:
+                if inspect.isfunction(getattr(function, "__func__", function)) and function.__name__ == name:
                     stub(function, name)
             return str(name)
     return None
@@ -86,16 +87,16 @@ def _name_of(tool: Any) -> str | None:
 def _reporting(agent: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Have a live trial's reply list the calls that were seen, since no replay server keeps the record."""
 
-    async def finished(pending: Any, calls: list[dict[str, Any]]) -> Any:
+    async def finished(pending: Any, calls: list[dict[str, Any]] | None) -> Any:
         return completed(await pending, calls)
 
-    def completed(reply: Any, calls: list[dict[str, Any]]) -> Any:
-        return {**reply, "tool_calls": calls} if isinstance(reply, dict) and not reply.get("tool_calls") else reply
+    def completed(reply: Any, calls: list[dict[str, Any]] | None) -> Any:
+        require_uncached()
+        is_wanted = calls is not None and isinstance(reply, dict) and not reply.get("tool_calls")
+        return {**reply, "tool_calls": calls} if is_wanted else reply
 
     def answer(request: dict[str, Any]) -> Any:
-        if request["tools_url"]:
-            return agent(request)
-        calls, reply = observe(), agent(request)
+        calls, reply = None if request["tools_url"] else observe(), agent(request)
         return finished(reply, calls) if inspect.isawaitable(reply) else completed(reply, calls)
 
     return answer
