@@ -179,8 +179,9 @@ def test_a_tool_that_a_node_calls_directly_is_replayed():
 
 def test_a_tool_that_a_node_makes_and_a_method_that_it_calls_are_replayed():
     configure("langgraph", "made_late")
-    recorded = [{"name": "void"}, {"name": "pay_back", "result": "paid"}]
-    cases({"tools": recorded, "must_call": ["void", "pay_back"], "must_include": "paid"})
+    recorded = [{"name": "void"}, {"name": "close"}, {"name": "notify"}, {"name": "pay_back", "result": "paid"}]
+    calls = ["void", "close", {"name": "notify", "args": {"text": "Done."}, "times": 2}, "pay_back"]
+    cases({"tools": recorded, "must_call": calls, "must_include": "paid"})
 
     assert (outcomes(tracemine("run", "--json")), really_ran()) == (["pass"], [])
 

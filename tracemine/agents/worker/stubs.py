@@ -152,6 +152,13 @@ def _framework(tool: Any) -> str:
     return base.__module__.partition(".")[0] if base is not type(tool) or hasattr(tool, "metadata") else ""
 
 
+def stub_namesakes(functions: list[Any], name: str) -> None:
+    """Stub those of a tool's functions that bear its name. Any other may serve several tools, or code that is none."""
+    for function in functions:
+        if _is_python(function) and function.__name__ == name:
+            stub(function, name)
+
+
 def stub(tool: Any, name: str) -> None:
     """Swap a function's code for code that replays it. Outside a replayed trial it does what it did."""
     function = getattr(tool, "__func__", tool)

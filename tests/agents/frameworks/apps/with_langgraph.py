@@ -3,7 +3,7 @@ import sys
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import tool
+from langchain_core.tools import BaseTool, tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -66,6 +66,14 @@ class Till:
         mark("void")
 
 
+class Notify(BaseTool):
+    name: str = "notify"
+    description: str = "Tell the customer."
+
+    def _run(self, text: str) -> None:
+        mark("notify")
+
+
 def made_late():
     till = Till()
     Till.tool = tool(till.void)
@@ -76,7 +84,15 @@ def made_late():
             """Pay an order back."""
             mark("pay_back")
 
+        @tool
+        def close(order_id: str) -> None:
+            """Close an order."""
+            mark("close")
+
         till.void("70315")
+        close.func("70315")
+        Notify()._run("Done.")
+        Notify().invoke({"text": "Done."})
         return {"messages": [("assistant", pay.invoke("70315"))]}
 
     return StateGraph(MessagesState).add_node(refund).add_edge(START, "refund")

@@ -15,7 +15,7 @@ from typing import Any
 from tracemine.agents.worker.calling import on_loop
 from tracemine.agents.worker.frameworks import common
 from tracemine.agents.worker.loading import Found, Refused
-from tracemine.agents.worker.stubs import caches, require_uncached, stub, stub_named
+from tracemine.agents.worker.stubs import caches, require_uncached, stub_named, stub_namesakes
 from tracemine.replay import defined, observe, promise_replay
 
 _ADAPTERS = {
@@ -77,9 +77,7 @@ def _name_of(tool: Any) -> str | None:
     for adapter in _active.values():
         if isinstance(tool, adapter.TOOL):
             name, functions = adapter.read(tool)
-            for function in functions:
-                if inspect.isfunction(getattr(function, "__func__", function)) and function.__name__ == name:
-                    stub(function, name)
+            stub_namesakes(functions, name)
             return str(name)
     return None
 

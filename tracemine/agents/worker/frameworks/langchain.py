@@ -10,6 +10,7 @@ from langchain_core.tools.base import BaseTool, ToolException
 from tracemine import replay
 from tracemine.agents.worker.frameworks.common import handoffs, patch, paused, refuse_hosted
 from tracemine.agents.worker.loading import Refused
+from tracemine.agents.worker.stubs import stub, stub_namesakes
 
 TOOL = BaseTool
 LATE_TOOLS = ()
@@ -33,6 +34,12 @@ def read(tool: Any) -> tuple[str, list[Any]]:
     for entry in ("invoke", "ainvoke", "run", "arun"):
         if not getattr(type(tool), entry).__module__.startswith(("langchain_core", "tracemine")):
             raise Refused(f"The tool {tool.name} has its own {entry}, which cannot be replayed. Move that to _run.")
+    kind = type(tool)
+    if tool.name == kind.model_fields["name"].default:
+        # The class is this one tool, and a node may call its body.
+        for key in vars(kind).keys() & {"_run", "_arun"}:
+            if inspect.isfunction(body := vars(kind)[key]):
+                stub(body, tool.name)
     return tool.name, [] if _is_handoff(tool) else _functions(tool)
 
 
@@ -44,6 +51,12 @@ def guard() -> None:
             (_watch_handoff if _is_handoff(tool) else _guard_tool)(tool)
             vars(tool)[_GUARDED] = True
         return run(tool, *args, **kwargs)
+
+    @patch(BaseTool, "__init__")
+    def _(make: Any, tool: Any, /, *args: Any, **kwargs: Any) -> None:
+        make(tool, *args, **kwargs)
+        name, functions = read(tool)
+        stub_namesakes(functions, name)
 
     def asking(ask: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
         offered = {**getattr(model, "model_kwargs", {}), **kwargs}
@@ -72,7 +85,7 @@ def _is_handoff(tool: Any) -> bool:
 def _only_routes(function: Any) -> bool:
     if not inspect.isfunction(function) or any(map(inspect.iscode, function.__code__.co_consts)):
         return False
-    names, held = set(function.__code__.co_names), [cell.cell_contents for cell in function.__closure__ or ()]
+    names, held = set(function.__code__.co_names), (cell.cell_contents for cell in function.__closure__ or ())
     return "Command" in names and names <= _ROUTING and all(isinstance(value, str) for value in held)
 
 
