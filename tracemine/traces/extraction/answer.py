@@ -7,6 +7,7 @@ outermost step usually knows what the user saw, since a model's last words may h
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, pairwise
 
 from tracemine.text import as_text, decoded
@@ -30,6 +31,7 @@ from tracemine.traces.values import first, parsed
 _QUESTION_TO_A_PERSON = 70
 _ENCLOSING = 50
 _REWORKED = 32
+_UNRELATED = 31
 _LAST_MODEL = 30
 _STREAM = 26
 _LEFT_BLANK = 25
@@ -37,14 +39,15 @@ _LATER_STEP = 24
 _SENT_BY_A_CALL = 22
 _EARLIER_MODEL = 20
 _WHOLE_OUTPUT = 2
-# What the evidence takes off.
+# What the evidence adds, and what it takes off.
+_DELIVERED = 12
 _NO_SENTENCE = 8
 _ABOUT_THE_REPLY = 15
 _RECEIPT = 35
 
 _STEPS_READ = 8
 _PLAINLY = ANSWER_WORDS[:5]
-_STATUSES = {"ok", "done", "success", "completed", "complete", "finished", "true", "false", "end", "__end__"}
+_STATUSES = {"ok", "done", "success", "completed", "complete", "finish", "finished", "true", "false", "end", "__end__"}
 _FLAGS = ("ok", "success", "status", "status_code")
 FINAL_TOOLS = ("final_answer", "final_result", "final_output")
 _FINAL_ACTIONS = (*FINAL_TOOLS, "finish", "final", "answer", "respond", "reply")
@@ -60,7 +63,7 @@ _names_the_answer = naming("answer|reply|response|final|respuesta|resposta|antwo
 _names_the_end = naming("final")
 _names_a_stage = naming(
     "draft|initial|intermediate|tool|search|sql|router?|plan(?:ner)?|retriev\\w+|reasoning|thought|critique|validation"
-    "|guardrail|api|http|user|input|reference"
+    "|guardrail|api|http|user|input|reference|feedback|evaluation|title"
 )
 _names_a_writer = naming(
     r"answer\w*|reply|respon\w+|generat\w+|synthesi\w+|compose|final\w*|llm|completion"
@@ -68,6 +71,7 @@ _names_a_writer = naming(
 )
 _names_a_review = naming(r"critic|critique|reviewer|grade|grader|grading|verif\w+|fact check\w*")
 _names_a_sender = naming(r"reply|respond|send (?:answer|response)|(?:message|tell|ask|to) user")
+_names_a_delivery = naming("send|post|deliver|speak|tts|text to speech|reply")
 _CHORE = re.compile(
     r"\b(?:generate|create|write|suggest|give)\b[^.\n]{0,60}\b(?:title|(?:follow.?up|related) questions)\b"
     r"|\bextract\b[^.\n]{0,60}\b(?:memor(?:y|ies)|facts|preferences)\b|\bupdate\b[^.\n]{0,30}\bmemor(?:y|ies)\b"
@@ -107,14 +111,37 @@ class _Evidence:
     ) -> None:
         self.steps, self.around, self.last, self.generations, self.request = steps, around, last, generations, request
         self.said = _words(last) if last else None
-        self.written = {last_words(generation.spoke) for generation in generations}
+        written = {last_words(generation.spoke) or "" for generation in generations}
+        self.written = (written | {text.strip() for text in written}) - {""}
+
+    @cached_property
+    def _prompts(self) -> list[str]:
+        """What the program and the user told the last model."""
+        heard = self.last.heard if self.last else ()
+        return [part.text for part in heard if isinstance(part, Said) and part.role != "assistant"]
+
+    @cached_property
+    def _later(self) -> list[Step]:
+        """The plain steps that returned something after the last model, latest first."""
+        later = self.steps[self.steps.index(self.last) + 1 :] if self.last else self.steps
+        later = [s for s in later if s.output and s.type not in ("TOOL", "GENERATION") and not (s.tool or s.aside)]
+        return later[: -_STEPS_READ - 1 : -1]
+
+    @cached_property
+    def _delivered(self) -> set[str]:
+        """The texts that were handed to a step that sends or speaks them."""
+        senders = [s for s in self.steps if s.is_leaf and s.type in ("SPAN", "EVENT") and _names_a_delivery(s.name)]
+        return {leaf.text for step in senders[-_STEPS_READ:] for leaf in leaves(step.input, ANSWER_WORDS)}
 
     def answers(self) -> Iterator[Answer]:
         if (waiting := waiting_step(self.steps, self.last)) and (question := _question(waiting, self.around)):
             yield Answer(question, waiting, "", _QUESTION_TO_A_PERSON)
         abandoned = self.last is not None and _was_abandoned(self.last, self.request)
+        is_doubted = False
         for step in self.around[:1] if abandoned else self.around:
-            if answer := self._returned(step):
+            # It takes a step that calls its text the answer to overrule a doubtful one around it.
+            if (answer := self._returned(step)) and (not is_doubted or _names_the_answer(answer.path)):
+                is_doubted = answer.is_guess = is_doubted or answer.is_guess
                 yield answer
                 if answer.weight >= _ENCLOSING:
                     return
@@ -134,12 +161,38 @@ class _Evidence:
         if text := streamed(output):
             return Answer(without_thought(text), step, "", _STREAM)
         if not (leaf := self._leaf(step)):
+            if told := _apology(output):
+                return Answer(told.text, step, told.path, _ENCLOSING, is_guess=True)
             is_blank = isinstance(output, dict) and any(v == "" and _names_the_answer(k) for k, v in output.items())
             return Answer("", step, "", _LEFT_BLANK) if is_blank else None
         if said and leaf.is_start_of(said, longer_than=40):
             return None
-        text = leaf.text if leaf.text == said else _without_remarks(without_thought(leaf.text), self.generations)
-        return Answer(text, step, leaf.path, _ENCLOSING - _RECEIPT * self._is_receipt(leaf, output))
+        if leaf.text == said:
+            return Answer(said, step, leaf.path, _ENCLOSING)
+        if whole := self._uncut(leaf):
+            return whole
+        text = _without_remarks(without_thought(leaf.text), self.generations)
+        if self._is_receipt(leaf, output):
+            return Answer(text, step, leaf.path, _ENCLOSING - _RECEIPT)
+        is_unrelated = self._is_unrelated(leaf)
+        return Answer(text, step, leaf.path, _UNRELATED if is_unrelated else _ENCLOSING, is_guess=is_unrelated)
+
+    def _uncut(self, leaf: Leaf) -> Answer | None:
+        """Return the text of which a step logged only the start, from the step or the model that returned it whole."""
+        if leaf.text in self.written:
+            return None
+        for step in (*self.around, *self._later, *self.generations[: -_STEPS_READ - 1 : -1]):
+            whole = self._leaf(step)
+            # A text that only ends sooner may be the reply without a note that an inner step had after it.
+            if whole and leaf.is_start_of(whole.text, longer_than=len(leaf.text) if len(leaf.text) % 50 else 0):
+                return Answer(whole.text, step, whole.path, _ENCLOSING)
+        return None
+
+    def _is_unrelated(self, leaf: Leaf) -> bool:
+        """Tell a text that nothing marks as the answer: not its key, and no likeness to the model's reply."""
+        if not (leaf.path and self.said and _is_sentence(self.said)) or _names_the_answer(leaf.path):
+            return False
+        return leaf.text not in self.written and not are_alike(leaf.text, self.said)
 
     def _is_receipt(self, leaf: Leaf, output: object) -> bool:
         """Tell a program's note of its success, such as {"ok": true, "message": "Sent"}, from the model's reply."""
@@ -163,8 +216,12 @@ class _Evidence:
             for age, step in enumerate(reversed(self.generations[-_STEPS_READ:]))
             if step is not last and (text := last_words(step.spoke)) and _is_sentence(text)
         ]
-        told = (part.text for part in last.heard if isinstance(part, Said) and part.role != "assistant")
-        prompts = [text for text in told if text != self.request]
+        for answer in earlier:
+            if answer.text in self._delivered and said not in self._delivered and answer.text != said:
+                # A note that work has begun is sent too, but no model is then told it as something that was said.
+                is_recalled = len(answer.text) > len(said) and any(answer.text in text for text in self._prompts)
+                answer.weight, answer.is_guess = answer.weight + _DELIVERED * is_recalled, True
+        prompts = [text for text in self._prompts if text != self.request]
         # A reviewer that writes the reply anew keeps most of its words.
         may_review = not _is_sentence(said) or _names_a_review(last.name)
         reviews = may_review and any(
@@ -188,7 +245,7 @@ class _Evidence:
             return False
         if any(_is_sentence(text) and text != self.request and not _DONE.fullmatch(text) for text in returned):
             return True
-        told = "\n".join(part.text for part in last.heard if isinstance(part, Said) and part.role != "assistant")
+        told = "\n".join(self._prompts)
         return any(
             answer.text != said
             and answer.text not in told
@@ -199,11 +256,9 @@ class _Evidence:
 
     def _passed_on(self) -> Iterator[Answer]:
         """Weigh what the plain steps after the last model returned: not every model call is logged as one."""
-        later = self.steps[self.steps.index(self.last) + 1 :] if self.last else self.steps
-        later = [s for s in later if s.output and s.type not in ("TOOL", "GENERATION") and not (s.tool or s.aside)]
         if any(step.is_running for step in self.around[:1]):
             return
-        for age, step in enumerate(reversed(later[-_STEPS_READ:])):
+        for age, step in enumerate(self._later):
             if step not in self.around and (leaf := self._leaf(step)) and not leaf.text.startswith(("{", "[")):
                 if self._is_reworked(step, leaf.text):
                     yield Answer(leaf.text, step, leaf.path, _REWORKED - age / _STEPS_READ, is_guess=True)
@@ -214,7 +269,12 @@ class _Evidence:
 
     def _is_reworked(self, step: Step, text: str) -> bool:
         """Tell whether a step took the model's reply and returned it changed, as when names are put back in."""
-        if not self.said or text in self.said or not _is_sentence(self.said) or not are_alike(text, self.said):
+        if not self.said or text in self.said or not _is_sentence(self.said):
+            return False
+        # A translation keeps no words, so it takes the run's own output to show that it was passed on.
+        returned = (leaf.text for outer in self.around[:1] for leaf in leaves(outer.output, ANSWER_WORDS))
+        is_as_long = _is_sentence(text) and len(self.said) / 2 < len(text) < len(self.said) * 2
+        if not (are_alike(text, self.said) or (is_as_long and text in returned)):
             return False
         return any(leaf.text == self.said for leaf in leaves(step.input, ANSWER_WORDS))
 
@@ -246,6 +306,10 @@ class _Evidence:
             # A sub-agent's report is often given the user's role, for the next model to read.
             if isinstance(final, Said) and final.text != self.request and final.text in self.written:
                 text = final.text
+            if text and text.lower() in _STATUSES:
+                # A supervisor's word that the work is over follows the reply.
+                before = last_words(step.spoke[:-1])
+                text = before if before and before in self.written and _is_sentence(before) else text
             return Leaf("", text, 0) if text else None
         if isinstance(output, str):
             is_status = said and output.lower() in _STATUSES
@@ -259,12 +323,19 @@ class _Evidence:
             if leaf.text == said or (leaf.text != self.request and leaf.text.lower() not in _STATUSES)
         ]
         telling = [leaf for leaf in found if leaf.rank or leaf.text in self.written or _names_the_end(leaf.path)]
+        telling = [leaf for leaf in telling if not self._is_material(leaf)]
         if _reports_failure(output):
             telling = [leaf for leaf in telling if _names_the_answer(leaf.path) or leaf.text in self.written]
         best = max(telling, key=self._merit, default=None)
         if best and said and said.startswith("{") and best.text in said and best.text != _longest(found):
             return None if not _names_the_answer(best.path) else best  # The model's own JSON, and not its main part.
         return best
+
+    def _is_material(self, leaf: Leaf) -> bool:
+        """Tell a passage or a row that the last model was given to write its reply from."""
+        if leaf.text in self.written or _names_the_answer(leaf.path) or not _is_sentence(self.said or ""):
+            return False
+        return len(leaf.text) > 20 and any(leaf.text in prompt for prompt in self._prompts)
 
     def _in_tuple(self, output: object) -> Leaf | None:
         """Return the reply among the several values that a function returned, such as (answer, sources)."""
@@ -282,11 +353,13 @@ class _Evidence:
         return max(found, key=lambda leaf: (_is_sentence(leaf.text), leaf.text in output), default=None)
 
     def _merit(self, leaf: Leaf) -> tuple[int, bool, int]:
-        """Weigh one field of an object against the others, by its key and by whether any model wrote it."""
+        """Weigh one field of an object against the others, by its key, its form, and which model wrote it."""
         key, is_sentence = leaf.path.rpartition(".")[2], _is_sentence(leaf.text)
         merit = leaf.rank + 5 * (leaf.text in self.written) - 8 * _names_a_stage(leaf.path)
         merit += 15 * (_names_the_end(key) and (is_sentence or leaf.rank > 0)) + 2 * is_sentence
-        merit -= leaf.path.count(".") + leaf.path.count("[")
+        if is_sentence and leaf.text.strip() == (self.said or "").strip():
+            merit += 1 + 3 * (len(leaf.text) >= max(map(len, self.written), default=0) - 2)
+        merit -= 4 * leaf.text.startswith(("{", "[")) + leaf.path.count(".") + leaf.path.count("[")
         return merit, bool(leaf.rank) and leaf.text == self.said, len(leaf.text)
 
 
@@ -314,6 +387,12 @@ def _is_sentence(text: str) -> bool:
 
 def _reports_failure(output: object) -> bool:
     return isinstance(output, dict) and (bool(output.get("error")) or output.get("success") is False)
+
+
+def _apology(output: object) -> Leaf | None:
+    """Return the sentence that a program shows beside a bare flag of failure."""
+    leaf = headline(output, ANSWER_WORDS) if isinstance(output, dict) and output.get("error") is True else None
+    return leaf if leaf and _is_sentence(leaf.text) else None
 
 
 def _words(generation: Step) -> str | None:

@@ -30,6 +30,7 @@ _WRITTEN_BY_THE_RUN = 5
 
 _STEPS_READ = 8
 _LEAVES_TRIED = 50
+_WEBHOOK_DEPTH = 14
 _PLAINLY = REQUEST_WORDS[: REQUEST_WORDS.index("input") + 1]
 _LABELLED = re.compile(
     r"^[#* ]{0,6}(?:(?:user|customer)(?:'s)? )?(?:question|query|request)\**:\**\s*(\S.*(?:\n(?![\w ]{1,20}:).+)*)"
@@ -77,8 +78,9 @@ def _openings(steps: list[Step], generations: list[Step]) -> Iterator[Opening]:
     prompted = next((step for step in generations if user_turns(step.heard)), None)
     prompts = list(user_turns(prompted.heard).values()) if prompted else []
     around = prompted.lineage() if prompted else [step for step in steps if not step.aside and step.type != "TOOL"]
+    written = {last_words(step.spoke) for step in generations[:_STEPS_READ] if user_turns(step.heard)} - {*prompts}
     for step in around:
-        if opening := _in_messages(step, prompts) or _in_plain(step, prompts):
+        if opening := _in_messages(step, prompts) or _in_plain(step, prompts, written):
             text = opening.request or ""
             if step is prompted or (not prompted and step.type == "GENERATION"):
                 is_own = bool(around[0].input) and any(last_words(outer.spoke) == text for outer in around[:-1])
@@ -112,17 +114,31 @@ def _inside(prompt: Opening, before: list[Step], generations: list[Step]) -> Ite
         if later and later.request and 10 < len(later.request) < len(text) and later.request in text:
             later.weight = _QUOTED_BY_THE_PROMPT
             yield later
+        elif later and later.request and (shared := _shared_question(text, later.request)):
+            yield Opening(prompt.step, shared, prompt.history, prompt.rest, weight=_LABELLED_IN_THE_PROMPT)
     for step in before[:_STEPS_READ]:
-        given = {"query": step.input} if isinstance(step.input, str) else step.input
-        for side, value in (("input", given), ("metadata", step.row.metadata)):
+        # What a step returns is mostly material for the prompt, but bare text may be speech that it wrote down.
+        heard = step.output if isinstance(step.output, str) and "\n" not in step.output else None
+        for side, value in (("input", step.input), ("metadata", step.row.metadata), ("output", heard)):
             for leaf in leaves(value, _PLAINLY) if step.type != "GENERATION" else ():
-                is_named = leaf.rank or leaf.path in (".args[0]", ".text", ".content")
-                if is_named and 10 < len(leaf.text) < len(text) - 8 and _stands_apart(leaf.text, text):
-                    path = side + leaf.path * (value is not given or given is step.input)
-                    yield Opening(step, leaf.text, prompt.history, prompt.rest, path, _QUOTED_BY_THE_PROMPT)
+                if 10 < len(leaf.text) < len(text) - 8 and _stands_apart(leaf.text, text):
+                    is_named = side != "output" and (leaf.rank or leaf.path in ("", ".args[0]", ".text", ".content"))
+                    if is_named or _marks_of_a_request(leaf.text, [text]) > 0:
+                        weight = _QUOTED_BY_THE_PROMPT if is_named else _LABELLED_IN_THE_PROMPT
+                        yield Opening(step, leaf.text, prompt.history, prompt.rest, side + leaf.path, weight)
     if _MATERIAL.search(text) and len(labelled := _LABELLED.findall(text)) == 1:
         request = "".join(labelled[0]).strip()
         yield Opening(prompt.step, request, prompt.history, prompt.rest, weight=_LABELLED_IN_THE_PROMPT)
+
+
+def _shared_question(prompt: str, other: str) -> str | None:
+    """Return the one line, in the form of a request, that two different templates were both filled with."""
+    if prompt in other or other in prompt or prompt[:20] == other[:20]:
+        return None
+    lines = (line.strip() for line in prompt.splitlines()[-_LEAVES_TRIED:])
+    values = {line if line in other else line.partition(": ")[2] for line in lines}
+    shared = [v for v in values if len(v) > 10 and _stands_apart(v, other) and _marks_of_a_request(v, [prompt]) > 0]
+    return shared[0] if len(shared) == 1 else None
 
 
 def _is_address(text: str) -> bool:
@@ -147,8 +163,8 @@ def _in_messages(step: Step, prompts: list[str]) -> Opening | None:
     return Opening(step, turns[index], history, rest)
 
 
-def _in_plain(step: Step, prompts: list[str]) -> Opening | None:
-    if not (leaf := _request_leaf(step, prompts)):
+def _in_plain(step: Step, prompts: list[str], written: set[str | None]) -> Opening | None:
+    if not (leaf := _request_leaf(step, prompts, written)):
         return None
     history = read_history(step.input) if isinstance(step.input, dict) else []
     if history and user_turns(history).get(len(history) - 1) == leaf.text:
@@ -162,6 +178,7 @@ def _in_plain(step: Step, prompts: list[str]) -> Opening | None:
         and _marks_of_a_request(other.text, prompts) >= 0
         for other in others
     )
+    has_rival |= bool(prompts and leaf.path) and is_unmarked and leaf.text.count(" ") == 1
     return Opening(step, leaf.text, history, path=f"input{leaf.path}", has_rival=has_rival)
 
 
@@ -172,7 +189,7 @@ def _marks_of_a_request(text: str, prompts: list[str]) -> int:
     return 2 * is_labelled + text.rstrip().endswith(("?", "\uff1f", "\u061f")) - 2 * text.startswith("You are ")
 
 
-def _request_leaf(step: Step, prompts: list[str]) -> Leaf | None:
+def _request_leaf(step: Step, prompts: list[str], written: set[str | None]) -> Leaf | None:
     """Return the string that is the request, going by its key and by whether a model was asked it."""
     trusted = not prompts or step.parent is None or step.parent.row.id == trace_row_id(step.row.trace_id)
     if isinstance(step.input, str):
@@ -180,8 +197,12 @@ def _request_leaf(step: Step, prompts: list[str]) -> Leaf | None:
         is_whole_chat = len(set(prompts)) > 1 and step.input not in prompts and all(p in step.input for p in prompts)
         return Leaf("", step.input, 0) if is_request and not (is_whole_chat or is_object_repr(step.input)) else None
     found = sorted(
-        leaves(step.input, REQUEST_WORDS), key=lambda leaf: (-leaf.rank, "][" in leaf.path, -len(leaf.text))
+        leaves(step.input, REQUEST_WORDS, depth=_WEBHOOK_DEPTH),
+        key=lambda leaf: (-leaf.rank, "][" in leaf.path, -len(leaf.text)),
     )[:_LEAVES_TRIED]
+    # A state that is logged late also holds what the run made of the request. A model may also repeat it unchanged.
+    found = [leaf for leaf in found if leaf.text not in written or any(leaf.text in prompt for prompt in prompts)]
+    questions = [leaf for leaf in found if _marks_of_a_request(leaf.text, []) > 0 and "][" not in leaf.path]
     asked = [leaf for leaf in found if any(leaf.text in prompt for prompt in prompts[-2:])]
     told = [
         leaf
@@ -197,8 +218,10 @@ def _request_leaf(step: Step, prompts: list[str]) -> Leaf | None:
             key=lambda leaf: (-_marks_of_a_request(leaf.text, prompts), not "".join(prompts[-1:]).endswith(leaf.text)),
         ),
         *(leaf for leaf in found if len(found) == 1 and trusted and (asked or not prompts) and leaf.path == ".args[0]"),
+        *(leaf for leaf in asked if len(found) == 1 and trusted and " " in leaf.text),
         # No model need see what the user sent: it may be rewritten first, or be the address of what is read.
         *(leaf for leaf in told if len(told) == 1 and trusted and _BY_POSITION.fullmatch(leaf.path)),
+        *(leaf for leaf in questions if len(questions) == 1 and trusted and leaf.path.count(".") == 1),
     )
     return candidates[0] if candidates else None
 

@@ -39,7 +39,6 @@ _ELSEWHERE = {
 _OBJECT_REPR = re.compile(
     r"<[\w. <>]{1,200}( at 0x\w+)?>$|\[object \w+\]$|[A-Z][\w.]*\((?:\s*\w+=|\))|\w+=(?:['\"\[]|\w+\()"
 )
-_DEPTH = 5
 
 _SPEAKER = re.compile(
     r"^(system|user|human|assistant|ai|tool): ?"
@@ -87,23 +86,23 @@ def headline(value: Any, words: tuple[str, ...]) -> Leaf | None:
     return max((leaf for leaf in leaves(texts, words) if leaf.rank), key=lambda leaf: leaf.rank, default=None)
 
 
-def leaves(value: Any, words: tuple[str, ...], path: str = "", rank: int = 0, depth: int = 0) -> Iterator[Leaf]:
-    """Yield each string in a value that could be the text that the words name."""
+def leaves(value: Any, words: tuple[str, ...], path: str = "", rank: int = 0, depth: int = 5) -> Iterator[Leaf]:
+    """Yield each string, down to a depth, that could be the text that the words name."""
     if isinstance(value, str):
-        if depth < _DEPTH and isinstance(inner := parsed(value), dict):
-            yield from leaves(inner, words, path, rank, depth + 1)
+        if depth and isinstance(inner := parsed(value), dict):
+            yield from leaves(inner, words, path, rank, depth - 1)
         elif value.strip() and not is_object_repr(value):
             yield Leaf(path, value, rank)
     elif isinstance(value, int | float) and not isinstance(value, bool) and rank == len(words):
         yield Leaf(path, str(value), rank)
-    elif isinstance(value, list) and depth < _DEPTH:
+    elif isinstance(value, list) and depth:
         for index, item in enumerate(value):
-            yield from leaves(item, words, f"{path}[{index}]", rank if len(value) == 1 else 0, depth + 1)
-    elif isinstance(value, dict) and depth < _DEPTH:
+            yield from leaves(item, words, f"{path}[{index}]", rank if len(value) == 1 else 0, depth - 1)
+    elif isinstance(value, dict) and depth:
         for key, item in value.items():
             if (own := _rank(key, words)) is not None:
                 step = key if key.isascii() and key.isidentifier() else json.dumps(key, ensure_ascii=False)
-                yield from leaves(item, words, f"{path}.{step}", own, depth + 1)
+                yield from leaves(item, words, f"{path}.{step}", own, depth - 1)
 
 
 @lru_cache(maxsize=4096)
@@ -119,6 +118,8 @@ def streamed(output: Any) -> str | None:
     """Return the text of a stream that was logged event by event."""
     if isinstance(output, str) and output.startswith(("data: ", "event: ")):
         output = [parsed(line[6:]) for line in output.splitlines() if line.startswith("data: ")]
+    elif isinstance(output, str) and output.startswith('{"'):
+        output = [parsed(line) for line in output.splitlines()]
     pieces = []
     for event in output if isinstance(output, list) else ():
         if isinstance(event, dict) and _PIECE.fullmatch(label(event, ("type", "event")) or ""):
