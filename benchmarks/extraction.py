@@ -92,8 +92,11 @@ if __name__ == "__main__":
         faults = sorted({fault for each in found.values() for fault in each})
         print(f"{file.name:44}{sum(not each for each in found.values())}/{len(found)}  {', '.join(faults)}")
     if not sys.argv[1:]:
+        from tests.support.applications import APPLICATIONS, SECOND_LOT
         from tests.support.handmade import ASIDE
         from tests.support.handmade import SAMPLES as HANDMADE
 
         for title, names in (("hand-made", HANDMADE.keys() - ASIDE), ("hand-made, kept aside", ASIDE)):
             print(f"{title:44}{sum(not HANDMADE[name].faults() for name in names)}/{len(names)}")
+        for title, lot in (("applications", APPLICATIONS), ("applications, second lot", SECOND_LOT)):
+            print(f"{title:44}{sum(not sample.faults() for sample in lot.values())}/{len(lot)}")

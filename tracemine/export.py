@@ -23,7 +23,7 @@ from tracemine.store.cache import Bookmark, extractor, find_id
 from tracemine.store.database import Database, open_database, transaction
 from tracemine.store.retention import open_cache
 from tracemine.text import excerpt, printable
-from tracemine.traces.selection import Echoes, Filters, Listed, Window, roots_of, take
+from tracemine.traces.selection import EVALUATION_ENVIRONMENTS, Echoes, Filters, Listed, Window, roots_of, take
 
 if TYPE_CHECKING:
     from tracemine.langfuse_api.export_files import BadRow
@@ -193,6 +193,8 @@ class Imported:
     """The traces that were not in the cache, or differed from it."""
     trials: set[str] = field(default_factory=set)
     """Traces of tracemine's own runs, which are left out."""
+    experiments: set[str] = field(default_factory=set)
+    """Traces of experiments and judges, which are left out of a file that also holds production."""
     observations: int = 0
     scores: int = 0
     bad_rows: int = 0
@@ -427,7 +429,7 @@ def _batches(files: list[Path], imported: Imported) -> Iterator[tuple[dict[str, 
     size, current = 0, None
     for file in files:
         empty = True
-        for row in read_file(file):
+        for row in _without_experiments(read_file(file), imported):
             empty = False
             if isinstance(row, BadRow):
                 imported.reject(row)
@@ -448,6 +450,29 @@ def _batches(files: list[Path], imported: Imported) -> Iterator[tuple[dict[str, 
         if empty and len(files) == 1:
             imported.reject(BadRow(file, None, "it holds no rows"))
     yield trees, scores
+
+
+def _without_experiments(
+    rows: Iterable["Observation | Score | BadRow"], imported: Imported
+) -> Iterator["Observation | Score | BadRow"]:
+    """Leave out the traces that `pull` would, unless the file holds no others and so was exported for their sake."""
+    from tempfile import SpooledTemporaryFile
+
+    others: set[str] = set()
+    with SpooledTemporaryFile(_BATCH_BYTES) as held:
+        for row in rows:
+            if isinstance(row, Observation):
+                if row.environment in EVALUATION_ENVIRONMENTS and not is_trial_trace(row.trace_id):
+                    held.write(row.model_dump_json().encode() + b"\n")
+                    continue
+                others.add(row.trace_id)
+            yield row
+        held.seek(0)
+        for row in map(Observation.model_validate_json, held):
+            if row.trace_id in others or not others:
+                yield row
+            else:
+                imported.experiments.add(row.trace_id)
 
 
 def _save(db: Database, extract: cache.Extract, trees: dict[str, list[Observation]], imported: Imported) -> None:

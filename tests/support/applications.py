@@ -1,6 +1,6 @@
 """Traces in the shapes that public applications log, with invented data. All are model-written.
 
-Each reading was decided before the rules saw the trace, and every third trace was kept aside while they were tuned.
+Each reading was decided before the rules saw the trace. Every third of the first lot was not run while they were tuned.
 """
 
 import json
@@ -207,7 +207,9 @@ APPLICATIONS = {
             None,
             ANSWERING,
             span("send_message", given(9, REPLY), None),
-            generation([user(f"Notes so far: none.\nNew: {ASK} {REPLY}\nNew notes:")], "The grower worries about frost."),
+            generation(
+                [user(f"Notes so far: none.\nNew: {ASK} {REPLY}\nNew notes:")], "The grower worries about frost."
+            ),
         )
     ),
     "a stream that was logged as its pieces, with sources": app(
@@ -301,7 +303,10 @@ APPLICATIONS = {
         span(
             "query",
             given(ASK),
-            {"generated": REPLY, "hits": [{"text": NOTES, "score": 0.8}, {"text": "Vents open at noon.", "score": 0.2}]},
+            {
+                "generated": REPLY,
+                "hits": [{"text": NOTES, "score": 0.8}, {"text": "Vents open at noon.", "score": 0.2}],
+            },
             generation([user(FILLED)], REPLY + "\n"),
         )
     ),
@@ -361,3 +366,108 @@ APPLICATIONS = {
     ),
 }
 ASIDE = set(list(APPLICATIONS)[2::3])
+
+LONG = f"{REPLY} Check the heaters before tonight."
+GRADE = '{"binary_score": "yes"}'
+SECOND_LOT = {
+    "a graph that grades its passages and its reply": app(
+        node(
+            "LangGraph",
+            {"question": ASK},
+            {"question": REWRITTEN, "documents": [NOTES], "generation": REPLY, "web_search": "No"},
+            node("grade", None, None, generation([user(f"Is this relevant?\n{NOTES}\n{ASK}")], GRADE)),
+            node("generate", None, {"generation": REPLY}, generation([user(FILLED)], REPLY)),
+            node("check", None, "useful", generation([user(f"Is it grounded?\n{REPLY}")], GRADE)),
+        )
+    ),
+    "a reply with its sources added, under a key of its own": app(
+        span("ask", {"q": ASK}, {"markdown": f"{REPLY}\n\nSources: [1]", "ms": 80}, generation([user(FILLED)], REPLY)),
+        answer=f"{REPLY}\n\nSources: [1]",
+    ),
+    "messages that log each node, beside the reply": app(
+        node(
+            "LangGraph",
+            {"messages": [HUMAN]},
+            {"messages": [HUMAN, ai("Finished the analysis of 2 rows.")], "insight": REPLY},
+            node("analyse", None, {"insight": REPLY}, generation([user(FILLED)], REPLY)),
+        )
+    ),
+    "a list of events as the output": app(
+        span(
+            "stream",
+            given(ASK),
+            [{"type": "status", "message": "Searching the sensor notes now"}, {"type": "final", "data": REPLY}],
+            generation([user(FILLED)], REPLY),
+        )
+    ),
+    "a reply sent as several bubbles": app(
+        span("turn", {"text": ASK}, {"sent": 2, "bubbles": REPLY.split(": ")}, ANSWERING)
+    ),
+    "a root whose input is a label": app(
+        span("agent", "Handling chat request", "Chat request finished without errors", ANSWERING)
+    ),
+    "a root whose output is a count in words": app(
+        span("rag", ASK, f"Generated response with {len(REPLY)} characters", generation([user(FILLED)], REPLY))
+    ),
+    "a redacted root": app(span("chat", {"message": "[REDACTED]"}, {"response": "[REDACTED]"}, ANSWERING)),
+    "an attribute of the run that looks like a request": app(
+        span("run", {"task": "question answering", "payload": {"text": ASK}}, REPLY, generation([user(FILLED)], REPLY))
+    ),
+    "a prompt's name beside the request": app(
+        span("run", given(prompt="nursery-v2", user_text=ASK), REPLY, generation([user(FILLED)], REPLY))
+    ),
+    "a template's instructions beside the request": app(
+        span(
+            "run",
+            given(prompt="Keep it short.", text=ASK),
+            REPLY,
+            generation([user(FILLED)], REPLY),
+        )
+    ),
+    "a root cut short at a round length": app(
+        span("chat", {"query": ASK[:30] + "..."}, {"answer": LONG[:100]}, generation([user(ASK)], LONG)), answer=LONG
+    ),
+    "a state with the answer of the turn before": app(
+        node(
+            "LangGraph",
+            {"question": ASK, "last_answer": "It rained all of Monday night."},
+            {"question": ASK, "last_answer": "It rained all of Monday night.", "output": REPLY},
+            generation([user(FILLED)], REPLY),
+        )
+    ),
+    "specialists' answers beside the one made of them": app(
+        node(
+            "LangGraph",
+            {"query": ASK},
+            {"query": ASK, "climate_answer": NOTES, "synthesis": REPLY},
+            node("climate", None, {"climate_answer": NOTES}, generation(ASKING, NOTES)),
+            node("merge", None, {"synthesis": REPLY}, generation([user(FILLED)], REPLY)),
+        )
+    ),
+    "a tool that a plain step names in its output": app(
+        span(
+            "agent",
+            ASK,
+            REPLY,
+            generation(ASKING, json.dumps({"tool": "cold_houses", "arguments": ARGS})),
+            span("execute", {"tool": "cold_houses", "arguments": ARGS}, FOUND),
+            generation([user(FILLED)], REPLY),
+        ),
+        calls=CHECKED,
+    ),
+    "a tool span whose result is wrapped": app(
+        span("agent", ASK, REPLY, span("Tool: cold_houses", {"args": ARGS}, FOUND), ANSWERING), calls=CHECKED
+    ),
+    "a request and a reply kept in metadata": app(
+        span("turn", None, None, metadata={"user_message": ASK, "assistant_response": REPLY})
+    ),
+    "events for each side of the turn": app(
+        span(
+            "conversation",
+            None,
+            None,
+            span("user_message", {"text": ASK}, None, type="EVENT"),
+            span("assistant_message", None, {"text": REPLY}, type="EVENT"),
+        )
+    ),
+}

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import tracemine, write
+from tests.support.applications import APPLICATIONS, SECOND_LOT
 from tests.support.handmade import ASK, ASKING, REPLY, SAMPLES
 from tests.support.trees import assistant, calls_of, generation, read, rows, span, tool, user
 from tracemine.config import load_project
@@ -30,6 +31,46 @@ def cached(trace_rows):
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_hand_made_trace_reads_as_its_author_meant(name):
     assert SAMPLES[name].faults() == {}
+
+
+MISREAD = {
+    "a root whose input is a label",
+    "a root whose output is a count in words",
+    "a redacted root",
+    "a template's instructions beside the request",
+    "a request and a reply kept in metadata",
+}
+
+
+@pytest.mark.parametrize("name", APPLICATIONS | SECOND_LOT)
+def test_an_application_is_read_right_or_else_called_a_guess(name):
+    sample = (APPLICATIONS | SECOND_LOT)[name]
+    faults = sample.faults()
+    assert bool(faults) == (name in MISREAD), faults
+    assert {part for part, text in faults.items() if text} <= read(*sample.roots).guesses.keys()
+
+
+def in_environments(**environments):
+    return [
+        row
+        for trace_id, (outer, inner) in environments.items()
+        for row in rows(
+            span("ask", ASK, None, generation(ASKING, REPLY, environment=inner), environment=outer), trace_id=trace_id
+        )
+    ]
+
+
+def test_import_leaves_experiments_out_of_a_file_with_production():
+    tried = "sdk-experiment"
+    write("rows.jsonl", in_environments(aaaa=(tried, tried), bbbb=("prod", "prod"), cccc=("prod", tried)))
+    assert "Left out 1 trace of experiments" in tracemine("import", "rows.jsonl").err
+    assert {trace["id"] for trace in tracemine("traces", "--json").json} == {"bbbb", "cccc"}
+    assert tracemine("show", "cccc", "--json").json["answer"] == REPLY
+
+
+def test_import_takes_a_file_of_experiments_alone():
+    cached(in_environments(aaaa=("sdk-experiment", "sdk-experiment")))
+    assert tracemine("show", "aaaa", "--json").json["answer"] == REPLY
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in INPUTS.iterdir()))

@@ -203,6 +203,8 @@ def import_(
         note(f"... and {imported.bad_rows - len(imported.problems):,} more.", "yellow")
     if imported.trials:
         note(f"Left out {count(len(imported.trials), 'trace')} of tracemine's own runs.")
+    if left_out := imported.experiments - imported.traces:
+        note(f"Left out {count(len(left_out), 'trace')} of experiments and judges. Export them alone to import them.")
     if not (imported.traces or imported.scores or imported.trials):
         raise InputError("Nothing could be imported. The formats that `import` reads are listed in docs/traces.md.")
     refresh(project)

@@ -71,7 +71,7 @@ _names_a_writer = naming(
 )
 _names_a_review = naming(r"critic|critique|reviewer|grade|grader|grading|verif\w+|fact check\w*")
 _names_a_sender = naming(r"reply|respond|send (?:answer|response)|(?:message|tell|ask|to) user")
-_names_a_delivery = naming("send|post|deliver|speak|tts|text to speech|reply")
+_names_a_delivery = naming("send|post|deliver|speak|tts|text to speech|reply|(?:save|store) message")
 _CHORE = re.compile(
     r"\b(?:generate|create|write|suggest|give)\b[^.\n]{0,60}\b(?:title|(?:follow.?up|related) questions)\b"
     r"|\bextract\b[^.\n]{0,60}\b(?:memor(?:y|ies)|facts|preferences)\b|\bupdate\b[^.\n]{0,30}\bmemor(?:y|ies)\b"
@@ -175,7 +175,7 @@ class _Evidence:
         if self._is_receipt(leaf, output):
             return Answer(text, step, leaf.path, _ENCLOSING - _RECEIPT)
         is_unrelated = self._is_unrelated(leaf)
-        return Answer(text, step, leaf.path, _UNRELATED if is_unrelated else _ENCLOSING, is_guess=is_unrelated)
+        return Answer(text, step, leaf.path, _UNRELATED if is_unrelated and leaf.path else _ENCLOSING, is_unrelated)
 
     def _uncut(self, leaf: Leaf) -> Answer | None:
         """Return the text of which a step logged only the start, from the step or the model that returned it whole."""
@@ -190,9 +190,9 @@ class _Evidence:
 
     def _is_unrelated(self, leaf: Leaf) -> bool:
         """Tell a text that nothing marks as the answer: not its key, and no likeness to the model's reply."""
-        if not (leaf.path and self.said and _is_sentence(self.said)) or _names_the_answer(leaf.path):
+        if not _is_sentence(said := self.said or "") or (_names_the_answer(leaf.path) and leaf.text[0] not in "[<*"):
             return False
-        return leaf.text not in self.written and not are_alike(leaf.text, self.said)
+        return leaf.text not in self.written and not are_alike(leaf.text, said)
 
     def _is_receipt(self, leaf: Leaf, output: object) -> bool:
         """Tell a program's note of its success, such as {"ok": true, "message": "Sent"}, from the model's reply."""
@@ -223,7 +223,7 @@ class _Evidence:
                 answer.weight, answer.is_guess = answer.weight + _DELIVERED * is_recalled, True
         prompts = [text for text in self._prompts if text != self.request]
         # A reviewer that writes the reply anew keeps most of its words.
-        may_review = not _is_sentence(said) or _names_a_review(last.name)
+        may_review = not _is_sentence(said) or self._reviews()
         reviews = may_review and any(
             answer.text in text and not (_is_sentence(said) and are_alike(answer.text, said))
             for answer in earlier
@@ -310,6 +310,12 @@ class _Evidence:
                 # A supervisor's word that the work is over follows the reply.
                 before = last_words(step.spoke[:-1])
                 text = before if before and before in self.written and _is_sentence(before) else text
+            if said and text not in self.written and isinstance(output, dict) and _is_sentence(said):
+                # Messages that no model wrote, and that are unlike its reply, are a log of the steps.
+                kept = (leaf for leaf in leaves(output, ANSWER_WORDS, depth=1) if leaf.text == said)
+                kept = (leaf for leaf in kept if not _names_a_stage(leaf.path) and len(said) > len(text or ""))
+                if (leaf := next(kept, None)) and not are_alike(said, text or ""):
+                    return leaf
             return Leaf("", text, 0) if text else None
         if isinstance(output, str):
             is_status = said and output.lower() in _STATUSES
@@ -322,8 +328,9 @@ class _Evidence:
             for leaf in leaves(output, ANSWER_WORDS)
             if leaf.text == said or (leaf.text != self.request and leaf.text.lower() not in _STATUSES)
         ]
-        telling = [leaf for leaf in found if leaf.rank or leaf.text in self.written or _names_the_end(leaf.path)]
-        telling = [leaf for leaf in telling if not self._is_material(leaf)]
+        telling = [leaf for leaf in found if leaf.rank or self._is_written(leaf) or _names_the_end(leaf.path)]
+        has_reply = any(leaf.text == said for leaf in found)
+        telling = [leaf for leaf in telling if not self._is_material(leaf, has_reply)]
         if _reports_failure(output):
             telling = [leaf for leaf in telling if _names_the_answer(leaf.path) or leaf.text in self.written]
         best = max(telling, key=self._merit, default=None)
@@ -331,11 +338,25 @@ class _Evidence:
             return None if not _names_the_answer(best.path) else best  # The model's own JSON, and not its main part.
         return best
 
-    def _is_material(self, leaf: Leaf) -> bool:
-        """Tell a passage or a row that the last model was given to write its reply from."""
-        if leaf.text in self.written or _names_the_answer(leaf.path) or not _is_sentence(self.said or ""):
+    def _is_written(self, leaf: Leaf) -> bool:
+        """Tell a model's words, which the program may have followed with its sources."""
+        said = self.said or ""
+        return leaf.text in self.written or (leaf.text.startswith(said) and _is_sentence(said))
+
+    def _is_material(self, leaf: Leaf, has_reply: bool) -> bool:
+        """Tell a passage, a row or a specialist's report that the last model was given to write its reply from."""
+        said = self.said or ""
+        if leaf.text == said or len(leaf.text) <= 20 or not _is_sentence(said):
             return False
-        return len(leaf.text) > 20 and any(leaf.text in prompt for prompt in self._prompts)
+        if leaf.text in self.written or _names_the_answer(leaf.path):
+            # A key such as `billing_answer` tells whose it is. A bare `answer` may be what the last model reviewed.
+            is_qualified = "_" in leaf.path and not _names_the_end(leaf.path)
+            if not (has_reply and is_qualified and len(said) > len(leaf.text)) or self._reviews():
+                return False
+        return any(leaf.text in prompt for prompt in self._prompts)
+
+    def _reviews(self) -> bool:
+        return self.last is not None and any(_names_a_review(step.name) for step in self.last.lineage()[-2:])
 
     def _in_tuple(self, output: object) -> Leaf | None:
         """Return the reply among the several values that a function returned, such as (answer, sources)."""
@@ -355,7 +376,7 @@ class _Evidence:
     def _merit(self, leaf: Leaf) -> tuple[int, bool, int]:
         """Weigh one field of an object against the others, by its key, its form, and which model wrote it."""
         key, is_sentence = leaf.path.rpartition(".")[2], _is_sentence(leaf.text)
-        merit = leaf.rank + 5 * (leaf.text in self.written) - 8 * _names_a_stage(leaf.path)
+        merit = leaf.rank + 5 * self._is_written(leaf) - 8 * _names_a_stage(leaf.path)
         merit += 15 * (_names_the_end(key) and (is_sentence or leaf.rank > 0)) + 2 * is_sentence
         if is_sentence and leaf.text.strip() == (self.said or "").strip():
             merit += 1 + 3 * (len(leaf.text) >= max(map(len, self.written), default=0) - 2)

@@ -169,16 +169,19 @@ def _in_plain(step: Step, prompts: list[str], written: set[str | None]) -> Openi
     history = read_history(step.input) if isinstance(step.input, dict) else []
     if history and user_turns(history).get(len(history) - 1) == leaf.text:
         history.pop()
-    is_unmarked = not (leaf.rank or leaf.text in prompts or _marks_of_a_request(leaf.text, prompts) > 0)
-    others = islice(leaves(step.input, REQUEST_WORDS), _LEAVES_TRIED) if is_unmarked and prompts else ()
+    is_plain = bool(prompts) and leaf.text not in prompts and _marks_of_a_request(leaf.text, prompts) <= 0
+    others = islice(leaves(step.input, REQUEST_WORDS), _LEAVES_TRIED) if is_plain else ()
     has_rival = any(
         other.text != leaf.text
         and other.text.count(" ") >= 2
         and other.text in prompts[-1]
-        and _marks_of_a_request(other.text, prompts) >= 0
+        and _marks_of_a_request(other.text, prompts) >= bool(leaf.rank)
         for other in others
     )
-    has_rival |= bool(prompts and leaf.path) and is_unmarked and leaf.text.count(" ") == 1
+    if is_plain and not leaf.rank:
+        # Two words may only fill a template, and words that no model heard may be the program's name for the step.
+        is_heard = any(leaf.text in prompt or are_alike(leaf.text, prompt) for prompt in prompts[-2:])
+        has_rival |= (bool(leaf.path) and leaf.text.count(" ") == 1) if is_heard else not leaf.path
     return Opening(step, leaf.text, history, path=f"input{leaf.path}", has_rival=has_rival)
 
 

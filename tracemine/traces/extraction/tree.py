@@ -52,7 +52,8 @@ _AFFIXED = re.compile(
 )
 _DISPATCHER = re.compile(
     r"(?:\w+\.)?_?(?:(?:execute|exec|run|call|invoke|dispatch|handle|use|mcp)[ _.-]?)?tool"
-    r"(?:[ _.-]?(?:call|use|execution|execute|invocation|result|response))?",
+    r"(?:[ _.-]?(?:call|use|execution|execute|invocation|result|response))?"
+    r"|(?:execute|dispatch)(?:[ _-](?:action|function))?|(?:call|run)[ _-](?:action|function)|function[ _-]call",
     re.IGNORECASE,
 )
 _TOOL_KEYS = ("tool_name", "toolName", "tool", "function_name")
@@ -126,6 +127,7 @@ class Step:
         values = given["args"] if isinstance(given.get("args"), list) else []
         fields = given["kwargs"] if isinstance(given.get("kwargs"), dict) and "args" in given else given
         lead = values[0] if values and isinstance(values[0], str) and " " not in values[0] else None
+        lead = lead if "tool" in self.name.lower() or "function" in self.name.lower() else None
         named = named or lead or label(fields, _TOOL_KEYS)
         held = (parsed(value) for value in (*values[1:], *(fields.get(key) for key in _ARGUMENT_KEYS)))
         args = next((value for value in held if isinstance(value, dict)), None)
@@ -174,7 +176,7 @@ class Step:
         return steps[::-1]
 
     def _is_a_tool_by_hand(self) -> bool:
-        if "tool" not in self.name.lower():
+        if "tool" not in self.name.lower() and not _DISPATCHER.fullmatch(self.name):
             return (
                 self.is_leaf
                 and isinstance(self.row.metadata, dict)

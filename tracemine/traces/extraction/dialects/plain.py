@@ -36,9 +36,7 @@ _ELSEWHERE = {
     *("system", "history", "context", "metadata", "config", "tools", "headers", "error", "documents", "sources"),
     *("nodes", "usage", "expected", "schema", "previous", "steps"),
 }
-_OBJECT_REPR = re.compile(
-    r"<[\w. <>]{1,200}( at 0x\w+)?>$|\[object \w+\]$|[A-Z][\w.]*\((?:\s*\w+=|\))|\w+=(?:['\"\[]|\w+\()"
-)
+_OBJECT_REPR = re.compile(r"<[\w. <>\[\]]{1,200}>$|\[object \w+\]$|[A-Z][\w.]*\((?:\s*\w+=|\))|\w+=(?:['\"\[]|\w+\()")
 
 _SPEAKER = re.compile(
     r"^(system|user|human|assistant|ai|tool): ?"
@@ -71,7 +69,7 @@ class Leaf:
     def is_start_of(self, whole: str, *, longer_than: int) -> bool:
         """Tell whether it is a preview, since an application may log only the start of a long text."""
         is_marked = self.text.endswith(("...", "…")) or "preview" in self.path
-        is_cut = len(whole) > len(self.text) > (10 if is_marked else longer_than)
+        is_cut = len(whole.rstrip()) > len(self.text) > (10 if is_marked else longer_than)
         return is_cut and whole.startswith(self.text.rstrip(".… "))
 
 
