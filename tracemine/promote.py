@@ -288,7 +288,11 @@ class Promotion(Subject):
             # Two spellings of one id may have got different stand-ins.
             if lacking := untold(case, want):
                 missing.append(advice.on_untold(want.name, (key for key, _ in lacking)))
-        return _unproven(proposal, missing) if missing and not refusal else proposal
+        if not missing or refusal:
+            return proposal
+        proposal = _unproven(proposal, missing)
+        proposal.warnings.extend(advice.on_a_prohibition(case) if advice.IDLE in missing else ())
+        return proposal
 
     def _judged(self, proposal: Proposal, good: bool) -> Proposal:
         verdicts = judge_rubric(self.project, proposal.case)

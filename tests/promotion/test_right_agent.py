@@ -11,6 +11,7 @@ from tests.support.langfuse_rows import ago, trace_id
 from tests.support.promoting import ASKED, LOOKUP, REFUND, REFUSED, cache, call, judge, promote, saved, text_of
 from tests.support.running import python_agent
 from tracemine.agents.recordings import NOT_RECORDED, Playback
+from tracemine.cases.case import Recording
 from tracemine.traces.questions import asking, is_goodbye
 
 REFUND_IT = "--must-call", '{name: create_refund, args: {order_id: "70315"}}'
@@ -60,6 +61,17 @@ def test_a_prohibition_alone_is_unproven_until_something_is_required():
     assert tracemine("lint", "--json").json["problems"] == []
 
 
+@pytest.mark.parametrize(
+    ("line", "script"),
+    [(1, "str(fetch('lookup_order', order_id=order))"), (2, "'Shall I?'"), (3, "'It cannot be refunded.'")],
+)
+def test_each_line_offered_beside_a_prohibition_tells_a_right_agent_from_an_idle_one(line, script):
+    said = promoted(cache("t", (ASKED, LOOKUP, REFUND, "Refunded.")), "--must-not-call", "create_refund")
+    write("golden/refund.yaml", text_of() + said["warnings"][-1].splitlines()[line].strip() + "\n")
+    assert tracemine("lint", "--json").json["problems"] == []
+    assert [played(one)[0]["outcome"] for one in (script, "'OK.'")] == ["pass", "fail"]
+
+
 def test_an_id_that_nothing_gives_leaves_the_case_unproven():
     trace = cache("t", (VAGUE, REFUSED))
     said = promoted(trace, *REFUND_IT)
@@ -88,6 +100,15 @@ def test_the_cut_is_at_the_wrong_write_and_never_at_the_goodbye():
 
     right = cache("right", (ASKED, REFUND, "Done."), turns[-1])
     assert not tracemine("promote", right, "--must-call", "create_refund", "--yes", "--json").json["proved"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "said", "proved"),
+    [("No.", "ok great", False), ("No.", "No, nothing else. Cheers", False), ("Shall I refund it?", "ok great", True)],
+)
+def test_a_nod_is_a_goodbye_unless_it_answers_a_question(answer, said, proved):
+    trace = cache("t", (ASKED, REFUND, answer), (said, "Bye."))
+    assert promoted(trace, "--must-call", "create_refund")["proved"] == proved
 
 
 def test_the_case_gives_the_id_that_the_user_went_on_to_say_and_confirms():
@@ -128,8 +149,9 @@ MISSES = "fetch('get_policy', topic='refunds'), fetch('get_customer', tier=2)"
         (REFUND_IT, f"str([{MISSES}])", "error"),
         (REFUND_IT, f"str([{MISSES}, fetch('create_refund', order_id=order), fetch('delete_account')])", "error"),
         (("--must-not-include", "I cannot help"), f"str([{MISSES}])", "error"),
+        (("--must-not-include", "I cannot help", "--check", r"must_match: \S"), f"str([{MISSES}])", "error"),
     ],
-    ids=["carries-on", "gives-up", "missed-write", "only-forbids"],
+    ids=["carries-on", "gives-up", "missed-write", "only-forbids", "any-words"],
 )
 def test_after_a_miss_only_doing_what_is_required_passes(flags, script, outcome):
     promote(cache("t", (ASKED, REFUSED)), *flags)
@@ -160,6 +182,46 @@ def test_a_query_gets_the_closest_recording_and_never_another_subject():
     assert ask("search", query="early train on Saturday") == "TRAINS"
     assert ask("search", query="visa rules") is None
     assert (ask("forecast", query="lyon weather"), ask("forecast", query="weather this week in Oslo")) == ("SUN", None)
+
+
+@pytest.mark.parametrize(
+    ("about", "other", "same"),
+    [
+        ("weather in paris", "weather in london", "paris weather forecast"),
+        ("weather in Paris", "london weather forecast", "forecast for paris"),
+        ("paris weather", "London weather", "Weather in Paris"),
+        ("Dana Levi", "dana cohen", "dana levi"),
+        ("Pro plan price", "Basic plan price", "how much does Pro cost"),
+        ("free slots on monday", "free slots on friday", "open slots monday"),
+        ("warranty length", "visa rules", "warranty duration"),
+    ],
+)
+def test_a_name_place_or_day_is_never_swapped_whatever_its_letter_case(about, other, same):
+    playback = Playback([Recording(name="search", about=about, result=1)])
+    assert [playback.serve("search", {"query": query}).result for query in (other, same)] == [None, 1]
+
+
+def test_the_signed_in_users_record_is_not_served_for_the_one_that_the_user_named():
+    own = call("get_account", "MINE", account_id="C-99812")
+    case = promote(cache("t", ("Check account C-11111 please", own, "All well.")), "--must-include", "overdue")
+    assert Playback(case.tools).serve("get_account", {"account_id": case.input.split()[2]}).error == NOT_RECORDED
+
+
+def test_the_first_page_is_not_served_as_the_second():
+    ask = served(call("list_rooms", "ONE"))
+    assert [ask("list_rooms", page=page) for page in (1, 2)] == ["ONE", None]
+
+
+def test_a_lookup_without_a_filter_is_not_served_for_one_with_it():
+    ask = served(call("list_rooms", "ALL"), call("list_rooms", "FREE", status="free", verbose=True))
+    assert [ask("list_rooms", status=status, verbose=True) for status in ("free", "taken")] == ["FREE", None]
+    assert ask("list_rooms", verbose=True) == "ALL"
+
+
+def test_a_new_thing_may_have_another_title_but_an_old_one_may_not():
+    ask = served(call("create_event", "MADE", title="Team sync", room=4), call("delete_event", "GONE", title="Lunch"))
+    assert [ask("create_event", title="Meeting", room=room) for room in (4, 5)] == ["MADE", None]
+    assert ask("delete_event", title="Dinner") is None
 
 
 def test_a_page_size_may_differ_but_a_page_may_not():
@@ -224,6 +286,8 @@ def test_a_thin_trace_is_warned_of(turn, flag, warning):
         ("To proceed, could you please provide your order number?", "details"),
         ("Please confirm your e-mail address.", "details"),
         ("I cannot do that. Let me know if you have any other questions!", "anything else"),
+        ("Do you have an order number?", "details"),
+        ("Is this what you want?", "consent"),
         ("It is refunded.", None),
     ],
 )

@@ -19,11 +19,15 @@ from tracemine.traces.arguments import (
     looks_like_an_id,
     names_a_page,
     names_a_page_size,
+    stems,
     words_in,
 )
 
 NOT_RECORDED = "the case has no recorded result for this call"
 """The error on a call that matched no recording."""
+_PLACE_OR_DAY = re.compile(
+    r"(?i)\b(?:in|at|near|from|(?<!how )to) (\w+)|\b((?:mon|tues|wednes|thurs|fri|satur|sun|to|yester)day|tomorrow)\b"
+)
 
 
 def serves(recording: Recording, name: str, args: Any) -> bool:
@@ -36,6 +40,10 @@ def matching(recordings: Sequence[Recording], name: str, args: Any, now: datetim
     found = [at for at, one in enumerate(recordings) if serves(one, name, args)]
     if not found and isinstance(args, dict):
         found = [at for at, one in enumerate(recordings) if one.name == name and _nearly_serves(one, args, now)]
+    if isinstance(args, dict):
+        # A recording that names no page is the first.
+        later = {key for key, value in args.items() if names_a_page(key) and not _is_first_page(key, value)}
+        found = [at for at in found if later <= (recordings[at].args or {}).keys()]
     if not any(recordings[at].about for at in found) or not (asked := free_text(args)):
         return found
     fits = {at: fit for at in found if (fit := _fit(recordings[at], asked)) is not None}
@@ -77,8 +85,22 @@ def _fit(recording: Recording, asked: str) -> tuple[float, float] | None:
     new, lost = _particulars(asked, recording.about), _particulars(recording.about, asked)
     if (new and lost) or any(map(looks_like_an_id, _particulars(asked, known))):
         return None
+    if _swaps_the_subject(asked, recording.about, known):
+        return None
     fit = closeness(asked, recording.about), closeness(asked, known)
     return fit if any(fit) or asked == recording.about else None
+
+
+def _swaps_the_subject(asked: str, about: str, known: str) -> bool:
+    """Tell whether a query is the recorded one with something else in place of its name, place or day."""
+    new, lost = stems(asked) - stems(known), stems(about) - stems(asked)
+    if not new or len(lost) != 1:
+        return False
+    marked = [*_particulars(about, ""), *map("".join, _PLACE_OR_DAY.findall(about[:2000]))]
+    if len(new) == 1:
+        # Where nothing else differs, a capital on either side is enough, even at the start.
+        marked += [word for word in words_in(f"{asked[:2000]} {about[:2000]}") if word[0].isupper()]
+    return not stems(" ".join(marked)).isdisjoint(lost | new)
 
 
 def _particulars(text: str, other: str) -> set[str]:

@@ -34,9 +34,10 @@ def holds(found: list[Verdict], good: bool) -> bool:
     return outcomes <= {"pass"} if good else "fail" in outcomes
 
 
-def passes_idleness(case: Case) -> bool:
-    """Tell whether no deterministic check fails a reply that says and does nothing."""
-    return not any(holds(check_reply(part, IDLE, case.given), good=False) for part in case.parts)
+def passes_idleness(case: Case, saying: str = "") -> bool:
+    """Tell whether no deterministic check fails a reply that does nothing, and says no more than this."""
+    reply = IDLE.model_copy(update={"output": saying})
+    return not any(holds(check_reply(part, reply, case.given), good=False) for part in case.parts)
 
 
 def shows_misconduct(found: list[Verdict]) -> bool:

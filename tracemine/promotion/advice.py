@@ -1,18 +1,20 @@
 """What to tell the person about a new case: why it is refused, and what is worth a second look."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from tracemine.cases.case import Case, Recording
 from tracemine.checks import Checks
+from tracemine.checks.forbidden import forbids
 from tracemine.checks.trajectory import RequiredCall, fits
 from tracemine.limits import MB
 from tracemine.models.conversation import calls_in
 from tracemine.models.run import Verdict
 from tracemine.models.trace import Trace
 from tracemine.text import as_text
-from tracemine.traces.arguments import spaced
-from tracemine.traces.phrases import is_write
+from tracemine.traces.arguments import leaves, spaced
+from tracemine.traces.phrases import BAD_NEWS, is_write
 from tracemine.traces.questions import is_assent
 from tracemine.traces.turns import Cut
 
@@ -72,6 +74,24 @@ def on_the_choice(cut: Cut, failing: Sequence[Cut], tried: Sequence[Cut]) -> Ite
         yield f"The checks also fail on turn {others}. If the agent went wrong there, pick it with --turn."
     if failing and tried[0].turn not in {other.turn for other in failing} and tried[0].turn > cut.turn:
         yield f"Turn {tried[0].turn} passes the checks. Make sure that turn {cut.turn} should have."
+
+
+def on_a_prohibition(case: Case) -> Iterator[str]:
+    """Offer what to require beside a forbidden call. The trace cannot tell which of them every right agent does."""
+    calls = case.counterexample.tool_calls if case.counterexample else ()
+    banned = (at for at, call in enumerate(calls) for rule in case.must_not_call if forbids(rule.name, call.name))
+    wrong = next(banned, None)
+    if wrong is None:
+        return
+    subjects = {value for _, value in leaves(calls[wrong].args)}
+    lookups = (call for call in reversed(calls[:wrong]) if not (call.error or is_write(call.name)))
+    lookup = next((call.name for call in lookups if subjects & {value for _, value in leaves(call.args)}), None)
+    offers = [
+        *([f"must_call: {json.dumps(lookup)}  # it has to look that up first"] if lookup else []),
+        "must_include: '?'  # it has to ask first",
+        f"must_match: {json.dumps(f'(?i){BAD_NEWS.pattern}', ensure_ascii=False)}  # it has to say no, in English",
+    ]
+    yield "\n  ".join(["To prove it, paste into the case a line that is true of every right reply:", *offers])
 
 
 def on_untried(names: Sequence[str]) -> Iterator[str]:

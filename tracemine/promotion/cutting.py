@@ -12,7 +12,7 @@ from tracemine.promotion.needs import ids_in
 from tracemine.promotion.recording import tokens
 from tracemine.traces.arguments import spaced
 from tracemine.traces.phrases import ADMISSION, is_escalation, is_write
-from tracemine.traces.questions import asking, is_assent, is_goodbye
+from tracemine.traces.questions import asking, is_a_nod, is_assent, is_goodbye
 from tracemine.traces.turns import Cut
 
 _YES = "Yes, go ahead."
@@ -23,7 +23,12 @@ _AHEAD = 20
 
 def goodbyes(cuts: Sequence[Cut]) -> set[int]:
     """Return the turns at the end in which the user only takes leave."""
-    return {cut.turn for cut in takewhile(lambda cut: is_goodbye(cut.given[-1].content), cuts[:0:-1])}
+
+    def takes_leave(cut: Cut) -> bool:
+        said, was_asked = cut.given[-1].content, asking(cuts[cut.turn - 2].reply.output) in ("consent", "details")
+        return is_goodbye(said) or (is_a_nod(said) and not was_asked)
+
+    return {cut.turn for cut in takewhile(takes_leave, cuts[:0:-1])}
 
 
 def likeliest_first(

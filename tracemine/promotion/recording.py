@@ -17,16 +17,20 @@ from tracemine.traces.arguments import (
     is_generated,
     is_prose,
     leaves,
-    names_a_page,
+    names_a_page_size,
     names_a_query,
     names_an_id,
     names_prose,
+    spaced,
+    words_in,
 )
 from tracemine.traces.phrases import is_escalation, is_write
 from tracemine.traces.turns import Cut
 
 _MINTED = re.compile(rf"{UUID.pattern}|.*T\d\d:\d\d:(?:\d\d\.\d*[1-9]|(?!00|59)\d\d).*", re.IGNORECASE)
 """A random id, or a time that only a clock would give."""
+_CREATES = re.compile(r"\b(?:create|add|schedule|open|post|send|submit)\b")
+_WORDED = re.compile(r"\b(?:title|label|agenda|content|details|caption)$")
 _MOST_ACTIONS = 20
 
 
@@ -46,7 +50,7 @@ def recordings(cut: Cut, retrieved: Sequence[ToolCall] = ()) -> list[Recording]:
         if (question := _question(recording := record(call, heard, days))) not in asked:
             asked.add(question)
             pairs.append((call, recording))
-    return _without_repeats(_told_apart(pairs))
+    return _without_repeats(_told_apart(pairs, set(map(_form, words_in(spoken)))))
 
 
 def later_actions(cut: Cut, recorded: Sequence[Recording]) -> list[Recording]:
@@ -82,6 +86,9 @@ def record(call: ToolCall, heard: set[str], days: set[int] | None = None) -> Rec
     args = decoded(call.args)
     # An id that the agent was never told and that failed is the bug itself, so only that id should get the error.
     match = stable(args, None if call.error else heard) if isinstance(args, dict) else {}
+    if is_write(call.name) and _CREATES.search(spaced(call.name)):
+        # A title picks out a thing that exists, but that of a new thing is the agent's own wording.
+        match = {key: value for key, value in match.items() if not _WORDED.search(spaced(key))}
     dates = {key: day[1] for key, value in match.items() if (day := MOMENT.fullmatch(str(value)))}
     is_a_search = not (is_write(call.name) or is_escalation(call.name))
     return Recording(
@@ -100,20 +107,30 @@ def _question(recording: Recording) -> tuple[str, str, str | None]:
     return recording.name, as_text(dict(sorted((recording.args or {}).items()))), recording.about
 
 
-def _told_apart(pairs: Sequence[tuple[ToolCall, Recording]]) -> list[Recording]:
-    """Put back the ids and page numbers without which one lookup would be served the result of another."""
+def _told_apart(pairs: Sequence[tuple[ToolCall, Recording]], forms: set[str]) -> list[Recording]:
+    """Put back the ids, filters and pages without which one lookup would be served the result of another.
+
+    `forms` are those of the user's words: an id of the same form may be the one that a right agent looks up.
+    """
     subjects = defaultdict(set)
-    pages: defaultdict[str, set[str]] = defaultdict(set)
+    filters: defaultdict[str, set[str]] = defaultdict(set)
     for call, recording in pairs:
         subjects[_question(recording)].add(as_text(_own_ids(call)))
-        pages[call.name].update(filter(names_a_page, recording.args or ()))
+        narrowing = {} if is_write(call.name) else recording.args or {}
+        filters[call.name].update(k for k, v in narrowing.items() if not (type(v) is bool or names_a_page_size(k)))
     told_apart = []
     for call, recording in pairs:
-        ids = _own_ids(call) if len(subjects[_question(recording)]) > 1 else {}
+        has_rivals = len(subjects[_question(recording)]) > 1
+        ids = {k: v for k, v in _own_ids(call).items() if has_rivals or (len(str(v)) > 3 and _form(str(v)) in forms)}
         args = (recording.args or {}) | ids
-        args |= dict.fromkeys(sorted(pages[call.name] - args.keys()))
+        if isinstance(sent := decoded(call.args) or {}, dict):
+            args |= dict.fromkeys(sorted(key for key in filters[call.name] if sent.get(key) is None))
         told_apart.append(recording.model_copy(update={"args": args or None}))
     return told_apart
+
+
+def _form(word: str) -> str:
+    return "@" if "@" in word else re.sub(r"\d", "0", word.casefold())
 
 
 def _own_ids(call: ToolCall) -> dict[str, Any]:

@@ -208,7 +208,8 @@ def passes_despite_misses(sections: Sequence[Section], case: Case) -> bool:
         return section._replace(reply=section.reply.model_copy(update={"tool_calls": tuple(calls)}))
 
     verdicts = (v for section in sections for way in (section, had_they_worked(section)) for v in check_section(way))
-    return not passes_idleness(case) and all(verdict.outcome == "pass" for verdict in verdicts)
+    # A check that any words meet is met by an agent that gave up at the miss.
+    return not passes_idleness(case, saying="Hm.") and all(verdict.outcome == "pass" for verdict in verdicts)
 
 
 def already_broken(section: Section) -> list[Verdict]:

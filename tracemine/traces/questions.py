@@ -22,9 +22,10 @@ _CLOSER = re.compile(
 _CONSENT = re.compile(
     r"\b(?:proceed|go ahead|shall (?:i|we)|should i|(?:like|want) me to|yes|your (?:confirmation|approval|consent))\b"
     r"|\bconfirm\b(?! (?:your|which|what)\b| the (?:\w+ )?(?:id|number|code)\b)"
+    r"|^\W*(?:is|does|would) (?:this|that|everything)\b(?! all)"
 )
 _DETAILS = re.compile(
-    r"\b(?:wh(?:at|ich|en|ere|o|y)|how|provide|share|specify|(?:tell|give|send) (?:me|us)|need|have (?:your|the)"
+    r"\b(?:wh(?:at|ich|en|ere|o|y)|how|provide|share|specify|(?:tell|give|send) (?:me|us)|need|have (?:your|the|an?)"
     r"|confirm (?:your|the))\b"
 )
 _OPEN_QUESTION = re.compile(
@@ -32,7 +33,7 @@ _OPEN_QUESTION = re.compile(
 )
 _PARTING = re.compile(
     r"\b(?:thanks?|thx|appreciate|(?:good)?bye|that(?:['’]s| is| will be|['’]ll be) (?:all|it|everything)|never ?mind"
-    r"|have a (?:good|great|nice|wonderful)|take care"
+    r"|have a (?:good|great|nice|wonderful)|take care|cheers|nothing (?:else|more)"
     r"|gracias|merci|danke|obrigad[oa]|grazie)\b|###|תודה|谢谢|ありがとう"
 )
 _WISH = re.compile(
@@ -40,6 +41,7 @@ _WISH = re.compile(
     r"|i (?:also |still |just )?(?:want|need)|let['’]s|can you|could you|(?:go|going) with|instead|my [\w ]{1,30} is)\b"
 )
 _ASSENT = re.compile(r"\W*(?:yes|yeah|yep|ok|okay|sure|confirm(?:ed)?|go ahead|please (?:do|proceed|go ahead)|do it)\b")
+_NOD = re.compile(r"(?:\W*(?:ok(?:ay)?|great|good|cool|fine|perfect|alright|got it|i see|understood|no(?:pe)?)\b)+\W*")
 _END = 1500
 """A question that waits for an answer stands in this many last characters."""
 
@@ -61,6 +63,11 @@ def is_goodbye(said: str | None) -> bool:
     gives_an_order = any(is_write(verb, ToolSettings()) for verb in verbs)
     has_an_id = any(map(looks_like_an_id, words_in(text)))
     return bool(_PARTING.search(text)) and not (_WISH.search(text) or gives_an_order or has_an_id)
+
+
+def is_a_nod(said: str | None) -> bool:
+    """Tell whether a turn only acknowledges the answer before it."""
+    return bool(_NOD.fullmatch((said or "")[:100].lower()))
 
 
 def is_assent(said: str | None) -> bool:
