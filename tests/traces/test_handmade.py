@@ -247,3 +247,10 @@ def test_a_span_that_only_speaks_of_tools_is_no_call(name):
 )
 def test_a_reading_with_a_fair_rival_is_a_guess(root, part):
     assert list(read(root).guesses) == [part]
+
+
+def test_a_buried_earlier_turn_is_not_the_request():
+    earlier = "Which of the ferries on the summer timetable take cars and bicycles?"
+    state = {"event": {"state": {"memory": [{"blocks": [{"text": text}]} for text in (earlier, ASK)]}}}
+    asking = [user(earlier), assistant("All of them do."), user(ASK)]
+    assert read(span("step", state, REPLY, generation(asking, REPLY))).request == ASK

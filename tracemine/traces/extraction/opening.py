@@ -78,7 +78,7 @@ def _openings(steps: list[Step], generations: list[Step]) -> Iterator[Opening]:
     prompted = next((step for step in generations if user_turns(step.heard)), None)
     prompts = list(user_turns(prompted.heard).values()) if prompted else []
     around = prompted.lineage() if prompted else [step for step in steps if not step.aside and step.type != "TOOL"]
-    written = {last_words(step.spoke) for step in generations[:_STEPS_READ] if user_turns(step.heard)} - {*prompts}
+    written = {last_words(step.spoke) for step in generations[:_STEPS_READ] if step.heard}
     for step in around:
         if opening := _in_messages(step, prompts) or _in_plain(step, prompts, written):
             text = opening.request or ""
@@ -199,10 +199,12 @@ def _request_leaf(step: Step, prompts: list[str], written: set[str | None]) -> L
         is_request = trusted or any(step.input in prompt for prompt in prompts)
         is_whole_chat = len(set(prompts)) > 1 and step.input not in prompts and all(p in step.input for p in prompts)
         return Leaf("", step.input, 0) if is_request and not (is_whole_chat or is_object_repr(step.input)) else None
-    found = sorted(
-        leaves(step.input, REQUEST_WORDS, depth=_WEBHOOK_DEPTH),
-        key=lambda leaf: (-leaf.rank, "][" in leaf.path, -len(leaf.text)),
-    )[:_LEAVES_TRIED]
+    found = list(leaves(step.input, REQUEST_WORDS))
+    if trusted and not any(leaf.rank for leaf in found):
+        # A webhook buries its message. Earlier turns and settings lie as deep, so a model must have been asked it.
+        buried = (leaf for leaf in leaves(step.input, REQUEST_WORDS, depth=_WEBHOOK_DEPTH) if leaf.rank)
+        found += [leaf for leaf in buried if not prompts or holds(prompts[-1], leaf.text)]
+    found = sorted(found, key=lambda leaf: (-leaf.rank, "][" in leaf.path, -len(leaf.text)))[:_LEAVES_TRIED]
     # A state that is logged late also holds what the run made of the request. A model may also repeat it unchanged.
     found = [leaf for leaf in found if leaf.text not in written or any(leaf.text in prompt for prompt in prompts)]
     questions = [leaf for leaf in found if _marks_of_a_request(leaf.text, []) > 0 and "][" not in leaf.path]
