@@ -63,6 +63,8 @@ class Redactor:
         """If a person will have `reviewed` the result, a weak guess is left in place for `doubts` to list."""
         self._reviewed = reviewed
         self._weak: set[str] = set()
+        self._towns: dict[str, None] = {}
+        """What the stand-ins of addresses have kept of the originals."""
         self._keys, self._detector = _rules(settings)
         self._known = Known()
         self._stand_ins = StandIns(self._known, _RANDOM)
@@ -116,12 +118,14 @@ class Redactor:
                 self._stand_ins.recall(value, Normal(stand_in).text)
                 self._recalled.add(essence(value))
 
-    def unreviewed(self) -> "Redactor":
-        """Return a redactor that shares this one's stand-ins, and replaces weak guesses too."""
+    def unreviewed(self, doubts: Iterable[str]) -> "Redactor":
+        """Return a redactor for a model, which shares this one's stand-ins and replaces what is doubtful too."""
         other = copy(self)
         other._reviewed, other._known, other._readings, other._done = False, deepcopy(self._known), {}, {}
         for word in self._weak:
             other._known.add(word.title(), "person")
+        for value in filter(_is_no_sentence, doubts):
+            other._known.insist(Normal(value).text)
         return other
 
     def learn(self, document: Any, user_id: str | None = None) -> None:
@@ -146,7 +150,7 @@ class Redactor:
 
     def doubts(self, redacted: Any) -> list[str]:
         """Return the values in a redacted document or model that a person should look at, in the order met."""
-        from tracemine.privacy.doubts import find_doubts
+        from tracemine.privacy.doubts import find_doubts, towns_in
 
         is_model = isinstance(redacted, BaseModel)
         documents = documents_of(redacted, self._keys) if is_model else [Document(redacted, self._keys)]
@@ -156,11 +160,13 @@ class Redactor:
         for text in map(fold, settled):
             harmless.update(TOKEN.findall(text), CHUNK.findall(text))
         found: dict[str, str] = {}
+        towns = sorted({town for kept in self._towns for town in towns_in(kept) if town not in self._choices})
         for text, meaning, _ in dict.fromkeys(leaf for document in documents for leaf in document.leaves):
             if meaning not in ("measure", "catalogue") and not (meaning == "field" and _FIELD.fullmatch(text)):
                 for value in find_doubts(text, harmless, self._weak):
                     if not any(value in name for name in self._published.get(value.split()[0], ())):
                         found.setdefault(essence(value), value)
+                found.update((essence(town), town) for town in towns if town in text)
         # A surname that stands alone is settled along with the full name.
         parts = {
             essence(word) for value in found.values() if value.istitle() and " " in value for word in value.split()
@@ -246,7 +252,10 @@ class Redactor:
         for hit in apart(hits):
             value, (start, end) = normal.text[hit.start : hit.end], normal.span(hit.start, hit.end)
             original = leaf.text[start:end]
-            if (new := self._stand_in(value, hit.kind)) is None:
+            new = self._stand_in(value, hit.kind)
+            if new and hit.kind == "address" and self._reviewed:
+                self._towns[" ".join(word if word in new.split() else "," for word in value.split())] = None
+            if new is None:
                 self._kept[original] = None
             elif new != value:
                 change = self._changes[original] = Change(original, in_digits_of(original, new), hit.kind)
@@ -262,10 +271,13 @@ class Redactor:
 
 
 def beyond_case(
-    settings: RedactSettings, case: Case, secrets: Secrets | None = None, *, reviewed: bool = False
+    settings: RedactSettings, case: Case, secrets: Secrets | None = None, *, reviewed: bool = False, graded: bool = True
 ) -> Redactor:
-    """Return a redactor that leaves alone what the case already holds, for the judge, reports and Langfuse."""
-    return _BeyondCase(settings, case, secrets or Secrets({}), reviewed)
+    """Return a redactor that leaves alone what the case already holds, for the judge, reports and Langfuse.
+
+    A value on the case's open list is replaced, but for a whole sentence in text that a model must read to be `graded`.
+    """
+    return _BeyondCase(settings, case, secrets or Secrets({}), reviewed, graded)
 
 
 class Replacer(Redactor):
@@ -320,14 +332,19 @@ def _rules(settings: RedactSettings) -> tuple[Keys, Detector]:
 
 
 class _BeyondCase(Redactor):
-    def __init__(self, settings: RedactSettings, case: Case, secrets: Secrets, reviewed: bool) -> None:
+    def __init__(self, settings: RedactSettings, case: Case, secrets: Secrets, reviewed: bool, graded: bool) -> None:
         super().__init__(settings, reviewed=reviewed)
         self._open: set[str] = set()
         """What is yet to be looked at, and so no safer for being in the case."""
         if case.review and not reviewed:
             # The judge is given the criteria as a person wrote them, and must find their words in the reply.
             typed = [text for part in case.parts for text in (*part.rubric, part.reference or "")]
-            self._open = _tokens_of(case.review) - _tokens_of(typed)
+            needed = _tokens_of(typed if graded else ()) | _tokens_of(settings.allow)
+            self._open = _tokens_of(case.review) - needed - _tokens_of(case.stand_ins)
+            for value in filter(_is_no_sentence, case.review) if graded else case.review:
+                for part in [value] if needed.isdisjoint(_tokens_of([value])) else value.split():
+                    if not self._open.isdisjoint(_tokens_of([part])):
+                        self.mark(part)
         self._case, self._secrets = case, secrets
         # Seeded by nothing personal, so that one reply reads the same on every run and the judge's verdicts hold.
         self._stand_ins.random = Random(case.id)
@@ -340,7 +357,7 @@ class _BeyondCase(Redactor):
         self._learn(documents_of(model, self._keys))
         # Only what was found can recur, so if the case holds all of that, there is nothing to look for.
         found = ((normal.text[hit.start : hit.end], hit.kind) for normal, hit in self.findings())
-        if self._recalled or not all(self._is_held(*finding) for finding in found):
+        if self._recalled or self._open or not all(self._is_held(*finding) for finding in found):
             model = super().redact_model(model)
         shown: Model = renamed(model, self.redact)
         return shown
@@ -360,7 +377,8 @@ class _BeyondCase(Redactor):
 
     def _is_held(self, value: str, kind: PersonalType) -> bool:
         text, days = self._held
-        if (self._open and fold(value) in self._open) or (self._recalled and essence(value) in self._recalled):
+        is_open = self._open and not self._open.isdisjoint(TOKEN.findall(fold(value)))
+        if is_open or (self._recalled and essence(value) in self._recalled):
             return False
         flat = essence(value)[-9 if kind == "phone" else 0 :]
         is_held = f" {' '.join(TOKEN.findall(fold(value)))} " in text or (len(flat) > 6 and flat in text)
@@ -374,6 +392,11 @@ def _is_code(normal: Normal, hit: Hit, code: list[tuple[int, int]]) -> bool:
     start, end = normal.span(hit.start, hit.end)
     place = bisect_left(code, (end, 0))
     return bool(place) and code[place - 1][1] > start and hit.kind not in ("card", "custom")
+
+
+def _is_no_sentence(value: str) -> bool:
+    """A script without capitals is listed by the sentence, and a model can make nothing of one that is replaced."""
+    return not any(letter.isalpha() and letter.lower() == letter.upper() for letter in value)
 
 
 def _tokens_of(texts: Sequence[str]) -> set[str]:

@@ -140,3 +140,29 @@ def test_broken_structure_is_read_without_an_error_and_each_listed_value_is_in_t
     redactor = Redactor(RedactSettings(), reviewed=True)
     after = redactor.redact({"text": f"x{text}", "bare": text})
     assert all(value in after["text"] + after["bare"] or '"' in text for value in redactor.doubts(after))
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("I read Gabriel García Márquez.", "Gabriel García Márquez"),
+        ("It was Rosalind Franklin who saw it.", "Rosalind Franklin"),
+        ("It is written in Julia.", "Julia"),
+        ("It came with 10.2.3.4-beta today.", "10.2.3.4-beta"),
+        ("I live at 8748 Spruce Ave, Bristol, CO 11961.", "Bristol"),
+        ("Go to: The Old Forge, Much Wenlock", "The Old Forge"),
+        ("i live at twelve larch close now", "twelve larch close"),
+    ],
+)
+def test_what_may_be_needed_and_may_be_personal_is_left_for_a_person(text, value):
+    assert (value in redact(text, reviewed=True), value in listed(text)) == (True, True)
+
+
+def test_an_address_keeps_its_small_words():
+    after = redact("17 bis impasse des Glycines. Rua Aspicuelta, 422, apto 31", reviewed=True)
+    assert [word in after for word in ("bis impasse des", "Glycines", "apto", "Aspicuelta")] == [
+        True,
+        False,
+        True,
+        False,
+    ]

@@ -107,6 +107,17 @@ def test_a_draft_sees_only_redacted_text_and_is_proved_like_any_other():
     assert personal_in(api.asked[0].text + text_of()) == []
 
 
+def test_a_draft_sees_nothing_that_will_be_listed_and_its_checks_hold_the_real_value():
+    def draft(asked):
+        code = asked.data("trace")[0]["turns"][0]["user"].split()[-1]
+        return NO_CHECKS | {"id": "refund", "turn": 1, "must_include": [code]}
+
+    with judge(draft) as api:
+        tracemine("promote", cache("odd", ("See Okonjo, or see QX-48117", "No.")), "--draft", "It is vague", "--yes")
+    assert ("Okonjo" in api.asked[0].text, "48117" in api.asked[0].text) == (False, False)
+    assert (saved().must_include, set(saved().review)) == (("QX-48117",), {"Okonjo", "QX-48117"})
+
+
 def test_a_draft_that_proves_nothing_is_refused():
     assert "ANTHROPIC_API_KEY" in refusal(refused_refund(), "--draft", "no refund")
     with judge(lambda asked: NO_CHECKS | {"id": "x", "turn": 1, "must_call": ["lookup_order"]}):

@@ -146,3 +146,45 @@ def test_a_slip_changes_nothing():
     assert "id or tag" in tracemine("vet", "--mark", "Okonjo", "--keep-rest", code=2).err
     assert "No readable case" in tracemine("vet", "other", code=2).err
     assert text_of("okonjo-outage") == before
+
+
+def test_the_judge_gets_no_listed_value_but_those_in_its_criteria_and_whole_sentences():
+    with judge(lambda asked: verdict("fail")) as api:
+        promote(doubtful(said=f"{ASKED} 订单扣了两次。"), "--rubric", "It says whether Zorblax is down.")
+    asked = str(api.asked)
+    assert [text in asked for text in ("Okonjo", "48117", "Is Zorblax down", "订单扣了两次")] == [0, 0, 1, 1]
+
+
+def test_a_run_shows_no_listed_value_until_it_is_kept():
+    write("tracemine.toml", '[agent]\npython = "echo:answer"\ntools = "live"\n')
+    write("echo.py", f"def answer(messages):\n    return {f'{ASKED} 请转告赵磊。'!r}\n")
+    promote(doubtful(said=f"{ASKED} 请转告赵磊。"), *CHECK)
+
+    def shown():
+        printed = tracemine("run", "--json", code=None).out
+        tracemine("report", "--output", "report.html")
+        return [value in printed + Path("report.html").read_text() for value in (*LISTED, "赵磊")]
+
+    assert shown() == [False] * 4
+    tracemine("vet", "--keep-rest")
+    assert shown() == [True] * 4
+
+
+def test_marking_a_name_that_is_a_word_leaves_the_word():
+    promote(doubtful(said="I hope that Hope and Will will come."), *CHECK)
+    tracemine("vet", "--mark", "Hope", "--mark", "Will")
+    words = saved().input.split()
+    assert (words[1], words[6], "Hope" in words, "Will" in words) == ("hope", "will", False, False)
+
+
+def test_lint_holds_a_renamed_case_back_again():
+    promote(doubtful(), *CHECK)
+    git("init")
+    Path("golden/refund.yaml").rename("golden/outage.yaml")
+    tracemine("lint", code=1)
+    assert staged() == ""
+
+
+def test_a_stand_in_with_no_space_around_it_is_no_alarm():
+    case = promote(doubtful(said="你好，我叫欧阳明慧，请退款。"), *CHECK, "--keep-rest")
+    assert (case.input[5:9] in case.stand_ins, "real name" in tracemine("lint").out) == (True, False)

@@ -22,6 +22,14 @@ _CODE = re.compile(
     re.VERBOSE,
 )
 _HOUSE = re.compile(rf"(?<![\w$€£:.,/-])\d{{1,5}}[A-Za-z]?(?: [{UPPER}][^\W\d_A-Z]+){{2,4}}")
+_CAPITALS = re.compile(rf"[{UPPER}][^\W\d_]+(?: [{UPPER}][^\W\d_]+){{0,3}}")
+_STREET = "|".join(sorted(vocabulary.STREETS | vocabulary.MORE_SUFFIXES))
+_UNNUMBERED = re.compile(
+    rf"""(?<=[,:]\ )((?:[{UPPER}][a-z]+\ ){{1,3}}[A-Z][a-z]+)(?=,\ [\d{UPPER}])
+    | (?:lives?|living|address\ is)\ (?:at\ |on\ )?((?:[a-z]+\ ){{1,4}}?(?:{_STREET}))\b""",
+    re.VERBOSE,
+)
+"""A house known by its name, or a street whose number is said in words."""
 _OPENS_SENTENCE = re.compile(r"(?:\A|[.!?\n])[\s*#>\"'(-]*\Z")
 _HARMLESS = re.compile(
     r"(?i)v?\d+(?:\.\d+)+[a-z]{0,2}\d?|\d{4}-\d\d(?:-\d\d(?:t\d\d)?)?|[1-9]\d?0{3,}|[\d.]+/[\d.]+|[\d.]+z|\d+(?:\.\d+)?e.?\d+"
@@ -45,6 +53,7 @@ def find_doubts(text: str, harmless: Collection[str], suspected: set[str]) -> It
     if "@" in text or DIGIT.search(text):
         codes = [match for match in _CODE.finditer(text) if _may_be_code(match, harmless)]
         spans += [match.span() for match in codes]
+    spans += [match.span(match.lastindex or 0) for match in _UNNUMBERED.finditer(text) if _may_be_home(match, harmless)]
     if not text.isascii():
         passages = [match.span() for match in _PASSAGE.finditer(text)]
         spans += [span for span in passages if not all(_is_plain(w, harmless) for w in text[slice(*span)].split())]
@@ -53,6 +62,20 @@ def find_doubts(text: str, harmless: Collection[str], suspected: set[str]) -> It
     for hit in apart([Hit(*span, "custom") for span in spans]):
         if essence(normal.text[hit.start : hit.end]) not in harmless:
             yield normal.original[slice(*normal.span(hit.start, hit.end))]
+
+
+def towns_in(kept: str) -> Iterator[str]:
+    """Yield the places among the words that an address kept. The bug may need a city, so a person decides."""
+    for name in _CAPITALS.findall(kept):
+        named = set(fold(name).split()) - vocabulary.ADDRESS_WORDS
+        if any(map(vocabulary.is_place, named)) and not vocabulary.is_state(name):
+            yield name
+
+
+def _may_be_home(match: re.Match[str], harmless: Collection[str]) -> bool:
+    *named, last = fold(match[1] or match[2]).split()
+    is_dwelling = last in vocabulary.street_suffixes() or last in ("cottage", "house", "farm", "barn", "hall")
+    return bool(match[2] or is_dwelling) and not all(word in harmless for word in named)
 
 
 def _is_plain(word: str, harmless: Collection[str]) -> bool:

@@ -41,6 +41,8 @@ class Known:
         self._values: dict[str, PersonalType] = {}
         self._beginnings: set[str] = set()
         self._marked: dict[str, PersonalType] = {}
+        self._as_written: set[str] = set()
+        """Marked names that are words too: Will, but not will."""
         self._long: dict[str, dict[str, PersonalType]] = {}
 
     def add(self, value: str, kind: PersonalType, *, is_guess: bool = False) -> None:
@@ -73,6 +75,9 @@ class Known:
             return
         if is_name:
             self._add_name(value)
+            if value.isalpha() and (vocabulary.is_ordinary(fold(value)) or fold(value) in vocabulary.NEVER_NAMES):
+                self._as_written.update((value, value.title(), value.upper()))
+                return
         self._add_value(value, kind, shortest=1)
         # As it is written too, whatever stands between its parts or beside it.
         self._marked[fold(value)] = kind
@@ -138,8 +143,9 @@ class Known:
     def find(self, text: str, folded: list[str], meaning: Meaning | None) -> list[Hit]:
         """Return every place where a known value recurs in a normalised text, whose folded tokens are given."""
         hits = list(self._birth_dates(text)) if self.days else []
+        lower = fold(text) if self._marked else ""
         for value, kind in self._marked.items():
-            hits += (Hit(*span, kind) for span in _places_of(value, fold(text)))
+            hits += (Hit(*span, kind) for span in _places_of(value, lower))
         is_unrelated = self._beginnings.isdisjoint(folded) and self._words.keys().isdisjoint(folded)
         if self._name_starts:
             starts = self._name_starts
@@ -206,7 +212,7 @@ class Known:
         text, word, (start, end) = tokens.text, tokens.folded[place], tokens.spans[place]
         spelt = text[start:end]
         is_acronym = spelt.isupper() and len(word) < 4 and word not in self._in_capitals
-        if len(word) > 2 and not is_acronym and not vocabulary.is_ordinary(word):
+        if spelt in self._as_written or (len(word) > 2 and not is_acronym and not vocabulary.is_ordinary(word)):
             return True
         for other, gap in ((place - 1, tokens.gap_before(place)), (place + 1, tokens.gap_before(place + 1))):
             if gap in _NAME_GAPS and tokens.folded[other] != word and tokens.folded[other] in self.names:

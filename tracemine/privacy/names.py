@@ -225,16 +225,6 @@ def _brand(before: str, text: str) -> int:
     return int(sort == "word" or (sort in ("place", "proper") and not is_product))
 
 
-def _is_surely_private(name: list[str]) -> bool:
-    """Say whether a name is so usual, or in such a script, that its look is enough."""
-    first, last = fold(name[0]), fold(name[-1])
-    if len(name) < 2 or not vocabulary.is_given(first):
-        return len(name) < 2 and vocabulary.is_given(first) and _word(name[0]).sort == "name"
-    # A rare surname that the dictionary holds, as it does Curie, is there for somebody famous.
-    is_famous = vocabulary.is_proper_noun(last) and not vocabulary.is_common_name(last)
-    return first > "\u036f" or (vocabulary.is_surname(last) and not vocabulary.is_ordinary(last) and not is_famous)
-
-
 def _in_run(text: str, start: int, end: int, is_foreign: Callable[[], bool]) -> Iterator[Hit]:
     """Yield the names in a run of capitalised words."""
     parts = [part for part in _PART.finditer(text, start, end) if not part[0].islower()]
@@ -257,7 +247,9 @@ def _in_run(text: str, start: int, end: int, is_foreign: Callable[[], bool]) -> 
             ):
                 size = 0  # Every German noun has a capital, and the dictionary knows none of them.
             if size and not _THING_AFTER.match(text, parts[size - 1].end()):
-                is_weak = not _is_surely_private(run[: max(size, 2)])
+                # No list tells a full name from a public figure's, but those seldom go by their first names.
+                is_familiar = len(run) == 1 and _word(run[0]).is_given and _word(run[0]).sort == "name"
+                is_weak = not is_familiar or bool(_THING_BEFORE.search(before))
                 yield from (Hit(*part.span(), "person", guess=True, weak=is_weak) for part in parts[:size])
         del parts[: size or 1]
 

@@ -111,11 +111,11 @@ def find_cut(text: str) -> Iterator[Hit]:
 
 
 def find_network_addresses(text: str) -> Iterator[Hit]:
-    has_colons = text.count(":") > 1
+    has_colons = re.search(r":[0-9a-fA-F]{0,4}:", text)
     for match in _MAC.finditer(text) if has_colons else ():
         yield Hit(*match.span(), "id")
     for match in (
-        *(_IPV4.finditer(text) if text.count(".") > 2 else ()),
+        *(_IPV4.finditer(text) if re.search(r"\.\d{1,3}\.\d", text) else ()),
         *(_IPV6.finditer(text) if has_colons else ()),
     ):
         try:
@@ -125,6 +125,7 @@ def find_network_addresses(text: str) -> Iterator[Hit]:
         is_nobodys = address.is_loopback or address.is_unspecified or match[0].startswith("255.") or len(match[0]) < 7
         # A whole network, or a public resolver such as 8.8.8.8.
         is_nobodys |= bool(re.match(r"\.0/\d", text[match.end() - 2 : match.end() + 2])) or len(match[0]) == 7
+        is_nobodys |= bool(re.match(r"[-+](?i:alpha|beta|rc|dev|snapshot|build)", text[match.end() : match.end() + 9]))
         if not (is_nobodys or _VERSION.search(text, max(0, match.start() - 20), match.start())):
             yield Hit(match.start(), match.end(), "ip")
 

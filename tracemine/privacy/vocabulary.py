@@ -84,7 +84,7 @@ STREETS = words("""
     plaza marg chowk nagar""")
 MORE_SUFFIXES = words("close pl sq cir parade esplanade promenade quay wharf grange circuit mews")
 """Beside Faker's, the words that end a street's name and many other names too."""
-UNITS = words("apt apartment suite ste unit flat floor box postbox psc piso puerta appartamento andar")
+UNITS = words("apt apartment suite ste unit flat floor box postbox psc piso puerta appartamento andar apto")
 MILITARY = words("apo fpo dpo")
 STREET_PREFIXES = words("""
     rue rua rúa calle avenida avda viale piazza corso ul ulica aleja plac trg strada carrer paseo vicolo travessa praça
@@ -98,7 +98,7 @@ STREET_ENDINGS = (
     "gracht", "steeg", "singel", "damm", "ufer", "graben", "boulevard",
 )  # fmt: skip
 ADDRESS_WORDS = words("""
-    way place square circle cir close north south east west building bldg room the and via
+    way place square circle cir close north south east west building bldg room the and via bis des
     רחוב שדרות דרך סמטת דירה קומה כניסה
     خیابان کوچه بلوار میدان پلاک واحد طبقه بنبست""").union(STREETS, UNITS, MILITARY, STREET_PREFIXES, PARTICLES)
 """What a stand-in address keeps."""

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from tracemine.cases.case import Case, Recording, Source
@@ -35,13 +36,17 @@ class Redaction:
         self._trace, self._first = trace, (earlier or [trace])[0]
         self._kept = dict.fromkeys(keep)
         self._lenders: dict[str, dict[str, str]] = {trace.id: {}}
-        self.redactor.redact_model(trace)
+        self._redacted = self.redactor.redact_model(trace)
         self._personal = {change.original for change in self.redactor.changes}
 
     @property
     def for_a_model(self) -> Redactor:
         """The same stand-ins, and more for what would be listed, since a model is shown it before anyone has looked."""
-        return self.redactor.unreviewed()
+        return self.redactor.unreviewed(value for value in self._doubts if value not in self._passed)
+
+    @cached_property
+    def _doubts(self) -> tuple[str, ...]:
+        return self.listed(self.redactor.doubts(self._redacted))
 
     def lent(self, recordings: Sequence[Recording], lender: Trace) -> list[Recording]:
         """Return recordings that name their lender, if its id is impersonal, and learn its values."""
@@ -153,4 +158,10 @@ def texts_of(case: Case) -> list[str]:
 def _among(values: Sequence[str], case: Case) -> tuple[str, ...]:
     """Return the values whose every word and number is in the case. Searching for each would take quadratic time."""
     pieces = set(_PIECES.findall("\n".join(texts_of(case)).casefold()))
-    return tuple(value for value in values if pieces.issuperset(_PIECES.findall(value.casefold())))
+    # Chinese puts no space around a name, and Hebrew none after a prefix.
+    glued = " ".join(piece for piece in pieces if not piece.isascii())
+    return tuple(
+        value
+        for value in values
+        if all(one in pieces or (not one.isascii() and one in glued) for one in _PIECES.findall(value.casefold()))
+    )

@@ -12,7 +12,7 @@ from typing import Any
 from tracemine.cases import prompts, proof
 from tracemine.cases.case import Case
 from tracemine.cases.files import CaseFile, read_cases
-from tracemine.cases.holding import held_in, release
+from tracemine.cases.holding import held_in, hold, release
 from tracemine.cases.writing import DRAFT_SUFFIX, replace_file, update_case
 from tracemine.config import CONFIG_FILE, Project
 from tracemine.errors import InputError
@@ -68,6 +68,11 @@ def release_cleared(golden: Path) -> None:
     entries = _all(golden) if held else []
     cleared = {entry.path for entry in entries} - {entry.path for entry in entries if entry.case.review}
     cleared |= {prompts.prompt_path(golden, case.prompt.id) for case, *_ in entries if case.prompt and not case.review}
+    if not all(path.exists() for path in held):
+        # A case that was moved or renamed has left its rule behind.
+        for entry in entries:
+            if entry.case.review:
+                hold(entry.path)
     for path in held:
         if path in cleared or not path.exists():
             release(path)

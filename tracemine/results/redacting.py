@@ -38,14 +38,14 @@ class TrialRedactor:
         address = re.findall(r"[/@]((?!127\.)\d+(?:\.\d+){3})", project.settings.agent.url or "")
         self._settings = settings.model_copy(update={"allow": (*settings.allow, *address)})
 
-    def for_case(self, case: Case, *, reviewed: bool = False) -> "Redactor":
+    def for_case(self, case: Case, *, reviewed: bool = False, graded: bool = True) -> "Redactor":
         from tracemine.redact import beyond_case
 
-        return beyond_case(self._settings, case, self._secrets, reviewed=reviewed)
+        return beyond_case(self._settings, case, self._secrets, reviewed=reviewed, graded=graded)
 
     def trial(self, case: Case, trial: Trial) -> Trial:
         """Return a trial as it may leave this machine: what its case holds stays, and all else is redacted."""
-        redactor = self.for_case(case)
+        redactor = self.for_case(case, graded=False)
         # The last word may be a later review's, and must not change the stand-ins of the rest.
         said = _without_halves(trial.reason)
         whole: dict[str, Any] = {"reason": "", "fault": trial.fault and _without_halves(trial.fault)}
