@@ -52,6 +52,7 @@ def test_no_key_personal_value_or_control_code_gets_where_it_must_not(project, m
             ("init",), ("doctor",), ("pull",), ("traces",), ("show", trace), ("label", "bad", trace, "--note", request),
             ("traces", "--group", "--digest", "week.md"),
             ("promote", trace, "--id", "a", "--must-not-include", "cannot help", "--rubric", "It refunds.", "--yes"),
+            ("vet", "a", "--keep-rest"),
             ("scan", "a"), ("run",), ("run", "--json"), ("trial", "a"), ("history",), ("compare",), ("judge", "audit"),
         ]  # fmt: skip
         for_sharing = [
