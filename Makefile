@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-frameworks test-floors lint bench
+.PHONY: demo test test-slow test-frameworks test-floors lint bench
 
 demo: .venv/installed
 	$(BIN)/tracemine demo
 
 test: lint
 	$(BIN)/pytest -q -n auto
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -q -n auto -m slow
 
 # The oldest versions that pyproject.toml allows, and then langfuse's next major version. `test` has the newest.
 test-floors: .venv/floors/installed

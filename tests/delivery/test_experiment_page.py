@@ -132,7 +132,8 @@ def test_real_users_who_ask_a_trials_question_meanwhile_are_pulled(monkeypatch, 
 def test_a_trials_separate_stages_and_dressed_up_reply_are_not_pulled(monkeypatch, agent):
     def scattered(request):
         langfuse.add(trace_rows("trial", 0, request["input"], "I have refunded it, שלום!"))
-        call = trace_rows("router", 0, request["input"], "billing")[-1]
+        # Its model call starts after the root, and must not lie in the future when the pull begins.
+        call = trace_rows("router", 0.005, request["input"], "billing")[-1]
         langfuse.add([call | {"parentObservationId": None, "isRootObservation": True}])
         langfuse.add(trace_rows("stage", 0, request["input"], "Why two charges?", traceName="rewrite"))
         return FIXED

@@ -235,6 +235,7 @@ def test_two_pushes_at_once_send_everything_once(langfuse):
     assert len(posts(langfuse, "/ingestion")) == len(posts(langfuse, "/otel/v1/traces")) == 1
 
 
+@pytest.mark.slow
 def test_ten_thousand_scores_are_each_stored_once_through_faults_and_kills(monkeypatch):
     chance, dealt = random.Random(8), set()
 

@@ -319,3 +319,8 @@ def test_settings_add_keys_patterns_and_allowed_values():
 
     assert re.fullmatch(rf"Olga Petrenko says {result['petName']} ate [A-Z]{{2}}\d\d", result["note"])
     assert not re.search("Biscuit|ZX12", result["note"])
+
+
+def test_a_sentence_after_suite_is_no_address():
+    assert tracemine("redact", stdin="suite: ran fine 3 times").out == "suite: ran fine 3 times"
+    assert "larkspur" not in tracemine("redact", stdin="address: the old larkspur road 12").out

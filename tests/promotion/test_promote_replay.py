@@ -134,6 +134,7 @@ def checks_from_ground_truth(task, made):
     )
 
 
+@pytest.mark.slow
 def test_the_failed_airline_runs_promote_replay_and_lint(project):
     runs = shared("traces/agent-runs")
     tasks = json.loads((runs / "airline-gpt-4o.tasks.json").read_text())

@@ -36,6 +36,7 @@ def test_the_tuned_model_is_not_shown_to_be_better():
     assert (found["difference"], found["p_value"]) == pytest.approx((0.15, 0.508), abs=5e-4)
 
 
+@pytest.mark.slow
 def test_cases_from_the_ground_truth_agree_with_the_benchmarks_grader():
     tasks = json.loads((RUNS / "airline-gpt-4o.tasks.json").read_text())
     tracemine("import", RUNS / "airline-gpt-4o.jsonl.gz")

@@ -132,7 +132,7 @@ def test_a_known_failure_blocks_only_when_its_file_is_named():
         ([{"tags": ["smoke"]}], ("--set", "smok"), 3, "tags in use: smoke"),
         ([{"tags": ["holdout"]}], (), 3, "--set holdout"),
         ([{}, {"must_cal": "x"}], (), 2, "did you mean must_call"),
-        ([{}, {"tools": [{"name": "x"}]}], (), 2, "replay  the agent fetches"),
+        ([{}, {"tools": [{"name": "x"}]}], (), 2, "replay  its tools are served"),
         ([{}, {"expect_state": {"a": 1}}], (), 2, "[environment]"),
         ([{}, {"custom": "tests"}], (), 2, "Define [checks.tests]"),
         ([{}, {"rubric": "Polite."}], (), 2, "ANTHROPIC_API_KEY"),

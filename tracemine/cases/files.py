@@ -28,7 +28,7 @@ _SLIPS = {
     r"^```": "a Markdown fence (```) is not part of a case; remove it",
     r"^ *\t": "a tab indents this line; use spaces",
     r"^[ -]*\xa0|:\xa0": "a no-break space stands where a plain space must; retype it",
-    r"[\[{][^\]}\"'#]* #\S": "# starts a comment, which cuts this value short; put the value in quotes",
+    r"[\[{][^\[\]{}\"'#]* #\S": "# starts a comment, which cuts this value short; put the value in quotes",
     r"(?:: |- |\[)`": "a value cannot start with a backtick; remove the backticks",
 }
 _NEAR_SUFFIX = re.compile(r"|\.(?:(?:nd|l)?json\w*|jsnol|jsol|jl|y[aml]{1,4}|txt|toml|csv)", re.IGNORECASE)

@@ -98,7 +98,11 @@ def _is_number(value: str, meaning: str) -> bool:
 
 
 def _is_address(value: str) -> bool:
-    """Memory, web and IP addresses are not, and nor is "home"."""
+    """Memory, web and IP addresses are not, and nor is "home", or a test suite's "ran fine 3 times"."""
+    said = [word for word in value.split() if word.isalpha()]
+    is_sentence = value.islower() and value[0].isalpha() and len(said) > 2 and all(map(vocabulary.is_ordinary, said))
+    if is_sentence and vocabulary.STREETS.isdisjoint(said) and vocabulary.UNITS.isdisjoint(said):
+        return False
     if re.search(r"://|^[\d.:]{7,}$|^0x", value) or (
         value.islower()
         and all(map(vocabulary.is_ordinary, value.split()))
