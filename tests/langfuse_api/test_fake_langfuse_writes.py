@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 
 import httpx
 import pytest
@@ -103,6 +104,7 @@ def test_what_we_send_has_the_shape_that_the_real_server_accepted(monkeypatch):
     assert attributes(real_tool).keys() - optional - {"langfuse.observation.input"} <= attributes(tool).keys()
 
 
+@pytest.mark.skipif(version("langfuse").startswith("3."), reason="the real server was recorded with later SDKs")
 def test_the_real_sdk_fares_as_it_did_on_the_real_server():
     """Its experiment is stored, and its scores, which it sends as an array, are refused."""
     script = """
