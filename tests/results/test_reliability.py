@@ -79,7 +79,7 @@ def test_everything_is_utf8_under_any_locale(project):
     python_agent(ECHO, 'tools = "live" # שלום')
     for command in (
         ("import", "rows.jsonl"),
-        ("promote", trace_id("a"), "--id", "a", "--must-include", "ok", "--yes"),
+        ("promote", trace_id("a"), "--id", "a", "--must-include", "ok", "--yes", "--keep-rest"),
         ("run", "golden/a.yaml"),
         ("report", "-o", "report.html"),
     ):
