@@ -14,6 +14,8 @@ from tests.support import REPOSITORY, tracemine, write
 from tests.support.running import cases, command_agent, outcomes, python_agent, reasons
 from tests.support.running import http_agent as fronting_agent
 
+pytestmark = pytest.mark.slow
+
 SERVER = """\
 import json, sys
 for line in sys.stdin:

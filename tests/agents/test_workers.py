@@ -12,7 +12,10 @@ from tests.agents.test_replay import LOOKUP, REPLAY
 from tests.support import spawn, tracemine, write
 from tests.support.running import cases, outcomes, python_agent, reasons, stored_reply
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere fewer of an agent's processes are reached")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="elsewhere fewer of an agent's processes are reached"),
+]
 
 AGENT = """
 import asyncio, ctypes, itertools, os, subprocess, time

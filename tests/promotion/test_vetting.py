@@ -187,4 +187,4 @@ def test_lint_holds_a_renamed_case_back_again():
 
 def test_a_stand_in_with_no_space_around_it_is_no_alarm():
     case = promote(doubtful(said="你好，我叫欧阳明慧，请退款。"), *CHECK, "--keep-rest")
-    assert (case.input[5:9] in case.stand_ins, "real name" in tracemine("lint").out) == (True, False)
+    assert (case.input[5:-5] in case.stand_ins, "real name" in tracemine("lint").out) == (True, False)

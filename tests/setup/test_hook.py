@@ -10,6 +10,8 @@ import pytest
 from tests.support import REPOSITORY, git, query, tracemine, write
 from tests.support.pushing import http_agent
 
+pytestmark = pytest.mark.slow
+
 CASE = {"id": "a", "input": "Hi", "must_include": "right", "tags": ["smoke"]}
 
 
