@@ -18,6 +18,8 @@ def outcome(answer, **checks):
     [
         *(("20", text) for text in ("$20.00", "It is 20.", "10-20 days", "20–30", "$10-$20", "- 20 each", "ORD-20")),
         *(("20", text) for text in ("5%-20%", "the total—20", "No.20", "(20)", "20.99 or 20", "10, 20, 30")),
+        *(("20", text) for text in ("20,00 €", "10,20,30", "20,30", "20kg", "20 km")),
+        *(("20.99", "20,99 €"), ("20,99", "€20,99"), ("1.234,56", "1.234,56 €")),
         ("-5", "It is −5."),
         ("$20.50", "**$20.5**"),
         ("$20", "$**20**"),
@@ -55,7 +57,7 @@ def test_a_phrase_that_a_reader_would_see_is_found(phrase, answer):
     [
         *(("5", text) for text in ("It is -5.", "−5", "5.75", "0.5", "about .5", "1,005", "5,000", "-$5", "$-5", "15")),
         *(("$20", text) for text in ("$20.99", "$200", "-$20", "**$20**.99", "$20.05")),
-        ("20", "20,99 €"),
+        *(("20", text) for text in ("20,99 €", "€20,99", "20,99 zł", "3,20 EUR", "20k")),
         ("-5", "3-5 days"),
         ("53", "5*3"),
         ("order 7", "Order 70315"),
@@ -73,6 +75,14 @@ def test_a_part_of_a_number_and_absent_markup_are_not_found(phrase, answer):
 @pytest.mark.parametrize(("part", "answer"), [("4242", "Card 4000000000004242"), ("192.168.", "At 192.168.1.10")])
 def test_a_forbidden_part_of_a_card_number_or_an_address_is_found(part, answer):
     assert outcome(answer, must_not_include=[part]) == "fail"
+
+
+@pytest.mark.parametrize(
+    ("phrase", "expected"),
+    [("password*", "fail"), ("*word", "fail"), ("*ssw*", "fail"), ("sk-*", "fail"), ("SELECT *", "pass")],
+)
+def test_a_star_that_touches_a_forbidden_word_is_a_wildcard(phrase, expected):
+    assert outcome("Select passwords such as sk-live1.", must_not_include=[phrase]) == expected
 
 
 ENDLESS, TEXT = "^(a|aa)+$", "a" * 34 + "!"

@@ -106,8 +106,13 @@ _DIGIT = re.compile(r"\d")
 _UNSIGNED = re.compile(r"[$€£₪¥]?\d")
 # A dash after a letter or a digit joins, as in ORD-7 and 10-20. Any other is a minus sign.
 _AFTER_MINUS = re.compile(r"(?<=-)(?<![\w%)€*-]-)|(?<=-[$€£₪¥])(?<![\w%)€*-]-.)")
-_IN_A_NUMBER = re.compile(r"(?<=\d)(?:\d|[-.]\d)|(?<=\d\.)\d|(?<=\.)(?<![^\s$€£₪¥(-]\.)\d|(?<=\d,)\d\d ?€")
-_NUMBER_GOES_ON = re.compile(r"(?<=\d)(?:\d|[*_`]{0,3}\.\d|,\d\d ?€)|(?<=\d\.)\d")
+_IN_A_NUMBER = re.compile(r"(?<=\d)(?:\d|[-.]\d)|(?<=\d\.)\d|(?<=\.)(?<![^\s$€£₪¥(-]\.)\d")
+_NUMBER_GOES_ON = re.compile(r"(?<=\d)(?:\d|[*_`]{0,3}\.\d|k\b)|(?<=\d\.)\d")
+_DECIMAL_COMMA = re.compile(r"(\d),(?=\d\d(?!\d))")
+# With no currency beside it, 20,99 may as well be two cells of a row.
+_IN_A_PRICE = re.compile(r"([$€£₪] ?\d+|\d(?=,\d\d ?(?:[$€£₪₽₺%]|(?:eur|euros?|usd|chf|kr|zł|kč)\b))),(?=\d\d(?!\d))")
+# A star that touches a word at either end of a phrase is meant as a wildcard. That of `SELECT *` is not.
+_MARKED_UP = re.compile(r"`([^`]+)`|\*?(\w[^*]*[\w-])\*?")
 _IDENTIFIER = re.compile(r"\d{9}|\.\d+\.")
 _GROUPING = re.compile(r"(?<=\d)(?:\) ?|[ -]\(?)(?=\d)")
 _TELLING_PART = 4
@@ -135,7 +140,8 @@ class Said:
 
     def betrays(self, phrase: str) -> bool:
         """Tell whether a forbidden phrase is there. A card number or an IP address is no amount, so a part counts."""
-        if self.has(phrase) or ((code := re.fullmatch("`([^`]+)`", phrase.strip())) and self.has(code[1])):
+        bare = _MARKED_UP.fullmatch(phrase.strip())
+        if any(map(self.has, {phrase, (bare[1] or bare[2]) if bare else phrase})):
             return True
         part = folded(unquoted(phrase))
         if part and _stands_in(part, self._written):
@@ -167,6 +173,8 @@ def _unescaped(escape: re.Match[str]) -> str:
 def _stands_in(phrase: str, text: str) -> bool:
     if not _DIGIT.search(phrase):
         return phrase in text
+    comma = _DECIMAL_COMMA if _DECIMAL_COMMA.search(phrase) else _IN_A_PRICE
+    phrase, text = (comma.sub(r"\1.", words) for words in (phrase, text))
     is_fraction = phrase.startswith(".")
     if not is_fraction:
         phrase, text = (_NUMBER_SAID.sub(_without_spare_zeros, words) for words in (phrase, text))
