@@ -23,11 +23,12 @@ from tracemine.store.cache import Bookmark, extractor, find_id
 from tracemine.store.database import Database, open_database, transaction
 from tracemine.store.retention import open_cache
 from tracemine.text import excerpt, printable
-from tracemine.traces.selection import EVALUATION_ENVIRONMENTS, Echoes, Filters, Listed, Window, roots_of, take
+from tracemine.traces.selection import EVALUATION_ENVIRONMENTS, Filters, Listed, Window, roots_of, take
 
 if TYPE_CHECKING:
     from tracemine.langfuse_api.export_files import BadRow
     from tracemine.langfuse_api.reading import Reader, Tree
+    from tracemine.traces.echoes import Echoes
 
 _log = logging.getLogger(__name__)
 
@@ -138,7 +139,7 @@ class Progress:
     """Why each trace that could not be fetched was not."""
     gaps: list[str] = field(default_factory=list)
     """What else the server holds and did not give."""
-    trials: int = 0
+    trials: set[str] = field(default_factory=set)
     """Traces left out, which the agent made while answering trials."""
     has_scores: bool = True
     project: str | None = None
@@ -315,7 +316,9 @@ class _Job:
             self._save_late_scores(self.reader.scores(since, name))
 
     @cached_property
-    def _echoes(self) -> Echoes:
+    def _echoes(self) -> "Echoes":
+        from tracemine.traces.echoes import Echoes
+
         window = Window(self.progress.window.since - OVERLAP, self.progress.window.until + OVERLAP)
         trials = list(self.reader.trials(window))
         if (self.project.state / "history.db").exists():
@@ -324,7 +327,7 @@ class _Job:
             # A trial that was pushed from here is in both places, and must count once.
             starts = {int(trial.start.timestamp() * 1000) + slip for trial in own for slip in (-1, 0, 1)}
             trials = own + [trial for trial in trials if int(trial.start.timestamp() * 1000) not in starts]
-        return Echoes(trials, self.extract)
+        return Echoes(trials, self.project.settings.agent.model_dump_json(include={"body", "headers"}), self.extract)
 
     def reached(self, before: datetime | None) -> datetime | None:
         """Return the new bookmark, which never moves past a gap.
@@ -381,14 +384,14 @@ class _Job:
     def _miss(self, trace_id: str, time: datetime | None, why: str) -> None:
         self.progress.missed[trace_id], self.missed[trace_id] = why, time
 
-    def _save(self, trees: list["Tree"], batch: Listed, echoes: Echoes) -> list[str]:
+    def _save(self, trees: list["Tree"], batch: Listed, echoes: "Echoes") -> list[str]:
         for tree in trees:
             if tree.failure:
                 self._miss(tree.trace_id, batch[tree.trace_id], tree.failure)
         wanted = list(filter(self._is_wanted, trees))
         made_in_trials = echoes.among(tree.observations for tree in wanted)
         production = [tree for tree in wanted if tree.trace_id not in made_in_trials]
-        self.progress.trials += len(wanted) - len(production)
+        self.progress.trials |= made_in_trials
         kept = production[: self._room()]
         observations = [row for tree in kept for row in tree.observations]
         scores = [score for tree in kept for score in tree.scores]

@@ -119,7 +119,7 @@ def test_a_server_that_can_list_but_not_give_payloads_is_an_outage_and_no_trace_
 
 
 def test_whole_traces_on_a_finished_page_are_kept_when_the_next_page_fails():
-    with langfuse(traces(10)) as fake, patch("tracemine.langfuse_api.reading.LARGEST_PAGE", 20):
+    with langfuse(traces(10)) as fake, patch("tracemine.langfuse_api.paging.LARGEST_PAGE", 20):
         give_score(fake, 0, "stars", 1)
         fake.fault = lambda request: Fault(401) if request.param("cursor") else None
         tracemine("pull", code=3)
@@ -178,7 +178,7 @@ def test_pages_shrink_to_what_the_server_manages(status):
 
 def test_pages_settle_under_the_size_limit_and_waste_no_more_requests():
     rows = [row for number in range(60) for row in trace_rows(number, 120 + number, result="x" * 5000)]
-    with langfuse(rows) as fake, patch("tracemine.langfuse_api.reading._FULL_PAGE_BYTES", 20_000):
+    with langfuse(rows) as fake, patch("tracemine.langfuse_api.paging._FULL_PAGE_BYTES", 20_000):
         fake.largest_reply = 50_000
         assert tracemine("pull", "--json").json["observations"] == 180
 

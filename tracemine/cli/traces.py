@@ -127,7 +127,7 @@ def showing_progress() -> Iterator[Callable[["Progress"], None]]:
 
 
 def pull_lines(result: "Progress") -> list[str]:
-    trials = [f"Left out {count(result.trials, 'trace')} that the agent made in trials."] if result.trials else []
+    trials = [_trials_line(sorted(result.trials))] if result.trials else []
     if result.traces:
         lines = [
             f"Pulled {count(result.traces, 'trace')} ({result.changed:,} new or changed), "
@@ -150,6 +150,14 @@ def pull_lines(result: "Progress") -> list[str]:
     ]
 
 
+def _trials_line(trace_ids: list[str]) -> str:
+    named = ", ".join(map(excerpt, trace_ids[:3])) + (" and more, which --json lists" if trace_ids[3:] else "")
+    return (
+        f"Left out {count(len(trace_ids), 'trace')} that the agent made in trials: {named}. "
+        "`tracemine show ID` fetches one."
+    )
+
+
 def pull_problems(result: "Progress") -> list[str]:
     lines = [
         f"Not fetched: {excerpt(id)}: {excerpt(why, 200)}" for id, why in list(result.missed.items())[:_MOST_LISTED]
@@ -168,7 +176,8 @@ def pull_problems(result: "Progress") -> list[str]:
 
 
 def pull_json(result: "Progress") -> dict[str, Any]:
-    counts = {key: getattr(result, key) for key in ("traces", "changed", "observations", "scores", "trials", "gaps")}
+    counts = {key: getattr(result, key) for key in ("traces", "changed", "observations", "scores", "gaps")}
+    counts |= {"trials": len(result.trials), "left_out": sorted(result.trials)}
     missed = [{"id": trace_id, "reason": reason} for trace_id, reason in result.missed.items()]
     return {**counts, **vars(result.window), "missed": missed, "error": result.error}
 

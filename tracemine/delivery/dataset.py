@@ -21,7 +21,8 @@ from tracemine.git import git
 from tracemine.langfuse_api import ids
 from tracemine.langfuse_api.client import Client, identify, require_keys
 from tracemine.langfuse_api.ids import digest
-from tracemine.langfuse_api.reading import all_pages, found_here
+from tracemine.langfuse_api.paging import all_pages
+from tracemine.langfuse_api.reading import found_here
 from tracemine.models.base import Tolerant
 from tracemine.privacy.secrets import without_secrets
 

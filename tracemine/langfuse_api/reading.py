@@ -1,7 +1,4 @@
-"""Listing and fetching traces, in smaller pieces when the server cannot manage large ones.
-
-Each generation of server has a reader, and both give the same observations.
-"""
+"""Listing and fetching traces. Each generation of server has a reader, and both give the same observations."""
 
 import json
 from abc import ABC, abstractmethod
@@ -15,6 +12,16 @@ from urllib.parse import quote
 from tracemine import limits
 from tracemine.langfuse_api.client import NOT_SERVED, Client, LangfuseError, instant
 from tracemine.langfuse_api.ids import is_trial_trace
+from tracemine.langfuse_api.paging import (
+    LARGEST_PAGE,
+    NARROWEST,
+    OBSERVATIONS,
+    ObservationPages,
+    TooHeavy,
+    all_pages,
+    one_page,
+    probe,
+)
 from tracemine.models.run import TRIAL_ENVIRONMENT
 from tracemine.models.trace import Observation, Score
 from tracemine.text import as_text, count
@@ -29,18 +36,6 @@ _BEFORE_LANGFUSE = datetime(2020, 1, 1, tzinfo=UTC)
 
 IDS_A_REQUEST = 100
 """Ids travel in the URL, and so many stay under the limits of common proxies."""
-LARGEST_PAGE = 1000
-_PATH = "/v2/observations"
-_NARROWEST, _WIDEST = timedelta(minutes=15), timedelta(days=100 * 365)
-_STALLS = 20
-_FULL_PAGE_BYTES = 2_000_000
-"""A page this large does not grow again, since twice as much would be close to the 5 MB that Cloud allows."""
-_SMALL_PAGE = 64
-_SLOW = (408, 422, 504, 524)
-"""What a server answers when a query has run out of time or memory."""
-_METADATA_CUT = 200
-_MOST_EXPANDED = 3000
-"""Characters of metadata keys, which share the URL with a batch's ids."""
 
 
 @dataclass
@@ -144,12 +139,12 @@ class CurrentReader(Reader):
     """Cloud and self-hosted v4, which have observations and no trace object."""
 
     batch = IDS_A_REQUEST
-    route = _PATH
+    route = OBSERVATIONS
 
     def __init__(self, client: Client) -> None:
         super().__init__(client)
         self.score_routes = ["/v3/scores"]
-        self._pages = _ObservationPages(client, self.gaps)
+        self._pages = ObservationPages(client, self.gaps)
 
     @cached_property
     def _older(self) -> "LegacyReader | None":
@@ -189,7 +184,7 @@ class CurrentReader(Reader):
     def _has_rows_before(self, moment: datetime) -> bool:
         bounds = {"fromStartTime": instant(moment - _LONGEST_TRACE), "toStartTime": instant(moment)}
         with suppress(LangfuseError):
-            return bool(_page(self.client, _PATH, {"limit": 1, "fields": "core", **bounds}, retry=False)[0])
+            return bool(one_page(self.client, OBSERVATIONS, {"limit": 1, "fields": "core", **bounds}, retry=False)[0])
         return False
 
     def locate(self, trace_id: str) -> Listed:
@@ -219,13 +214,15 @@ class CurrentReader(Reader):
             "filter": _filter(_condition("stringOptions", "traceId", "any of", trace_ids)),
         }
         bounds = {"fromStartTime": instant(window.since), "toStartTime": instant(window.until), "limit": LARGEST_PAGE}
-        return [rows.observation(row) for page, _ in all_pages(self.client, _PATH, query | bounds) for row in page]
+        return [
+            rows.observation(row) for page, _ in all_pages(self.client, OBSERVATIONS, query | bounds) for row in page
+        ]
 
     def _trees(self, listed: Listed, window: Window) -> Iterator[Tree]:
         found: dict[str, Tree] = {}
         try:
             self._fill(found, listed, window)
-        except _TooHeavy as error:
+        except TooHeavy as error:
             found.clear()
             # The trace at fault goes last and alone. When that is not known, halving finds it.
             ids = list(listed)
@@ -251,7 +248,7 @@ class CurrentReader(Reader):
         before = self.client.received
         for page in self._pages.read(query, around):
             if self.client.received - before > limits.TRACE_BYTES:
-                raise _TooHeavy(f"over {limits.TRACE_BYTES // limits.MB} MB")
+                raise TooHeavy(f"over {limits.TRACE_BYTES // limits.MB} MB")
             for row in page:
                 if (trace_id := str(row.get("traceId"))) in listed:
                     tree = found.get(trace_id) or found.setdefault(trace_id, Tree(trace_id))
@@ -269,7 +266,7 @@ class LegacyReader(Reader):
 
     def probe(self) -> None:
         """Raise unless the route answers a query that has nothing to find."""
-        _page(self.client, self.route, {"limit": 1, "fields": "core", "fromTimestamp": instant(all_time().until)})
+        one_page(self.client, self.route, {"limit": 1, "fields": "core", "fromTimestamp": instant(all_time().until)})
 
     def _listing(self, window: Window, filters: Filters) -> Iterator[Listed]:
         params = {
@@ -297,7 +294,7 @@ class LegacyReader(Reader):
             yield from self._counted(params, window)
         except LangfuseError as error:
             half = (window.until - window.since) / 2
-            if not error.is_heavy or half < _NARROWEST:
+            if not error.is_heavy or half < NARROWEST:
                 raise
             if error.status not in (413, 422):
                 self.probe()
@@ -349,7 +346,7 @@ def is_legacy(client: Client) -> bool:
     """Say whether the server has only v3's API. Its version does not tell, since an operator can switch v4's off."""
     for retry in (False, True):
         try:
-            _probe(client, "core", retry)
+            probe(client, "core", retry)
             break
         except LangfuseError as error:
             if error.status in (404, 501, 413, 422):
@@ -418,146 +415,3 @@ def _condition(kind: str, column: str, operator: str, values: Sequence[str]) -> 
 
 def _filter(*conditions: Row) -> str | None:
     return json.dumps(conditions, separators=(",", ":")) if conditions else None
-
-
-class _TooHeavy(LangfuseError):
-    """The server is up, but cannot give this reply however little is asked for."""
-
-    def __init__(self, message: str, reason: str = "", trace_id: str | None = None) -> None:
-        super().__init__(message, reason=reason)
-        self.trace_id = trace_id
-        """The trace of the row that it stopped at, where that is known."""
-
-
-def all_pages(client: Client, path: str, params: Row) -> Iterator[tuple[list[Row], Row]]:
-    """Yield each page with its `meta`, whether the route pages by cursor or by number."""
-    position: Row = {}
-    guard = _StallGuard(client.url)
-    while True:
-        rows, meta = _page(client, path, {"limit": 100} | params | position)
-        yield rows, meta
-        number = position.get("page", 1)
-        if cursor := guard.next_cursor(meta):
-            position = {"cursor": cursor}
-        elif rows and isinstance(total := meta.get("totalPages"), int) and number < total:
-            position = {"page": number + 1}
-        else:
-            return
-
-
-class _ObservationPages:
-    """Pages of /v2/observations. It remembers the page size and the span of time that the server last managed."""
-
-    def __init__(self, client: Client, gaps: set[str]) -> None:
-        self._client, self._gaps = client, gaps
-        self._limit = LARGEST_PAGE
-        self._span = self._managed = _WIDEST
-        self._hold = 0
-        """How many more windows to read before a wider one is tried."""
-        self._expanded: list[str] = []
-
-    def read(self, params: Row, window: Window) -> Iterator[list[Row]]:
-        """Yield the rows in the window, newest first. Raises TooHeavy when even one row at a time fails."""
-        until, cursor = window.until, None
-        guard = _StallGuard(self._client.url)
-        while until > window.since:
-            if cursor is None:
-                # A cursor belongs to the window that it was issued for, so the window changes only between cursors.
-                since = until - min(self._span, until - window.since)
-            bounds = {"fromStartTime": instant(since), "toStartTime": instant(until), "cursor": cursor}
-            query, received = params | bounds | {"limit": self._limit}, self._client.received
-            if "metadata" in params["fields"]:
-                query["expandMetadata"] = ",".join(self._expanded) or None
-            try:
-                # Once pages have shrunk, asking for less is the retry.
-                retry = self._limit == LARGEST_PAGE and self._span <= self._managed
-                rows, meta = _page(self._client, _PATH, query, retry)
-            except LangfuseError as error:
-                if not self._ask_for_less(error, query, until - since if cursor is None else timedelta(0)):
-                    raise _TooHeavy(str(error), error.reason, self._next_trace(query)) from None
-                continue
-            if self._expand(rows):
-                continue
-            is_full = self._client.received - received > _FULL_PAGE_BYTES
-            yield rows
-            if (cursor := guard.next_cursor(meta)) is None:
-                until = since
-            if cursor is None and until > window.since and not self._hold:
-                self._managed, self._span = self._span, min(_WIDEST, self._span * 2)
-            elif not is_full:
-                self._limit = min(LARGEST_PAGE, self._limit * 2)
-            self._hold = max(0, self._hold - (cursor is None))
-
-    def _expand(self, page: list[Row]) -> bool:
-        """Note the metadata that came cut, which has no marker but its length. Say whether to ask again for it."""
-        held = (row["metadata"] for row in page if isinstance(row.get("metadata"), dict))
-        cut = {
-            key for data in held for key, text in data.items() if isinstance(text, str) and len(text) == _METADATA_CUT
-        }
-        before = len(self._expanded)
-        for key in sorted(cut.difference(self._expanded)):
-            if "," in key or len(",".join([*self._expanded, key])) > _MOST_EXPANDED:
-                self._gaps.add(
-                    f"Some metadata may be cut at {_METADATA_CUT} characters. If a trace needs it, download the trace "
-                    "in Langfuse and `tracemine import` it."
-                )
-            else:
-                self._expanded.append(key)
-        return len(self._expanded) > before
-
-    def _ask_for_less(self, error: LangfuseError, query: Row, span: timedelta) -> bool:
-        """Shrink the page, and the span too when the query may be slow. Say whether there was anything to shrink."""
-        if not error.is_heavy:
-            raise error
-        if error.status not in (413, 422):
-            # An outage looks the same, and this ends it at once, not after every size has been tried.
-            _probe(self._client, query["fields"])
-        # A bare 500 does not say which was too much, and smaller pages cost fewer requests than narrower windows.
-        is_slow = error.status in _SLOW or (error.status != 413 and self._limit < _SMALL_PAGE)
-        if span > self._managed and error.status != 413:
-            self._span, self._managed, self._hold = self._managed, _WIDEST, 8
-            return True
-        if is_slow and span > _NARROWEST:
-            self._span, self._managed = max(_NARROWEST, span / 4), _WIDEST
-        elif self._limit == 1:
-            return False
-        self._limit = max(1, self._limit // 4)
-        return True
-
-    def _next_trace(self, query: Row) -> str | None:
-        """Return the trace of the row that could not be read, by asking for that row without its payload."""
-        with suppress(LangfuseError, IndexError):
-            return str(_page(self._client, _PATH, query | {"fields": "core"}, retry=False)[0][0].get("traceId"))
-        return None
-
-
-class _StallGuard:
-    """A page may be empty and still carry a cursor, so only a cursor that stops moving shows a broken server."""
-
-    def __init__(self, url: str) -> None:
-        self._url = url
-        self._last: str | None = None
-        self._stalls = 0
-
-    def next_cursor(self, meta: Row) -> str | None:
-        cursor = meta.get("cursor") or None
-        self._stalls = self._stalls + 1 if cursor and cursor == self._last else 0
-        self._last = cursor
-        if self._stalls > _STALLS:
-            raise LangfuseError(f"Langfuse at {self._url} keeps sending the same page. Check any proxy before it.", 200)
-        return cursor
-
-
-def _probe(client: Client, fields: str, retry: bool = True) -> None:
-    """Raise unless the route can give these fields for a moment too short to hold anything heavy."""
-    now = datetime.now(UTC)
-    bounds = {"fromStartTime": instant(now - timedelta(milliseconds=1)), "toStartTime": instant(now)}
-    _page(client, _PATH, {"limit": 1, "fields": fields, **bounds}, retry)
-
-
-def _page(client: Client, path: str, params: Row, retry: bool = True) -> tuple[list[Row], Row]:
-    page = client.get(path, params, retry=retry)
-    if not isinstance(page, dict) or not isinstance(page.get("data"), list):
-        raise client.not_langfuse()
-    meta = page.get("meta")
-    return [row for row in page["data"] if isinstance(row, dict)], meta if isinstance(meta, dict) else {}

@@ -2,8 +2,7 @@
 
 import operator
 import re
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
@@ -11,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple, Self
 
 from tracemine.errors import InputError
-from tracemine.models.trace import Observation, Score, Trace
+from tracemine.models.trace import Observation, Score
 
 EVALUATION_ENVIRONMENTS = frozenset(
     {
@@ -135,79 +134,6 @@ class Asked(NamedTuple):
     question: str
     """The user's turns, with a blank line between them."""
     answer: str
-
-
-_THE_REPLY, _NO_REPLY, _ANOTHER_REPLY = range(3)
-
-
-class _Match(NamedTuple):
-    """A trace and a trial with the same question. The surest sorts first."""
-
-    gives: int
-    distance: float
-    """The seconds by which the trace began outside the trial."""
-    trace_id: str
-    trial: int
-    name: str
-
-
-class Echoes:
-    """Knows the traces that an agent made while answering trials. One that ignores `traceparent` marks them no way."""
-
-    _CLOSE, _LOOSE = 2, 60
-    """Seconds around a trial. The second allows for clocks that differ, and so asks for the same answer too."""
-
-    def __init__(self, trials: Iterable[Asked], extract: Callable[[Sequence[Observation]], Trace]) -> None:
-        self._trials, self._extract = sorted(trials), extract
-        self._replied: dict[int, str] = {}
-        """For each trial whose reply was found in a trace, that trace's name."""
-        self._starts = [trial.start.timestamp() for trial in self._trials]
-        self._longest = max((trial.seconds for trial in self._trials), default=0)
-
-    def among(self, trees: Iterable[Sequence[Observation]]) -> set[str]:
-        """Return the ids of those that trials made. Real users may ask the same thing at the same time."""
-        found = set()
-        for match in sorted(match for tree in trees for match in self._matches(tree)):
-            if match.trace_id not in found and self._is_made(match):
-                found.add(match.trace_id)
-                if match.gives == _THE_REPLY:
-                    self._replied[match.trial] = match.name
-        return found
-
-    def _is_made(self, match: _Match) -> bool:
-        is_close = match.distance <= self._CLOSE
-        if match.gives == _THE_REPLY:
-            # A trial has one reply, so it cannot account for every user who was told the same within the minute.
-            return is_close or match.trial not in self._replied
-        if match.gives == _ANOTHER_REPLY:
-            # It is a stage of an agent that is known to trace this trial apart, or else someone else's turn.
-            return is_close and self._replied.get(match.trial, match.name) != match.name
-        return is_close
-
-    def _matches(self, tree: Sequence[Observation]) -> Iterator[_Match]:
-        """Yield each trial that was asked a trace's question at about its time."""
-        began = min(row.started_at for row in tree).timestamp()
-        first = bisect_left(self._starts, began - self._longest - self._LOOSE)
-        if not (near := range(first, bisect_right(self._starts, began + self._LOOSE))):
-            return
-        from tracemine.traces.arguments import are_alike
-
-        trace = self._extract(tree)
-        request, answer = (trace.request or "").strip(), (trace.answer or "").strip()
-        # With no span around them, each of an agent's model calls is a trace, with words of its own.
-        is_a_call = all(row.type == "GENERATION" for row in tree)
-        for index in near if request else ():
-            trial, start = self._trials[index], self._starts[index]
-            distance = max(start - began, began - start - trial.seconds, 0)
-            if f"\n\n{request}\n\n" not in f"\n\n{trial.question.strip()}\n\n" or distance > self._LOOSE:
-                continue
-            # A pushed reply is redacted, and an endpoint may dress up what the trace holds.
-            if answer and (answer in trial.answer or (distance <= self._CLOSE and are_alike(answer, trial.answer))):
-                gives = _THE_REPLY
-            else:
-                is_last_turn = trial.question.strip().endswith(request)
-                gives = _ANOTHER_REPLY if answer and trial.answer and is_last_turn and not is_a_call else _NO_REPLY
-            yield _Match(gives, distance, trace.id, index, trace.name or "")
 
 
 def roots_of(tree: Sequence[Observation]) -> Sequence[Observation]:
