@@ -298,3 +298,20 @@ def test_awkward_values_are_stored_and_shown(payload):
         tracemine("pull")
         assert tracemine("pull", "--since", "1d", "--json").json["changed"] == 0
         assert tracemine("show", trace_id("a"), "--json").json["tool_calls"][0]["name"] == "lookup_order"
+
+
+def test_scores_that_are_refused_or_unreadable_after_others_came_are_reported():
+    with langfuse(traces(110)) as fake:
+        give_score(fake, 0, "stars", 1)
+        fake.scores["odd"] = fake.scores["stars-0"] | {"id": "odd", "name": "odd", "value": "1,250"}
+        fake.fault = lambda request: Fault(403) if trace_id(109) in request.param("traceId", "") else None
+        said = tracemine("pull", code=3).err
+    assert "A score named odd could not be read" in said
+    assert "Some scores could not be read" in said
+
+
+def test_a_scores_name_may_hold_a_comma():
+    with langfuse(traces(2)) as fake:
+        give_score(fake, 1, "helpful, overall", False)
+        tracemine("pull", "--score", "helpful, overall=false")
+    assert cached_ids() == {trace_id(1)}

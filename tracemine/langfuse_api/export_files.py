@@ -22,13 +22,14 @@ from tracemine.limits import MB, ROW_BYTES
 from tracemine.models.trace import Observation, Score
 from tracemine.text import integer
 from tracemine.traces.extraction.dialects.vendors import unflattened
-from tracemine.traces.rows import RowError, field_name, read_row, rows_in
+from tracemine.traces.rows import PRINTED_BYTES, Events, RowError, field_name, read_row, rows_in
 from tracemine.traces.values import parsed, unpacked
 
 STDIN = Path("-")
 
 _SUFFIX = re.compile(r"\.(json|jsonl|ndjson|csv|tsv|parquet)(\.gz)?$", re.IGNORECASE)
 _JSON = re.compile(r'\s*(?:[\[{]|"[\[{]+(?:\\n| )*[\\{])')  # It may have been encoded twice.
+_PYTHON = re.compile(r"\s*(?:[\[{\s]*\{\s*'\w+': |(?:data=)?\[?[A-Z]\w*\(\s*\w+=|id=')")
 _SPREAD = ("input.", "output.", "metadata.", "usage.")
 _BAD_ROWS_IN_A_RUN = 1000
 
@@ -81,12 +82,15 @@ def read_file(path: Path) -> Iterator[Observation | Score | BadRow]:
     line = None
     try:
         with ExitStack() as stack:
-            bad_in_a_run = 0
-            for line, document in _documents(path, stack):
+            bad_in_a_run, events = 0, Events()
+            for line, document in chain(_documents(path, stack), events.rows()):
                 for row in rows_in(document):
                     try:
                         if isinstance(row, RowError):
                             raise row
+                        if Events.kind(row):
+                            events.add(row, line)
+                            continue
                         yield from read_row(row)
                         bad_in_a_run = 0
                     except RowError as error:
@@ -122,6 +126,8 @@ def _documents(path: Path, stack: ExitStack) -> Documents:
         return _parquet_rows(file)
     text = stack.enter_context(io.TextIOWrapper(file, encoding="utf-8-sig", newline=""))
     head = list(io.StringIO(codecs.getincrementaldecoder("utf-8-sig")().decode(file.peek(_CHUNK)), newline=""))
+    if _PYTHON.match("".join(head)):
+        return _printed_rows(text)
     for number, line in enumerate(head):
         if _JSON.match(line):
             return _json_documents(text)
@@ -130,6 +136,19 @@ def _documents(path: Path, stack: ExitStack) -> Documents:
     if not "".join(head).strip():
         return _json_documents(text)
     raise InputError("not a Langfuse export: expected JSON, Parquet, or CSV with id and startTime columns")
+
+
+def _printed_rows(text: IO[str]) -> Documents:
+    """Yield each value that Python printed. One goes on while its lines are indented, as pprint's are."""
+    start, held, size = 1, [""], 0
+    for number, line in enumerate(chain(_lines(text), ["end"]), 1):
+        if line[0] not in " \t\r\n])}":
+            if source := "".join(held).strip():
+                yield start, source
+            start, held, size = number, [], 0
+        held.append(line)
+        if (size := size + len(line)) >= PRINTED_BYTES:
+            raise InputError(f"a printed value is over {PRINTED_BYTES // MB} MB; save the rows as JSON")
 
 
 def _separator(line: str) -> str | None:

@@ -24,7 +24,7 @@ from tracemine.langfuse_api.paging import (
 )
 from tracemine.models.run import TRIAL_ENVIRONMENT
 from tracemine.models.trace import Observation, Score
-from tracemine.text import as_text, count
+from tracemine.text import as_text, count, excerpt
 from tracemine.traces import rows
 from tracemine.traces.rows import Row
 from tracemine.traces.selection import Asked, Filters, Listed, Window, take
@@ -67,6 +67,7 @@ class Reader(ABC):
         """What the server is known to hold and did not give."""
         self.score_routes = ["/v3/scores", "/v2/scores"]
         """Those that the server may have. Once it is empty, the server has none."""
+        self._has_listed_scores = False
 
     def listing(self, window: Window, filters: Filters, look_back: timedelta = timedelta(0)) -> Iterator[Listed]:
         """Yield the traces that may match, a page at a time and newest first. One may be listed more than once.
@@ -87,8 +88,16 @@ class Reader(ABC):
         self, since: datetime | None = None, name: str | None = None, trace_ids: Sequence[str] = ()
     ) -> Iterator[list[Score]]:
         """Yield pages of scores, or nothing from a server that has no route for them."""
-        params = {"fromTimestamp": since and instant(since), "name": name, "traceId": ",".join(trace_ids) or None}
-        return map(_scores_in, self.score_pages(params))
+        params = {"fromTimestamp": since and instant(since), "traceId": ",".join(trace_ids) or None}
+        # The server splits a name at its commas, and then finds nothing.
+        for page in self.score_pages(params | {"name": None if "," in (name or "") else name}):
+            found = []
+            for row in page:
+                try:
+                    found.append(rows.score(row))
+                except rows.RowError as error:
+                    self.gaps.add(f"A score named {excerpt(str(row.get('name')))} could not be read: {error}")
+            yield [score for score in found if score]
 
     def stored_scores(self, score_ids: Sequence[str], **filters: str) -> Iterator[Row]:
         """Yield the rows that the server has for up to a request's worth of scores."""
@@ -108,11 +117,16 @@ class Reader(ABC):
                 if value := params.get("value"):
                     query |= {"operator": "=", "value": int(value == "true")}
             try:
-                yield from (page for page, _ in all_pages(self.client, route, query))
+                for page, _ in all_pages(self.client, route, query):
+                    self._has_listed_scores = True
+                    yield page
                 return
             except LangfuseError as error:
                 if error.status not in (400, *NOT_SERVED):
                     raise
+                if self._has_listed_scores:
+                    self.gaps.add(f"Some scores could not be read. {error}")
+                    return
                 del self.score_routes[0]
 
     @abstractmethod
@@ -399,14 +413,6 @@ def time_in(value: object) -> datetime | None:
         return datetime.fromisoformat(str(value)).astimezone(UTC)
     except ValueError:
         return None
-
-
-def _scores_in(page: list[Row]) -> list[Score]:
-    found = []
-    for row in page:
-        with suppress(rows.RowError):
-            found.append(rows.score(row))
-    return [score for score in found if score]
 
 
 def _condition(kind: str, column: str, operator: str, values: Sequence[str]) -> Row:

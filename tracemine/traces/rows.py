@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from tracemine.errors import InputError
+from tracemine.limits import MB
 from tracemine.models.base import explain
 from tracemine.models.trace import Observation, Score, trace_row_id
 from tracemine.text import as_text, load_json, storable
@@ -19,12 +20,16 @@ from tracemine.traces.values import first, parsed, unpacked
 
 Row = dict[str, Any]
 
+PRINTED_BYTES = 8 * MB
+"""The longest Python repr that is read as rows. Parsing one takes many times its size in memory."""
+
 _CONTAINERS = {"data", "traces", "observations", "scores"}
 _EMBEDDED = ("observations", "scores", "children")
 _PAYLOADS = ("input", "output", "metadata")
 _NOT_SCORES = {*_PAYLOADS, *_EMBEDDED, "tags", "tracetags", "toolcalls", "toolcallnames", "tooldefinitions"}
 _OWNERS = ("traceId", "trace_id", "id")
 _NULLS = (None, "", "\\N")  # ClickHouse writes \N in a CSV file.
+_EVENT = re.compile(r"([a-z]+)-(?:create|update|log)")
 _DECIMAL_COMMA = re.compile(r"(?<=^0),|,(?!\d{3}$)")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[,.'\s]\d{3})+")
 _YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d)[/.](\d\d)")
@@ -52,11 +57,11 @@ def unpack(document: Any) -> Iterator[Observation | Score]:
 
 def rows_in(document: Any, inherited: Row | None = None) -> Iterator[Any]:
     """Yield each row of a document for `read_row`, so that a bad one need not cost the others."""
-    document = unpacked(document)
+    document = parsed(document, PRINTED_BYTES)
     if isinstance(document, list):
         for item in document:
             yield from rows_in(item, inherited)
-    elif not isinstance(document, dict):
+    elif not isinstance(document, dict) or Events.kind(document):
         yield document
     elif _is_row(document):
         yield (row := inherited | document if inherited else document)
@@ -75,7 +80,7 @@ def read_row(row: Any) -> list[Observation | Score]:
     if not isinstance(row, dict):
         raise RowError("not a Langfuse observation, trace or score")
     fields = _fields(row)
-    if "starttime" in fields or ("traceid" in fields and "type" in fields):
+    if "starttime" in fields or ("traceid" in fields and "type" in fields and "datatype" not in fields):
         read = _observation(fields)
     elif "datatype" in fields or "value" in fields or "stringvalue" in fields:
         return [found] if (found := _score(fields)) else []
@@ -85,6 +90,34 @@ def read_row(row: Any) -> list[Observation | Score]:
         raise RowError("not a Langfuse observation, trace or score: it needs an id and a startTime or timestamp")
     # Only a batch export has a column of comments.
     return [read, *_score_columns(row, read)] if "comments" in row else [read]
+
+
+class Events:
+    """What an SDK sends to /ingestion. A row is the sum of its events, which may lie far apart."""
+
+    def __init__(self) -> None:
+        self._rows: dict[tuple[str, str], tuple[int, Row]] = {}
+
+    @staticmethod
+    def kind(row: Any) -> str | None:
+        is_event = isinstance(row, dict) and isinstance(row.get("body"), dict)
+        return found[1] if is_event and (found := _EVENT.fullmatch(str(row.get("type")))) else None
+
+    def add(self, event: Row, line: int) -> None:
+        kind, body = str(self.kind(event)), {key: value for key, value in event["body"].items() if value is not None}
+        blank = {"id": event.get("id"), "timestamp": event.get("timestamp")}
+        if kind == "score":
+            blank["dataType"] = "CATEGORICAL" if isinstance(body.get("value"), str) else "NUMERIC"
+        elif kind != "trace":
+            blank = {"startTime": event.get("timestamp"), "type": kind}
+        if kind != "sdk":
+            key = kind if "timestamp" in blank else "", str(body.get("id", event.get("id")))
+            row = self._rows.setdefault(key, (line, blank))[1]
+            metadata = _mapping(row.get("metadata")) | _mapping(body.get("metadata"))
+            row |= body | ({"metadata": metadata} if metadata else {})
+
+    def rows(self) -> Iterator[tuple[int, Row]]:
+        yield from self._rows.values()
 
 
 @lru_cache(maxsize=1024)
@@ -117,7 +150,7 @@ def _is_container(key: str, value: Any) -> bool:
 def _holds_rows(value: Any) -> bool:
     """Tell the rows in a dump, under whatever keys its author chose, from the notes around them."""
     if isinstance(value, list):
-        return any(_holds_rows(unpacked(item)) for item in value)
+        return any(_holds_rows(parsed(item)) for item in value)
     return isinstance(value, dict) and (_is_row(value) or any(map(_holds_rows, value.values())))
 
 
@@ -175,7 +208,7 @@ def _trace(fields: Row) -> Observation:
     """Return a v3 trace as the root row that Langfuse itself makes of it on moving to v4."""
     trace_id = first(fields, ("id", "traceid"))
     own = {"id": trace_row_id(trace_id), "traceid": trace_id, "starttime": fields["timestamp"]}
-    return _observation(fields | own | {"tracename": fields.get("name"), "level": "DEFAULT"})
+    return _observation(fields | own | {"tracename": fields.get("name"), "level": "DEFAULT", "type": "SPAN"})
 
 
 def _score(fields: Row) -> Score | None:

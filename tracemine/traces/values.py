@@ -4,16 +4,20 @@ import ast
 import re
 import warnings
 from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from tracemine.limits import MB
 from tracemine.text import as_text, decoded, load_json, storable
 
-_REPR = re.compile(r"""\{'|\{\d+: |\[[{(]*'|\(['{]|\[?[A-Z][\w.]*\(\s*\w+=""")
+_REPR = re.compile(r"""\{\s*'|\{\d+: |\[[{(\s]*'|\(['{]|\[?[A-Z][\w.]*\(\s*\w+=""")
 _FIELDS = re.compile(r"""[a-z_]+=(?:['"\[{<]|[A-Z]\w*[( ]|\d+ )""")
 """How pydantic prints a model: `name='Ada' age=36`."""
 _NOT_PYTHON = re.compile(
     r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|<[\w.]+: ('[^'<>]*'|\d+)>|(<[\w. ]+ at 0x\w+>)|(?<!,) (?=\w+=)"""
+)
+_ZONE = re.compile(
+    r"|.*utc.*|(?:TzInfo|.*timedelta)\((?:days=(?P<days>-1), )?(?:seconds=)?(?P<seconds>-?\d+)\)+", re.IGNORECASE
 )
 _MEDIA_TOKEN = re.compile(r"@@@langfuseMedia:type=([\w.+/-]+)\|[^@]*@@@")
 _DATA_URL = re.compile(r"data:([\w.+/-]{1,80})(?:;[\w=.-]{1,40}){0,3};base64,([\w+/=-]+)")
@@ -39,15 +43,15 @@ def unpacked(value: Any) -> Any:
     return value
 
 
-def parsed(value: Any) -> Any:
-    """Return what `unpacked` does, and read a Python repr too."""
+def parsed(value: Any, most: int = MB) -> Any:
+    """Return what `unpacked` does, and read a Python repr of up to `most` characters too."""
     value = unpacked(value)
-    if isinstance(value, str) and len(value) < MB and ((is_repr := _REPR.match(value)) or _FIELDS.match(value)):
+    if isinstance(value, str) and len(value) < most and ((is_repr := _REPR.match(value)) or _FIELDS.match(value)):
         source = _NOT_PYTHON.sub(_as_python, value) if "<" in value or not is_repr else value
         try:
             with warnings.catch_warnings(action="ignore"):
                 read = storable(_literal(ast.parse(source if is_repr else f"_({source})", mode="eval").body))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
             return value
         if is_repr:
             return read
@@ -103,6 +107,11 @@ def _literal(node: ast.expr) -> Any:
             return [_literal(item) for item in items]
         case ast.Dict(keys=keys, values=items):
             return {str(_literal(key)): _literal(item) for key, item in zip(keys, items, strict=True) if key}
+        case ast.Call(func=ast.Attribute(attr="datetime"), args=items, keywords=keywords):
+            zone = "".join(ast.unparse(keyword.value) for keyword in keywords if keyword.arg == "tzinfo")
+            if known := _ZONE.fullmatch(zone):
+                offset = timezone(timedelta(int(known["days"] or 0), int(known["seconds"] or 0)))
+                return datetime(*map(_literal, items), tzinfo=offset if zone else None).isoformat()  # type: ignore[misc]
         case ast.Call(func=ast.Name(id=name), args=[], keywords=keywords):
             return {"type": name} | {str(keyword.arg): _literal(keyword.value) for keyword in keywords}
     return ast.unparse(node)
