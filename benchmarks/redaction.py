@@ -1,9 +1,10 @@
 """How much personal data redaction removes, how much else it keeps, and how fast it is.
 
-python -m benchmarks.redaction [--part development|held-out] [--misses]
+python -m benchmarks.redaction [--part development|held-out] [--misses] [FOLDER...]
 
 It reads the labelled data in ../shared, whose README says how a result is judged. The held-out part is a third of the
 traces, of the documents and of the prose templates. "With review" is what `promote` does, here with an empty cache.
+Given folders in the format of ../shared/redaction/other-products, it scores those alone.
 """
 
 import argparse
@@ -11,12 +12,8 @@ import ast
 import gzip
 import json
 import re
-import resource
 import statistics
-import subprocess
-import sys
 import sysconfig
-import tempfile
 import time
 import zlib
 from collections import Counter
@@ -142,15 +139,15 @@ def measure_prose(rows, redact=redacted):
     return gone, kept
 
 
-def other_products(part=None):
+def other_products(part=None, folder=SHARED / "redaction/other-products"):
     """Yield the messages and labels of each trace from other kinds of product, and each document as one message."""
-    folder = SHARED / "redaction/other-products"
     labels = json.loads((folder / "traces.json").read_text(encoding="utf-8"))
     with gzip.open(folder / "traces.jsonl.gz") as lines:
         for row in map(json.loads, lines):
             if in_part(row["traceId"], part):
                 yield decoded(row["input"])["messages"] + decoded(row["output"])["messages"], labels[row["traceId"]]
-    for row in map(json.loads, (folder / "text.jsonl").read_text(encoding="utf-8").splitlines()):
+    documents = folder / "text.jsonl"
+    for row in map(json.loads, documents.read_text(encoding="utf-8").splitlines() if documents.exists() else ()):
         if in_part(row["text"], part):
             spans = {(row["text"][span["start"] : span["end"]], span["kind"]) for span in row["spans"]}
             go = [{"value": value, "kind": kind} for value, kind in spans if kind in OTHER_PERSONAL]
@@ -212,36 +209,6 @@ def changed_trees(number=200):
     return [name for name, new in after.items() if syntax_tree(new) != syntax_tree(sources[name])]
 
 
-def promotion_seconds(traces, size):
-    """Return the CPU time of `tracemine promote`, on one conversation of this many bytes made of the traces."""
-    messages, total = [], 0
-    for number in range(10**6):
-        # A number of its own in each text, since a text that repeats is read only once.
-        more = json.dumps([message for message in traces[number % len(traces)][0][1:] if not message.get("tool_calls")])
-        notes = [f"{message['content']} ({number})" for message in json.loads(more)]
-        call = {
-            "id": str(number),
-            "type": "function",
-            "function": {"name": "read", "arguments": f'{{"page":{number}}}'},
-        }
-        messages += [
-            {"role": "assistant", "content": None, "tool_calls": [call]},
-            {"role": "tool", "tool_call_id": str(number), "content": "\n".join(notes)},
-        ]
-        if (total := total + len(messages[-1]["content"])) >= size:
-            break
-    row = {"id": "root", "traceId": "a" * 32, "type": "AGENT", "startTime": "2027-01-01T00:00:00Z", "input": "Sum up."}
-    row |= {"endTime": row["startTime"], "output": {"messages": [*messages, {"role": "assistant", "content": "No."}]}}
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "rows.jsonl").write_text(json.dumps(row), encoding="utf-8")
-        command = [sys.executable, "-m", "tracemine"]
-        subprocess.run([*command, "import", "rows.jsonl"], cwd=folder, check=True, capture_output=True)
-        start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        promote = ["promote", "aaaa", "--id", "big", "--must-include", "summary", "--yes", "--json"]
-        done = subprocess.run([*command, *promote], cwd=folder, check=False, capture_output=True, text=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - start, done.stderr.strip() if done.returncode else ""
-
-
 def speed(documents):
     """Return KB a second of CPU, the best of three passes."""
     seconds = []
@@ -253,11 +220,25 @@ def speed(documents):
     return sum(len(document.encode()) for document in documents) / 1000 / min(seconds)
 
 
+def print_other_products(name, traces, misses):
+    for reviewed in (True, False):
+        safe, gone, kept, lengths = measure_other_products(traces, reviewed=reviewed)
+        listed = f"; gone or listed {safe}; median list {statistics.median(lengths):g}, longest {max(lengths)}"
+        print(f"{name}, {'with' if reviewed else 'without'} review: gone {gone}; kept {kept}{listed * reviewed}")
+        if misses:
+            print(f"  left: {list(+safe.misses)}\n  lost: {list(+kept.misses)}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=("development", "held-out"))
     parser.add_argument("--misses", action="store_true", help="list the misses, and time nothing")
+    parser.add_argument("folders", nargs="*", type=Path, metavar="FOLDER")
     options = parser.parse_args()
+    for folder in options.folders:
+        print_other_products(folder.name, list(other_products(options.part, folder)), options.misses)
+    if options.folders:
+        return
     traces, rows = list(conversations(options.part)), prose(options.part)
     results = {
         "Traces": measure_traces(traces),
@@ -270,19 +251,9 @@ def main():
         print(f"{name}: gone {gone}; kept {kept}")
         if options.misses:
             print(f"  left: {dict(+gone.misses)}\n  lost: {dict(+kept.misses)}")
-    for reviewed in (True, False):
-        safe, gone, kept, lengths = measure_other_products(other_products(options.part), reviewed=reviewed)
-        listed = f"; gone or listed {safe}; median list {statistics.median(lengths):g}, longest {max(lengths)}"
-        print(
-            f"Other products, {'with' if reviewed else 'without'} review: gone {gone}; kept {kept}{listed * reviewed}"
-        )
-        if options.misses:
-            print(f"  left: {dict(+safe.misses)}\n  lost: {dict(+kept.misses)}")
+    print_other_products("Other products", list(other_products(options.part)), options.misses)
     if not options.misses:
         print(f"Syntax trees changed, of 200 files of the standard library: {changed_trees() or 'none'}")
-        for megabytes in (1, 10):
-            seconds, refusal = promotion_seconds(traces, megabytes * 1_000_000)
-            print(f"Promoting a trace of {megabytes} MB: {seconds:.1f} s of CPU. {refusal}")
         lines = {
             "a trace a line": [messages for messages, _ in traces],
             "a message a line": [message for messages, _ in traces for message in messages[1:]],

@@ -148,3 +148,18 @@ def test_an_update_works_on_a_case_written_as_json(name):
     [stored] = load_cases([write(name, {"id": "a", "input": "x", "equals": "y", "known_failing": True})])
     update_case(stored, stored.case.model_copy(update={"known_failing": False}))
     assert only_case(stored.path) == Case(id="a", input="x", equals="y")
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        [{"a": 'x, "y": #z\n', "b": [1.5, None, True, "null", "é😀"]}] * 40,
+        {"big": 1e22, "k" * 1100: 1},
+        {"odd": "\x85\u202e\x7f"},
+        "a: b, " * 50,
+        "12",
+    ],
+)
+def test_the_data_of_a_bulky_case_reads_back(result):
+    value = {"input": "x\n" * 100_000, "tools": [{"name": "read", "args": {}, "result": result}] * 2}
+    assert parse_yaml(dump_yaml(value, share_results=True)) == value

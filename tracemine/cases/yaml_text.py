@@ -4,6 +4,7 @@ Values are built from the parser's events, because PyYAML's own loader turns `no
 into an object, keeps the last of two equal keys without a word, and follows aliases and nesting without limit.
 """
 
+import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -28,6 +29,8 @@ _REORDERING = "\u202a-\u202e\u2066-\u2069"
 _NO_PROSE = ("id", "description", "tags", "name", "role", "after", *holding("calls", "tools"))
 _PHRASES = holding("phrases")
 _ONE_LINE = 90
+_BULKY = 200_000
+_NOT_AS_IN_YAML = re.compile(r'\de[-+]\d+[]},]|(?:NaN|Infinity)[]},]|"[^"]{500,}+": ')
 
 
 class YamlError(ValueError):
@@ -88,7 +91,7 @@ def key_lines(text: str) -> dict[str, slice]:
 
 def dump_yaml(value: Any, *, share_results: bool = False) -> str:
     """With `share_results`, a tool's result that recurs is written once, and after that as an alias."""
-    dumper = _SharingDumper if share_results else _Dumper
+    dumper = (_BulkDumper if len(repr(value)) > _BULKY else _SharingDumper) if share_results else _Dumper
     text = yaml.dump(value, Dumper=dumper, allow_unicode=True, sort_keys=False, width=120)
     return re.sub(f"[{_REORDERING}]", lambda mark: f"\\u{ord(mark[0]):04X}", text)
 
@@ -306,5 +309,40 @@ class _SharingDumper(_Dumper):
         return self._results.setdefault(shown, node) if len(shown := repr(result)) > _ONE_LINE else node
 
 
+class _Json(str):
+    """JSON, with a line break wherever a line may end."""
+
+
+class _BulkDumper(_SharingDumper):
+    """Writes the data of a case too large to read as JSON, which is YAML too and is written ten times as fast."""
+
+    def represent_fields(self, fields: dict[str, Any]) -> yaml.Node:
+        data = {key: _as_json(fields[key]) for key in ("args", "result") if key in fields and "name" in fields}
+        return super().represent_fields(fields | data)
+
+    def analyze_scalar(self, scalar: str) -> Any:
+        analysis = super().analyze_scalar("x" if type(scalar) is _Json else scalar)
+        analysis.scalar = scalar
+        return analysis
+
+    def write_plain(self, text: str, split: bool = True) -> None:
+        if type(text) is not _Json:
+            return super().write_plain(text, split)
+        for place, line in enumerate(re.findall(r"(?s)(.{1,110}|[^\n]+)(?:\n|\Z)", text)):
+            if place:
+                self.write_indent()
+            self.write_indicator(line.replace("\n", " "), True)
+        return None
+
+
+def _as_json(value: Any) -> Any:
+    if not isinstance(value, dict | list | str) or (isinstance(value, str) and "\n" in value):
+        return value
+    text = json.dumps(value, ensure_ascii=False, separators=(",\n", ": "))
+    return _Json(text) if text.replace("\n", "").isprintable() and not _NOT_AS_IN_YAML.search(text) else value
+
+
 _Dumper.add_representer(str, _Dumper.represent_text)
 _Dumper.add_representer(dict, _Dumper.represent_fields)
+_BulkDumper.add_representer(dict, _BulkDumper.represent_fields)
+_BulkDumper.add_representer(_Json, lambda dumper, text: yaml.ScalarNode("tag:yaml.org,2002:str", text))

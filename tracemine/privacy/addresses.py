@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from tracemine.privacy import hebrew_persian, vocabulary
-from tracemine.privacy.hits import DIGIT, LETTERS, UPPER, Hit, apart, fold
+from tracemine.privacy.hits import DIGIT, LETTERS, UPPER, Hit, apart, fold, stretches
 
 _NAME = rf"[{UPPER}][^\W\d_]*+(?:['-][^\W\d_]+){{0,3}}"
 _WORD = rf"(?:{_NAME}\.?|\d{{1,3}}(?:st|nd|rd|th)|{'|'.join(sorted(vocabulary.PARTICLES))})"
@@ -65,7 +65,9 @@ def segments(text: str, start: int, end: int) -> Iterator[Hit]:
 
 
 def find_addresses(text: str) -> Iterator[Hit]:
-    whole = [_grown(text, start, end) for start, end in _seeds(text) if not _COUNTED.match(text, start, end)]
+    numbered = stretches(text, (number.start() for number in re.finditer(r"\b\d", text)), 90)
+    seeds = ((at + start, at + end) for at, stop in numbered for start, end in _seeds(text[at:stop]))
+    whole = [_grown(text, start, end) for start, end in seeds if not _COUNTED.match(text, start, end)]
     for hit in apart([*whole, *(() if text.isascii() else hebrew_persian.find_addresses(text))]):
         yield from segments(text, hit.start, hit.end)
     for match in _ZIP.finditer(text):

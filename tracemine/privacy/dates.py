@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from tracemine.privacy import vocabulary
-from tracemine.privacy.hits import Hit
+from tracemine.privacy.hits import Hit, matches
 
 _MONTHS = [
     names.split()
@@ -42,7 +42,7 @@ _DATE = re.compile(
     )(?!\d|[-/.]\d)""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
-_MAY_HAVE_DATE = re.compile(r"\d(?:\d{3}|[-/.]\d\d?[-/.])|'\d\d")
+_MAY_HAVE_DATE = re.compile(r"\d(?:(?<=[12])\d{3}(?!\d)|[-/.]\d\d?[-/.]|(?<='\d)\d)")
 _PART = re.compile(rf"(\d+)(st|nd|rd|th)?|({_MONTH})", re.IGNORECASE | re.ASCII)
 _COMPACT = re.compile(r"(19\d\d|20\d\d|13\d\d)(\d\d)(\d\d)")
 
@@ -63,7 +63,9 @@ class Day(NamedTuple):
 
 def spans(text: str) -> list[tuple[int, int]]:
     """Return where the text has a whole date."""
-    return [match.span() for match in _DATE.finditer(text)] if _MAY_HAVE_DATE.search(text) else []
+    return [
+        match.span() for match in matches(_DATE, text, (hint.start() for hint in _MAY_HAVE_DATE.finditer(text)), 30)
+    ]
 
 
 def readings(text: str) -> dict[Day, str]:

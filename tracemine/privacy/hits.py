@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 PersonalType = Literal[
@@ -92,6 +92,40 @@ def apart(hits: list[Hit]) -> list[Hit]:
         elif hit.end > kept[-1].end:
             kept[-1] = kept[-1]._replace(end=hit.end, kind="custom")
     return kept
+
+
+def places(hints: Iterable[str], text: str) -> list[int]:
+    """Return where the text has each hint. str.find is a hundred times as fast as a pattern of alternatives."""
+    found = []
+    for hint in hints:
+        at = -1
+        while (at := text.find(hint, at + 1)) >= 0:
+            found.append(at)
+    return sorted(found)
+
+
+def stretches(text: str, near: Iterable[int], reach: int) -> Iterator[tuple[int, int]]:
+    """Yield the parts of a text that are within reach of these places. Each ends between two words."""
+    start = end = 0
+    for place in near:
+        if place - reach > end:
+            if end:
+                yield start, end
+            start = place - reach
+        if place + reach > end:
+            end = space if (space := text.find(" ", place + reach)) > 0 else len(text)
+    if end:
+        yield start, end
+
+
+def matches(pattern: re.Pattern[str], text: str, near: Iterable[int], reach: int) -> Iterator[re.Match[str]]:
+    """Yield the matches of a slow pattern, which can only be within reach of these places."""
+    return (match for span in stretches(text, near, reach) for match in pattern.finditer(text, *span))
+
+
+def lowered(text: str) -> str:
+    """Return text in lower case, at the same length."""
+    return text.replace("İ", "i").lower()
 
 
 def words(listing: str) -> frozenset[str]:

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 from pydantic import BaseModel
 
 from tracemine.config import Endpoint, Project, Settings
-from tracemine.privacy.hits import Hit, apart, spliced, words
+from tracemine.privacy.hits import Hit, apart, lowered, places, spliced, words
 from tracemine.text import CUT
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -67,9 +67,7 @@ _LABELLED = re.compile(
     (?P<quote>\\?["'`])? (?P<value>[^\s"'`\\\0]{4,})""",
     re.VERBOSE | re.IGNORECASE,
 )
-_LABEL_HINT = re.compile(
-    "pass[wpc]|pwd|secret|token|key|sig|sess|cookie| code|סיסמ|رمز|kennw|contrase|senha|de passe|пароль|密码|パス"
-)
+_LABEL_HINTS = words("pass pwd secret token key sig sess cookie code סיסמ رمز kennw contrase senha пароль 密码 パス")
 _FORM_HINT = re.compile(r"\S{12}|://| --?[up]")
 _NOT_A_VALUE = re.compile(r"[$<{\[(*%]|(?:none|null|true|false)$|x{4}|your|https?:|\d{1,5}$|\d+-\w+$", re.IGNORECASE)
 _SECRET_KEY = re.compile(
@@ -124,7 +122,7 @@ def is_odd(value: str) -> bool:
 def find_secrets(text: str) -> list[Hit]:
     """Return the secrets in order. One that only its label gives away, as a password's does, is a guess."""
     by_form = _by_form(text) if _FORM_HINT.search(text) else ()
-    return apart([*by_form, *(_labelled(text) if _LABEL_HINT.search(text.lower()) else ())])
+    return apart([*by_form, *_labelled(text)])
 
 
 class Secrets:
@@ -183,7 +181,13 @@ def _looks_random(value: str) -> bool:
 
 
 def _labelled(text: str) -> Iterator[Hit]:
-    for match in _LABELLED.finditer(text):
+    done = 0
+    for place in places(_LABEL_HINTS, lowered(text)):
+        # A label starts at its hint, or a word before it.
+        starts = range(max(done, place - 13), place + 1)
+        if not (match := next(filter(None, (_LABELLED.match(text, start) for start in starts)), None)):
+            continue
+        done = match.end()
         value = match["value"].rstrip(".,;:)]}?")
         value = value.partition("&")[0] if match["link"] == "=" else value
         is_assigned = match["link"].strip()[-1:] in ("=", ":") and (match["quote"] or match["link"] == "=")

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from tracemine.privacy import vocabulary
-from tracemine.privacy.hits import Hit, essence
+from tracemine.privacy.hits import Hit, essence, matches, places
 
 # Letters of other scripts are left out, since Hebrew joins a prefix to the address.
 _LETTER = r"A-Za-z0-9\u00c0-\u024f"
@@ -27,7 +27,22 @@ _USER_NAME = re.compile(
     )(?!ubuntu)(\w[\w.-]{1,30}\w)""",
     re.VERBOSE,
 )
-_USER_NAME_HINT = re.compile(r"/home/|Users|ser ?name|login|password|publickey| \[\d|TODO|FIXME|\.com/|\.me/|/u/| @")
+_USER_NAME_HINTS = (
+    "/home/",
+    "Users",
+    "ser name",
+    "sername",
+    "login",
+    "password",
+    "publickey",
+    " - ",
+    "TODO",
+    "FIXME",
+    ".com/",
+    ".me/",
+    "/u/",
+    " @",
+)
 _CUT = re.compile(
     r"""(?<![\w.+-])(?:
         [\w.+-]{1,64}@[\w.-]{0,60} | (?:\d{4}[ -]){2,3}\d{0,4} | \d{11,18} | \(?\d{3}\)?[ .-]\d{3}[ .-]\d{0,3}
@@ -96,10 +111,10 @@ def is_phone(value: str) -> bool:
 
 def find_accounts(text: str) -> Iterator[Hit]:
     """Yield e-mail addresses and user names. A company's support@ is part of its policy."""
-    for match in EMAIL.finditer(text) if "@" in text else ():
+    for match in matches(EMAIL, text, places("@", text), 100):
         if not _ROLE_MAILBOX.match(match[0]):
             yield Hit(*match.span(), "email")
-    for match in _USER_NAME.finditer(text) if _USER_NAME_HINT.search(text) else ():
+    for match in matches(_USER_NAME, text, places(_USER_NAME_HINTS, text), 80):
         if not vocabulary.is_ordinary(match[1].lower()):
             yield Hit(*match.span(1), "id")
 

@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import pairwise
 from random import Random
 
-from tracemine.privacy.hits import Hit, cased_like
+from tracemine.privacy.hits import Hit, cased_like, lowered, matches, places
 
 _DIGITS = [
     listing.split()
@@ -23,7 +21,7 @@ _NUMBER = rf"""{_DIGIT}|double|triple|ten|eleven|twelve|(?:thir|four|fif|six|sev
 _MONTH = "january|february|march|april|may|june|july|august|september|october|november|december"
 _GAP = r"(?:,?\ |-)"
 _LETTERS = r"(?<![\w'.-])[a-z](?:(?:,?\ |-)[a-z]\b(?!')){3,40}"
-_SAID = re.compile(_NUMBER, re.VERBOSE)
+_TWO_SAID = re.compile(rf"[ -](?:{_NUMBER}),?[ -](?:{_NUMBER})\b", re.VERBOSE)
 _SPELT = re.compile(r"[ -][a-z],?[ -][a-z],?[ -][a-z]\b")
 _CERTAIN = re.compile(
     rf"\b(?:{_DIGIT})\b(?:{_GAP}(?:double\ |triple\ )?(?:{_DIGIT})\b){{3,40}} | {_LETTERS}", re.VERBOSE | re.IGNORECASE
@@ -35,21 +33,14 @@ _RUN = re.compile(
 )
 
 
-def _counts(text: str) -> bool:
-    """Say whether two words for numbers stand together. The patterns are slow, and most text has none."""
-    said = text.lower().replace("-", " ").split()
-    numbers = set(filter(_is_number, set(said)))
-    return bool(numbers) and any(one in numbers and two in numbers for one, two in pairwise(said))
-
-
-@lru_cache(maxsize=16_384)
-def _is_number(word: str) -> bool:
-    return bool(_SAID.fullmatch(word.strip(".,;:!?")))
+def _hints(pattern: re.Pattern[str], text: str) -> list[int]:
+    """The whole patterns are slow, and most text has no two numbers or letters together."""
+    return [match.start() for match in pattern.finditer(" " + lowered(text).replace("\n", " "))]
 
 
 def find_spelt(text: str) -> Iterator[Hit]:
     """Yield four or more digits or letters said one by one, unless they only count up."""
-    for match in _CERTAIN.finditer(text) if _counts(text) or _SPELT.search(text.lower()) else ():
+    for match in matches(_CERTAIN, text, sorted(_hints(_TWO_SAID, text) + _hints(_SPELT, text)), 60):
         said = re.findall(r"\w+", match[0].lower())
         in_order = " abcdefghijklmnopqrstuvwxyz " + " ".join(map("".join, _DIGITS))
         if "".join(said) not in in_order and len(set(said)) > 1:
@@ -58,7 +49,8 @@ def find_spelt(text: str) -> Iterator[Hit]:
 
 def find_runs(text: str) -> list[tuple[int, int]]:
     """Return where a number, a date or an e-mail address may be said in words."""
-    return [match.span() for match in _RUN.finditer(text)] if " dot " in text or _counts(text) else []
+    near = sorted(_hints(_TWO_SAID, text) + places([" dot "], text))
+    return [match.span() for match in matches(_RUN, text, near, 60)]
 
 
 def digits_in(value: str) -> str:

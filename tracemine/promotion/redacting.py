@@ -1,8 +1,9 @@
 """The redaction of one promotion: its stand-ins, the reviewer's corrections, and its impersonal labels."""
 
 import hashlib
+import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -77,7 +78,7 @@ class Redaction:
         """Return the case redacted. Values that were kept on purpose join its stand-ins, so that lint accepts them."""
         case = self.redactor.redact_model(case)
         doubts = self.redactor.doubts(case)
-        listed = {"stand_ins": _among(self.redactor.stand_ins, case), "review": self.listed(doubts)}
+        listed = {"stand_ins": among(self.redactor.stand_ins, texts_of(case)), "review": self.listed(doubts)}
         case = case.model_copy(update=listed)
         # A listed value that has a stand-in within it is nowhere in the trace, so it is replaced afterwards.
         left = [value for value in doubts if value in self._marked]
@@ -91,12 +92,15 @@ class Redaction:
     def changes_in(self, case: Case) -> dict[str, str | None]:
         """Map each real value behind a redacted case to its stand-in, or to None if it was kept."""
         changes = self._passed | {change.original: change.stand_in for change in self.redactor.changes} | self._kept
-        held = set(_among([stand_in or real for real, stand_in in changes.items()], case))
+        held = set(among([stand_in or real for real, stand_in in changes.items()], texts_of(case)))
         return {real: stand_in for real, stand_in in changes.items() if (stand_in or real) in held}
 
     def real(self, document: Any) -> Any:
         """Return text or JSON in which a stand-in, copied from the preview or by a model, is the real value again."""
-        return swapped(document, {change.stand_in: change.original for change in self.redactor.changes})
+        text = json.dumps(document, ensure_ascii=False, default=str)
+        # A pattern for thousands of stand-ins is slow to build.
+        held = (change for change in self.redactor.changes if all(w in text for w in _WORD.findall(change.stand_in)))
+        return swapped(document, {change.stand_in: change.original for change in held})
 
     def impersonal(self, text: str) -> str:
         """Return the words that are fit for an id."""
@@ -155,9 +159,9 @@ def texts_of(case: Case) -> list[str]:
     return [str(text) for key, value in leaves(fields) for text in (value, key)]
 
 
-def _among(values: Sequence[str], case: Case) -> tuple[str, ...]:
-    """Return the values whose every word and number is in the case. Searching for each would take quadratic time."""
-    pieces = set(_PIECES.findall("\n".join(texts_of(case)).casefold()))
+def among(values: Iterable[str], texts: Iterable[str]) -> tuple[str, ...]:
+    """Return the values whose every word and number is in the texts. Searching for each would take quadratic time."""
+    pieces = set(_PIECES.findall(" ".join(set(" ".join(set(texts)).casefold().split()))))
     # Chinese puts no space around a name, and Hebrew none after a prefix.
     glued = " ".join(piece for piece in pieces if not piece.isascii())
     return tuple(

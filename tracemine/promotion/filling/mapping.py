@@ -1,7 +1,7 @@
 """Between a case's stand-ins and the real values: kept at promotion, and used in both directions when recording."""
 
 from collections.abc import Sequence
-from functools import cache as cached
+from itertools import chain
 from typing import Any
 
 from tracemine.cases.case import Case
@@ -10,7 +10,7 @@ from tracemine.models.trace import Trace
 from tracemine.privacy.hits import CHUNK, essence, fold
 from tracemine.privacy.known import parts_of
 from tracemine.promotion.needs import ids_in
-from tracemine.promotion.redacting import Redaction
+from tracemine.promotion.redacting import Redaction, among
 from tracemine.redact import Change, Redactor
 from tracemine.store import cache, stand_ins
 from tracemine.store.database import Database, transaction
@@ -25,12 +25,11 @@ def remember(project: Project, case: Case, whole: Trace, redaction: Redaction) -
     asked = _text([redaction.real([call.args for call in case.must_call]), whole.system])
     with open_cache(project) as db, transaction(db):
         traces = [cache.get_trace(db, whole.id) or whole, *cache.get_session(db, whole)]
-        text_of = cached(lambda at: _text(traces[at].model_dump(mode="json")))
+        texts = ((trace.id, _text(trace.model_dump(mode="json"))) for trace in traces)
+        left = {change.original: change for change in _settled(redaction.redactor)}
         stand_ins.clear(db, whole.id, case.id)
-        for change in _settled(redaction.redactor):
-            holders = (trace.id for at, trace in enumerate(traces) if change.original in text_of(at))
-            if holder := next(holders, whole.id if change.original in asked else None):
-                stand_ins.add(db, whole.id, case.id, [(*change, holder)])
+        for holder, text in chain(texts, [(whole.id, asked)]) if left else ():
+            stand_ins.add(db, whole.id, case.id, [(*left.pop(value), holder) for value in among(left, [text])])
 
 
 def _settled(redactor: Redactor) -> list[Change]:
