@@ -236,10 +236,6 @@ def test_the_decorator_needs_only_the_standard_library():
     assert subprocess.run([sys.executable, "-S", "copied.py"], check=False).returncode == 0
 
 
-def documented(language):
-    return re.findall(rf"```{language}\n(.*?)```", (REPOSITORY / "docs/agents.md").read_text(encoding="utf-8"), re.S)
-
-
 def documented_agent_replays():
     found = {"name": "lookup_order", "args": {"order_id": "70315"}, "result": {"charges": [19.99]}}
     cases(
@@ -252,7 +248,8 @@ def documented_agent_replays():
 
 
 def test_the_python_recipe_in_the_docs_works():
-    python_agent(*documented("python"), REPLAY)
+    [recipe] = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/agents.md").read_text(encoding="utf-8"), re.S)
+    python_agent(recipe, REPLAY)
 
     assert documented_agent_replays(), query("SELECT reason FROM results")
 
@@ -263,11 +260,12 @@ def test_the_typescript_recipe_in_the_docs_works():
     if "function" not in abilities:
         pytest.skip("needs Node 18 or later")
     suffix = ".ts" if "true" in abilities else ".js"
-    for source in documented("ts"):
+    for path in (REPOSITORY / "docs/typescript").iterdir():
+        source = path.read_text(encoding="utf-8")
         if suffix == ".js":
             # This Node cannot strip types. The recipe keeps them to aliases and to annotations on constants.
             source = re.sub(r"(?m)^type .*|(?<=\w): [A-Z]\w+(?= =)", "", source).replace(".ts", ".js")
-        write(source.split()[1], source)
+        write(path.stem + suffix, source)
     write("package.json", {"type": "module"})
     write("tracemine.toml", f"[agent]\ncommand = {json.dumps(['node', 'agent' + suffix])}\n{REPLAY}")
 

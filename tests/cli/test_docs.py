@@ -15,13 +15,15 @@ from tests.support import REPOSITORY, git, spawn, tracemine, write
 from tests.support.fake_anthropic import calling
 from tests.support.langfuse_rows import langfuse
 from tests.support.prompting import model
+from tracemine.cases.case import Case, Checkpoint, IfAsked, Recording, SimulatedUser
 from tracemine.cases.files import parse_cases
+from tracemine.checks.trajectory import RequiredCall
 from tracemine.cli import STAGES, app
 from tracemine.config import Settings, load_project
 from tracemine.demo.traffic import samples
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
-GUIDES = [page for page in PAGES if page.parent.name != "docs"]
+GUIDES = [page for page in PAGES if page.parent.name != "docs" or page.stem == "triage"]
 REFERENCE = REPOSITORY / "docs/commands.md"
 MODES = ("show", "add", "file", "unfile", "rename", "merge", "split", "nearest", "sort", "propose")
 COMMANDS = [*chain(*STAGES.values()), "judge calibrate", "judge probe", "judge audit"]
@@ -35,6 +37,12 @@ def blocks(page, language):
 
 def lines(page):
     return "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+
+
+def anchors(text):
+    """Return the anchors that GitHub gives the headings. A comment in a code block is no heading."""
+    headings = re.findall(r"(?m)^#+ (.*)", re.sub(r"(?ms)^```.*?^```", "", text))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def reference():
@@ -76,6 +84,7 @@ def test_the_commands_of_a_guide_work_in_order(page, project):
         shutil.copytree(REPOSITORY / "golden", "golden")
     git("add", ".")
     git("commit", "-m", "Start")
+    git("update-ref", "refs/remotes/origin/main", "HEAD")
     rows = [row for sample in samples(datetime.now(UTC)) for row in sample.rows if "startTime" in row]
     with langfuse([row | {"projectId": "demo-project"} for row in rows]) as server, model(refunder):
         for line in lines(page):
@@ -93,7 +102,7 @@ def test_the_commands_of_a_guide_work_in_order(page, project):
 def test_a_pages_links_commands_settings_and_cases_are_valid(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         linked = (page.parent / target if target else page).read_text(encoding="utf-8")
-        assert not anchor or re.search(rf"(?im)^#+ {anchor.replace('-', '[ -]')}$", linked), f"{target}#{anchor}"
+        assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
     for line in lines(page):
         if line.startswith("tracemine "):
             name, *args = shlex.split(re.split(r" [|<>] ", line)[0], comments=True)[1:]
@@ -116,6 +125,21 @@ def test_every_setting_is_in_the_reference():
     page = (REPOSITORY / "docs/configuration.md").read_text(encoding="utf-8")
     sections = [section for section in vars(Settings()).values() if hasattr(section, "model_dump")]
     assert not [key for section in sections for key in vars(section) if f"`{key}`" not in page]
+
+
+def test_every_key_that_a_person_writes_in_a_case_is_in_the_reference():
+    page = (REPOSITORY / "docs/cases.md").read_text(encoding="utf-8")
+    parts = (Case, Checkpoint, IfAsked, Recording, RequiredCall, SimulatedUser)
+    assert not [key for part in parts for key in part.model_fields if not re.search(rf"`{key}`|\b{key}: ", page)]
+
+
+def test_the_pages_that_the_code_and_the_changelog_name_exist():
+    files = [REPOSITORY / "CHANGELOG.md", *(REPOSITORY / "tracemine").rglob("*.py")]
+    text = "".join(file.read_text(encoding="utf-8") for file in files)
+    named = set(re.findall(r"(docs/[\w/-]+\.md)#?([\w-]*)", text))
+    assert named
+    for page, anchor in named:
+        assert anchor in {"", *anchors((REPOSITORY / page).read_text(encoding="utf-8"))}, f"{page}#{anchor}"
 
 
 if __name__ == "__main__":

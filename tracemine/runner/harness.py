@@ -159,5 +159,5 @@ def _require_safety(project: Project, cases: Sequence[Case], tools: str | None) 
     if not (hooks.reset and hooks.read) and (stateful := next(filter(expects_state, cases), None)):
         raise InputError(
             f"The case {stateful.id} has expect_state, which needs hooks that set and read the state."
-            " Give [environment] in tracemine.toml a reset and a read (docs/running.md)."
+            " Give [environment] in tracemine.toml a reset and a read (docs/cases.md)."
         )
