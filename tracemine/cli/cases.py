@@ -29,7 +29,7 @@ def _option(metavar: str, text: str, *names: str) -> Any:
 
 Mark = Annotated[Repeated, _option("VALUE", "Replace a value with an invented one.")]
 Allow = Annotated[Repeated, _option("VALUE", "Keep a value, here and in every later case.")]
-KeepRest = Annotated[bool, typer.Option("--keep-rest", help="Keep all else that is listed: you have looked at it.")]
+KeepRest = Annotated[bool, typer.Option("--keep-rest", help="Keep the other listed values, once you have read them.")]
 
 
 @app.command()
@@ -54,7 +54,7 @@ def promote(
     keep_rest: KeepRest = False,
     twin: Annotated[bool, typer.Option("--twin", help="Also draft the opposite case, for you to finish.")] = False,
     reproduce: Annotated[
-        int | None, typer.Option(min=1, max=1000, metavar="N", help="Then try its recorded prompt N times.")
+        int | None, typer.Option(min=1, max=1000, metavar="N", help="Then try production's prompt on it N times.")
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Write the case without a preview or a question.")] = False,
     as_json: JsonFlag = False,
@@ -160,7 +160,7 @@ def _show_list(project: "Project", case: "Case", most: int | None = None) -> Non
 
 @app.command()
 def vet(
-    cases: Annotated[Repeated, typer.Argument(metavar="[CASE]...", help="Ids or files; or all with a list.")] = None,
+    cases: Annotated[Repeated, typer.Argument(metavar="[CASE]...", help="Ids or files; by default, all.")] = None,
     keep: Annotated[Repeated, _option("VALUE", "Leave a listed value as it is.")] = None,
     mark: Mark = None,
     replace: Annotated[Repeated, _option("OLD=NEW", "Replace a value with one that you choose.")] = None,
@@ -170,7 +170,7 @@ def vet(
 ) -> None:
     """Settle the values that may be personal in a case.
 
-    With no option, shows each in context. Until none is left, git passes over the case and lint fails.
+    With no option, it shows each value in context. Until all are settled, git ignores the case and lint fails.
 
     \b
     Example:

@@ -58,7 +58,7 @@ def probe(
 ) -> None:
     """Test the judge for biases, and name rubrics to rewrite.
 
-    Exits 1 if a weakness is found.
+    Exits 1 if a weakness is found, and 3 if the judge's errors leave that open.
 
     \b
     Example:

@@ -40,9 +40,9 @@ def read(
 ) -> None:
     """Have a model read traces and say what went wrong.
 
-    The cheap model reads redacted traces: the most suspicious and a random sample, by turns. Its verdicts move the
-    ranking and show in triage, and are never labels. It files the failures under the team's modes.
-    After an interruption, the same command goes on.
+    The cheap model reads redacted traces, alternating between the most suspicious and a random sample. Its verdicts
+    move the ranking and show in triage, but never count as labels. It files the failures under the team's modes.
+    After an interruption, repeat the command to finish.
 
     \b
     Example:
@@ -173,7 +173,7 @@ def _modes(
 
 @modes_app.command()
 def show(name: Name, as_json: JsonFlag = False) -> None:
-    """Give every week and release of one mode.
+    """Show one mode's rate in every week and release.
 
     \b
     Example:
@@ -200,9 +200,9 @@ def show(name: Name, as_json: JsonFlag = False) -> None:
 
 @modes_app.command()
 def add(
-    name: Annotated[str, typer.Argument(metavar="NAME", help='A few words, or "" for the start of the sentence.')],
+    name: Annotated[str, typer.Argument(metavar="NAME", help='A few words, or "" to use the start of SENTENCE.')],
     sentence: Annotated[
-        str, typer.Argument(metavar="SENTENCE", help='What goes wrong, or "" for the note on the first trace.')
+        str, typer.Argument(metavar="SENTENCE", help='What goes wrong, or "" to use the note on the first trace.')
     ],
     references: Annotated[list[str] | None, _TRACES] = None,
     as_json: JsonFlag = False,

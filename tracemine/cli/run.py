@@ -65,10 +65,10 @@ def run(
     ] = None,
     batch: Annotated[bool, typer.Option("--batch", help="Judge through the Batch API: half price, but slow.")] = False,
     max_cost: Annotated[
-        float | None, typer.Option(min=0, metavar="USD", help="Stop before the judge and --prompt spend more.")
+        float | None, typer.Option(min=0, metavar="USD", help="Cap what tracemine itself spends on models.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count the trials and estimate the cost.")] = False,
-    no_push: Annotated[bool, typer.Option("--no-push", help="Leave the scores in the outbox.")] = False,
+    no_push: Annotated[bool, typer.Option("--no-push", help="Keep the scores for a later push.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only the headline and what went wrong.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -326,7 +326,7 @@ def mcp(
 @app.command()
 def pre_push(
     folder: Annotated[Path, typer.Argument(help="The folder that holds tracemine.toml.")] = Path(),
-    hook: Annotated[Path | None, typer.Option(metavar="FILE", help="The hook that this is a line of.")] = None,
+    hook: Annotated[Path | None, typer.Option(metavar="FILE", help="The hook script that calls this.")] = None,
 ) -> None:
     """Run the smoke set on the commits being pushed.
 

@@ -243,8 +243,8 @@ def forget(
 ) -> None:
     """Erase traces, or an end user's data, from the cache.
 
-    The text is removed from the file and its search index, with your notes on it, even after it has expired. Labels,
-    cases and Langfuse are left as they are; the cases that were made from it are named.
+    It erases each trace's text and your notes on it. It erases the notes even if the trace has expired. Labels, cases
+    and Langfuse are left as they are, and it names the cases that were made from these traces.
 
     \b
     Example:

@@ -24,7 +24,7 @@ def triage(
 ) -> None:
     """Read, label and promote traces, full screen.
 
-    The most suspicious come first, one of each group before any repeats. Press ? for the keys.
+    One trace from each group of suspects comes first, and then the rest by suspicion. Press ? for the keys.
 
     \b
     Example:
@@ -255,7 +255,7 @@ def scan(
 ) -> None:
     """Find where else a case's failure happened.
 
-    Applies the checks that don't depend on the case's own values to the cached traces that are like its source.
+    It finds the cached traces whose users wanted the same thing, and applies the checks that hold for any user.
 
     \b
     Example:
