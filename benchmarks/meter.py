@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from typing import NamedTuple
@@ -38,3 +39,19 @@ def measure(command, folder, env=None, repeats=1, codes=(0,)):
             raise RuntimeError(f"{command} exited {code}:\n{done.stderr[-2000:]}")
         found.append(used)
     return Used(*(sorted(values)[repeats // 2] for values in zip(*found, strict=True)), done.stderr)
+
+
+class Table:
+    """Prints a row for each command that is run in a project."""
+
+    def __init__(self, title, folder):
+        self.folder = folder
+        print(f"\n{title}", flush=True)
+
+    def time(self, line, env=None, *, name=None, repeats=1, codes=(0,)):
+        """Measure a line of tracemine's arguments, or a list that is a whole command."""
+        command = [*TRACEMINE, *shlex.split(line)] if isinstance(line, str) else line
+        used = measure(command, self.folder, env, repeats, codes)
+        figures = f"{used.cpu:6.2f} s CPU {used.wall:6.2f} s wall {used.megabytes:5.0f} MB"
+        print(f"  {(name or line)[:48]:48} {figures}", flush=True)
+        return used

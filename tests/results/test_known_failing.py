@@ -55,7 +55,7 @@ def test_excused_errors_block_nobody_and_are_green_nowhere():
     html = tracemine("report", "--format", "html").out
     for text in (run({"a": "e", "b": "p"}, "--quiet", code=0).out, tracemine("report").out, html):
         assert "holds" not in text and "1 trial of known failures ended in an error" in text
-    assert '<p class="error"><b>The gate' in html
+    assert '<header class="error">' in html
     assert 'errors="1"' in tracemine("report", "--format", "junit").out
     tracemine("accept")
     assert list(json.loads(Path("golden/baseline.json").read_text())["cases"]) == ["b"]

@@ -13,11 +13,12 @@ HOSTILE = "<script>x</script> | [a](http://127.0.0.1) ![b](c) \x1b[2J [/INST] ]]
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
-        self.tags, self.text = set(), ""
+        self.tags, self.text, self.links = set(), "", []
         self.feed(html)
 
     def handle_starttag(self, tag, attrs):
         self.tags.add(tag)
+        self.links += [value for name, value in attrs if name in ("href", "src")]
 
     def handle_data(self, data):
         self.text += data
@@ -51,10 +52,41 @@ def test_no_report_holds_what_live_tools_returned_or_a_control_code(form):
 def test_the_page_stands_alone_and_shows_text_as_text(project):
     tracemine("report", "--output", "out/report.HTML")
     page = Page((project / "out/report.HTML").read_text(encoding="utf-8"))
-    assert "svg" in page.tags and not page.tags & {"script", "img", "link", "a"}
+    assert "svg" in page.tags and not page.tags & {"script", "img", "link"}
+    assert all(link.startswith("#") for link in page.links)
     for part in ("<script>x</script>", "1/5 pass", "regressed", "the agent is down", "v7", "max_tool_calls 12"):
         assert part in page.text
     assert "threshold" not in page.text
+
+
+def test_the_page_opens_with_the_verdict_and_then_the_cases_worst_first_with_their_reasons():
+    text = Page(tracemine("report", "--format", "html").out.partition("<body>")[2]).text
+    parts = ["The gate fails", "broke", "the answer is", "down", "the agent is down", "known failing", "fine", "Trend"]
+    assert text.split()[1:4] == ["The", "gate", "fails:"]
+    assert sorted(parts, key=text.index) == parts
+
+
+def test_what_there_is_no_room_for_is_left_out_whole_and_failures_get_the_room(monkeypatch):
+    monkeypatch.setattr("tracemine.results.redacting._MOST_SHOWN", 15_000)
+    call = {"name": "look", "args": {"email": "zq81@gmail.com"}}
+    set_up({"a-fine": {}, "b": {}, "c": {}})
+    run(dict.fromkeys(("a-fine", "b", "c"), "p"))
+    said = {"a-fine": "right apples", "b": "wrong pears", "c": "wrong plums"}
+    run({case: [{"output": f"{words} {'and so on ' * 500}", "tool_calls": [call]}] for case, words in said.items()})
+
+    text = Page(tracemine("report", "--format", "html").out).text
+    assert [words for words in said.values() if words in text] == ["wrong pears"]
+    assert "tracemine trial c 1 --run" in text and "zq81" not in text
+    partings = tracemine("compare", "--json").json["partings"]
+    assert "@example." in partings["b"]["b"] and partings["c"] == {"step": 1, "a": "answers", "b": "calls look"}
+
+
+def test_the_page_lacks_the_values_of_a_case_that_nobody_has_looked_at():
+    history = [{"role": "user", "content": "Ask Quillfeather"}, {"role": "assistant", "content": "I will."}]
+    set_up({"a": {"history": history, "description": "About Quillfeather", "review": ["Quillfeather"]}})
+    run({"a": "f"})
+    text = tracemine("report", "--format", "html").out
+    assert "I will." in text and "About " in text and "Quillfeather" not in text
 
 
 def test_markdown_shows_text_as_text():

@@ -14,6 +14,7 @@ from tracemine.text import count, excerpt
 
 if TYPE_CHECKING:
     from tracemine.delivery.push import Delivery
+    from tracemine.results.report import Format
     from tracemine.store.outbox import Item
 
 
@@ -77,7 +78,13 @@ def compare(
         raise UnfinishedError("No case is the same in both. Run the same cases on each side, then compare those runs.")
 
 
-_FORMATS = {".html": "html", ".htm": "html", ".md": "markdown", ".markdown": "markdown", ".xml": "junit"}
+_FORMATS: dict[str, "Format"] = {
+    ".html": "html",
+    ".htm": "html",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".xml": "junit",
+}
 
 
 @app.command()
@@ -101,18 +108,17 @@ def report(
     """
     from tracemine.cases.writing import replace_file
     from tracemine.config import load_project
-    from tracemine.results.report import as_html, as_junit, as_markdown, gather
+    from tracemine.results.report import write
 
     chosen = form or (_FORMATS.get(output.suffix.lower()) if output else "markdown")
     if not chosen:
         raise InputError(f"Cannot tell the format of {output}. End its name in .html, .md or .xml, or give --format.")
-    contents = gather(load_project(), run, conversations=chosen == "html")
-    text = {"html": as_html, "markdown": as_markdown, "junit": as_junit}[chosen](contents)
+    text, summary = write(load_project(), run, chosen, all_reasons=as_json)
     if output:
         replace_file(output, text)
         note(f"Wrote {output}.")
     if as_json:
-        print_json(contents.summary.as_json())
+        print_json(summary.as_json())
     elif not output:
         typer.echo(text, nl=False)
 

@@ -48,7 +48,8 @@ def accept(project: Project, reference: str | None, *, with_failures: bool = Fal
     stored = {entry.case.id: entry for entry in golden_cases(project.golden)}
     earlier = read_baseline(project.golden)
     with open_database(project.state, "history") as db:
-        summary = summarise(project, results.find_run(db, reference) if reference else results.last_agent_run(db))
+        run_id = results.find_run(db, reference) if reference else results.last_agent_run(db)
+        summary = summarise(project, run_id, explained=0)
         run, code = summary.run, _code_of_sound_run(project, db, summary)
         if not with_failures:
             _refuse_new_failures(project, db, summary, earlier)
@@ -56,7 +57,6 @@ def accept(project: Project, reference: str | None, *, with_failures: bool = Fal
         passed = {case.id for case in summary.totals.cases if case.terms.known_failing and case.passed}
         fixed = [(case, trials) for case, trials in runs.get_plan(db, run.id) if case.id in passed]
         flaky = failed_elsewhere(project, db, run, code, fixed) if fixed else {}
-        trials = runs.get_trials(db, run.id) if fixed else []
     cases = {case: kept for case, kept in earlier.cases.items() if case in stored} if earlier else {}
     for case_id, (tally, passes, errors, digest, judge) in side.records.items():
         if not errors:
@@ -68,7 +68,6 @@ def accept(project: Project, reference: str | None, *, with_failures: bool = Fal
     )
     path = write_baseline(project.golden, baseline)
 
-    passing = {trial.case_id: trial for trial in trials if trial.outcome == "pass"}
     kept_example, still_open = {}, {}
     for case, tried in fixed:
         if not (entry := stored.get(case.id)) or not entry.case.known_failing:
@@ -79,7 +78,9 @@ def accept(project: Project, reference: str | None, *, with_failures: bool = Fal
         elif case.id in flaky:
             still_open[case.id] = f"run {flaky[case.id]} failed it on the same code, so the bug comes and goes"
         else:
-            kept_example[case.id] = _close(project, entry, passing[case.id])
+            with open_database(project.state, "history") as db:
+                *_, passing = (trial for trial in runs.each_trial(db, run.id, case.id) if trial.outcome == "pass")
+            kept_example[case.id] = _close(project, entry, passing)
     return Acceptance(
         run.id,
         path,

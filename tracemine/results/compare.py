@@ -17,7 +17,7 @@ from tracemine.config import Project
 from tracemine.errors import InputError, UnfinishedError
 from tracemine.git import git
 from tracemine.models.run import Run, Trial
-from tracemine.results.redacting import TrialRedactor
+from tracemine.results.redacting import TrialRedactor, shown_whole
 from tracemine.results.statistics import Interval, Totals
 from tracemine.results.summary import Line, seconds, subject
 from tracemine.store import results, runs
@@ -27,6 +27,9 @@ from tracemine.text import as_text, count, dollars, excerpt
 _RESAMPLES = 10_000
 _FINEST_STEP = 840
 """Differences are exact in steps of 1/840, which covers any mix of 1 to 8 trials; finer ones are rounded."""
+
+_Step = tuple[str, str | None, Any]
+"""What the agent does, with which tool, and its arguments or its answer."""
 
 _APART = {
     "added": "new",
@@ -135,16 +138,15 @@ def compare(project: Project, first: str, second: str) -> Comparison:
         comparison = replace(compare_sides(a, b), tested=_tested(project, db, a, b))
         if not (a.results and b.results):
             return comparison
-        old, new = runs.get_trials(db, a.name), runs.get_trials(db, b.name)
+        old, new = _Played(db, a), _Played(db, b)
         flipped = sorted(comparison.regressed + comparison.fixed)
-        first_differences = dict(
-            _first_differences(TrialRedactor(project), db, _typical(a, old), _typical(b, new), flipped)
-        )
-    before, after = _measures(a, old, comparison.pairs), _measures(b, new, comparison.pairs)
+        first_differences = dict(_first_differences(TrialRedactor(project), db, old, new, flipped))
+    before, after = _measures(old, comparison.pairs), _measures(new, comparison.pairs)
+    tools = old.tools | new.tools if old.tools and new.tools else {}
     return replace(
         comparison,
         measures={name: (before.get(name), after.get(name)) for name in before | after},
-        changed_tools=_changed_tools(old, new),
+        changed_tools=sorted(name for name in tools if old.tools.get(name) != new.tools.get(name)),
         first_differences=first_differences,
     )
 
@@ -291,9 +293,28 @@ def _pair(
     return pairs, apart
 
 
-def _measures(side: Side, trials: Sequence[Trial], pairs: dict[str, Any]) -> dict[str, float]:
-    totals = Totals([case for case in side.results if case.id in pairs])
-    calls = [len(trial.reply.tool_calls) for trial in trials if trial.reply and trial.case_id in pairs]
+class _Played:
+    """What a comparison needs of a side's trials, which are read one at a time."""
+
+    def __init__(self, db: Database, side: Side) -> None:
+        self.side, self.sizes = side, runs.trial_sizes(db, side.name)
+        self.calls: list[tuple[str, int]] = []
+        """The case of each reply, and how many calls it made."""
+        self.tools: dict[str, Any] = {}
+        """The tool definitions that the agent reported, by name."""
+        self.typical: dict[str, int] = {}
+        """The number of each case's first trial that went the way the case did."""
+        for trial in runs.each_trial(db, side.name):
+            if trial.outcome == ("pass" if side.records[trial.case_id].passed else "fail"):
+                self.typical.setdefault(trial.case_id, trial.number)
+            if trial.reply:
+                self.calls.append((trial.case_id, len(trial.reply.tool_calls)))
+                self.tools |= _by_name(trial.reply.tool_definitions)
+
+
+def _measures(played: _Played, pairs: dict[str, Any]) -> dict[str, float]:
+    totals = Totals([case for case in played.side.results if case.id in pairs])
+    calls = [made for case, made in played.calls if case in pairs]
     measures = {
         **{kind: tally.rate for kind, tally in totals.by_kind.items()},
         "cost_per_success": totals.cost_per_success,
@@ -304,21 +325,10 @@ def _measures(side: Side, trials: Sequence[Trial], pairs: dict[str, Any]) -> dic
     return {name: value for name, value in measures.items() if value is not None}
 
 
-def _changed_tools(a: Sequence[Trial], b: Sequence[Trial]) -> list[str]:
-    old, new = _definitions(a), _definitions(b)
-    return sorted(name for name in old | new if old.get(name) != new.get(name)) if old and new else []
-
-
-def _definitions(trials: Sequence[Trial]) -> dict[str, Any]:
-    """Return the tool definitions that the agent reported, by name."""
-    named: dict[str, Any] = {}
-    for trial in trials:
-        reported = trial.reply.tool_definitions if trial.reply else None
-        if isinstance(reported, list):
-            named |= {_tool_name(definition): definition for definition in reported}
-        elif reported:
-            named |= reported if isinstance(reported, dict) else {"tools": reported}
-    return named
+def _by_name(definitions: Any) -> dict[str, Any]:
+    if isinstance(definitions, list):
+        return {_tool_name(definition): definition for definition in definitions}
+    return definitions if isinstance(definitions, dict) else {"tools": definitions} if definitions else {}
 
 
 def _tool_name(definition: Any) -> str:
@@ -327,36 +337,33 @@ def _tool_name(definition: Any) -> str:
     return excerpt(definition)
 
 
-def _typical(side: Side, trials: Sequence[Trial]) -> dict[str, Trial]:
-    """Return, for each case, the first trial that went the way the case did."""
-    return {
-        trial.case_id: trial
-        for trial in reversed(trials)
-        if trial.outcome == ("pass" if side.records[trial.case_id].passed else "fail")
-    }
-
-
 def _first_differences(
-    redactor: TrialRedactor, db: Database, old: dict[str, Trial], new: dict[str, Trial], flipped: list[str]
+    redactor: TrialRedactor, db: Database, old: _Played, new: _Played, flipped: list[str]
 ) -> Iterator[tuple[str, FirstDifference]]:
-    for case in flipped:
-        if case in old and case in new:
-            steps = zip_longest(_steps(old[case]), _steps(new[case]), fillvalue=("stops", None))
-            for number, (ours, theirs) in enumerate(steps, 1):
-                if ours != theirs:
-                    shown = (redactor.stored(db, one.run_id, case, one.number) for one in (old[case], new[case]))
-                    yield case, FirstDifference(number, *(_step_words(trial, number) for trial in shown))
-                    break
+    both = [case for case in flipped if case in old.typical and case in new.typical]
+    quoted = set(shown_whole((case, sum(one.sizes[case, one.typical[case]] for one in (old, new))) for case in both))
+    for case in both:
+        stored = [runs.get_trial(db, one.side.name, case, one.typical[case]) for one in (old, new)]
+        steps = zip_longest(*(_steps(trial) for _, trial in stored))
+        if number := next((number for number, (ours, theirs) in enumerate(steps, 1) if ours != theirs), None):
+            if case in quoted:
+                words = (_step_words(*_step(redactor.trial(*one), number)) for one in stored)
+            else:
+                words = (_step_words(a, redactor.name(tool)) for a, tool, _ in (_step(t, number) for _, t in stored))
+            yield case, FirstDifference(number, *words)
 
 
-def _steps(trial: Trial) -> list[tuple[str, Any]]:
-    calls = [(f"calls {call.name}", call.args) for call in trial.reply.tool_calls] if trial.reply else []
-    return [*calls, ("answers", trial.reply.output if trial.reply else None)]
+def _steps(trial: Trial) -> list[_Step]:
+    calls: list[_Step] = [("calls", call.name, call.args) for call in trial.reply.tool_calls] if trial.reply else []
+    return [*calls, ("answers", None, trial.reply.output if trial.reply else None)]
 
 
-def _step_words(trial: Trial, number: int) -> str:
-    action, detail = next(iter(_steps(trial)[number - 1 :]), ("stops", None))
-    return f"{action} {as_text(detail)}" if detail else action
+def _step(trial: Trial, number: int) -> _Step:
+    return next(iter(_steps(trial)[number - 1 :]), ("stops", None, None))
+
+
+def _step_words(*parts: Any) -> str:
+    return " ".join(as_text(part) for part in parts if part)
 
 
 def _measure(name: str, value: float | None) -> str:

@@ -5,14 +5,17 @@ only when there is text to show, which a green run has none of.
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tracemine.cases.case import Case
 from tracemine.cases.results import CaseResult
+from tracemine.checks import check_reply
 from tracemine.config import Project
 from tracemine.errors import InputError
+from tracemine.limits import MB
+from tracemine.models.conversation import Reply, ToolCall
 from tracemine.models.run import Run, Trial
 from tracemine.privacy.secrets import secrets_of
 from tracemine.store import runs
@@ -22,6 +25,10 @@ from tracemine.text import CUT, is_label
 if TYPE_CHECKING:
     from tracemine.redact import Redactor
 
+Key = TypeVar("Key")
+
+_MOST_SHOWN = 8 * MB
+"""How much of the stored trials one report or comparison shows. Redacting takes about a second a megabyte."""
 _OTHER_USERS = 5
 _WITHHELD = "withheld, being nested too deeply to redact; `tracemine trial` shows it"
 # The numbers and capitalised words beside a cut, and any word that it fell in.
@@ -72,12 +79,17 @@ class TrialRedactor:
             for at in worded:
                 case = shown[at] = copy(cases[at])
                 case.trials = [
-                    one._replace(reason=self.stored(db, run_id, case.id, one.number).reason)
+                    one._replace(reason=self._reason(*runs.get_trial(db, run_id, case.id, one.number)))
                     if one.reason and (case.id, one.number) in played
                     else one
                     for one in case.trials
                 ]
         return shown
+
+    def _reason(self, case: Case, trial: Trial) -> str:
+        """A reason that the case gives by itself, such as a missing phrase, quotes nothing of the trial."""
+        is_plain = not case.review and CUT not in trial.reason and trial.reason in _reasons_in(case)
+        return trial.reason if is_plain else self.trial(case, trial).reason
 
     def run(self, run: Run) -> Run:
         return run.model_copy(update={"agent_model": self.name(run.agent_model)})
@@ -86,6 +98,15 @@ class TrialRedactor:
         """Return what an agent calls its model or its prompt, fit to show."""
         name = self._secrets.remove(name)
         return self.for_case(Case.model_construct(id="")).redact(name) if name and not is_label(name) else name
+
+
+def shown_whole(sizes: Iterable[tuple[Key, int]]) -> Iterator[Key]:
+    """Yield those that there is room for, the first first. None is cut, since half a value would go unrecognised."""
+    room = _MOST_SHOWN
+    for key, size in sizes:
+        if size <= room:
+            room -= size
+            yield key
 
 
 def stop_message(project: Project, run_id: str, message: str) -> str:
@@ -142,6 +163,13 @@ def unshared(project: Project, values: Sequence[str], user: str | None, trace_id
         return ()
     with open_cache(project) as db:
         return tuple(v for v in values if not (is_shared(db, v, _OTHER_USERS, user, trace_id) and may_be_shared(v)))
+
+
+def _reasons_in(case: Case) -> Iterator[str]:
+    """Yield what a case's checks say of replies that are made of nothing but the case."""
+    calls = (Reply(tool_calls=(ToolCall(name=rule.name),)) for rule in case.must_not_call)
+    for reply in (Reply(output="-"), *(Reply(output=phrase) for phrase in case.must_not_include), *calls):
+        yield from (verdict.reason for verdict in check_reply(case, reply, case.given))
 
 
 def _without_halves(reason: str) -> str:

@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from itertools import groupby
+from typing import Any, Literal, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tracemine.cases.baseline import read_baseline
 from tracemine.cases.case import Case
@@ -15,7 +16,7 @@ from tracemine.cases.results import CaseResult, TrialResult
 from tracemine.config import Project
 from tracemine.langfuse_api import ids
 from tracemine.models.conversation import Message
-from tracemine.models.run import Trial, Verdict
+from tracemine.models.run import Trial
 from tracemine.results.compare import (
     Comparison,
     baseline_side,
@@ -27,7 +28,7 @@ from tracemine.results.compare import (
     unpaired,
 )
 from tracemine.results.history import History, history
-from tracemine.results.redacting import TrialRedactor
+from tracemine.results.redacting import TrialRedactor, shown_whole
 from tracemine.results.statistics import Totals
 from tracemine.results.summary import (
     Summary,
@@ -36,32 +37,35 @@ from tracemine.results.summary import (
     first_fault,
     gate_outcome,
     gate_words,
-    model,
     remarks,
     seconds,
+    standing,
+    subject,
     summarise,
 )
 from tracemine.store import outbox, results, runs
 from tracemine.store.database import open_database
-from tracemine.text import as_text, excerpt, printable
+from tracemine.text import as_text, count, excerpt, printable
+
+Format = Literal["html", "markdown", "junit"]
 
 _TREND_RUNS = 30
-
 _MOST_ROWS = 50
 
 
 class ShownTrial(NamedTuple):
     result: TrialResult
     link: str | None
-    messages: Sequence[Message] = ()
-    verdicts: Sequence[Verdict] = ()
-    state: Any = None
+    played: Trial | None = None
+    """Redacted, if the format shows conversations and has room for this one."""
 
 
 class ShownCase(NamedTuple):
-    case: Case
+    id: str
     result: CaseResult
     trials: list[ShownTrial]
+    description: str | None = None
+    history: Sequence[Message] = ()
 
 
 @dataclass(frozen=True)
@@ -69,39 +73,43 @@ class Contents:
     summary: Summary
     """With its reasons redacted."""
     cases: list[ShownCase]
-    """Those that did not pass come first."""
+    """The worst come first."""
     trend: History
     comparison: Comparison | None
     """With the baseline, unless there is none or it is this run, and then with the run before."""
     setup: dict[str, str]
 
 
-def gather(project: Project, reference: str | None, *, conversations: bool) -> Contents:
-    """Redacting is most of the work, so a format that shows no conversations does not ask for them."""
+def write(project: Project, reference: str | None, form: Format, *, all_reasons: bool) -> tuple[str, Summary]:
+    """Return a run's report and its summary. Redacting is most of the work, so only what is shown is redacted."""
+    redactor = TrialRedactor(project)
     with open_database(project.state, "history") as db:
         run_id = results.find_run(db, reference)
-        cases, trials = runs.get_cases(db, run_id), runs.get_trials(db, run_id)
-        summary, trend = summarise(project, run_id), history(project, _TREND_RUNS, until=run_id)
+        summary = summarise(project, run_id, None if all_reasons or form != "markdown" else _MOST_ROWS)
+        summary = replace(summary, totals=Totals(sorted(summary.totals.cases, key=standing)))
+        cases, trend = runs.get_cases(db, run_id), history(project, _TREND_RUNS, until=run_id)
         earlier = None
         if (baseline := read_baseline(project.golden)) and baseline.run_id != run_id:
             earlier = baseline_side(baseline)
         elif len(trend.points) > 1:
             earlier = side_named(project, db, trend.points[-2].run.id)
+        setup = _setup(redactor, summary, cases.values(), runs.each_trial(db, run_id))
+        wanted = _worth_reading(summary, cases, runs.trial_sizes(db, run_id)) if form == "html" else ()
+        played = {key: redactor.stored(db, run_id, *key) for key in shown_whole(wanted)}
     comparison = compare_sides(earlier, run_side(summary.run, cases, summary.totals.cases)) if earlier else None
-    redactor = TrialRedactor(project)
-    worded = (trial for trial in trials if conversations or trial.reason)
-    redacted = (redactor.trial(cases[trial.case_id], trial) for trial in worded)
-    played = {(one.case_id, one.number): (one.messages, one.verdicts, one.state_after) for one in redacted}
     links, shown = trial_links(project, run_id), []
-    for result in sorted(summary.totals.cases, key=lambda result: result.tally.rate):
+    for result in summary.totals.cases:
         keyed = (((result.id, one.number), one) for one in result.trials)
-        its_trials = [ShownTrial(one, links.get(key), *played.get(key, ())) for key, one in keyed]
-        shown.append(ShownCase(cases[result.id], result, its_trials))
-    summary = replace(summary, totals=Totals([case.result for case in shown]))
-    return Contents(summary, shown, trend, comparison, _setup(redactor, summary, list(cases.values()), trials))
+        trials = [ShownTrial(one, links.get(key), played.get(key)) for key, one in keyed]
+        story = _story(redactor, cases[result.id]) if any(trial.played for trial in trials) else (None, ())
+        shown.append(ShownCase(result.id, result, trials, *story))
+    render = {"html": as_html, "markdown": as_markdown, "junit": as_junit}[form]
+    return render(Contents(summary, shown, trend, comparison, setup)), summary
 
 
 def as_html(contents: Contents) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
     pages = Environment(
         loader=PackageLoader("tracemine.results"),
         autoescape=True,
@@ -110,21 +118,16 @@ def as_html(contents: Contents) -> str:
         lstrip_blocks=True,
     )
     pages.filters["text"] = as_text
-    words = (
-        conclusion,
-        flips,
-        unpaired,
-        fault_words,
-        figures,
-        first_fault,
-        gate_outcome,
-        gate_words,
-        model,
-        remarks,
-        seconds,
-    )
-    pages.globals |= {word.__name__: word for word in words}
-    return printable(pages.get_template("report.html").render(**vars(contents))) + "\n"
+    of_a_run = (conclusion, count, figures, flips, gate_outcome, gate_words, subject, unpaired)
+    pages.globals |= {word.__name__: word for word in (*of_a_run, first_fault, remarks, seconds)}
+    pages.globals["quote"] = shlex.quote
+    sections = {kind.name.lower(): list(cases) for kind, cases in groupby(contents.cases, lambda c: standing(c.result))}
+    faults = (first_fault(case.result) for case in contents.cases if not (case.result.passed or case.result.set_aside))
+    repeated = [pair for pair in Counter(fault.reason for fault in faults if fault).most_common(3) if pair[1] > 2]
+    changes = {case: way for way, case, _ in flips(contents.comparison)} if contents.comparison else {}
+    changes |= dict.fromkeys(contents.summary.now_passing, "fixed")
+    page = pages.get_template("report.html")
+    return printable(page.render(**vars(contents), sections=sections, repeated=repeated, changes=changes)) + "\n"
 
 
 def as_markdown(contents: Contents) -> str:
@@ -137,10 +140,10 @@ def as_markdown(contents: Contents) -> str:
     faults = [
         (
             fault.outcome.upper(),
-            f"[{literal(case.id)}]({link})" if (link := trials[fault.number - 1].link) else literal(case.id),
+            f"[{literal(case)}]({link})" if (link := trials[fault.number - 1].link) else literal(case),
             literal(excerpt(fault_words(fault), 300) + remarks(result)),
         )
-        for case, result, trials in contents.cases
+        for case, result, trials, *_ in contents.cases
         if (fault := first_fault(result))
     ]
     if faults:
@@ -172,9 +175,9 @@ def as_junit(contents: Contents) -> str:
     root = Element("testsuites")
     started = f"{contents.summary.run.started_at:%Y-%m-%dT%H:%M:%S}"
     suite = SubElement(root, "testsuite", name="tracemine", timestamp=started)
-    for case, result, trials in contents.cases:
+    for case, result, trials, *_ in contents.cases:
         taken = sum(trial.seconds or 0 for trial in result.trials)
-        test = SubElement(suite, "testcase", classname="tracemine", name=case.id, time=f"{taken:.3f}")
+        test = SubElement(suite, "testcase", classname="tracemine", name=case, time=f"{taken:.3f}")
         if not result.passed and (fault := first_fault(result)):
             # A skipped test reads as green, which an error never does, even where the gate excuses it.
             is_skipped = result.set_aside and not result.errors
@@ -202,12 +205,36 @@ def trial_links(project: Project, run_id: str) -> dict[tuple[str, int], str]:
     return {tuple(json.loads(body)): ids.trace_url(url, trace_id, home) for trace_id, body, url, home in traces}
 
 
-def _setup(redactor: TrialRedactor, summary: Summary, cases: list[Case], trials: list[Trial]) -> dict[str, str]:
+def _worth_reading(
+    summary: Summary, cases: Mapping[str, Case], sizes: Mapping[tuple[str, int], int]
+) -> Iterator[tuple[tuple[str, int], int]]:
+    """Yield the trials that ran, with their sizes: the one that explains each fault, then other faults, then passes."""
+    ranked = []
+    for case in summary.totals.cases:
+        fault, earlier = first_fault(case), sum(len(message.model_dump_json()) for message in cases[case.id].history)
+        ranked += [(one is not fault, one.outcome == "pass", (case.id, one.number), earlier) for one in case.trials]
+    ranked.sort(key=lambda row: row[:2])
+    return ((key, sizes[key] + earlier) for *_, key, earlier in ranked if key in sizes)
+
+
+def _story(redactor: TrialRedactor, case: Case) -> tuple[str | None, Sequence[Message]]:
+    """Return a case's description and history, without the values that a person has yet to look at."""
+    if case.review:
+        story = Case.model_construct(id="", description=case.description, history=case.history)
+        case = redactor.for_case(case, graded=False).redact_model(story)
+    return case.description, case.history
+
+
+def _setup(redactor: TrialRedactor, summary: Summary, cases: Iterable[Case], trials: Iterable[Trial]) -> dict[str, str]:
     from importlib.metadata import version
 
     run, options = summary.run, summary.run.options
-    replies = [trial.reply for trial in trials if trial.reply]
-    judged = [verdict for trial in trials for verdict in trial.verdicts if verdict.judge_version]
+    models, prompts, judges = [], [], []
+    for trial in trials:
+        if trial.reply:
+            models.append(trial.reply.model)
+            prompts.append(trial.reply.prompt_version)
+        judges += [(verdict.graded_by, verdict.judge_version) for verdict in trial.verdicts if verdict.judge_version]
     budgets = [
         f"{key} {value}"
         for case in cases
@@ -225,11 +252,11 @@ def _setup(redactor: TrialRedactor, summary: Summary, cases: list[Case], trials:
         "Left out": [f"{case} ({why})" for case, why in options.excluded.items()],
         "Regrades": [options.regrade],
         "Tools": [options.tools],
-        "Agent model": [redactor.name(reply.model) for reply in replies] + [run.agent_model],
+        "Agent model": [*map(redactor.name, models), run.agent_model],
         "Tested": [options.prompt and f"the prompt {options.prompt.name} in tracemine's own tool loop, not the agent"],
-        "Prompt version": [redactor.name(reply.prompt_version) for reply in replies],
+        "Prompt version": list(map(redactor.name, prompts)),
         "Budgets": sorted(budgets),
         "Checks": [f"tracemine {version('tracemine')}"],
-        "Judge": [verdict.graded_by for verdict in judged] + [f"version {verdict.judge_version}" for verdict in judged],
+        "Judge": [judge for judge, _ in judges] + [f"version {number}" for _, number in judges],
     }
     return {name: ", ".join(dict.fromkeys(filter(None, values))) for name, values in facts.items() if any(values)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import IntEnum, auto
 from typing import Any
 
 from tracemine.cases.results import CaseResult, TrialResult
@@ -18,6 +19,16 @@ from tracemine.text import count, dollars, excerpt
 Line = tuple[str, str | None]
 """Text and its colour."""
 COLORS = {"pass": "green", "fail": "red", "error": "yellow"}
+
+
+class Standing(IntEnum):
+    """How a case came out, in the order in which a reader wants to hear of it."""
+
+    FAILED = auto()
+    ERRORED = auto()
+    KNOWN = auto()
+    FLAKY = auto()
+    PASSED = auto()
 
 
 @dataclass(frozen=True)
@@ -72,18 +83,27 @@ class Summary:
         }
 
 
-def summarise(project: Project, run_id: str) -> Summary:
-    """Return a run's summary, with its model and reasons redacted."""
+def summarise(project: Project, run_id: str, explained: int | None = None) -> Summary:
+    """Return a run's summary, with its model and reasons redacted.
+
+    Redacting is most of the work, so only the `explained` worst cases keep their reasons, if a number is given.
+    """
     redactor = TrialRedactor(project)
     with open_database(project.state, "history") as db:
-        run, cases = (
-            redactor.run(runs.get_run(db, run_id)),
-            redactor.results(db, run_id, results.case_results(db, run_id)),
-        )
+        run, cases = redactor.run(runs.get_run(db, run_id)), results.case_results(db, run_id)
+        for case in [] if explained is None else sorted(cases, key=standing)[explained:]:
+            case.trials = [trial._replace(reason="") for trial in case.trials]
+        cases = redactor.results(db, run_id, cases)
         has_baseline = project.settings.gate.max_regressions is not None
         failed_before = accepted_as_failing(project, db, run_id, cases) if has_baseline else set()
     gate = decide(project.settings.gate, run, cases, failed_before)
     return Summary(run, Totals(cases), gate)
+
+
+def standing(case: CaseResult) -> Standing:
+    if case.passed:
+        return Standing.PASSED if case.tally.rate == 1 else Standing.FLAKY
+    return Standing.KNOWN if case.set_aside else Standing.FAILED if case.outcome == "fail" else Standing.ERRORED
 
 
 def run_json(run: Run, figures: Figures) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Runs, what each set out to do, and their trials."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 
@@ -106,13 +106,23 @@ def get_cases(db: Database, run_id: str) -> dict[str, Case]:
 
 
 def get_trials(db: Database, run_id: str, case_id: str | None = None) -> list[Trial]:
-    """Return the run's trials, or those of one case, each with its final verdict."""
+    return list(each_trial(db, run_id, case_id))
+
+
+def each_trial(db: Database, run_id: str, case_id: str | None = None) -> Iterator[Trial]:
+    """Yield the run's trials, or those of one case, each with its final verdict."""
     rows = db.execute(
         "SELECT record, outcome, graded_by, reason FROM trials WHERE run_id = :run"
         f" {'' if case_id is None else 'AND case_id = :case'} ORDER BY case_id, number",
         {"run": run_id, "case": case_id},
     )
-    return [_as_it_stands(*row) for row in rows]
+    return (_as_it_stands(*row) for row in rows)
+
+
+def trial_sizes(db: Database, run_id: str) -> dict[tuple[str, int], int]:
+    """Return the characters that each trial is stored in, by case and number."""
+    rows = db.execute("SELECT case_id, number, length(record) FROM trials WHERE run_id = ?", (run_id,))
+    return {(case_id, number): size for case_id, number, size in rows}
 
 
 def get_trial(db: Database, run_id: str, case_id: str, number: int) -> tuple[Case, Trial]:
