@@ -232,9 +232,7 @@ class _Itemiser:
 def _by_kind(verdicts: str | None, review: Outcome | None) -> dict[str, tuple[Outcome, str]]:
     """Return the outcome of each kind of check, with the reason for its first failure."""
     kinds: dict[str, tuple[Outcome, str]] = {}
-    for verdict in json.loads(verdicts or "[]"):
-        if review and verdict["check"] == "rubric":
-            verdict |= {"outcome": review, "graded_by": HUMAN}
+    for verdict in results.reviewed(verdicts, review):
         so_far = kinds.get(verdict["kind"], ("pass",))[0]
         if so_far == "pass" or (so_far, verdict["outcome"]) == ("error", "fail"):
             kinds[verdict["kind"]] = verdict["outcome"], _reason(verdict.get("graded_by"), verdict.get("reason", ""))

@@ -84,6 +84,12 @@ def case_results(db: Database, run_id: str, case_id: str | None = None) -> list[
     return found
 
 
+def reviewed(verdicts: str | None, review: Outcome | None) -> list[dict[str, Any]]:
+    """Return a trial's stored verdicts with a person's review, if there is one, in the place of the rubric's."""
+    word = {"outcome": review, "graded_by": HUMAN} if review else {}
+    return [one | word if one["check"] == "rubric" else one for one in json.loads(verdicts or "[]")]
+
+
 def failures_by_run(db: Database) -> dict[str, set[str]]:
     """Return the cases that had a failed trial in each run."""
     failed = defaultdict(set)
@@ -141,10 +147,7 @@ def _not_run(number: int) -> TrialResult:
 # Most trials and cases of a run share these few strings, so each is parsed once.
 @lru_cache(maxsize=1024)
 def _checks(verdicts: str | None, review: Outcome | None) -> tuple[Any, ...]:
-    return tuple(
-        (verdict["check"], verdict["kind"], review if review and verdict["check"] == "rubric" else verdict["outcome"])
-        for verdict in json.loads(verdicts or "[]")
-    )
+    return tuple((one["check"], one["kind"], one["outcome"]) for one in reviewed(verdicts, review))
 
 
 @lru_cache(maxsize=1024)

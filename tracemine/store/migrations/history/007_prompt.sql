@@ -1,3 +1,4 @@
+-- A trial that an unfinished run has not reached is an error here, as it is in every other figure.
 -- `prompt` is null for a run of the agent itself.
 DROP VIEW results;
 
