@@ -303,6 +303,21 @@ def test_a_late_call_that_is_allowed_changes_no_verdict():
     assert outcomes(tracemine("run", "--json", code=1)) == ["pass", "fail"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.parametrize("number", [15, 9])
+def test_a_pass_that_was_not_heard_out_is_played_again_on_resuming(number):
+    stop = f"threading.Timer(0.2, os.kill, [os.getppid(), {number}]).start()"
+    decorated(f'if request["input"] == "hi": {stop} if os.path.exists("stop") else later()')
+    cases({"tools": [{"name": "refund"}], **NO_REFUND}, {"input": "unwatched"})
+    Path("stop").touch()
+
+    assert waited(3600) == ["pass"]
+    assert query("SELECT case_id FROM trials") == [("c1",)]
+    Path("stop").unlink()
+
+    assert outcomes(tracemine("run", "--resume", "--json", code=1)) == ["fail", "pass"]
+
+
 def test_a_late_call_is_not_put_down_to_the_next_turn():
     decorated('later(0.02) if request["input"] == "first" else time.sleep(0.2)')
     cases({"input": None, "tools": [{"name": "refund"}], "turns": [{"input": "first", **NO_REFUND}, {"input": "yes"}]})

@@ -1,7 +1,10 @@
-"""Calls that reach the replay server after their trial was stored, from work that the agent did not wait for."""
+"""Calls that reach the replay server after their trial was graded, from work that the agent did not wait for."""
 
+import math
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from tracemine.agents.recordings import Playback
@@ -13,7 +16,7 @@ from tracemine.models.run import ERROR, Trial, final_verdict
 from tracemine.runner import grade
 from tracemine.runner.grade import Transcript
 from tracemine.runner.harness import Harness
-from tracemine.runner.recorder import Recorder
+from tracemine.runner.recorder import Key, Recorder
 
 _QUIET = 1.0
 
@@ -22,25 +25,29 @@ class LateCalls:
     def __init__(self, harness: Harness, recorder: Recorder) -> None:
         self._harness, self._recorder = harness, recorder
         self._watched: dict[str, tuple[Playback, Case, int]] = {}
-        self._quiet_at = 0.0
+        self._unheard: deque[tuple[float, Key]] = deque()
+        """The trials that the recorder may be holding, each with when it will have been listened to for long enough."""
 
     def watch(self, url: str, playback: Playback, case: Case, number: int) -> None:
-        """Keep serving a stored trial if one more call could fail it."""
+        """Keep serving a graded trial if one more call could fail it."""
         server = self._harness.server
         assert server
         playback.is_over = True
-        if any(map(limits_calls, case.parts)):
+        if could_fail_late(case):
             self._watched[url] = playback, case, number
-            self._quiet_at = time.monotonic() + _QUIET
             # A call may have come while the trial was being graded.
             server.used.add(url)
+            self._unheard.append((time.monotonic() + _QUIET, (case.id, number)))
         else:
             playback.is_closed = True
 
-    def amend(self) -> None:
-        """Add to the stored trials the calls that have come since."""
+    def amend(self, now: float | None = None) -> None:
+        """Add to the trials the calls that have come since, and release those that have had their time."""
         if not (server := self._harness.server):
             return
+        now, heard = now or time.monotonic(), []
+        while self._unheard and self._unheard[0][0] <= now:
+            heard.append(self._unheard.popleft()[1])
         urls = [server.used.pop() for _ in range(len(server.used))]
         for url in list(self._watched) if server.stray else self._watched.keys() & urls:
             playback, case, number = self._watched[url]
@@ -50,12 +57,28 @@ class LateCalls:
                 self._recorder.amend(case, number, partial(_amended, case, calls, fault))
             if fault:
                 del self._watched[url]
+        self._recorder.release(heard)
 
-    def wait(self) -> None:
-        """Give the last trials the time that the others have had."""
-        self._harness.linger(self._quiet_at)
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Give the block's last trials the time that the others have had, unless it is interrupted."""
+        try:
+            yield
+        except UnfinishedError:
+            self._hear_out()
+            raise
+        self._hear_out()
         if self._harness.server and (stray := self._harness.server.stray):
             raise UnfinishedError(f"The run stopped because {stray_fault(stray)}.")
+
+    def _hear_out(self) -> None:
+        if self._unheard:
+            self._harness.linger(self._unheard[-1][0])
+        self.amend(math.inf)
+
+
+def could_fail_late(case: Case) -> bool:
+    return any(map(limits_calls, case.parts))
 
 
 def stray_fault(name: str) -> str:

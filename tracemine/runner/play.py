@@ -14,7 +14,7 @@ from tracemine.errors import UnfinishedError
 from tracemine.models.conversation import Message, Testimony, ToolCall, to_chat
 from tracemine.runner import follow_up, grade
 from tracemine.runner.harness import Harness
-from tracemine.runner.late import LateCalls, dropped_fault, stray_fault
+from tracemine.runner.late import LateCalls, could_fail_late, dropped_fault, stray_fault
 from tracemine.runner.recorder import Recorder
 from tracemine.runner.trial import TrialJob
 
@@ -48,6 +48,7 @@ class Playing(TrialJob):
         if self.harness.server and self.harness.replays(self.case):
             self._playback = Playback(self.case.tools, self.case.now, self.harness.project.settings.tools.run)
             self._tools_url = self.harness.server.add(self._playback)
+            self.is_watched = could_fail_late(self.case)
         try:
             self._converse()
         except CallError as error:
@@ -73,7 +74,11 @@ class Playing(TrialJob):
         # An agent that crashed or hung reported nothing, but what it asked for is known.
         if playback and transcript.fault and (calls := playback.take_calls()):
             transcript.add_calls(calls)
-        super().conclude()
+        try:
+            super().conclude()
+        except UnfinishedError as error:
+            # The judge had to stop, and the trial waits for it.
+            self._stop = self._stop or str(error)
         if playback and self._tools_url:
             self._late.watch(self._tools_url, playback, self.case, self.number)
         if self._stop:

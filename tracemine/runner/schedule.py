@@ -94,8 +94,8 @@ class Schedule:
         shares = harness.has_environment or any(harness.runs_alone(case) for case, _ in self._plan)
         with self._environment() if shares else nullcontext():
             try:
-                self._play_all(self._prove_replay(replayed), concurrency)
-                self._late.wait()
+                with self._late.listening():
+                    self._play_all(self._prove_replay(replayed), concurrency)
                 # Last, so that nothing real happens in a run that the replayed cases show to be set up wrongly.
                 self._play_all(live, concurrency)
             finally:

@@ -28,6 +28,9 @@ _FORBID_WORDS = {key for key, check in CHECKS.items() if check.forbids and check
 class TrialJob:
     """A job for the pool. Each subclass comes by the transcript in its own way."""
 
+    is_watched = False
+    """A late call could still change its verdict."""
+
     def __init__(self, harness: Harness, recorder: Recorder, case: Case, number: int) -> None:
         self.harness, self.recorder, self.case, self.number = harness, recorder, case, number
         self.trial_id = f"{recorder.run.id}-{case.id}-{number}"
@@ -60,7 +63,7 @@ class TrialJob:
             return
         verdicts = [v for section in sections for v in (*self.check(section), *self.check_custom(section))]
         if self.harness.judge and grade.for_the_judge(sections, verdicts):
-            self.recorder.add_unjudged(self.case, self._trial(verdicts))
+            self.recorder.add(self.case, self._trial(verdicts), is_watched=self.is_watched, is_graded=False)
             if self.harness.batch:
                 return
         self.judge(sections, verdicts)
@@ -110,7 +113,7 @@ class TrialJob:
             self.record(verdicts)
 
     def record(self, verdicts: list[Verdict], fault: str = "") -> None:
-        self.recorder.add(self.case, self._trial(verdicts, fault))
+        self.recorder.add(self.case, self._trial(verdicts, fault), is_watched=self.is_watched)
 
     def _trial(self, verdicts: list[Verdict], fault: str = "") -> Trial:
         outcome, graded_by, reason = final_verdict(verdicts) if verdicts else ("error", ERROR, fault)
