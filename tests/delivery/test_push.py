@@ -1,9 +1,11 @@
 """What appears in Langfuse after a run, a label, a review and a promotion."""
 
+import json
 import shutil
-from collections import Counter
+import time
 from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.support import git, query, tracemine, write
@@ -25,8 +27,7 @@ from tests.support.pushing import (
 )
 from tracemine.config import load_project
 from tracemine.delivery import queueing
-from tracemine.delivery.head_start import HeadStart
-from tracemine.delivery.push import deliver
+from tracemine.delivery.push import pushing
 from tracemine.judge.review import Reviewing
 from tracemine.results.report import trial_links
 from tracemine.store.database import open_database
@@ -355,14 +356,45 @@ def test_a_dry_run_lists_what_would_go_and_one_run_can_go_alone(langfuse, agent)
 
 def test_a_trial_that_was_redacted_ahead_is_sent_as_it_stands_at_the_end(langfuse, agent):
     agent.reply = BROKEN | {"output": "Write to dana.levi@gmail.com."}
-    tracemine("run", "--no-push", "--trials", 2, code=1)
-    project = load_project()
-    with HeadStart(project) as head_start:
-        head_start.step(Counter(fail=2), 3)
-    query("UPDATE trials SET record = json_set(record, '$.reply.output', 'Amended.') WHERE number = 2")
+    run_id = tracemine("run", "--no-push", "--trials", 2, "--json", code=1).json["run_id"]
 
-    deliver(project, head_start=head_start)
+    with pushing(load_project(), None) as push:
+        for number in (1, 2):
+            push.trials.get(run_id, "refund", number)
+        query("UPDATE trials SET record = json_set(record, '$.reply.output', 'Amended.') WHERE number = 2")
+        push.deliver()
 
     amended, redacted = sorted(rows[0]["output"] for rows in trial_traces(langfuse))
     assert (amended, redacted.startswith("Write to ")) == ("Amended.", True)
     assert "dana.levi" not in everything_sent(langfuse)
+
+
+def test_only_what_is_final_is_sent_while_the_run_goes_on_and_nothing_twice(langfuse, agent, monkeypatch):
+    monkeypatch.setattr("tracemine.delivery.head_start._LEAST_TRIALS", 1)
+    monkeypatch.setattr("tracemine.delivery.head_start._SECONDS_FOR_SPANS", 0)
+    monkeypatch.setattr("tracemine.runner.late._QUIET", 0)
+    monkeypatch.setenv("TRACEMINE_REPLAY", "")
+    plain = {"input": "Well?", "must_include": "refunded"}
+    write("golden/guarded.yaml", plain | {"id": "guarded", "must_not_call": "cancel", "tools": [{"name": "cancel"}]})
+    write("golden/waits.yaml", plain | {"id": "waits"})
+    urls, meanwhile = [], []
+
+    def answer(request):
+        urls.append(request["tools_url"])
+        if "waits" in request["trial_id"]:
+            deadline = time.monotonic() + 30
+            while not trial_traces(langfuse) and time.monotonic() < deadline:
+                time.sleep(0.01)
+            meanwhile.extend([[rows[0]["name"] for rows in trial_traces(langfuse)], values(langfuse)])
+            httpx.post(urls[0], json={"name": "cancel"})
+        return {"output": "refunded", "tool_calls": []}
+
+    agent.reply = answer
+    pushed = tracemine("run", "--tools", "replay", "--concurrency", 1, "--json", code=1).json["push"]
+
+    assert (meanwhile[0], set(meanwhile[1])) == (["refund"], {"passed", "answer", "trajectory", "verdict"})
+    verdicts = sorted(score["value"] for score in named(langfuse, "verdict"))
+    assert verdicts == ["fail: forbidden call: cancel", "fail: tool not called: create_refund", "pass"]
+    events = [event for request in posts(langfuse, "/ingestion") for event in json.loads(request.body)["batch"]]
+    assert pushed["delivered"] == len(events) == len(langfuse.scores)
+    assert (pushed["traces"]["delivered"], values(langfuse)["case_passes"]) == (3, False)

@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -100,18 +100,16 @@ def run(
         return
     pushes = bool(project.langfuse) and not no_push
     try:
-        with watching(note, quiet) as listener, HeadStart(project) as head_start:
-
-            def progress(tally: Counter[str], total: int) -> None:
-                listener.progress(tally, total)
-                head_start.step(tally, total)
-
-            heard = listener._replace(progress=progress) if pushes else listener
-            ran, gaps = (
-                _record(project, options, heard, invent) if record else (running.run(project, options, heard), {})
-            )
-        summary = ran.summary
-        extra = {**gaps, **_remarks(ran, quiet), **(_push(project, ran, quiet, head_start) if pushes else {})}
+        with closing(HeadStart(project)) as head_start:
+            with watching(note, quiet) as listener:
+                heard = listener._replace(stored=head_start.take) if pushes else listener
+                ran, gaps = (
+                    _record(project, options, listener, invent)
+                    if record
+                    else (running.run(project, options, heard), {})
+                )
+            summary = ran.summary
+            extra = {**gaps, **_remarks(ran, quiet), **(_push(ran, quiet, head_start) if pushes else {})}
     except KeyboardInterrupt:
         # After a hang-up there is no terminal to tell.
         with suppress(OSError):
@@ -170,12 +168,11 @@ def _remarks(ran: "Ran", quiet: bool) -> dict[str, Any]:
     return keys
 
 
-def _push(project: "Project", ran: "Ran", quiet: bool, head_start: "HeadStart") -> dict[str, Any]:
+def _push(ran: "Ran", quiet: bool, head_start: "HeadStart") -> dict[str, Any]:
     """Deliver what a few seconds allow, and return the counts as a key for --json."""
-    from tracemine.delivery import push
     from tracemine.delivery.push import delivery_lines
 
-    done = push.deliver(project, patience=push.BRIEF, head_start=head_start)
+    done = head_start.finish()
     counts = done.as_json()
     if not quiet or counts["waiting"] or counts["rejected"]:
         note("\n".join(delivery_lines(done, ran.run.id)))

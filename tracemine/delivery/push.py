@@ -3,16 +3,17 @@
 import json
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from typing import Any, get_args
 
 from tracemine.config import Project
-from tracemine.delivery.head_start import HeadStart
-from tracemine.delivery.queueing import is_shared, itemise
+from tracemine.delivery.queueing import Itemiser, is_shared
 from tracemine.delivery.rendering import Renderer
+from tracemine.delivery.shown import ShownTrials
 from tracemine.errors import TracemineError, UnfinishedError
 from tracemine.langfuse_api import ids, writing
 from tracemine.langfuse_api.client import (
@@ -85,25 +86,55 @@ class Delivery:
         }
 
 
-def deliver(
-    project: Project, run_id: str | None = None, patience: float | None = None, head_start: HeadStart | None = None
-) -> Delivery:
-    """Send what waits, for one run or for all. Trouble with the keys or the server is reported, not raised.
+def deliver(project: Project, run_id: str | None = None, patience: float | None = None) -> Delivery:
+    with pushing(project, patience) as push:
+        return push.deliver(run_id)
 
-    With `patience`, it gives up once nothing has got through for that many seconds.
-    """
-    done = Delivery(is_in_ci=project.sources.environment.get("CI", "").lower() in ("true", "1"))
-    with open_database(project.state, "history") as db:
-        done.notices |= itemise(db, project)
-        if any(group.state == "waiting" for group in outbox.undelivered(db, run_id)):
+
+@contextmanager
+def pushing(project: Project, patience: float | None) -> Iterator["Push"]:
+    """With `patience`, each sending gives up once nothing has got through for that many seconds."""
+    with open_database(project.state, "history") as db, ExitStack() as stack:
+        yield Push(project, db, patience, stack)
+
+
+class Push:
+    def __init__(self, project: Project, db: Database, patience: float | None, stack: ExitStack) -> None:
+        self._project, self._db, self._patience, self._stack = project, db, patience, stack
+        self.trials = ShownTrials(project, db)
+        self._itemiser = Itemiser(db, project, self.trials)
+        self._done = Delivery(is_in_ci=project.sources.environment.get("CI", "").lower() in ("true", "1"))
+
+    def deliver(self, run_id: str | None = None) -> Delivery:
+        """Send what waits, for one run or for all. Trouble with the keys or the server is reported, not raised."""
+        done = self._done
+        self._itemiser.put_owed()
+        done.notices |= self._itemiser.notices
+        if any(group.state == "waiting" for group in outbox.undelivered(self._db, run_id)):
             try:
-                with _alone(project, patience), Client(require_keys(project), patience) as client:
-                    renderer = Renderer(project, db, client, head_start or HeadStart(project))
-                    _Sender(project, db, client, renderer, done, patience).send_all(run_id)
+                self._send(run_id, may_trace=True)
             except TracemineError as error:
                 done.problem = str(error)
-        done.undelivered = outbox.undelivered(db, run_id)
-    return done
+        done.undelivered = outbox.undelivered(self._db, run_id)
+        return done
+
+    def send_early(self, run_id: str, trials: Sequence[tuple[str, int]], *, may_trace: bool) -> None:
+        """Send some trials of a run that is still going. Their agent's own spans are looked for if it `may_trace`."""
+        self._itemiser.put_early(run_id, trials)
+        self._send(run_id, may_trace=may_trace)
+
+    def agent_traced_before(self, run_id: str) -> bool:
+        return bool(self._sender.renderer.earlier_spans(run_id))
+
+    def _send(self, run_id: str | None, *, may_trace: bool) -> None:
+        with _alone(self._project, self._patience):
+            self._sender.send_all(run_id, may_trace)
+
+    @cached_property
+    def _sender(self) -> "_Sender":
+        client = self._stack.enter_context(Client(require_keys(self._project), self._patience))
+        renderer = Renderer(self._project, self._db, client, self.trials)
+        return _Sender(self._project, self._db, client, renderer, self._done, self._patience)
 
 
 def delivery_lines(done: Delivery, run_id: str | None = None) -> list[str]:
@@ -164,7 +195,7 @@ class _Sender:
     ) -> None:
         self._db, self._client, self._done = db, client, done
         self._backoff = BACKOFF[:1] if patience else BACKOFF
-        self._renderer, self._secrets = renderer, secrets_of(project)
+        self.renderer, self._secrets = renderer, secrets_of(project)
         # This one tries each generation's route for scores, so the server need not be asked which it is.
         self._reader = LegacyReader(client)
         self._moved: set[str] = set()
@@ -175,8 +206,10 @@ class _Sender:
                 raise
             self._home = UNNAMED
 
-    def send_all(self, run_id: str | None) -> None:
+    def send_all(self, run_id: str | None, may_trace: bool) -> None:
         """Go round until nothing waits, or until some rounds in a row have delivered nothing."""
+        self._client.renew()
+        self.renderer.begin(may_trace)
         self._find_moved(waiting := outbox.waiting(self._db, run_id))
         pauses = iter(self._backoff)
         while items := self._sendable(waiting):
@@ -227,7 +260,7 @@ class _Sender:
             self._client.renew()
         routes = (
             _batches(self._events(of["score"], stored)),
-            _batches(self._renderer.render(of["trace"])),
+            _batches(self.renderer.render(of["trace"])),
             ([(item, b"")] for item in of["comment"]),
         )
         for batches in routes:
@@ -299,7 +332,7 @@ class _Sender:
 
     def _link(self, run_id: str) -> None:
         if self._home.id:
-            page = ids.experiment_url if self._renderer.has_experiments else ids.session_url
+            page = ids.experiment_url if self.renderer.has_experiments else ids.session_url
             self._done.run_urls[run_id] = page(self._client.url, self._home.id, ids.experiment_id(run_id))
 
     def _settle(self, batch: Batch, refusals: list[Refusal | None]) -> None:

@@ -4,9 +4,9 @@ Each `queue_` function writes inside its caller's transaction, so a result is ne
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic_core import to_json
@@ -14,10 +14,11 @@ from pydantic_core import to_json
 from tracemine.cases.case import Case, Source
 from tracemine.cases.results import CaseResult
 from tracemine.config import Project
+from tracemine.delivery.shown import ShownTrials
 from tracemine.langfuse_api import ids
-from tracemine.models.run import HUMAN, TRIAL_ENVIRONMENT, Outcome, Trial
+from tracemine.models.run import HUMAN, TRIAL_ENVIRONMENT, Outcome, Run
 from tracemine.privacy.secrets import secrets_of
-from tracemine.results.redacting import TrialRedactor, redactor_for
+from tracemine.results.redacting import redactor_for
 from tracemine.results.statistics import Totals
 from tracemine.store import outbox, results, runs
 from tracemine.store.database import Database, transaction
@@ -93,17 +94,15 @@ def queue_promotion(db: Database, project: Project, case: Case) -> None:
         outbox.put(db, [Item(comment_id, "comment", now, None, case.source.project, body)])
 
 
-def itemise(db: Database, project: Project) -> set[str]:
-    """Put into the outbox the traces and scores that are owed for runs, and return notices of what was left out.
+def queue_cost(db: Database, trace: Item, cost: float) -> None:
+    """Queue a trial's cost as a score, which an experiment's page shows and no total counts."""
+    score_id = f"{trace.id}-cost"
+    body = _score_json(score_id, "cost", float(cost), None, _on_root(trace.id))
+    outbox.put(db, [Item(score_id, "score", trace.at, trace.run_id, None, body)])
 
-    Their ids and times derive from stored results, so making them again changes only what a review or a resume changed.
-    """
-    notices: set[str] = set()
-    for run_id in outbox.owed(db):
-        with transaction(db):
-            _Itemiser(db, project, run_id, notices).put()
-            outbox.paid(db, run_id)
-    return notices
+
+def itemise(db: Database, project: Project) -> None:
+    Itemiser(db, project, ShownTrials(project, db)).put_owed()
 
 
 def is_shared(score: Item) -> bool:
@@ -131,6 +130,10 @@ def _on_trial(trace_id: str) -> dict[str, Any]:
     return {"traceId": trace_id, "environment": TRIAL_ENVIRONMENT}
 
 
+def _on_root(trace_id: str) -> dict[str, Any]:
+    return _on_trial(trace_id) | {"observationId": ids.root_span_id(trace_id)}
+
+
 def _on_run(run_id: str) -> dict[str, Any]:
     return {"datasetRunId": ids.experiment_id(run_id), "environment": TRIAL_ENVIRONMENT}
 
@@ -140,41 +143,60 @@ def _on_source(source: Source, as_of: int) -> dict[str, Any]:
     return {"traceId": source.trace_id, "environment": source.environment or "default", "metadata": {"as_of": as_of}}
 
 
-class _Itemiser:
-    def __init__(self, db: Database, project: Project, run_id: str, notices: set[str]) -> None:
-        self._notices = notices
-        self._db, self._settings, self._redactor = db, project.settings.push, TrialRedactor(project)
-        self._run, self._sources = runs.get_run(db, run_id), outbox.sources(db, run_id)
+class Itemiser:
+    """Puts into the outbox the traces and scores of runs.
 
-    def put(self) -> None:
-        trials = list(self._trials())
-        outbox.put(self._db, trials)
-        if finished_at := self._run.finished_at:
-            cases = results.case_results(self._db, self._run.id)
+    Their ids and times derive from stored results, so making them again changes only what a review or a resume changed.
+    """
+
+    def __init__(self, db: Database, project: Project, trials: ShownTrials) -> None:
+        self.notices: set[str] = set()
+        """Of what was left out."""
+        self._db, self._settings, self._shown = db, project.settings.push, trials
+        self._sources_of = lru_cache(maxsize=1)(partial(outbox.sources, db))
+        self._early: set[tuple[str, str, int]] = set()
+
+    def put_early(self, run_id: str, trials: Sequence[tuple[str, int]]) -> None:
+        """Queue some trials of a run that is still going."""
+        rows = [row for trial in trials for row in outbox.graded(self._db, run_id, *trial)]
+        items = list(self._trials(run_id, rows))
+        with transaction(self._db):
+            outbox.put(self._db, items)
+        self._early.update((run_id, *trial) for trial in trials)
+
+    def put_owed(self) -> None:
+        for run_id in outbox.owed(self._db):
+            with transaction(self._db):
+                self._put_run(runs.get_run(self._db, run_id))
+                outbox.paid(self._db, run_id)
+
+    def _put_run(self, run: Run) -> None:
+        rows = outbox.graded(self._db, run.id)
+        left = [row for row in rows if (run.id, *row[:2]) not in self._early or row["graded_by"] == HUMAN]
+        outbox.put(self._db, trials := list(self._trials(run.id, left)))
+        if run.finished_at:
+            cases = results.case_results(self._db, run.id)
             # With no trace there is no experiment for a run's scores to be on.
-            if trials:
-                outbox.put(self._db, self._run_scores(Totals(cases), milliseconds(finished_at)))
-            if self._settings.source_scores and not self._run.options.prompt:
-                outbox.put(self._db, list(self._source_scores(cases)))
+            if trials or len(left) < len(rows):
+                outbox.put(self._db, _run_scores(run.id, Totals(cases), milliseconds(run.finished_at)))
+            if self._settings.source_scores and not run.options.prompt:
+                outbox.put(self._db, list(self._source_scores(run, cases)))
 
-    def _shown(self, case_id: str, number: int) -> Trial:
-        return self._redactor.stored(self._db, self._run.id, case_id, number)
-
-    def _trials(self) -> Iterator[Item]:
-        run_id, wanted = self._run.id, self._settings.trials
-        for case_id, number, outcome, graded_by, reason, started_at, verdicts in outbox.graded(self._db, run_id):
+    def _trials(self, run_id: str, rows: Iterable[Any]) -> Iterator[Item]:
+        wanted, sources = self._settings.trials, self._sources_of(run_id)
+        for case_id, number, outcome, graded_by, reason, started_at, verdicts in rows:
             trace_id, is_reviewed = ids.trial_trace_id(run_id, case_id, number), graded_by == HUMAN
             is_notable = wanted == "failed" and (outcome != "pass" or is_reviewed)
             # A trial that was ever queued has its scores kept true, whatever the settings are now.
             if not (wanted == "all" or is_notable or outbox.get(self._db, trace_id)):
                 continue
-            at, source = milliseconds(datetime.fromisoformat(started_at)), self._sources.get(case_id)
+            at, source = milliseconds(datetime.fromisoformat(started_at)), sources.get(case_id)
             origin = source.project if source else None
             yield Item(trace_id, "trace", at, run_id, origin, to_json([case_id, number]).decode())
             if outcome == "error":
                 continue
             if reason or _has_reasons(verdicts):
-                shown = self._shown(case_id, number)
+                shown = self._shown.get(run_id, case_id, number).trial
                 reason, verdicts = shown.reason, to_json(shown.verdicts).decode()
             kinds = _by_kind(verdicts, outcome if is_reviewed else None) if self._settings.kind_scores else {}
             target = _on_trial(trace_id)
@@ -186,45 +208,46 @@ class _Itemiser:
             # An experiment's page shows only the scores on an item's root, and shows their values but no comments.
             score_id, why = f"{trace_id}-verdict", _reason(graded_by, reason)
             verdict = printable(f"fail: {excerpt(why, 120)}") if outcome == "fail" and why else outcome
-            body = _score_json(
-                score_id, "verdict", verdict, why, target | {"observationId": ids.root_span_id(trace_id)}
-            )
+            body = _score_json(score_id, "verdict", verdict, why, _on_root(trace_id))
             yield Item(score_id, "score", at, run_id, None, body)
 
-    def _run_scores(self, totals: Totals, at: int) -> Iterator[Item]:
-        low, high = totals.interval
-        counts = f"{totals.tally} trials passed, {totals.errors} errored; 95% interval {low:.3f} to {high:.3f}"
-        scores = [("pass_rate", totals.tally.rate, counts)]
-        for k, rate in list(totals.pass_hat_k.items())[1:]:
-            scores.append((f"pass_hat_{k}", rate, f"The chance that {k} trials of a case all pass"))
-        for name, value, comment in scores:
-            score_id = f"{ids.experiment_id(self._run.id)}-{name}"
-            body = _score_json(score_id, name, float(value), comment, _on_run(self._run.id))
-            yield Item(score_id, "score", at, self._run.id, None, body)
-
-    def _source_scores(self, cases: Sequence[CaseResult]) -> Iterator[Item]:
+    def _source_scores(self, run: Run, cases: Sequence[CaseResult]) -> Iterator[Item]:
         """Say whether each case passes, as of when the agent answered: a regrade or a review is no newer than that."""
-        played = self._run
+        played, sources = run, self._sources_of(run.id)
         while regraded := played.options.regrade:
             played = runs.get_run(self._db, regraded)
-        if unmerged := played.options.unmerged or self._run.options.unmerged:
-            if self._sources:
-                self._notices.add(f"tracemine.case_passes is left as it was, since {unmerged}.")
+        if unmerged := played.options.unmerged or run.options.unmerged:
+            if sources:
+                self.notices.add(f"tracemine.case_passes is left as it was, since {unmerged}.")
             return
         at = milliseconds(played.finished_at or played.started_at)
         for case in cases:
-            if not (source := self._sources.get(case.id)) or case.outcome == "error":
+            if not (source := sources.get(case.id)) or case.outcome == "error":
                 continue
-            if case.passed and not self._run.options.can_show_fixed(case.id):
+            if case.passed and not run.options.can_show_fixed(case.id):
                 continue
             score_id = ids.digest("case_passes", source.trace_id, case.id)
             if (latest := outbox.get(self._db, score_id)) and json.loads(latest.body)["metadata"]["as_of"] > at:
                 continue
-            failed = (self._shown(case.id, one.number) for one in case.trials if one.outcome == "fail")
+            failed = (
+                self._shown.get(run.id, case.id, one.number).trial for one in case.trials if one.outcome == "fail"
+            )
             why = next((f": {_reason(one.graded_by, one.reason)}" for one in failed), "")
-            comment = f"{case.id} passed {case.tally} at {ids.commit_name(played)}, in run {self._run.id}{why}"
+            comment = f"{case.id} passed {case.tally} at {ids.commit_name(played)}, in run {run.id}{why}"
             body = _score_json(score_id, "case_passes", case.passed, comment, _on_source(source, at))
-            yield Item(score_id, "score", at, self._run.id, source.project, body)
+            yield Item(score_id, "score", at, run.id, source.project, body)
+
+
+def _run_scores(run_id: str, totals: Totals, at: int) -> Iterator[Item]:
+    low, high = totals.interval
+    counts = f"{totals.tally} trials passed, {totals.errors} errored; 95% interval {low:.3f} to {high:.3f}"
+    scores = [("pass_rate", totals.tally.rate, counts)]
+    for k, rate in list(totals.pass_hat_k.items())[1:]:
+        scores.append((f"pass_hat_{k}", rate, f"The chance that {k} trials of a case all pass"))
+    for name, value, comment in scores:
+        score_id = f"{ids.experiment_id(run_id)}-{name}"
+        body = _score_json(score_id, name, float(value), comment, _on_run(run_id))
+        yield Item(score_id, "score", at, run_id, None, body)
 
 
 # Most trials of a run share a few lists of verdicts, so each is read once.

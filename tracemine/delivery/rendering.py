@@ -10,17 +10,16 @@ from itertools import groupby
 from typing import TypeVar
 
 from tracemine.agents.worker.spans import EVERY_TOOL
-from tracemine.cases.case import Case
 from tracemine.config import Project
 from tracemine.delivery.dataset import mirror_id
-from tracemine.delivery.head_start import HeadStart
+from tracemine.delivery.queueing import queue_cost
+from tracemine.delivery.shown import ShownTrials
 from tracemine.langfuse_api import ids, writing
 from tracemine.langfuse_api.client import Client, LangfuseError
 from tracemine.langfuse_api.reading import CurrentReader, is_legacy
-from tracemine.models.run import Trial
+from tracemine.models.conversation import Reply
 from tracemine.models.trace import Observation
 from tracemine.privacy.secrets import secrets_of
-from tracemine.results.redacting import TrialRedactor
 from tracemine.store import outbox, runs
 from tracemine.store.database import Database
 from tracemine.store.outbox import Item
@@ -38,10 +37,14 @@ _DAY = timedelta(days=1)
 class Renderer:
     """Its questions to the server only improve the spans, so none is tried twice and none can hold a trial back."""
 
-    def __init__(self, project: Project, db: Database, client: Client, head_start: HeadStart) -> None:
-        self._project, self._db, self._client = project, db, client
-        self._redactor, self._secrets = TrialRedactor(project), secrets_of(project)
-        self._head_start, self._is_silent = head_start, False
+    def __init__(self, project: Project, db: Database, client: Client, trials: ShownTrials) -> None:
+        self._project, self._db, self._client, self._trials = project, db, client, trials
+        self._secrets = secrets_of(project)
+        self._earlier: dict[str, list[Observation]] = {}
+        self.begin(may_trace=True)
+
+    def begin(self, may_trace: bool) -> None:
+        self._may_trace, self._is_silent = may_trace, False
 
     @cached_property
     def has_experiments(self) -> bool:
@@ -59,33 +62,40 @@ class Renderer:
     def render(self, traces: list[Item]) -> Iterator[tuple[Item, bytes]]:
         for run_id, its in groupby(traces, key=lambda item: str(item.run_id)):
             items = sorted(its, key=lambda item: item.at)
-            run = self._redactor.run(runs.get_run(self._db, run_id))
+            run = self._trials.redactor.run(runs.get_run(self._db, run_id))
             experiment = writing.Experiment(run, self._secrets.without_values, self._dataset_id)
             self._await_spans(items[-1])
-            # A server's spans may still be on their way, and then the run before shows whether it makes any.
-            own = self._agents_spans([*outbox.earlier_traces(self._db, run_id, _EARLIER_TRIALS), *items])
-            seen = {EVERY_TOOL if row.type == "TOOL" else row.name for rows in own.values() for row in rows}
+            earlier = self.earlier_spans(run_id)
+            own = self._agents_spans(items, is_expected=bool(earlier)) if self._may_trace else {}
+            # A server's spans may still be on their way, and then the run before shows what kind it makes.
+            known = [*earlier, *(row for rows in own.values() for row in rows)]
+            seen, has_spend = {EVERY_TOOL if row.type == "TOOL" else row.name for row in known}, _has_spend(known)
             for item in items:
-                case, trial = self._trial(item)
-                shown = self._head_start.shown(case, trial)
-                names = {name for turn in trial.testimony for name in turn.traced_tools}
-                called = {call.name for call in shown.reply.tool_calls} if shown.reply else set()
+                case, trial, names = self._trials.get(run_id, *json.loads(item.body), keep=False)
+                reply, rows = trial.reply or Reply(), own.get(item.id, [])
+                called = {call.name for call in reply.tool_calls}
                 traced = {name for name in called if any({name, EVERY_TOOL} & some for some in (names, seen))}
-                yield item, experiment.spans(item.id, case, shown, own.get(item.id, []), traced)
+                # A span ends after its children, so once the agent's outermost has come, all have.
+                is_whole = any(row.parent_id == ids.root_span_id(item.id) for row in rows)
+                is_counted = _has_spend(rows) if is_whole else has_spend or bool(names)
+                cost = sum(row.cost or 0 for row in rows) if is_whole and reply.cost is None else reply.cost
+                if is_counted and cost:
+                    queue_cost(self._db, item, cost)
+                yield item, experiment.spans(item.id, case, trial, traced, is_counted=is_counted)
 
-    def _trial(self, item: Item) -> tuple[Case, Trial]:
-        return runs.get_trial(self._db, str(item.run_id), *json.loads(item.body))
+    def earlier_spans(self, run_id: str) -> list[Observation]:
+        """Return some of the agent's own spans in the run that was pushed before this one."""
+        if run_id not in self._earlier:
+            self._client.renew()
+            found = self._agents_spans(outbox.earlier_traces(self._db, run_id, _EARLIER_TRIALS))
+            self._earlier[run_id] = [row for rows in found.values() for row in rows]
+        return self._earlier[run_id]
 
     def _await_spans(self, last: Item) -> None:
         """Give the server a moment to show the spans that the agent says it sent, when only they know the cost."""
-        _, trial = self._trial(last)
+        _, trial, traced_tools = self._trials.get(str(last.run_id), *json.loads(last.body))
         is_recent = datetime.now(UTC) - trial.started_at < _RECENT
-        if (
-            is_recent
-            and any(turn.traced_tools for turn in trial.testimony)
-            and trial.reply
-            and trial.reply.cost is None
-        ):
+        if is_recent and traced_tools and trial.reply and trial.reply.cost is None:
             for pause in _PAUSES if self.has_experiments else ():
                 if self._agents_spans([last]):
                     break
@@ -96,7 +106,7 @@ class Renderer:
     def _dataset_id(self) -> str | None:
         return self._ask(lambda: mirror_id(self._project, self._client)) if self.has_experiments else None
 
-    def _agents_spans(self, items: list[Item]) -> dict[str, list[Observation]]:
+    def _agents_spans(self, items: list[Item], *, is_expected: bool = False) -> dict[str, list[Observation]]:
         """Return what an instrumented agent has put in these traces. If the first batch has none, the rest has none."""
         found: dict[str, list[Observation]] = defaultdict(list)
         reader = CurrentReader(self._client)
@@ -111,6 +121,10 @@ class Renderer:
             for row in {(row.trace_id, row.id): row for row in rows}.values():
                 if row.id not in ours:
                     found[row.trace_id].append(row)
-            if not found:
+            if not (found or is_expected):
                 break
         return found
+
+
+def _has_spend(rows: list[Observation]) -> bool:
+    return any(row.cost or row.input_tokens or row.output_tokens for row in rows)

@@ -21,6 +21,7 @@ class _Entry(NamedTuple):
     trial: Trial
     is_graded: bool
     """It does not wait for the judge."""
+    is_watched: bool
 
 
 class Recorder:
@@ -30,10 +31,10 @@ class Recorder:
     before that, resuming plays it again.
     """
 
-    def __init__(self, project: Project, db: Database, run: Run) -> None:
+    def __init__(self, project: Project, db: Database, run: Run, stored: Callable[[Trial, bool], None]) -> None:
         self.run = run
         self.tally = Counter(runs.get_outcomes(db, run.id).values())
-        self._db = db
+        self._db, self._stored = db, stored
         self._secrets = secrets_of(project)
         self._lock = Lock()
         self._held: dict[Key, _Entry] = {}
@@ -41,7 +42,7 @@ class Recorder:
         self._model_named, self._closed = bool(run.options.regrade or run.options.prompt), False
 
     def add(self, case: Case, trial: Trial, *, is_watched: bool, is_graded: bool = True) -> None:
-        entry = _Entry(self._secrets.remove(trial, case), is_graded)
+        entry = _Entry(self._secrets.remove(trial, case), is_graded, is_watched)
         with self._lock:
             self._keep(entry, may_hold=is_watched)
 
@@ -49,10 +50,10 @@ class Recorder:
         """Replace a trial. One that waits for the judge goes on waiting unless it can no longer pass."""
         with self._lock, transaction(self._db):
             held = self._held.get((case.id, number))
-            old, is_graded = held or runs.take_trial(self._db, self.run.id, case.id, number)
+            old, is_graded = held[:2] if held else runs.take_trial(self._db, self.run.id, case.id, number)
             trial = self._secrets.remove(change(old), case)
             self.tally[old.outcome] -= is_graded and not held
-            self._keep(_Entry(trial, is_graded or trial.outcome != "pass"), may_hold=bool(held))
+            self._keep(_Entry(trial, is_graded or trial.outcome != "pass", True), may_hold=bool(held))
 
     def release(self, keys: Iterable[Key]) -> None:
         with self._lock:
@@ -74,9 +75,9 @@ class Recorder:
     def _save(self, entries: list[_Entry]) -> None:
         if self._closed or not entries:
             return
-        graded = [trial for trial, is_graded in entries if is_graded]
+        graded = [entry.trial for entry in entries if entry.is_graded]
         with transaction(self._db):
-            for trial in (trial for trial, is_graded in entries if not is_graded):
+            for trial in (entry.trial for entry in entries if not entry.is_graded):
                 runs.save_unjudged(self._db, trial)
             runs.save_trials(self._db, graded)
             queueing.queue_run(self._db, self.run.id)
@@ -84,4 +85,7 @@ class Recorder:
                 if not self._model_named and trial.reply and trial.reply.model:
                     runs.name_model(self._db, self.run.id, trial.reply.model)
                     self._model_named = True
-        self.tally.update(trial.outcome for trial in graded)
+        for trial, is_graded, is_watched in entries:
+            if is_graded:
+                self.tally[trial.outcome] += 1
+                self._stored(trial, not is_watched)

@@ -80,7 +80,7 @@ def run(project: Project, options: Options, listener: Listener | None = None, *,
                 planned = planned.model_copy(update={"judge_version": judge.version if judge and has_rubric else None})
                 runs.start_run(db, planned, plan, code)
             try:
-                with closing(Recorder(project, db, planned)) as recorder:
+                with closing(Recorder(project, db, planned, listener.stored)) as recorder:
                     Schedule(db, ready, recorder, plan, listener).work(options.concurrency)
             except UnfinishedError as error:
                 return Ran(

@@ -11,6 +11,7 @@ from tracemine.agents.pool import Pool
 from tracemine.agents.workers import Displaced
 from tracemine.cases.case import Case
 from tracemine.errors import UnfinishedError
+from tracemine.models.run import Trial
 from tracemine.runner.grade import for_the_judge
 from tracemine.runner.harness import Harness
 from tracemine.runner.late import LateCalls
@@ -35,6 +36,8 @@ class Listener(NamedTuple):
     """Called many times a second with the trials so far by outcome, and how many there will be."""
     note: Callable[[str], None] = lambda line: None
     """Called with what the user should know meanwhile, such as the reason for a long wait."""
+    stored: Callable[[Trial, bool], None] = lambda trial, is_final: None
+    """Called with each graded trial once it is committed, and whether it is past any change by this run."""
 
 
 class _Sharing(NamedTuple):

@@ -166,24 +166,13 @@ def earlier_traces(db: Database, run_id: str, most: int) -> list[Item]:
     return [item for row in rows if (item := get(db, ids.trial_trace_id(*row)))]
 
 
-def last_trial(db: Database) -> int:
-    """Return the position of the trial that was stored last."""
-    return int(db.execute("SELECT coalesce(max(rowid), 0) FROM trials").fetchone()[0])
-
-
-def trials_after(db: Database, position: int, most: int) -> list[sqlite3.Row]:
-    """Return the position, size, run, case and number of the trials that were stored next."""
-    sql = "SELECT rowid, length(record), run_id, case_id, number FROM trials WHERE rowid > ? ORDER BY rowid LIMIT ?"
-    return db.execute(sql, (position, most)).fetchall()
-
-
-def graded(db: Database, run_id: str) -> list[sqlite3.Row]:
-    """Return each trial's final verdict, its start, and the JSON of its checks' verdicts."""
+def graded(db: Database, run_id: str, case_id: str | None = None, number: int | None = None) -> list[sqlite3.Row]:
+    """Return the final verdict, the start and the JSON of the checks' verdicts of each trial, or of just the one."""
     return db.execute(
-        """SELECT case_id, number, outcome, graded_by, reason,
+        f"""SELECT case_id, number, outcome, graded_by, reason,
                   json_extract(record, '$.started_at'), json_extract(record, '$.verdicts')
-           FROM trials WHERE run_id = ?""",
-        (run_id,),
+           FROM trials WHERE run_id = :run {"" if case_id is None else "AND case_id = :case AND number = :number"}""",
+        {"run": run_id, "case": case_id, "number": number},
     ).fetchall()
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
+from typing import NamedTuple
 
 from tracemine.cases.case import Case
 from tracemine.errors import InputError
@@ -125,15 +126,34 @@ def trial_sizes(db: Database, run_id: str) -> dict[tuple[str, int], int]:
     return {(case_id, number): size for case_id, number, size in rows}
 
 
-def get_trial(db: Database, run_id: str, case_id: str, number: int) -> tuple[Case, Trial]:
-    """Return a case and one of its trials with its final verdict, without loading the rest of the run."""
-    body, *row = db.execute(
+class TrialRow(NamedTuple):
+    case: str
+    record: str
+    outcome: str
+    graded_by: str
+    reason: str
+
+    @property
+    def size(self) -> int:
+        return len(self.case) + len(self.record)
+
+    def parsed(self) -> tuple[Case, Trial]:
+        return Case.model_validate_json(self.case), _as_it_stands(*self[1:])
+
+
+def trial_row(db: Database, run_id: str, case_id: str, number: int) -> TrialRow:
+    rows = db.execute(
         """SELECT body, record, outcome, graded_by, reason
            FROM trials JOIN run_cases USING (run_id, case_id) JOIN case_versions ON hash = case_hash
            WHERE run_id = ? AND case_id = ? AND number = ?""",
         (run_id, case_id, number),
-    ).fetchone()
-    return Case.model_validate_json(body), _as_it_stands(*row)
+    )
+    return TrialRow(*rows.fetchone())
+
+
+def get_trial(db: Database, run_id: str, case_id: str, number: int) -> tuple[Case, Trial]:
+    """Return a case and one of its trials with its final verdict, without loading the rest of the run."""
+    return trial_row(db, run_id, case_id, number).parsed()
 
 
 def find_trial(db: Database, run: str | None, case_id: str, number: int | None) -> tuple[Run, Case, Trial]:
@@ -167,8 +187,10 @@ def get_outcomes(db: Database, run_id: str) -> dict[tuple[str, int], str]:
 
 
 def _as_it_stands(record: str, outcome: str, graded_by: str, reason: str) -> Trial:
-    final = {"outcome": outcome, "graded_by": graded_by, "reason": reason}
-    return Trial.model_validate_json(record).model_copy(update=final)
+    trial = Trial.model_validate_json(record)
+    if (trial.outcome, trial.graded_by, trial.reason) == (outcome, graded_by, reason):
+        return trial
+    return trial.model_copy(update={"outcome": outcome, "graded_by": graded_by, "reason": reason})
 
 
 def _row(trial: Trial) -> tuple[object, ...]:
