@@ -123,6 +123,18 @@ def test_the_judge_applies_the_rubric_to_redacted_traces_only_on_request_and_onl
     assert (tracemine("scan", "rude", "--judge", "--json").json, len(api.models)) == (done.json, paid)
 
 
+def test_what_the_judge_was_shown_of_a_trace_and_said_of_it_is_forgotten_with_it(api, project):
+    def on_disk():
+        return b"".join(path.read_bytes() for path in (project / ".tracemine").glob("*.db*"))
+
+    tracemine("scan", "rude", "--judge")
+    assert b"scripted fail" in on_disk()
+
+    tracemine("forget", "t0")
+
+    assert b"scripted fail" not in on_disk() and b"Tough luck" not in on_disk() and b"scripted pass" in on_disk()
+
+
 def test_what_a_limit_or_a_cap_keeps_from_the_judge_is_undecided(api):
     capped = tracemine("scan", "rude", "--judge", "--max-cost", 0, "--json", code=3).json
     assert (capped["undecided"], api.models) == (3, [])

@@ -126,7 +126,7 @@ class Judge:
             for criterion in checks.rubric:
                 fingerprint = digest(inputs, criterion)
                 if not (question := judgements.find_question(db, fingerprint)):
-                    redacted = redacted or self._redacted(case, original, states)
+                    redacted = redacted or self.redacted(case, original, states)
                     question = redacted.model_copy(update={"criterion": criterion, "reference": checks.reference})
                     question = judgements.save_question(db, fingerprint, question_key(question), question)
                 questions.append(question)
@@ -189,7 +189,7 @@ class Judge:
             "Run `tracemine review`, then `tracemine judge calibrate`."
         )
 
-    def _redacted(self, case: Case, question: Question, states: Sequence[Any]) -> Question:
+    def redacted(self, case: Case, question: Question, states: Sequence[Any] = ()) -> Question:
         from tracemine.redact import beyond_case
 
         redactor = beyond_case(self.project.settings.redact, case, secrets_of(self.project))

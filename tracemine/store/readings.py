@@ -46,7 +46,8 @@ def of(db: Database, trace_ids: Collection[str] | None = None) -> dict[str, Read
     """Return the readings of these traces, or of all, by trace id."""
     select = "SELECT id, model, served, step, sentence, rubric FROM readings JOIN traces USING (number)"
     if trace_ids is None:
-        rows = db.execute(select)
+        # Left to itself, SQLite walks all the traces to find the few that were read.
+        rows = db.execute(select.replace("JOIN", "CROSS JOIN"))
     else:
         rows = db.execute(f"{select} WHERE id IN (SELECT value FROM json_each(?))", (dumps([*trace_ids]),))
     return {trace_id: Reading(*fields) for trace_id, *fields in rows}
@@ -65,3 +66,19 @@ def answered(db: Database) -> set[int]:
 def version(db: Database) -> tuple[int, str | None]:
     """Return something that changes whenever the readings do."""
     return tuple(db.execute("SELECT count(*), max(read_at) FROM readings").fetchone())
+
+
+def scan_verdict(db: Database, trace_id: str, question: str) -> tuple[Literal["pass", "fail"], str] | None:
+    rows = db.execute(
+        "SELECT verdict, reason FROM traces JOIN scan_verdicts USING (number) WHERE id = ? AND question = ?",
+        (trace_id, question),
+    )
+    return next(((verdict, reason) for verdict, reason in rows), None)
+
+
+def save_scan_verdict(db: Database, trace_id: str, question: str, verdict: str, reason: str) -> None:
+    """Store what the judge said of a trace, unless that has left the cache."""
+    db.execute(
+        "REPLACE INTO scan_verdicts SELECT number, ?, ?, ? FROM traces WHERE id = ?",
+        (question, verdict, reason, trace_id),
+    )
