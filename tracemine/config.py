@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 import tomllib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -93,8 +94,19 @@ class ToolSettings(Strict):
     """Where `run --record` calls them, if they are not Python functions that are replayed."""
 
 
-tools_in_force = ToolSettings()
-"""Those of the project whose settings or cache were opened last, for the rules that ask whether a tool writes."""
+class _InForce(threading.local):
+    """The tools of the project whose settings or cache this thread opened last, for the rules that ask what writes.
+
+    A thread that has opened none, such as a pool's, gets those that were opened last anywhere.
+    """
+
+    tools = ToolSettings()
+
+    def use(self, tools: ToolSettings) -> None:
+        self.tools = _InForce.tools = tools
+
+
+in_force = _InForce()
 
 
 class EnvironmentSettings(Strict):
@@ -251,7 +263,6 @@ class Project:
 
 def load_project(folder: Path | None = None, env: dict[str, str] | None = None) -> Project:
     """Return the nearest project at or above the folder. With no tracemine.toml, the folder itself is the project."""
-    global tools_in_force
     folder = folder or Path.cwd()
     root = next((place for place in (folder, *folder.parents) if (place / CONFIG_FILE).is_file()), folder)
     sources = Sources(dict(os.environ), _dotenv(root / ".env")) if env is None else Sources(env, {})
@@ -262,7 +273,7 @@ def load_project(folder: Path | None = None, env: dict[str, str] | None = None) 
         raise InputError(f"{path} is not valid TOML: {error}. Correct it and try again.") from None
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}\nThe settings are listed in docs/configuration.md.") from None
-    tools_in_force = settings.tools
+    in_force.use(settings.tools)
     return _with_agent_url(Project(root, settings, Sources({}, {}) if settings.offline else sources))
 
 

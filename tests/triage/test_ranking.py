@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -206,7 +207,7 @@ def test_a_tool_is_known_for_a_write_by_its_first_verb(name, writes):
 
 
 def test_the_tools_settings_say_what_is_a_write_and_changing_them_ranks_again(monkeypatch):
-    monkeypatch.setattr("tracemine.config.tools_in_force", ToolSettings())
+    monkeypatch.setattr("tracemine.config.in_force.tools", ToolSettings())
     load(*(talk(name, "Go on", *[call(name, n=1)] * 2, "There.") for name in ("send_ping", "zap", "get_time")))
     assert [key for key, trace in ranked().items() if trace["mode"]] == ["send_ping"]
 
@@ -216,17 +217,20 @@ def test_the_tools_settings_say_what_is_a_write_and_changing_them_ranks_again(mo
 
 
 def test_two_projects_in_one_process_keep_their_own_tools(project, monkeypatch):
-    monkeypatch.setattr("tracemine.config.tools_in_force", ToolSettings())
+    monkeypatch.setattr("tracemine.config.in_force.tools", ToolSettings())
     load(talk("ping", "Go on", *[call("send_ping", n=1)] * 2, "There."))
     ours = load_project()
     write(project / "other/tracemine.toml", '[tools]\nread = ["send_p*"]')
     load_project(project / "other")
 
     assert list_traces(project=ours)[0].mode
+    with ThreadPoolExecutor() as pool:
+        pool.submit(list_traces, project=project / "other").result()
+    assert is_write("send_ping")
 
 
 def test_the_tools_settings_do_not_make_a_users_words_into_orders(monkeypatch):
-    monkeypatch.setattr("tracemine.config.tools_in_force", ToolSettings(read=("get_*",)))
+    monkeypatch.setattr("tracemine.config.in_force.tools", ToolSettings(read=("get_*",)))
     assert is_goodbye("Thanks for the help, appreciate it. Bye!") and not is_goodbye("Thanks, cancel it. Bye!")
 
 

@@ -45,7 +45,7 @@ class Features(NamedTuple):
 
 def unranked(db: Database) -> list[int]:
     """Return the traces that wait to be ranked, those of one agent together. When the rules change, all do."""
-    rules = json.dumps([_RULES, config.tools_in_force.read, config.tools_in_force.run])
+    rules = json.dumps([_RULES, config.in_force.tools.read, config.in_force.tools.run])
     if cache.get_fact(db, _RANKED_BY) != rules:
         with transaction(db):
             db.execute("DELETE FROM ranking")

@@ -28,7 +28,8 @@ _GIVEN = "SELECT value FROM json_each(?)"
 @contextmanager
 def open_cache(project: Project) -> Iterator[Database]:
     """Yield the cache with expired traces erased, and the rest read as [pull] and this version now say."""
-    settings, config.tools_in_force = project.settings.pull, project.settings.tools
+    settings = project.settings.pull
+    config.in_force.use(project.settings.tools)
     with open_database(project.state, "traces") as db:
         db.execute("PRAGMA secure_delete = ON")
         _expire(project, db)

@@ -102,7 +102,7 @@ RESOLVED = re.compile(
 
 def is_write(tool_name: str, tools: config.ToolSettings | None = None) -> bool:
     """Tell whether a tool changes something: by the project's `[tools]`, or else by the first verb in its name."""
-    tools = tools or config.tools_in_force
+    tools = tools or config.in_force.tools
     return _is_write(tool_name, tools.read, tools.run)
 
 
