@@ -3,6 +3,8 @@ from contextlib import asynccontextmanager
 from functools import wraps
 from pathlib import Path
 
+from textual.events import Key
+
 from tests.support import query, tracemine, write
 from tests.support.fake_anthropic import FakeAnthropic
 from tests.support.traffic import call, load, load_demo, score, talk
@@ -64,6 +66,17 @@ async def test_each_key_is_saved_at_once_and_undo_goes_back():
         await person.press("u", "u")
         assert labels() == [("a", None, "lies"), ("b", None, "")]
         assert person.screen.trace.id == "a"
+
+
+@in_a_loop
+async def test_a_search_that_arrives_all_at_once_labels_nothing():
+    load_three()
+    async with triage() as person:
+        for key in "/pigeon":
+            person.pilot.app.post_message(Key("slash" if key == "/" else key, key))
+        await person.press("enter")
+
+        assert (person.screen.trace.id, labels()) == ("c", [])
 
 
 @in_a_loop

@@ -1,13 +1,17 @@
 """Labelling and searching the cached traces, and keeping their ranking up to date."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
+from pathlib import Path
+from typing import Any
 
 from tracemine.config import Project
+from tracemine.errors import InputError
 from tracemine.langfuse_api.ids import SCORE_PREFIX
 from tracemine.models.trace import ListedTrace, Trace
 from tracemine.store import cache, labels, ranking, readings, retention, tally
@@ -15,10 +19,11 @@ from tracemine.store.database import Database, open_database, transaction
 from tracemine.store.labels import Label, Mark
 from tracemine.store.retention import open_cache
 from tracemine.store.tally import Filing
+from tracemine.text import read_text
 from tracemine.triage.modes.filing import Modes
 from tracemine.triage.search import search
 
-_CASES = "cases by trace"
+_CASES = "cases by file"
 
 
 @dataclass(frozen=True)
@@ -77,20 +82,18 @@ class Triage:
 
     def cases(self) -> dict[str, list[str]]:
         """Return the ids of the golden cases that were made from each trace."""
-        # Parsing a few hundred long cases would take longer than all the rest of the first screen.
-        stats = ((str(path), path.lstat()) for path in self.project.golden.rglob("*"))
-        files = sorted((path, stat.st_mtime_ns, stat.st_size) for path, stat in stats)
-        digest = sha256(ascii(files).encode()).hexdigest()
-        made: dict[str, list[str]]
-        known, made = json.loads(cache.get_fact(self.cache, _CASES) or "[null, {}]")
-        if known != digest:
-            from tracemine.cases.files import read_cases
-
-            made = {}
-            for case, *_ in read_cases([self.project.golden])[0]:
-                if case.source:
-                    made.setdefault(case.source.trace_id, []).append(case.id)
-            cache.set_fact(self.cache, _CASES, json.dumps([digest, made]))
+        # Parsing every case would take longer than all the rest of the first screen, so only changed files are read.
+        known = json.loads(cache.get_fact(self.cache, _CASES) or "{}")
+        files: dict[str, Any] = {}
+        for path in _files_in(str(self.project.golden)):
+            stamp = [(stat := os.lstat(path)).st_mtime_ns, stat.st_size]
+            files[path] = known[path] if known.get(path, [None])[0] == stamp else [stamp, _sources_in(Path(path))]
+        if files != known:
+            cache.set_fact(self.cache, _CASES, json.dumps(files))
+        made: dict[str, list[str]] = {}
+        for _, sources in files.values():
+            for trace_id, case_id in sources:
+                made.setdefault(trace_id, []).append(case_id)
         return made
 
     def promoted(self) -> set[str]:
@@ -169,3 +172,19 @@ def similar_good(project: Project, trace: Trace, limit: int) -> list[Trace]:
     with open_triage(project) as triage:
         triage.refresh()
         return triage.similar_good(trace, limit)
+
+
+def _files_in(folder: str) -> Iterator[str]:
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = sorted(name for name in folders if name[0] != ".")
+        yield from (parent + os.sep + name for name in sorted(names) if name[0] != ".")
+
+
+def _sources_in(path: Path) -> list[list[str]]:
+    """Return the source trace and the id of each case in a file. What is wrong with a file is for lint to say."""
+    from tracemine.cases.files import holds_cases, parse_cases
+
+    with suppress(InputError):
+        if path.is_file() and "trace_id" in (text := read_text(path)) and holds_cases(path, text):
+            return [[case.source.trace_id, case.id] for case, *_ in parse_cases(text, path)[0] if case.source]
+    return []

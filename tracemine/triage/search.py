@@ -41,7 +41,12 @@ def search(triage: "Triage", query: str) -> set[int] | None:
     wanted, unwanted = ([found.matching(term) for term in meant if term.negated == side] for side in (False, True))
     if unwanted and not wanted:
         wanted = [set(ranking.by_start(triage.cache))]
-    return set.intersection(*wanted).difference(*unwanted) if wanted else set()
+    # In place, since copying 100,000 numbers takes a good part of what a key may.
+    left = wanted.pop() if wanted else set()
+    for numbers in wanted:
+        left &= numbers
+    left.difference_update(*unwanted)
+    return left
 
 
 class _Search:

@@ -32,12 +32,13 @@ from tracemine.tui.dialogs import Help, Line
 from tracemine.tui.pager import Pager
 from tracemine.tui.pages import Queue
 
+# A key that text follows has priority, or letters that arrive right behind it would label traces.
 DECIDE: list[BindingType] = [
     Binding("g", "label('good')", "good", tooltip="Label it good"),
     Binding("b", "label('bad')", "bad", tooltip="Label it bad"),
     Binding("d", "label('deferred')", "defer", tooltip="Leave it for the end of the queue", show=False),
-    Binding("n", "note", tooltip="Write a note on it", show=False),
-    Binding("f", "file", "file", tooltip="File it under a failure mode, or make one from the note"),
+    Binding("n", "note", tooltip="Write a note on it", show=False, priority=True),
+    Binding("f", "file", "file", tooltip="File it under a failure mode, or make one from the note", priority=True),
     Binding("p", "promote(False)", "promote", tooltip="Make a case that catches this bug"),
     Binding("P", "promote(True)", tooltip="Make a case that keeps this good behaviour", show=False),
     Binding("B", "label_group", tooltip="Label every unread trace of its group bad", show=False),
@@ -58,7 +59,7 @@ READ: list[BindingType] = [
     Binding("y", "copy", tooltip="Copy its id", show=False),
 ]
 FIND: list[BindingType] = [
-    Binding("slash", "search", "search", tooltip="Search and filter"),
+    Binding("slash", "search", "search", tooltip="Search and filter", priority=True),
     Binding("m", "modes", tooltip="List the failure modes and the groups; read, rename, merge or split", show=False),
     Binding("a", "show_done", tooltip="Show or hide what is labelled or promoted", show=False),
     Binding("question_mark", "help", "keys", tooltip="This list"),
@@ -135,7 +136,7 @@ class TriageScreen(Screen[None]):
         rows, scope = len(self.worklist.rows), "Queue" if self.worklist.hide_done else "All traces"
         self.queue.border_title = displayable(self._group.name if self._group else scope)
         self.queue.border_subtitle = f"m modes · {self.queue.cursor + 1:,} of {rows:,}" if rows else ""
-        self.query_one("#status", Static).update(pages.status(self.worklist))
+        self.query_one("#status", Static).update(pages.status(self.worklist), layout=False)
 
     def action_label(self, mark: Mark) -> None:
         if entry := self.queue.current:
@@ -314,7 +315,7 @@ class TriageScreen(Screen[None]):
 
     def action_search(self) -> None:
         self.add_class("searching").remove_class("zoomed")
-        self.search.focus()
+        self.set_focus(self.search)
 
     @on(Input.Submitted)
     def _end_search(self) -> None:
@@ -351,7 +352,8 @@ class TriageScreen(Screen[None]):
         self.worklist.narrow(self.search.value, self._group.numbers if self._group else None)
         self.queue.reload()
         self.queue.move_to(0)
-        self.refresh_bindings()
+        if self.focused is not self.search:
+            self.refresh_bindings()
 
     def action_help(self) -> None:
         sections = {"Decide": DECIDE, "Find": [*FIND, *FullScreen.BINDINGS], "Read": READ}
