@@ -60,7 +60,8 @@ class _Worker:
         try:
             self._process = subprocess.Popen(
                 [python, *(["-B"] if sys.dont_write_bytecode else []), script],
-                env={**env, replay.NOTE: self._note},
+                # Every call looks in the note, and it has nothing to say unless some are replayed.
+                env={**env, replay.NOTE: self._note} if env.get(replay.SWITCH) == "1" else env,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 pass_fds=[held] if sys.platform == "linux" else [],

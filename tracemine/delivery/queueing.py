@@ -33,7 +33,7 @@ _DATA_TYPES = {bool: "BOOLEAN", float: "NUMERIC", str: "CATEGORICAL"}
 
 
 def queue_run(db: Database, run_id: str) -> None:
-    """Note that a run has new trials or has finished. `itemise` makes that into scores when they are to be sent."""
+    """Note that a run has finished or changed, as a new trial does by itself. `itemise` makes the scores."""
     outbox.owe(db, run_id)
 
 

@@ -1,13 +1,12 @@
-"""Keeping each trial as it ends, together with the scores that Langfuse is owed for it."""
+"""Keeping each trial as it ends. The history then owes Langfuse its scores."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from threading import Lock
 from typing import NamedTuple
 
 from tracemine.cases.case import Case
 from tracemine.config import Project
-from tracemine.delivery import queueing
 from tracemine.models.run import Run, Trial
 from tracemine.privacy.secrets import secrets_of
 from tracemine.store import runs
@@ -25,7 +24,7 @@ class _Entry(NamedTuple):
 
 
 class Recorder:
-    """Thread-safe. A trial is committed before its worker begins another.
+    """Thread-safe. A trial is committed before its worker begins another, with any others that have ended meanwhile.
 
     A pass that a late call could still undo has not ended, so it is held until it is released. If the run is cut short
     before that, resuming plays it again.
@@ -38,54 +37,60 @@ class Recorder:
         self._secrets = secrets_of(project)
         self._lock = Lock()
         self._held: dict[Key, _Entry] = {}
+        self._ended: deque[_Entry] = deque()
         # A prompt's run knows its models beforehand, and may have several.
         self._model_named, self._closed = bool(run.options.regrade or run.options.prompt), False
 
     def add(self, case: Case, trial: Trial, *, is_watched: bool, is_graded: bool = True) -> None:
-        entry = _Entry(self._secrets.remove(trial, case), is_graded, is_watched)
+        self._ended += self._unheld(_Entry(self._secrets.remove(trial, case), is_graded, is_watched), is_watched)
         with self._lock:
-            self._keep(entry, may_hold=is_watched)
+            if self._ended:
+                self._announce(self._save([self._ended.popleft() for _ in range(len(self._ended))]))
 
     def amend(self, case: Case, number: int, change: Callable[[Trial], Trial]) -> None:
         """Replace a trial. One that waits for the judge goes on waiting unless it can no longer pass."""
-        with self._lock, transaction(self._db):
-            held = self._held.get((case.id, number))
-            old, is_graded = held[:2] if held else runs.take_trial(self._db, self.run.id, case.id, number)
-            trial = self._secrets.remove(change(old), case)
-            self.tally[old.outcome] -= is_graded and not held
-            self._keep(_Entry(trial, is_graded or trial.outcome != "pass", True), may_hold=bool(held))
+        with self._lock:
+            with transaction(self._db):
+                held = self._held.get((case.id, number))
+                old, is_graded = held[:2] if held else runs.take_trial(self._db, self.run.id, case.id, number)
+                trial = self._secrets.remove(change(old), case)
+                self.tally[old.outcome] -= is_graded and not held
+                saved = self._save(self._unheld(_Entry(trial, is_graded or trial.outcome != "pass", True), bool(held)))
+            self._announce(saved)
 
     def release(self, keys: Iterable[Key]) -> None:
         with self._lock:
-            self._save([self._held.pop(key) for key in keys if key in self._held])
+            self._announce(self._save([self._held.pop(key) for key in keys if key in self._held]))
 
     def close(self) -> None:
         """Let no worker that is still going touch the database again."""
         with self._lock:
             self._closed = True
 
-    def _keep(self, entry: _Entry, *, may_hold: bool) -> None:
+    def _unheld(self, entry: _Entry, may_hold: bool) -> list[_Entry]:
+        """Return the entry, or hold it."""
         key = entry.trial.case_id, entry.trial.number
         if may_hold and entry.trial.outcome == "pass":
             self._held[key] = entry
-        else:
-            self._held.pop(key, None)
-            self._save([entry])
+            return []
+        self._held.pop(key, None)
+        return [entry]
 
-    def _save(self, entries: list[_Entry]) -> None:
-        if self._closed or not entries:
-            return
-        graded = [entry.trial for entry in entries if entry.is_graded]
-        with transaction(self._db):
-            for trial in (entry.trial for entry in entries if not entry.is_graded):
+    def _save(self, entries: list[_Entry]) -> list[_Entry]:
+        """Store them, and return those that are graded."""
+        if self._closed:
+            return []
+        for trial, is_graded, _ in entries:
+            if not is_graded:
                 runs.save_unjudged(self._db, trial)
-            runs.save_trials(self._db, graded)
-            queueing.queue_run(self._db, self.run.id)
-            for trial in graded:
-                if not self._model_named and trial.reply and trial.reply.model:
-                    runs.name_model(self._db, self.run.id, trial.reply.model)
-                    self._model_named = True
-        for trial, is_graded, is_watched in entries:
-            if is_graded:
-                self.tally[trial.outcome] += 1
-                self._stored(trial, not is_watched)
+            elif not self._model_named and trial.reply and trial.reply.model:
+                runs.name_model(self._db, self.run.id, trial.reply.model)
+                self._model_named = True
+        graded = [entry for entry in entries if entry.is_graded]
+        runs.save_trials(self._db, [entry.trial for entry in graded])
+        return graded
+
+    def _announce(self, entries: list[_Entry]) -> None:
+        for trial, _, is_watched in entries:
+            self.tally[trial.outcome] += 1
+            self._stored(trial, not is_watched)

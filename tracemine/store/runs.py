@@ -15,6 +15,8 @@ from tracemine.store.results import find_run
 Plan = Sequence[tuple[Case, int]]
 """The cases of a run, each with its number of trials."""
 
+_ROWS_A_STATEMENT = 64
+
 
 def start_run(db: Database, run: Run, plan: Plan, code: Code | None) -> None:
     bodies = [case.model_dump_json(exclude_unset=True) for case, _ in plan]
@@ -62,12 +64,11 @@ def finish_run(db: Database, run_id: str) -> Run:
 
 def save_trials(db: Database, trials: Sequence[Trial]) -> None:
     """Store graded trials. One that is stored already stays as it is."""
-    with transaction(db):
-        db.executemany("INSERT OR IGNORE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_row, trials))
-        db.executemany(
-            "DELETE FROM unjudged_trials WHERE run_id = ? AND case_id = ? AND number = ?",
-            [(t.run_id, t.case_id, t.number) for t in trials if any(v.check == "rubric" for v in t.verdicts)],
-        )
+    # Many to a statement, since Python lets other threads in at every step of SQLite's and must then wait for them.
+    for start in range(0, len(trials), _ROWS_A_STATEMENT):
+        some = trials[start : start + _ROWS_A_STATEMENT]
+        rows = ", ".join(["(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"] * len(some))
+        db.execute(f"INSERT OR IGNORE INTO trials VALUES {rows}", [value for trial in some for value in _row(trial)])
 
 
 def save_unjudged(db: Database, trial: Trial) -> None:
