@@ -86,17 +86,24 @@ def sample_files() -> list[Path]:
     return sorted(path for path in found if path.name not in ("README.md", "expected.json"))
 
 
+def _report(title: str, readings: list[tuple[object, Trace | None]]) -> None:
+    """Print how many readings had no fault, and how many of the right and of the wrong ones were called a guess."""
+    right, wrong = ([bool(t and t.guesses) for fault, t in readings if bool(fault) == bad] for bad in (False, True))
+    print(f"{title:44}{len(right)}/{len(readings)}  guesses: {sum(right)} of the right, {sum(wrong)} of the wrong")
+
+
 if __name__ == "__main__":
+    everything: list[tuple[object, Trace | None]] = []
     for file in [Path(name) for name in sys.argv[1:]] or sample_files():
-        found = misses(file)
+        found, traces = misses(file), traces_in(file)
         faults = sorted({fault for each in found.values() for fault in each})
         print(f"{file.name:44}{sum(not each for each in found.values())}/{len(found)}  {', '.join(faults)}")
+        everything += [(each, traces.get(key)) for key, each in found.items()]
+    _report("all files", everything)
     if not sys.argv[1:]:
         from tests.support.applications import APPLICATIONS, SECOND_LOT
-        from tests.support.handmade import ASIDE
         from tests.support.handmade import SAMPLES as HANDMADE
+        from tests.support.trees import read
 
-        for title, names in (("hand-made", HANDMADE.keys() - ASIDE), ("hand-made, kept aside", ASIDE)):
-            print(f"{title:44}{sum(not HANDMADE[name].faults() for name in names)}/{len(names)}")
-        for title, lot in (("applications", APPLICATIONS), ("applications, second lot", SECOND_LOT)):
-            print(f"{title:44}{sum(not sample.faults() for sample in lot.values())}/{len(lot)}")
+        samples = (HANDMADE | APPLICATIONS | SECOND_LOT).values()
+        _report("hand-made", [(sample.faults(), read(*sample.roots)) for sample in samples])

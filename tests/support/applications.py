@@ -1,6 +1,6 @@
 """Traces in the shapes that public applications log, with invented data. All are model-written.
 
-Each reading was decided before the rules saw the trace. Every third of the first lot was not run while they were tuned.
+The rules were tuned on these, so they guard against regressions and are no estimate for other traces.
 """
 
 import json
@@ -365,7 +365,6 @@ APPLICATIONS = {
         )
     ),
 }
-ASIDE = set(list(APPLICATIONS)[2::3])
 
 LONG = f"{REPLY} Check the heaters before tonight."
 GRADE = '{"binary_score": "yes"}'
@@ -469,5 +468,67 @@ SECOND_LOT = {
             span("user_message", {"text": ASK}, None, type="EVENT"),
             span("assistant_message", None, {"text": REPLY}, type="EVENT"),
         )
+    ),
+}
+
+EARLIER = [user("Is the pump in house 2 fixed?"), assistant("Yes, the plumber fixed it on Monday.")]
+HOOKED = {"tool_name": "cold_houses", "tool_input": json.dumps(ARGS)}
+LISTED = {"tool": "cold_houses", "args": ARGS}
+
+
+def prompted(text, output=REPLY):
+    return generation([user(text)], output)
+
+
+SECOND_LOT |= {
+    "a history passed beside the request": app(
+        span("chat", given(EARLIER, ASK), REPLY, generation([*EARLIER, user(FILLED)], REPLY))
+    ),
+    "a filled template passed beside the request": app(
+        span("chat", given(messages=[user(FILLED)], question=ASK), REPLY, prompted(FILLED))
+    ),
+    "an input with a key for each role": app(
+        span("turn", {"developer": {"messages": [{"text": "Write only in the workspace."}]}, "user": ASK}, REPLY)
+    ),
+    "a request in a generation's metadata": app(generation([user(FILLED)], REPLY, metadata={"user_query": ASK})),
+    "a question before its passages": app(prompted(f"{ASK}\n\nContext:\n{NOTES}")),
+    "passages as one more turn": app(generation([*ASKING, user(f"Context:\n{NOTES}")], REPLY)),
+    "a template in Chinese": app(prompted(f"资料\uff1a{NOTES}\n问题\uff1a{ASK}")),
+    "a label in the user's own words": app(
+        prompted("Help me with this.\nQuestion: why frost?"), request="Help me with this.\nQuestion: why frost?"
+    ),
+    "a result fed back as the user's turn": app(
+        generation(ASKING, "Let me check the sensors."),
+        generation([*ASKING, assistant("Let me check the sensors."), user(f"Tool result: {FOUND}")], REPLY),
+    ),
+    "a caption with no name": app(span("chat", ASK, None, ANSWERING, prompted(ASK, "Cold greenhouses last night"))),
+    "a reply in fenced JSON": app(span("chat", ASK, None, prompted(FILLED, f'```json\n{{"answer": "{REPLY}"}}\n```'))),
+    "reasoning beside the content": app(generation(ASKING, {"reasoning_content": NOTES * 3, "content": REPLY})),
+    "a stream of events with no type": app(
+        span("stream", ASK, "".join(f"data: {json.dumps({'delta': text})}\n\n" for text in (REPLY[:9], REPLY[9:])))
+    ),
+    "one call as a span before it and a span after it": app(
+        span("turn", ASK, REPLY, span("Server: cold_houses", HOOKED), span("Result: cold_houses", HOOKED, FOUND)),
+        calls=CHECKED,
+    ),
+    "a check on a call, which is not the call": app(
+        span("turn", ASK, REPLY, span("check_permission", HOOKED, {"allowed": False}))
+    ),
+    "a span that spells the tool its own way": app(
+        span("turn", ASK, REPLY, generation(ASKING, assistant(None, CHECK)), span("run-cold-houses", ARGS, FOUND)),
+        calls=CHECKED,
+    ),
+    "calls in a log of the steps": app(
+        span("run", ASK, {"answer": REPLY, "log": [LISTED, {"type": "observation", "content": FOUND}]}), calls=CHECKED
+    ),
+    "calls as pairs with their results": app(
+        span("run", ASK, {"output": REPLY, "intermediate_steps": [[LISTED, FOUND]]}), calls=CHECKED
+    ),
+    "calls in metadata": app(
+        span("run", ASK, REPLY, metadata={"tool_calls": [LISTED | {"result": FOUND}]}), calls=CHECKED
+    ),
+    "a failed tool with a status and an output": app(
+        span("run", ASK, REPLY, tool("cold_houses", ARGS, "No sensor 9", level="ERROR", statusMessage="exit 1")),
+        calls=[("cold_houses", ARGS, "exit 1\nNo sensor 9")],
     ),
 }

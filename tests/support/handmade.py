@@ -1,7 +1,4 @@
-"""Traces as people instrument their own applications, each with its right reading. All are model-written.
-
-Every third one of the first lot was kept aside while the rules were tuned.
-"""
+"""Traces as people instrument their own applications, each with its right reading. All are model-written."""
 
 import json
 from typing import Any, NamedTuple
@@ -322,7 +319,6 @@ SAMPLES = {
         calls=LOOKED_UP,
     ),
 }
-ASIDE = list(SAMPLES)[2::3]
 
 GRADER = {"role": "system", "content": "You are a strict evaluator."}
 SAMPLES |= {

@@ -33,21 +33,14 @@ def test_a_hand_made_trace_reads_as_its_author_meant(name):
     assert SAMPLES[name].faults() == {}
 
 
-MISREAD = {
-    "a root whose input is a label",
-    "a root whose output is a count in words",
-    "a redacted root",
-    "a template's instructions beside the request",
-    "a request and a reply kept in metadata",
-}
-
-
 @pytest.mark.parametrize("name", APPLICATIONS | SECOND_LOT)
-def test_an_application_is_read_right_or_else_called_a_guess(name):
-    sample = (APPLICATIONS | SECOND_LOT)[name]
-    faults = sample.faults()
-    assert bool(faults) == (name in MISREAD), faults
-    assert {part for part, text in faults.items() if text} <= read(*sample.roots).guesses.keys()
+def test_an_application_is_read_right(name):
+    assert (APPLICATIONS | SECOND_LOT)[name].faults() == {}
+
+
+def test_a_right_reading_is_seldom_called_a_guess():
+    samples = (SAMPLES | APPLICATIONS | SECOND_LOT).values()
+    assert sum(bool(read(*sample.roots).guesses) for sample in samples) < len(samples) / 15
 
 
 def in_environments(**environments):

@@ -47,7 +47,7 @@ def spaced(name: str) -> str:
 def naming(words: str) -> Callable[[str], bool]:
     """Return a test of whether a name holds any of the whole words or phrases that a pattern spells, or a plural."""
     pattern = re.compile(rf"\b(?:{words})s?\b")
-    return lambda name: pattern.search(spaced(name[:200])) is not None
+    return lru_cache(maxsize=512)(lambda name: pattern.search(spaced(name[:200])) is not None)
 
 
 def holds(text: str, phrase: str) -> bool:

@@ -1,7 +1,8 @@
 """From any tree of observations to the conversation that it records.
 
-tree.py orders the rows, dialects/ reads their payloads, opening.py finds the request, answer.py the answer, and
-timeline.py what lies between. No rule names a framework. The JMESPath expressions in [pull] have the last word.
+tree.py orders the rows, dialects/ reads their payloads, opening.py finds the request and answer.py the answer, both by
+the weighing in evidence.py, and timeline.py what lies between. No rule names a framework. The JMESPath expressions in
+[pull] have the last word.
 """
 
 import re
@@ -62,8 +63,8 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
         found_in |= {"answer": found_in["request"]} if last_words(parts) else {}
         guesses.clear()
     elif answer := find_answer(steps, around, last, own, request):
-        parts, found_in["answer"] = [*parts, Said("assistant", answer.text)], f"output{answer.path} of {answer.step}"
-        guesses |= {"answer": _expression(answer.step, f"output{answer.path}", steps)} if answer.is_guess else {}
+        parts, found_in["answer"] = [*parts, Said("assistant", answer.text)], f"{answer.path} of {answer.step}"
+        guesses |= {"answer": _expression(answer.step, answer.path, steps)} if answer.is_guess else {}
     history, request, parts = _overridden(settings, steps, history, request, parts, found_in)
 
     agents = [agent for agent, _ in groupby(step.agent for step in own if step.agent)]

@@ -4,15 +4,16 @@ import json
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Set
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from tracemine.models.conversation import ToolCall
 from tracemine.text import as_text
+from tracemine.traces.arguments import naming
 from tracemine.traces.extraction.dialects import read_parts
 from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said, kind_of, label
 from tracemine.traces.extraction.dialects.plain import react
-from tracemine.traces.extraction.tree import Step
+from tracemine.traces.extraction.tree import TOOL_PREFIX, Step
 from tracemine.traces.values import first, parsed, unpacked
 
 _ERROR_TEXT = re.compile(
@@ -25,7 +26,7 @@ _BLOCK_KEYS = {"type", "block_type", "text", "json", "value", "annotations", "_m
 _ENVELOPE_KEYS = {"content", "isError", "is_error", "status", "toolUseId"}
 
 _DECORATION = re.compile(
-    r"^(?:(?:call|execute|run|mcp)[_.]tool|running tool|(?:ai\.)?tool[ _.-]?call|tool|function)[ :./]+"
+    rf"^{TOOL_PREFIX.pattern}|^(?:running tool|tool|function)[ :./]+"
     r"|^tool(?:[_-]call)?[_-](?!call$)"
     r"|\.(?:tool|_use|_?a?run|a?call|execute|invoke|__call__)$",
     re.IGNORECASE,
@@ -35,7 +36,7 @@ _NOT_A_CALL = re.compile(
     r"|tool_?node$|\(merged",
     re.IGNORECASE,
 )
-_AN_OUTCOME = re.compile(r"tool[ _.-]?(?:result|response|output|end)", re.IGNORECASE)
+_names_an_outcome = naming("result|response|output|end|after|post")
 _TRANSPORT = re.compile(r"(?:GET|POST|PUT|PATCH|DELETE)\b|tools/call\b")
 _CALL_IDS = ("gen_ai.tool.call.id", "ai.toolCall.id", "tool_call.id", "tool.id", "tool_call_id", "toolCallId")
 _HOLDERS = ("kwargs", "arguments", "args", "input", "tool_input", "tool_args", "tool_kwargs", "parameters", "params")
@@ -138,7 +139,7 @@ def match_spans(
             ran[step] = outer
             if outer.name == name or not outer.result:
                 _add_outcome(outer, step)
-        elif _AN_OUTCOME.match(step.name) and name in latest:
+        elif name in latest and _names_an_outcome(step.name.replace(name, "")):
             _add_outcome(latest[name], step)
         elif call := unmatched.take(step, name if name in names else None):
             ran[step] = latest[name] = call
@@ -239,7 +240,7 @@ def _tool_spans(steps: list[Step], requested: set[str], offered: Set[str]) -> di
     spans = {}
     for step in steps:
         name = _name(step, requested)
-        if step.type == "TOOL" and name not in requested:
+        if name not in requested and (step.type == "TOOL" or (step.is_leaf and step.type == "SPAN")):
             name = by_bare_name.get(_bare(name), name)
         is_tool = (
             name in requested
@@ -321,9 +322,11 @@ def _name(step: Step, requested: set[str]) -> str:
     return name or "tool"
 
 
+@lru_cache(maxsize=1024)
 def _bare(name: str) -> str:
-    """Return a name without the plugin or server that one side may put before it, as in Weather-get_forecast."""
-    return re.split(r"[.:/]|__|^[A-Z]\w*-", name)[-1]
+    """Return a name's letters, without a verb or a server that one side puts before it, as in Weather-get_forecast."""
+    bare = re.split(r"[.:/]|__|^[A-Z]\w*-", name)[-1]
+    return re.sub(r"^(?:execute|run|call|invoke|handle)(?=.{5})|[\W_]", "", bare.lower())
 
 
 def _call_id(step: Step) -> str | None:
@@ -369,8 +372,10 @@ def _held(given: dict[str, Any], step: Step) -> Any:
 def _add_outcome(call: Call, step: Step) -> None:
     """The result that the model was shown stands, unless it was paired with the call by order alone."""
     if step.failed:
-        told = call.result.value if call.result else None
-        call.result = Result(told or step.row.status_message or step.output, failed=True)
+        told, status = call.result.value if call.result else None, step.row.status_message or ""
+        if not told and step.output and status not in (logged := as_text(step.output)):
+            told = f"{status}\n{logged}"
+        call.result = Result(told or step.output or status, failed=True)
     elif not (call.result and (call.result.call_id or call.result.failed)) and step.output is not None:
         call.result = _result(step.output)
 

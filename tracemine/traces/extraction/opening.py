@@ -1,50 +1,41 @@
 """The request that a trace opens with, and the turns before it.
 
-Every text that could be the request gets a weight. The outermost step that has it knows what the user sent, since a
-model's prompt is often the request inside a template.
+It is the text that the run was given and that a model was then asked, bare or inside a template. Where it lies and
+whether a model heard it are strong evidence, and its key and its form are weaker.
 """
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import islice
+from dataclasses import dataclass, field, replace
 
-from tracemine.models.trace import trace_row_id
 from tracemine.text import as_text
-from tracemine.traces.arguments import are_alike, holds, is_prose
+from tracemine.traces.arguments import are_alike, holds, naming
+from tracemine.traces.extraction import wording
 from tracemine.traces.extraction.dialects import read_history
-from tracemine.traces.extraction.dialects.parts import Part, is_reply, last_words, user_turns
-from tracemine.traces.extraction.dialects.plain import REQUEST_WORDS, Leaf, headline, is_object_repr, leaves
+from tracemine.traces.extraction.dialects.chat import ROLES
+from tracemine.traces.extraction.dialects.parts import Part, Said, is_reply, last_words, user_turns
+from tracemine.traces.extraction.dialects.plain import REQUEST_WORDS, Leaf
+from tracemine.traces.extraction.evidence import STEPS_READ, Candidate, Candidates, noted, texts_in
 from tracemine.traces.extraction.tree import Step
+from tracemine.traces.extraction.wording import fills, is_question, is_sentence, is_template
 
-# Weights, by what is known of a text.
-_GIVEN = 50
-_QUOTED_BY_THE_PROMPT = 40
-_LABELLED_IN_THE_PROMPT = 35
-_PROMPT = 30
-_PREVIEW = 25
-_UNASKED_WORD = 20
-_ECHOED = 15
-_WHOLE_INPUT = 10
-_WRITTEN_BY_THE_RUN = 5
+# The share of a step, and the weight of a field in it; what the models heard; what speaks for a text, and against.
+_GIVEN, _EARLY_STEP, _METADATA, _RETURNED = 1, 0.5, 0.5, 0.35
+_USERS_TURN, _REQUEST_KEY, _WHOLE, _LIKELY_KEY, _ANY_FIELD, _LISTED = 10, 8, 7, 6, 4.5, 2
+_PROMPT, _IN_THE_PROMPT = 3, 2
+_ASKED, _QUOTED, _MENTIONED, _LABELLED = 3, 3, 2, 1.5
+_SENTENCE, _QUESTION = 1, 1
+_ORDERS, _ONE_WORD, _UNHEARD, _TEMPLATE, _NOT_THE_USERS = -3, -3, -4, -8, -9
+_LEAST, _SURE = 3, 5.5
 
-_STEPS_READ = 8
-_LEAVES_TRIED = 50
 _WEBHOOK_DEPTH = 14
-_PLAINLY = REQUEST_WORDS[: REQUEST_WORDS.index("input") + 1]
-_LABELLED = re.compile(
-    r"^[#* ]{0,6}(?:(?:user|customer)(?:'s)? )?(?:question|query|request)\**:\**\s*(\S.*(?:\n(?![\w ]{1,20}:).+)*)"
-    r"|<(?:user_)?(?:question|query)>\s*([^<]+)</",
-    re.IGNORECASE | re.MULTILINE,
+_ARGUMENT = re.compile(r"(?:\.kwargs)?\.\w+|\.args\[\d\]")
+_names_the_request = naming(
+    "question|utterance|message|msg|query|pregunta|pergunta|frage|domanda|mensaje|mensagem"
+    "|(?:user|chat|human) (?:input|text|prompt|request|content)"
 )
-_USERS_LABEL = re.compile(r"\b(?:user|human|customer|question|query|request|q)\W{0,2}[:>][\s*\"']*$", re.IGNORECASE)
-_TEMPLATE = re.compile(
-    r"\s*(?:you are an?|summari[sz]e|classify|rewrite|extract|answer|given|based on|use)\b[^\n]{0,300}\n\s*\S",
-    re.IGNORECASE,
+_names_another_text = naming(
+    "rewritten|search|standalone|condensed|expanded|enhanced|normali[sz]ed|translated|sql|answer|response|reply"
 )
-"""How a program's prompt begins. A user's own words may too, so it only makes a reading a guess."""
-_BY_POSITION = re.compile(r"\.args\[\d\]")
-_MATERIAL = re.compile(r"\b(?:context|documents?|sources|passages|excerpts)\b[^\n]{0,30}[:>\n]", re.IGNORECASE)
 
 
 @dataclass
@@ -55,180 +46,191 @@ class Opening:
     rest: list[Part] = field(default_factory=list)
     """What the same payload holds after the request."""
     path: str = "input"
-    weight: int = _GIVEN
+    is_guess: bool = False
     history_in: Step | None = None
-    has_rival: bool = False
-
-    @property
-    def is_guess(self) -> bool:
-        return self.has_rival or self.weight in (
-            _LABELLED_IN_THE_PROMPT,
-            _UNASKED_WORD,
-            _WHOLE_INPUT,
-            _WRITTEN_BY_THE_RUN,
-        )
 
 
 def find_opening(steps: list[Step], generations: list[Step]) -> Opening:
-    best = max(_openings(steps, generations), key=lambda opening: opening.weight, default=Opening())
-    return _with_history(best, generations[:_STEPS_READ]) if best.weight > _ECHOED else best
-
-
-def _openings(steps: list[Step], generations: list[Step]) -> Iterator[Opening]:
-    prompted = next((step for step in generations if user_turns(step.heard)), None)
-    prompts = list(user_turns(prompted.heard).values()) if prompted else []
-    around = prompted.lineage() if prompted else [step for step in steps if not step.aside and step.type != "TOOL"]
-    written = {last_words(step.spoke) for step in generations[:_STEPS_READ] if step.heard}
+    models = [step for step in generations[:STEPS_READ] if user_turns(step.heard)]
+    around = models[0].lineage() if models else [step for step in steps if not step.aside and step.type != "TOOL"]
+    prompt = _in_messages(models[0], None) if models else None
+    outer = next((step for step in around if step.input is not None or step.heard), None)
+    given = _in_messages(outer, prompt) if outer and outer.type != "GENERATION" else None
+    if given and not _beside_messages(given):
+        return _with_history(given, models)
+    best = _Weighing(steps, around[:STEPS_READ], generations[:STEPS_READ], models, prompt).best()
+    if best and best.weight >= _LEAST:
+        found = _turns_around(best, prompt) if best.step in around else prompt or Opening()
+        return _with_history(Opening(best.step, best.text, found.history, found.rest, best.path, best.is_guess), models)
     for step in around:
-        if opening := _in_messages(step, prompts) or _in_plain(step, prompts, written):
-            text = opening.request or ""
-            if step is prompted or (not prompted and step.type == "GENERATION"):
-                is_own = bool(around[0].input) and any(last_words(outer.spoke) == text for outer in around[:-1])
-                opening.weight = _WRITTEN_BY_THE_RUN if is_own else _PROMPT
-                opening.has_rival = bool(_TEMPLATE.match(text))
-                yield from () if is_own else _inside(opening, steps[: steps.index(step)], generations)
-            elif prompts and _is_address(text) and _TEMPLATE.match(prompts[-1]):
-                opening.has_rival = True
-            elif prompts and text.isascii() and " " not in text and not any(text in prompt for prompt in prompts):
-                opening.weight = _GIVEN if step.heard else _UNASKED_WORD
-            elif prompts and Leaf(opening.path, text, 0).is_start_of(prompts[-1], longer_than=len(text)):
-                opening.weight = _PREVIEW
-            yield opening
-            if opening.weight >= _PROMPT:
-                return
-    for step in around:
-        if step.input and step.input != {"args": [], "kwargs": {}} and not user_turns(step.spoke):
-            yield Opening(step, as_text(step.input), weight=_WHOLE_INPUT)
-            return
-        if turns := user_turns(step.spoke):
-            yield Opening(step, turns[max(turns)], step.spoke[: max(turns)], path="output", weight=_ECHOED)
-            return
+        if asked := user_turns(step.spoke):
+            return Opening(step, asked[max(asked)], step.spoke[: max(asked)], path="output")
+        if step.input and step.input != {"args": [], "kwargs": {}} and step not in models:
+            return Opening(step, as_text(step.input), is_guess=True)
+    return _with_history(replace(prompt, is_guess=True), models) if prompt else Opening()
 
 
-def _inside(prompt: Opening, before: list[Step], generations: list[Step]) -> Iterator[Opening]:
-    """Yield what may be the request inside a prompt that is a template."""
-    text = prompt.request or ""
-    for step in generations[:_STEPS_READ]:
-        # A router may see the request, in a template, before the agent does.
-        later = _in_messages(step, [])
-        if later and later.request and 10 < len(later.request) < len(text) and later.request in text:
-            later.weight = _QUOTED_BY_THE_PROMPT
-            yield later
-        elif later and later.request and (shared := _shared_question(text, later.request)):
-            yield Opening(prompt.step, shared, prompt.history, prompt.rest, weight=_LABELLED_IN_THE_PROMPT)
-    for step in before[:_STEPS_READ]:
-        # What a step returns is mostly material for the prompt, but bare text may be speech that it wrote down.
-        heard = step.output if isinstance(step.output, str) and "\n" not in step.output else None
-        for side, value in (("input", step.input), ("metadata", step.row.metadata), ("output", heard)):
-            for leaf in leaves(value, _PLAINLY) if step.type != "GENERATION" else ():
-                if 10 < len(leaf.text) < len(text) - 8 and _stands_apart(leaf.text, text):
-                    is_named = side != "output" and (leaf.rank or leaf.path in ("", ".args[0]", ".text", ".content"))
-                    if is_named or _marks_of_a_request(leaf.text, [text]) > 0:
-                        weight = _QUOTED_BY_THE_PROMPT if is_named else _LABELLED_IN_THE_PROMPT
-                        yield Opening(step, leaf.text, prompt.history, prompt.rest, side + leaf.path, weight)
-    if _MATERIAL.search(text) and len(labelled := _LABELLED.findall(text)) == 1:
-        request = "".join(labelled[0]).strip()
-        yield Opening(prompt.step, request, prompt.history, prompt.rest, weight=_LABELLED_IN_THE_PROMPT)
+class _Weighing:
+    def __init__(
+        self, steps: list[Step], around: list[Step], generations: list[Step], models: list[Step], prompt: Opening | None
+    ) -> None:
+        self.steps, self.around, self.generations, self.models, self.prompt = steps, around, generations, models, prompt
+        self.found = Candidates(_field_weight)
+        self.asked = [list(user_turns(step.heard).values())[-1].strip() for step in models]
+        heard = [part for step in generations[:2] for part in step.heard if isinstance(part, Said)]
+        self.systems = [part.text.strip() for part in heard if part.role == "system"]
+        self.given: set[str] = set()
+        """The texts in the outermost input that has any."""
+        self.made: set[str] = set()
+        """What the run made of one of those, such as a translation."""
+
+    def best(self) -> Candidate | None:
+        for step in self.around:
+            self._add_given(step)
+            # Most runs are given one text, which a model is then asked. That leaves nothing to weigh.
+            sole = self.found.get(*self.given) if self.asked and len(self.given) == 1 else None
+            if sole and sole.text in self.asked[0] and (sole.weight >= _WHOLE or is_question(sole.text)):
+                return sole
+        self._add_early()
+        self._add_prompts()
+        self.found.mend()
+        for candidate in self.found:
+            self._judge(candidate)
+        values = [c.text.strip() for c in self.found if c.marks.get("heard") and c.weight >= _SURE and len(c.text) > 2]
+        for candidate in self.found:
+            if any(self._wraps(candidate.text.strip(), value) for value in values):
+                candidate.mark(wraps=_TEMPLATE)
+        return self.found.best(_SURE)
+
+    def _wraps(self, text: str, value: str) -> bool:
+        if text in self.given:
+            return value in self.given and fills(value, text)
+        return (value != text and value in text) if value in self.given else fills(value, text)
+
+    def _add_given(self, step: Step) -> None:
+        is_model = step.type == "GENERATION"
+        share = _EARLY_STEP if self.given or (is_model and self.models) else _GIVEN
+        turn = _in_messages(step, self.prompt)
+        found = _beside_messages(turn) if turn else texts_in(step.input, REQUEST_WORDS, _WEBHOOK_DEPTH)
+        self.found.add_all(found, step, "input", share)
+        texts = {leaf.text.strip() for leaf in found}
+        if turn and turn.request and not is_model and not (found and last_words(turn.rest)):
+            self.found.add(turn.request, step, "input", place=share * _USERS_TURN)
+            texts.add(turn.request.strip())
+        if not self.given and not is_model and (not step.parent or step.row.is_root or not self.models):
+            self.given = {text for text in texts if not _is_a_word(text) or text in self.asked} or texts
+
+    def _add_early(self) -> None:
+        """Add what the steps before the first model took, noted or wrote down, and what the run gives back."""
+        before = self.steps[: self.steps.index(self.models[0]) + 1] if self.models else self.steps
+        for step in before[:STEPS_READ]:
+            self.found.add_all(noted(step, REQUEST_WORDS), step, "metadata", _METADATA)
+            if step in self.models or step.type == "TOOL":
+                continue
+            returned = texts_in(step.output, REQUEST_WORDS, depth=1)
+            if step in self.around:
+                echoed = [leaf for leaf in returned if _names_the_request(leaf.path) and "message" not in leaf.path]
+                self.found.add_all(echoed, step, "output", _RETURNED)
+                self.made |= {last_words(step.spoke) or ""} if step.input else set()
+                continue
+            taken = texts_in(step.input, REQUEST_WORDS) if step.type != "GENERATION" else []
+            self.found.add_all(taken, step, "input", _EARLY_STEP)
+            if any(leaf.text in self.given and is_sentence(leaf.text) for leaf in taken):
+                self.made |= {leaf.text for leaf in returned} - self.given
+            # What a step returns is mostly material for the prompt, but it may be speech that it wrote down.
+            lines = [leaf for leaf in returned if self.models and "\n" not in leaf.text]
+            self.found.add_all(lines, step, "output", _RETURNED)
+
+    def _add_prompts(self) -> None:
+        for step, text in zip(self.models, self.asked, strict=True):
+            # A router may see the request, in a template, before the agent does.
+            if text in self.asked[0]:
+                self.found.add(list(user_turns(step.heard).values())[-1], step, "input", place=_PROMPT)
+            # A state that is logged late also holds what the run made of the request. A model may repeat it unchanged.
+            if (written := last_words(step.spoke)) and written.strip() not in text:
+                self.made.add(written.strip())
+        for text in self.asked[:1] or self.systems[:1]:
+            for value in wording.fillings(text, self.asked[1:]):
+                self.found.add(value, (self.models or self.generations)[0], "input", place=_IN_THE_PROMPT)
+        if self.prompt and is_template(self.asked[0]):
+            # A program may add its material as one more turn.
+            for text in user_turns(self.prompt.history[-1:]).values():
+                self.found.add(text, self.models[0], "input", place=_IN_THE_PROMPT, heard=_ASKED)
+
+    def _judge(self, candidate: Candidate) -> None:
+        """Add the evidence of what the models heard and wrote, and of a text's own form."""
+        text = candidate.text.strip()
+        quoting = [prompt for prompt in (*self.asked, *self.systems) if holds(prompt, text)]
+        if any(wording.is_labelled(text, prompt) for prompt in quoting):
+            candidate.mark(heard=_ASKED + _LABELLED)
+        elif text in self.asked:
+            candidate.mark(heard=_ASKED)
+        elif any(prompt in self.asked or is_question(text) for prompt in quoting):
+            candidate.mark(heard=_QUOTED if any(fills(text, prompt) for prompt in quoting) else _MENTIONED)
+        elif self.models and "heard" not in candidate.marks:
+            candidate.mark(unheard=self._unheard(candidate, text))
+        is_a_word = _is_a_word(text) and text not in self.asked and self.given != {text}
+        form = _SENTENCE * is_sentence(text) + _QUESTION * is_question(text) + _ORDERS * is_template(text)
+        candidate.mark(form=form + _ONE_WORD * is_a_word)
+        if text in self.made or (text not in self.asked and text in self.systems):
+            candidate.mark(whose=_NOT_THE_USERS)
+
+    def _unheard(self, candidate: Candidate, text: str) -> float:
+        """Weigh a text that no model was asked. It may have been masked or rewritten first."""
+        earlier = list(user_turns(self.prompt.history).values()) if self.prompt else []
+        if text in earlier or (earlier and all(turn in text for turn in (*earlier, self.asked[0]))):
+            return _NOT_THE_USERS
+        if any(text in system for system in self.systems):
+            return _UNHEARD / 4
+        if text in self.given and is_sentence(text) and any(are_alike(text, prompt) for prompt in self.asked[:2]):
+            return _QUOTED
+        is_buried = candidate.path.count(".") > 2 and not _names_the_request(candidate.path)
+        return _UNHEARD * (is_buried or _is_a_word(text) or (" " in text and wording.is_note(text)))
 
 
-def _shared_question(prompt: str, other: str) -> str | None:
-    """Return the one line, in the form of a request, that two different templates were both filled with."""
-    if prompt in other or other in prompt or prompt[:20] == other[:20]:
-        return None
-    lines = (line.strip() for line in prompt.splitlines()[-_LEAVES_TRIED:])
-    values = {line if line in other else line.partition(": ")[2] for line in lines}
-    shared = [v for v in values if len(v) > 10 and _stands_apart(v, other) and _marks_of_a_request(v, [prompt]) > 0]
-    return shared[0] if len(shared) == 1 else None
+def _is_a_word(text: str) -> bool:
+    return text.isascii() and " " not in text and not text.startswith("http")
 
 
-def _is_address(text: str) -> bool:
-    return text.startswith(("http://", "https://")) and " " not in text
+def _field_weight(leaf: Leaf) -> float:
+    key = leaf.path.rpartition(".")[2]
+    if leaf.is_listed or _names_another_text(key):
+        return _LISTED + bool(leaf.rank)
+    if not leaf.path:
+        return _WHOLE
+    if leaf.rank or (ROLES.get(key) == "user" and " " in leaf.text):
+        return (_REQUEST_KEY if _names_the_request(key) else _LIKELY_KEY) + leaf.rank / 30
+    return _ANY_FIELD + 0.5 * (leaf.path == ".args[0]")
 
 
-def _stands_apart(quoted: str, text: str) -> bool:
-    """Tell a value that fills a template from some words of a sentence, such as a search for a part of it."""
-    before, found, _ = text.partition(quoted)
-    return bool(found) and before.rstrip(" ")[-1:] in ("", "\n", ":", "=", ">", '"', "'")
-
-
-def _in_messages(step: Step, prompts: list[str]) -> Opening | None:
+def _in_messages(step: Step, prompt: Opening | None) -> Opening | None:
     if not (turns := user_turns(step.heard)):
         return None
-    beside = headline(step.input, REQUEST_WORDS) if last_words(step.heard) else None
-    if beside and beside.text not in turns.values():
-        return Opening(step, beside.text, step.heard, path=f"input{beside.path}")
     # An input that was logged once the run was over also holds the turns that this trace went on to make.
-    index = max([index for index, text in turns.items() if text in prompts[-1:]] or turns)
-    history, rest = step.heard[:index], step.heard[index + 1 :]
-    return Opening(step, turns[index], history, rest)
+    index = max([index for index, text in turns.items() if prompt and text == prompt.request] or turns)
+    return Opening(step, turns[index], step.heard[:index], step.heard[index + 1 :])
 
 
-def _in_plain(step: Step, prompts: list[str], written: set[str | None]) -> Opening | None:
-    if not (leaf := _request_leaf(step, prompts, written)):
-        return None
+def _beside_messages(turn: Opening) -> list[Leaf]:
+    """Return the arguments that may be the request, where the messages are only its history or its template."""
+    given = turn.step.input if turn.step and isinstance(turn.step.input, dict) else {}
+    found = texts_in(given, REQUEST_WORDS, depth=2)
+    found = [leaf for leaf in found if _ARGUMENT.fullmatch(leaf.path) and (leaf.rank or "[" in leaf.path)]
+    if last_words(turn.rest):
+        spoken = {part.text for part in (*turn.history, *turn.rest) if isinstance(part, Said)} | {turn.request}
+        return [leaf for leaf in found if leaf.text not in spoken and (leaf.rank or " " in leaf.text)]
+    return [leaf for leaf in found if _names_the_request(leaf.path) and fills(leaf.text, turn.request or "")]
+
+
+def _turns_around(request: Candidate, prompt: Opening | None) -> Opening:
+    """Return the turns before and after the request in the step that was given it."""
+    step = request.step
+    if turn := _in_messages(step, prompt):
+        return Opening(history=step.heard) if request.path != "input" and last_words(turn.rest) else turn
+    if not request.path.startswith("input"):
+        return prompt or Opening()
     history = read_history(step.input) if isinstance(step.input, dict) else []
-    if history and user_turns(history).get(len(history) - 1) == leaf.text:
-        history.pop()
-    is_plain = bool(prompts) and leaf.text not in prompts and _marks_of_a_request(leaf.text, prompts) <= 0
-    others = islice(leaves(step.input, REQUEST_WORDS), _LEAVES_TRIED) if is_plain else ()
-    has_rival = any(
-        other.text != leaf.text
-        and other.text.count(" ") >= 2
-        and other.text in prompts[-1]
-        and _marks_of_a_request(other.text, prompts) >= bool(leaf.rank)
-        for other in others
-    )
-    if is_plain and not leaf.rank:
-        # Two words may only fill a template, and words that no model heard may be the program's name for the step.
-        is_heard = any(leaf.text in prompt or are_alike(leaf.text, prompt) for prompt in prompts[-2:])
-        has_rival |= (bool(leaf.path) and leaf.text.count(" ") == 1) if is_heard else not leaf.path
-    return Opening(step, leaf.text, history, path=f"input{leaf.path}", has_rival=has_rival)
-
-
-def _marks_of_a_request(text: str, prompts: list[str]) -> int:
-    """Weigh a text that has no telling key, such as one passed by position, by its form and its label in a prompt."""
-    before, found, _ = (prompts[-1] if prompts else "").rpartition(text)
-    is_labelled = bool(found and _USERS_LABEL.search(before[-40:]))
-    return 2 * is_labelled + text.rstrip().endswith(("?", "\uff1f", "\u061f")) - 2 * text.startswith("You are ")
-
-
-def _request_leaf(step: Step, prompts: list[str], written: set[str | None]) -> Leaf | None:
-    """Return the string that is the request, going by its key and by whether a model was asked it."""
-    trusted = not prompts or step.parent is None or step.parent.row.id == trace_row_id(step.row.trace_id)
-    if isinstance(step.input, str):
-        is_request = trusted or any(step.input in prompt for prompt in prompts)
-        is_whole_chat = len(set(prompts)) > 1 and step.input not in prompts and all(p in step.input for p in prompts)
-        return Leaf("", step.input, 0) if is_request and not (is_whole_chat or is_object_repr(step.input)) else None
-    found = list(leaves(step.input, REQUEST_WORDS))
-    if trusted and not any(leaf.rank for leaf in found):
-        # A webhook buries its message. Earlier turns and settings lie as deep, so a model must have been asked it.
-        buried = (leaf for leaf in leaves(step.input, REQUEST_WORDS, depth=_WEBHOOK_DEPTH) if leaf.rank)
-        found += [leaf for leaf in buried if not prompts or holds(prompts[-1], leaf.text)]
-    found = sorted(found, key=lambda leaf: (-leaf.rank, "][" in leaf.path, -len(leaf.text)))[:_LEAVES_TRIED]
-    # A state that is logged late also holds what the run made of the request. A model may also repeat it unchanged.
-    found = [leaf for leaf in found if leaf.text not in written or any(leaf.text in prompt for prompt in prompts)]
-    questions = [leaf for leaf in found if _marks_of_a_request(leaf.text, []) > 0 and "][" not in leaf.path]
-    asked = [leaf for leaf in found if any(leaf.text in prompt for prompt in prompts[-2:])]
-    told = [
-        leaf
-        for leaf in found
-        if _is_address(leaf.text) or (prompts and is_prose(leaf.text) and are_alike(leaf.text, prompts[-1]))
-    ]
-    candidates = (
-        *(leaf for leaf in asked if leaf.rank or leaf.text == prompts[-1]),
-        *(leaf for leaf in found if leaf.rank and trusted),
-        # Without a telling key it takes a sentence, since single words fill a template, or else the only value.
-        *sorted(
-            (leaf for leaf in (asked if prompts else found) if leaf.text.count(" ") >= 2),
-            key=lambda leaf: (-_marks_of_a_request(leaf.text, prompts), not "".join(prompts[-1:]).endswith(leaf.text)),
-        ),
-        *(leaf for leaf in found if len(found) == 1 and trusted and (asked or not prompts) and leaf.path == ".args[0]"),
-        *(leaf for leaf in asked if len(found) == 1 and trusted and " " in leaf.text),
-        # No model need see what the user sent: it may be rewritten first, or be the address of what is read.
-        *(leaf for leaf in told if len(told) == 1 and trusted and _BY_POSITION.fullmatch(leaf.path)),
-        *(leaf for leaf in questions if len(questions) == 1 and trusted and leaf.path.count(".") == 1),
-    )
-    return candidates[0] if candidates else None
+    return Opening(history=history[:-1] if user_turns(history).get(len(history) - 1) == request.text else history)
 
 
 def _with_history(opening: Opening, generations: list[Step]) -> Opening:

@@ -7,27 +7,18 @@ from dataclasses import dataclass, field
 from tracemine.text import decoded
 from tracemine.traces.arguments import naming
 from tracemine.traces.extraction.calls import Ledger, match_spans, paired
-from tracemine.traces.extraction.dialects.parts import (
-    Call,
-    Definition,
-    Part,
-    Result,
-    Said,
-    is_reply,
-    label,
-    last_words,
-    user_turns,
-)
-from tracemine.traces.extraction.dialects.parts import call as read_call
+from tracemine.traces.extraction.dialects import parts as read
+from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said, is_reply, label, last_words, user_turns
 from tracemine.traces.extraction.opening import Opening
 from tracemine.traces.extraction.tree import Step, within
 from tracemine.traces.values import first
 
 _names_calls = naming(r"tools? (?:used|called|call|result|trace|history|log)|function call")
 # Real tools may be named as classes too, so the name must also speak of a judgement.
-_CLASS_NAME = re.compile(
+names_a_form = re.compile(
     r"(?=[A-Z])[A-Za-z]*(?:Grade|Route|Plan|Classif|Intent|Decision|Schema|Output|Response|Verdict|Score)[A-Za-z]*"
-)
+).fullmatch
+_FED_BACK = re.compile(r"(?i)\W*(?:(?:tool|function|search)[ _](?:\w+ )?(?:result|output|return)|observation)")
 
 
 @dataclass
@@ -54,17 +45,26 @@ def find_timeline(steps: list[Step], generations: list[Step], around: list[Step]
     if user_turns(retold) and (has_calls or not any(step.type == "TOOL" for step in steps)):
         return _from_transcript(steps, paired(retold), f"output of {teller}" if teller else f"input of {opening.step}")
     timeline = _Assembly(steps, opening, retold).run(generations)
-    if not timeline.found_in and around and (listed := _listed_calls(around[0].output)):
-        timeline.parts += listed
-        timeline.found_in[f"output of {around[0]}"] = None
+    places = [*(("output", s, s.output) for s in around[:1]), *(("metadata", s, s.row.metadata) for s in steps)]
+    for side, step, value in places:
+        if not timeline.found_in and (listed := _listed_calls(value)):
+            timeline.parts += listed
+            timeline.found_in[f"{side} of {step}"] = None
     return timeline
 
 
-def _listed_calls(output: object) -> list[Part]:
-    """Return the calls that an application reports beside its answer, under a key such as `tools_used`."""
-    lists = [item for key, item in output.items() if _names_calls(key)] if isinstance(output, dict) else []
-    made = [part for items in lists if isinstance(items, list) for item in items for part in read_call(item)]
-    return [part for part in made if isinstance(part, Call) and part.args is not None]
+def _listed_calls(holder: object) -> list[Part]:
+    """Return the calls that an application reports beside its answer, in a list of them or in a log of its steps."""
+    parts: list[Part] = []
+    for key, items in holder.items() if isinstance(holder, dict) else ():
+        for item in items if isinstance(items, list) else ():
+            if isinstance(item, list) and len(item) == 2 and isinstance(item[0], dict):
+                item = item[0] | {"result": item[1]}
+            if isinstance(item, dict) and read.kind_of(item).endswith(("observation", "result")):
+                parts += read.result(item)
+            elif isinstance(item, dict) and (label(item, ("tool", "tool_name", "toolName")) or _names_calls(key)):
+                parts += read.call(item)
+    return [part for part in paired(parts) if isinstance(part, Call) and part.args is not None]
 
 
 def _after_request(parts: list[Part], opening: Opening) -> list[Part]:
@@ -99,7 +99,7 @@ def _from_transcript(steps: list[Step], parts: list[Part], source: str) -> Timel
 
 def _offered(generations: list[Step]) -> set[str]:
     """Return the tools that a model was given, or asked for in JSON of the application's own design."""
-    names = {part.name for step in generations[:1] for part in step.heard if isinstance(part, Definition)}
+    names = {part.name for step in generations[:1] for part in step.heard if isinstance(part, read.Definition)}
     for step in generations:
         order = decoded(last_words(step.spoke)) if step.spoke else step.output
         if isinstance(order, dict) and first(order, ("action_input", "args", "arguments", "parameters", "input")):
@@ -109,7 +109,7 @@ def _offered(generations: list[Step]) -> set[str]:
 
 def _is_form(part: Part, spanned: set[Call]) -> bool:
     """Tell a schema that a model filled in, which is named as a class and never runs, from a tool."""
-    return isinstance(part, Call) and not (part.result or part in spanned) and bool(_CLASS_NAME.fullmatch(part.name))
+    return isinstance(part, Call) and not (part.result or part in spanned) and bool(names_a_form(part.name))
 
 
 class _Assembly:
@@ -194,7 +194,7 @@ class _Assembly:
     def _is_new_turn(self, step: Step) -> bool:
         turns = user_turns(step.heard)
         text = turns[last := max(turns)]
-        if any(isinstance(part, Call | Result) for part in step.heard[last:]):
+        if any(isinstance(part, Call | Result) for part in step.heard[last:]) or _FED_BACK.match(text):
             return False
         if step in self.answering:
             return text in self.later_turns

@@ -7,6 +7,7 @@ from typing import Any
 
 from tracemine.models.trace import Observation, trace_row_id
 from tracemine.text import as_text
+from tracemine.traces.arguments import naming
 from tracemine.traces.extraction.dialects import read_history, read_parts, read_preamble
 from tracemine.traces.extraction.dialects.parts import Call, Part, Said, label
 from tracemine.traces.extraction.dialects.plain import REQUEST_WORDS, headline, react
@@ -40,8 +41,10 @@ _TOOL_NAMES = (
     "lk.function_tool.name",
     "spring.ai.tool.definition.name",
 )
-_NAMED_A_TOOL = re.compile(
-    r"(?:execute_tool |tool[ _-]?call[ :.]|(?:(?:call|execute|run|mcp)[_.])?tool[:./]) *\S", re.IGNORECASE
+TOOL_PREFIX = re.compile(
+    r"\W*(?:execute_tool |(?:ai\.)?tool[ _.-]?call[ :.]|(?:(?:call|execut|run|us|mcp)[a-z]*[ _.])?"
+    r"(?:tool(?:[ _-](?:use|exec\w*|result))? ?(?:[:./]|- )|(?:mcp|function|fn)(?:[ _-](?:call|result))?:)) *(?=\S)",
+    re.IGNORECASE,
 )
 _AFFIXED = re.compile(
     r"tool[_-](?!(?:calls?|calling\w*|use|node|loop|exec\w*|select\w*|rout\w+|choice|decision|plan\w*|results?|round\w*"
@@ -56,18 +59,15 @@ _DISPATCHER = re.compile(
     r"|(?:execute|dispatch)(?:[ _-](?:action|function))?|(?:call|run)[ _-](?:action|function)|function[ _-]call",
     re.IGNORECASE,
 )
+_names_a_step_before = naming(r"(?:select|rout|validat|approv|permission|policy|guard|plan|pars|deci|authori|audit)\w*")
 _TOOL_KEYS = ("tool_name", "toolName", "tool", "function_name")
+_NAMES_ITS_TOOL = re.compile(r"""["']tool(?:_name|Name)?["']: ?["']""")
 _ARGUMENT_KEYS = ("arguments", "args", "tool_input", "tool_args", "parameters", "params", "input")
 # A graph raises these to pause, or to pass control on.
 _INTERRUPT = re.compile(r"\b(?:Graph|Node)Interrupt\b|\bInterrupt\(value=")
 _CONTROL_FLOW = re.compile(rf"{_INTERRUPT.pattern}|\bParentCommand\b|^Command\(")
-_KINDS: tuple[str, ...] = (
-    "openinference.span.kind",
-    "traceloop.span.kind",
-    "langsmith.span.kind",
-    "gen_ai.operation.name",
-)
-_KINDS += ("mlflow.spanType",)
+_KINDS: tuple[str, ...] = ("openinference.span.kind", "traceloop.span.kind", "langsmith.span.kind")
+_KINDS += ("gen_ai.operation.name", "mlflow.spanType")
 _TYPES = {"tool": "TOOL", "execute_tool": "TOOL", "agent": "AGENT", "invoke_agent": "AGENT"}
 _TYPES |= dict.fromkeys(("llm", "chat", "chat_model"), "GENERATION")
 _ASIDES = ("EVALUATOR", "GUARDRAIL", "EMBEDDING", "RETRIEVER")
@@ -85,7 +85,7 @@ class Step:
         self.type = row.type
         if self.type in ("SPAN", "CHAIN", "EVENT"):
             kind = (label(self.attributes, _KINDS) or "").strip('"').lower()
-            self.type = "TOOL" if self.tool_name or _NAMED_A_TOOL.match(self.name) else _TYPES.get(kind, self.type)
+            self.type = "TOOL" if self.tool_name or TOOL_PREFIX.match(self.name) else _TYPES.get(kind, self.type)
             if self.type in ("SPAN", "EVENT") and parent and self._is_a_tool_by_hand():
                 self.type = "TOOL"
         self.aside: bool = parent is not None and (parent.aside or self.type in _ASIDES)
@@ -121,7 +121,8 @@ class Step:
         """The tool that it ran and, if given beside that, the arguments, where its own name does not tell."""
         metadata = self.row.metadata if isinstance(self.row.metadata, dict) else {}
         named = label(metadata, _TOOL_KEYS) or (metadata.get("node_type") == "tool" and label(metadata, ("node_name",)))
-        if not _DISPATCHER.fullmatch(self.name):
+        is_dispatcher = _DISPATCHER.fullmatch(self.name)
+        if not is_dispatcher and not (self.is_leaf and _NAMES_ITS_TOOL.search(self.row.input or "", 0, 300)):
             return (named, None) if named and named in self.name else None
         given = self.input if isinstance(self.input, dict) else {}
         values = given["args"] if isinstance(given.get("args"), list) else []
@@ -132,7 +133,11 @@ class Step:
         held = (parsed(value) for value in (*values[1:], *(fields.get(key) for key in _ARGUMENT_KEYS)))
         args = next((value for value in held if isinstance(value, dict)), None)
         named = named or (args is not None and label(fields, ("name",)))
-        return (named, args) if named else None
+        return (
+            (named, args)
+            if named and (is_dispatcher or named in self.name or (args is not None and self.output))
+            else None
+        )
 
     @cached_property
     def input(self) -> Any:
@@ -176,13 +181,14 @@ class Step:
         return steps[::-1]
 
     def _is_a_tool_by_hand(self) -> bool:
-        if "tool" not in self.name.lower() and not _DISPATCHER.fullmatch(self.name):
-            return (
-                self.is_leaf
-                and isinstance(self.row.metadata, dict)
-                and label(self.row.metadata, _TOOL_KEYS) == self.name
-            )
-        return bool(self.dispatched or (self.is_leaf and _AFFIXED.match(self.name)))
+        metadata = self.row.metadata if isinstance(self.row.metadata, dict) else {}
+        is_marked = label(metadata, ("type", "kind", "span_type", "node_type")) in ("tool", "tool_call")
+        if self.is_leaf and (is_marked or _AFFIXED.match(self.name)):
+            return True
+        ran = (
+            self.dispatched if self.is_leaf or "tool" in self.name.lower() or _DISPATCHER.fullmatch(self.name) else None
+        )
+        return ran is not None and not _names_a_step_before(self.name.replace(ran[0], ""))
 
     def _side(self, side: str, logged: Any) -> Any:
         value = payload(logged if logged is not None else first(self.attributes, _ATTRIBUTES[side]))

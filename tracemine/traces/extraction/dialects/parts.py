@@ -13,7 +13,7 @@ Node = dict[str, Any]
 
 _IDS = ("tool_call_id", "call_id", "toolCallId", "tool_use_id", "toolUseId", "callId", "tool_id", "id")
 _NAMES = ("tool_name", "toolName", "name", "function_name", "tool")
-_ARGS = ("arguments", "args", "input", "tool_input", "tool_kwargs", "tool_args", "parameters")
+_ARGS = ("arguments", "args", "input", "tool_input", "toolInput", "tool_kwargs", "tool_args", "parameters")
 _RESULTS = ("result", "output", "response", "content", "tool_output", "responseData", "text")
 
 
@@ -85,7 +85,7 @@ def call(node: Any, call_id: str | None = None) -> list[Part]:
     if not isinstance(node, dict) or not (name := label(node, _NAMES)):
         return []
     call_id = call_id or label(node, _IDS)
-    outcome = first(node, ("error", "result", "output"))
+    outcome = first(node, ("error", "result", "output", "tool_output", "toolOutput", "observation"))
     ended = None if outcome is None else Result(outcome, call_id, failed=bool(node.get("error")))
     return [Call(name, parsed(first(node, _ARGS)), call_id, ended)]
 

@@ -34,7 +34,7 @@ _ABOUT = {"id", "ids", "type", "name", "format", "mode", "model", "status", "tim
 _ABOUT |= {"template", "reason", "count", "tokens", "language", "at"}
 _ELSEWHERE = {
     *("system", "history", "context", "metadata", "config", "tools", "headers", "error", "documents", "sources"),
-    *("nodes", "usage", "expected", "schema", "previous", "steps"),
+    *("nodes", "usage", "expected", "schema", "previous", "steps", "developer", "reasoning", "thinking"),
 }
 _OBJECT_REPR = re.compile(r"<[\w. <>\[\]]{1,200}>$|\[object \w+\]$|[A-Z][\w.]*\((?:\s*\w+=|\))|\w+=(?:['\"\[]|\w+\()")
 
@@ -65,12 +65,8 @@ class Leaf:
     text: str
     rank: int
     """How strongly its key suggests the text that is sought; 0 is not at all."""
-
-    def is_start_of(self, whole: str, *, longer_than: int) -> bool:
-        """Tell whether it is a preview, since an application may log only the start of a long text."""
-        is_marked = self.text.endswith(("...", "…")) or "preview" in self.path
-        is_cut = len(whole.rstrip()) > len(self.text) > (10 if is_marked else longer_than)
-        return is_cut and whole.startswith(self.text.rstrip(".… "))
+    is_listed: bool = False
+    """It is one of several like it, as a passage or an earlier turn is."""
 
 
 def is_object_repr(text: str) -> bool:
@@ -84,23 +80,28 @@ def headline(value: Any, words: tuple[str, ...]) -> Leaf | None:
     return max((leaf for leaf in leaves(texts, words) if leaf.rank), key=lambda leaf: leaf.rank, default=None)
 
 
-def leaves(value: Any, words: tuple[str, ...], path: str = "", rank: int = 0, depth: int = 5) -> Iterator[Leaf]:
+def leaves(
+    value: Any, words: tuple[str, ...], path: str = "", rank: int = 0, depth: int = 5, listed: bool = False
+) -> Iterator[Leaf]:
     """Yield each string, down to a depth, that could be the text that the words name."""
     if isinstance(value, str):
         if depth and isinstance(inner := parsed(value), dict):
-            yield from leaves(inner, words, path, rank, depth - 1)
+            yield from leaves(inner, words, path, rank, depth - 1, listed)
         elif value.strip() and not is_object_repr(value):
-            yield Leaf(path, value, rank)
+            yield Leaf(path, value, rank, listed)
     elif isinstance(value, int | float) and not isinstance(value, bool) and rank == len(words):
-        yield Leaf(path, str(value), rank)
+        yield Leaf(path, str(value), rank, listed)
     elif isinstance(value, list) and depth:
+        # A function's arguments, and the several values that it returns, are each of their own kind.
+        is_tuple = path == ".args" or (not path and len(value) < 6 and any(isinstance(item, str) for item in value))
+        listed = listed or (len(value) > 1 and not is_tuple)
         for index, item in enumerate(value):
-            yield from leaves(item, words, f"{path}[{index}]", rank if len(value) == 1 else 0, depth - 1)
+            yield from leaves(item, words, f"{path}[{index}]", rank if len(value) == 1 else 0, depth - 1, listed)
     elif isinstance(value, dict) and depth:
         for key, item in value.items():
             if (own := _rank(key, words)) is not None:
                 step = key if key.isascii() and key.isidentifier() else json.dumps(key, ensure_ascii=False)
-                yield from leaves(item, words, f"{path}.{step}", own, depth - 1)
+                yield from leaves(item, words, f"{path}.{step}", own, depth - 1, listed)
 
 
 @lru_cache(maxsize=4096)
@@ -120,7 +121,7 @@ def streamed(output: Any) -> str | None:
         output = [parsed(line) for line in output.splitlines()]
     pieces = []
     for event in output if isinstance(output, list) else ():
-        if isinstance(event, dict) and _PIECE.fullmatch(label(event, ("type", "event")) or ""):
+        if isinstance(event, dict) and _PIECE.fullmatch(label(event, ("type", "event")) or " ".join(event)):
             pieces.append(label(event, ("content", "delta", "token", "text", "data", "answer")) or "")
     return "".join(pieces) if len(pieces) > 1 else None
 
