@@ -33,8 +33,12 @@ def read_reply(data: bytes, seconds: float) -> Received:
     sent = parse_json(data)
     if not isinstance(sent, dict):
         raise CallError(_wrong_shape(data))
-    optional = {key: read(sent[key]) for key, read in _OPTIONAL.items() if sent.get(key) is not None}
-    others = {_bare(key): value for key, value in sent.items() if key not in _OURS and value is not None}
+    optional, others = {}, {}
+    for key, value in sent.items():
+        if value is not None and key in _OPTIONAL:
+            optional[key] = _OPTIONAL[key](value)
+        elif value is not None and key not in ("output", "tool_calls", "traced_tools"):
+            others[_bare(key)] = value
     if "handoffs" in others:
         optional.setdefault("handoffs", _OPTIONAL["handoffs"](others["handoffs"]))
     calls, is_listed, hints = _calls(sent.get("tool_calls"), others)
@@ -171,7 +175,10 @@ def _bare(word: str) -> str:
 
 
 def _first(sent: dict[str, Any], *keys: str) -> Any:
-    return next((sent[key] for key in keys if key in sent), None)
+    for key in keys:
+        if key in sent:
+            return sent[key]
+    return None
 
 
 def _text(value: Any) -> str | None:
@@ -204,4 +211,3 @@ _OPTIONAL: dict[str, Any] = {
     "usage": lambda usage: usage if isinstance(usage, dict) else None,
     "cost": _dollars,
 }
-_OURS = {"output", "tool_calls", "traced_tools", *_OPTIONAL}

@@ -17,7 +17,7 @@ from tracemine.checks import Checks
 from tracemine.checks.answer import Unlisted
 from tracemine.checks.base import Evidence
 from tracemine.models.base import Many, Phrase, Shorthand, Strict, Text
-from tracemine.models.conversation import Message, Reply, ToolCall, calls_in, from_chat
+from tracemine.models.conversation import Message, Reply, ToolCall, from_chat
 from tracemine.models.prompt import PromptUse
 from tracemine.models.run import Verdict
 
@@ -179,15 +179,17 @@ class Case(Checks, title="A tracemine case", json_schema_extra={"$schema": Gener
         return self.history, self.script, self.user, self.if_asked, self.now
 
     def evidence(self, reply: Reply, given: Sequence[Message]) -> Evidence:
-        has_names = any(check.holds in ("calls", "tools", "agents") for check in self.written)
+        has_names = self.recorded_calls or self.example or self.counterexample
         recorded = self.recorded_tools | self.recorded_agents if has_names else ()
         return Evidence(reply, given, self.state, {*self.known_names, *recorded})
 
     @property
     def recorded_calls(self) -> list[ToolCall | Recording]:
         """The calls that the case holds as data, which show how names are really spelt."""
-        made = (call for reply in (self.example, self.counterexample) if reply for call in reply.tool_calls)
-        return [*self.tools, *calls_in(self.history), *made]
+        calls: list[ToolCall | Recording] = [*self.tools]
+        for holder in (*self.history, self.example, self.counterexample):
+            calls += holder.tool_calls if holder else ()
+        return calls
 
     @property
     def recorded_tools(self) -> set[str]:
@@ -195,8 +197,10 @@ class Case(Checks, title="A tracemine case", json_schema_extra={"$schema": Gener
 
     @property
     def recorded_agents(self) -> set[str]:
-        callers = {call.agent for call in self.recorded_calls if isinstance(call, ToolCall) and call.agent}
-        return callers.union(*(reply.handoffs for reply in (self.example, self.counterexample) if reply))
+        agents = {call.agent for call in self.recorded_calls if isinstance(call, ToolCall) and call.agent}
+        for reply in (self.example, self.counterexample):
+            agents.update(reply.handoffs if reply else ())
+        return agents
 
 
 HOLDOUT = "holdout"

@@ -203,7 +203,7 @@ def _with_known_names(entry: CaseFile, known: Known) -> CaseFile:
     for key in ("turns", "checkpoints"):
         if parts := getattr(case, key):
             case = case.model_copy(update={key: tuple(vouching(part, case.known_names) for part in parts)})
-    return entry._replace(case=case)
+    return entry if case is entry.case else entry._replace(case=case)
 
 
 def _read(path: Path) -> tuple[list[CaseFile], list[Problem]]:

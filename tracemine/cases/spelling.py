@@ -5,7 +5,7 @@ These are refused where files and flags are read, and not by the model, since th
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from tracemine.cases.case import HOLDOUT, Case, Recording
@@ -57,11 +57,13 @@ class _Use(NamedTuple):
 
 
 def case_faults(case: Case, known: Known) -> Iterator[Fault]:
+    calls = case.recorded_calls
     yield from tag_faults(case.tags, known)
-    places = [(), *((key, at) for key in ("turns", "checkpoints") for at in range(len(getattr(case, key))))]
-    for place, part in zip(places, case.parts, strict=True):
-        for at, fault in check_faults(part, known, case.recorded_calls, case.known_names):
-            yield (*place, *at), fault
+    yield from check_faults(case, known, calls)
+    for key in ("turns", "checkpoints"):
+        for number, part in enumerate(getattr(case, key)):
+            for at, fault in check_faults(part, known, calls, case.known_names):
+                yield (key, number, *at), fault
 
 
 def check_faults(
@@ -162,6 +164,7 @@ def _uses(checks: Checks) -> Iterator[_Use]:
             yield _Use((key, at), name, CHECKS[key].holds == "agents", CHECKS[key].forbids)
 
 
+@lru_cache(maxsize=1024)
 def _name_fault(name: str, known: Names) -> str | None:
     if name.casefold() in ("none", "nothing", "any", "all"):
         return f"{name} is read as a name; write '*' for any, max_tool_calls: 0 for no calls, or remove the check"

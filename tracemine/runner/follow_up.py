@@ -16,8 +16,7 @@ _WANTS_AN_ID = re.compile(r"(?i)\b(?:ids?|number|code|reference|e-?mail)\b|_ids?
 
 def answers(case: Case, transcript: grade.Transcript) -> Iterator[str]:
     """Yield what the user says next, for as long as a required call is missing and the agent asks something."""
-    if not case.if_asked:
-        return
+    assert case.if_asked
     yes, unsaid, said = case.if_asked.to_confirm, list(case.if_asked.for_more), None
     for _ in range(len(unsaid) + len(case.must_call) + _SPARE_TURNS):
         whole = next(section for section in transcript.sections(case) if section.checks is case)

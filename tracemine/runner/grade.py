@@ -142,8 +142,9 @@ def check_section(section: Section) -> list[Verdict]:
         last = reply.model_copy(update={"output": final_answer(section.conversation)})
         pairs = zip(verdicts, check_reply(checks, last, section.given), strict=True)
         verdicts = [of_last if CHECKS[of_all.check].last_answer_only else of_all for of_all, of_last in pairs]
+    knows_calls = all(turn.calls and not turn.hints for turn in section.testimony)
     for at, verdict in enumerate(verdicts):
-        if verdict.outcome == "pass" and (doubt := _doubt(verdict.check, section)):
+        if verdict.outcome == "pass" and (doubt := _doubt(verdict.check, section, knows_calls)):
             verdicts[at] = verdict.model_copy(update={"outcome": "error", "reason": doubt, "graded_by": ERROR})
     if checks.expect_state is not None:
         if section.after is None:
@@ -153,12 +154,12 @@ def check_section(section: Section) -> list[Verdict]:
     return section.label(verdicts)
 
 
-def _doubt(check: str, section: Section) -> str | None:
+def _doubt(check: str, section: Section, knows_calls: bool) -> str | None:
     """Return why it proves nothing that the check was not seen to be broken."""
     checks, testimony = section.checks, section.testimony
     if CHECKS[check].needs_list_of == "handoffs" and not all(turn.handoffs for turn in testimony):
         return f'{check} needs "handoffs" in the reply, as [] if there were none'
-    if all(turn.calls and not turn.hints for turn in testimony) or check not in prohibitions(checks):
+    if knows_calls or check not in prohibitions(checks):
         return None
     if not all(turn.calls for turn in testimony):
         return NO_CALL_LIST

@@ -54,7 +54,8 @@ class Harness:
 
     def runs_alone(self, case: Case) -> bool:
         """Tell whether the case looks at something that any other trial might change."""
-        return self.sets_state(case) or any(self.command_checks.intersection(part.custom) for part in case.parts)
+        commands = self.command_checks
+        return self.sets_state(case) or bool(commands and any(commands.intersection(p.custom) for p in case.parts))
 
     def linger(self, until: float) -> None:
         """Give the calls that the agent did not wait for until this monotonic time to arrive."""

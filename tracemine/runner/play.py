@@ -12,7 +12,7 @@ from tracemine.checks import Checks, forbidden_names, limits_calls, prohibitions
 from tracemine.checks.matching import name_matches
 from tracemine.errors import UnfinishedError
 from tracemine.models.conversation import Message, Testimony, ToolCall, to_chat
-from tracemine.runner import follow_up, grade
+from tracemine.runner import grade
 from tracemine.runner.harness import Harness
 from tracemine.runner.late import LateCalls, could_fail_late, dropped_fault, stray_fault
 from tracemine.runner.recorder import Recorder
@@ -105,7 +105,9 @@ class Playing(TrialJob):
     def _user_turns(self) -> Iterator[str]:
         case, transcript = self.case, self.transcript
         yield from case.script
-        if not case.user:
+        if case.if_asked and not case.user:
+            from tracemine.runner import follow_up
+
             yield from follow_up.answers(case, transcript)
         if case.user and self.harness.judge:
             from tracemine.runner.user import next_message

@@ -20,7 +20,6 @@ from tracemine.runner import grade
 from tracemine.runner.grade import Section, Transcript, check_section, undecided
 from tracemine.runner.harness import Harness
 from tracemine.runner.recorder import Recorder
-from tracemine.traces.phrases import is_write
 
 _FORBID_WORDS = {key for key, check in CHECKS.items() if check.forbids and check.kind == "answer"}
 
@@ -70,10 +69,14 @@ class TrialJob:
 
     def missed_a_write(self, calls: Sequence[ToolCall]) -> bool:
         """Tell whether the agent tried to change something that the case knows nothing of."""
+        if not (missed := grade.misses(calls)):
+            return False
+        from tracemine.traces.phrases import is_write
+
         tools = self.harness.project.settings.tools
         return any(
             is_write(call.name, tools) and not any(name_matches(pattern, call.name) for pattern in tools.read)
-            for call in grade.misses(calls)
+            for call in missed
         )
 
     def check(self, section: Section) -> list[Verdict]:
