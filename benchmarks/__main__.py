@@ -1,7 +1,7 @@
-"""All the timings behind docs/benchmarks.md: make bench"""
+"""The timings behind docs/benchmarks.md, or some of them: python -m benchmarks [NAME...]"""
 
-from benchmarks import commands, running
+import subprocess
+import sys
 
-running.main()
-for size in commands.SIZES.values():
-    commands.main(*size)
+for name in sys.argv[1:] or ("running", "promotion", "commands", "replies", "first_verdict"):
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

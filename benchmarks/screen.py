@@ -1,6 +1,7 @@
 """The triage screen's CPU time, without a terminal: python -m benchmarks.screen PROJECT_FOLDER"""
 
 import asyncio
+import gc
 import sys
 import time
 from pathlib import Path
@@ -38,4 +39,5 @@ async def main(folder):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # As the command does.
     asyncio.run(main(Path(sys.argv[1])))
