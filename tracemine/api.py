@@ -96,16 +96,11 @@ def list_traces(search: str = "", *, limit: int = 20, project: Place | Project |
     """Return the cached traces that match, most suspicious first and not redacted. A limit of 0 is all."""
     import numpy  # noqa: F401 - before the ranking is, which would limit the caller's numpy to one thread
 
-    from tracemine.store import ranking
-    from tracemine.triage.labelling import open_triage
+    from tracemine.triage.labelling import most_suspicious
 
     if limit < 0:
         raise InputError("limit is a number of traces, or 0 for all.")
-    with open_triage(_project(project)) as triage:
-        triage.refresh()
-        found, most = triage.search(search), min(limit, 2**31) or None
-        order = ranking.in_order(triage.cache, most if found is None else None)
-        return triage.listed([number for number in order if found is None or number in found][:most])
+    return most_suspicious(_project(project), search, limit)
 
 
 def load_trace(reference: str, *, project: Place | Project | None = None) -> Trace:

@@ -6,6 +6,8 @@ from markdown_it import MarkdownIt
 
 from tests.support import tracemine
 from tests.support.scripted_runs import run, set_up
+from tracemine.cases.results import Tally
+from tracemine.results.summary import passes
 
 HOSTILE = "<script>x</script> | [a](http://127.0.0.1) ![b](c) \x1b[2J [/INST] ]]>"
 
@@ -148,6 +150,13 @@ def test_the_accepted_run_is_compared_with_the_one_before_and_not_with_itself():
     assert "1 regressed" in tracemine("report").out
     run({"fine": "p"})
     assert "Since baseline" in tracemine("report").out
+
+
+def test_only_a_perfect_run_reads_as_one():
+    assert [passes(Tally(passed, 6001)) for passed in (6000, 6001)] == [
+        "6000/6001 pass (99.9%)",
+        "6001/6001 pass (100.0%)",
+    ]
 
 
 def test_an_unknown_format_is_refused():

@@ -81,13 +81,12 @@ def traces(
       tracemine traces --search "refund env:production"
       tracemine traces --group --digest week.md
     """
-    from tracemine.api import list_traces
     from tracemine.config import load_project
     from tracemine.store import ranking
-    from tracemine.triage.labelling import open_triage
+    from tracemine.triage.labelling import most_suspicious, open_triage
 
     project = load_project()
-    listed = [] if group or digest else list_traces(search, limit=limit, project=project)
+    listed = [] if group or digest else most_suspicious(project, search, limit)
     if not listed:
         with open_triage(project) as triage:
             triage.refresh()

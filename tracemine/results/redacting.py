@@ -29,6 +29,8 @@ Key = TypeVar("Key")
 
 _MOST_SHOWN = 8 * MB
 """How much of the stored trials one report or comparison shows. Redacting takes about a second a megabyte."""
+_LEAST_SHOWN = 4000
+"""What the smallest trial costs as much as."""
 _OTHER_USERS = 5
 _WITHHELD = "withheld, being nested too deeply to redact; `tracemine trial` shows it"
 # The numbers and capitalised words beside a cut, and any word that it fell in.
@@ -104,8 +106,8 @@ def shown_whole(sizes: Iterable[tuple[Key, int]]) -> Iterator[Key]:
     """Yield those that there is room for, the first first. None is cut, since half a value would go unrecognised."""
     room = _MOST_SHOWN
     for key, size in sizes:
-        if size <= room:
-            room -= size
+        if (needed := max(size, _LEAST_SHOWN)) <= room:
+            room -= needed
             yield key
 
 

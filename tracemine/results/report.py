@@ -37,6 +37,7 @@ from tracemine.results.summary import (
     first_fault,
     gate_outcome,
     gate_words,
+    passes,
     remarks,
     seconds,
     standing,
@@ -118,7 +119,7 @@ def as_html(contents: Contents) -> str:
         lstrip_blocks=True,
     )
     pages.filters["text"] = as_text
-    of_a_run = (conclusion, count, figures, flips, gate_outcome, gate_words, subject, unpaired)
+    of_a_run = (conclusion, count, figures, flips, gate_outcome, gate_words, passes, subject, unpaired)
     pages.globals |= {word.__name__: word for word in (*of_a_run, first_fault, remarks, seconds)}
     pages.globals["quote"] = shlex.quote
     sections = {kind.name.lower(): list(cases) for kind, cases in groupby(contents.cases, lambda c: standing(c.result))}
@@ -133,7 +134,7 @@ def as_html(contents: Contents) -> str:
 def as_markdown(contents: Contents) -> str:
     summary, totals = contents.summary, contents.summary.totals
     parts = [
-        f"## tracemine: {totals.tally} pass ({totals.tally.rate:.1%})",
+        f"## tracemine: {passes(totals.tally)}",
         f"**The gate {literal(gate_words(summary))}.**",
         table(("Figure", "Value"), [(name, literal(value)) for name, value in figures(totals)]),
     ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any
 
-from tracemine.cases.results import CaseResult, TrialResult
+from tracemine.cases.results import CaseResult, Tally, TrialResult
 from tracemine.config import Project
 from tracemine.errors import Exit
 from tracemine.models.run import ERROR, Outcome, Run
@@ -184,17 +184,14 @@ def _failed(case: CaseResult) -> int:
 def headline(summary: Summary) -> str:
     run, totals = summary.run, summary.totals
     errors = f"  {count(totals.errors, 'error')}" if totals.errors else ""
-    return (
-        f"run {run.started_at:%Y-%m-%dT%H:%M:%SZ}  sha {run.commit}  {subject(run)}  "
-        f"{totals.tally} pass ({totals.tally.rate:.1%}){errors}"
-    )
+    return f"run {run.started_at:%Y-%m-%dT%H:%M:%SZ}  sha {run.commit}  {subject(run)}  {passes(totals.tally)}{errors}"
 
 
 def figures(totals: Totals) -> Iterator[tuple[str, str]]:
     """Yield a name and a value for each figure that the run has."""
     yield (
         "pass rate",
-        f"{totals.tally.rate:.1%}, 95% interval {span(totals.interval)}, over {count(len(totals.cases), 'case')}",
+        f"{percent(totals.tally)}, 95% interval {span(totals.interval)}, over {count(len(totals.cases), 'case')}",
     )
     if len(totals.pass_hat_k) > 1:
         for name, rates in (("pass^k", totals.pass_hat_k), ("pass@k", totals.pass_at_k)):
@@ -261,6 +258,15 @@ def prompt(run: Run) -> str:
 def subject(run: Run) -> str:
     """Return what answered."""
     return f"{f'prompt {prompt(run)}  ' if run.options.prompt else ''}model {model(run) or 'unknown'}"
+
+
+def percent(tally: Tally) -> str:
+    """One failure among thousands must not read as 100%."""
+    return f"{tally.rate if tally.passed == tally.trials else min(tally.rate, 0.999):.1%}"
+
+
+def passes(tally: Tally) -> str:
+    return f"{tally} pass ({percent(tally)})"
 
 
 def span(interval: Interval) -> str:

@@ -8,7 +8,7 @@ from tracemine.cases.case import Case
 from tracemine.models.run import DETERMINISTIC, ERROR, HUMAN, Run, Trial, Verdict, place_of
 from tracemine.results.history import History, Point
 from tracemine.results.statistics import Totals
-from tracemine.results.summary import COLORS, fault_words, first_fault, model, prompt, seconds
+from tracemine.results.summary import COLORS, fault_words, first_fault, model, percent, prompt, seconds
 from tracemine.terminal import conversation, displayable
 from tracemine.text import as_text, dollars, excerpt
 
@@ -81,7 +81,7 @@ def _row(point: Point, on_front: bool, one_case: bool) -> dict[str, Text]:
         "prompt": prompt(run),
         "model": model(run),
         "pass": str(figures.tally),
-        "rate": f"{rate:.1%}",
+        "rate": percent(figures.tally),
         "95% interval": "" if one_case else f"{low:.0%}–{high:.0%}",
         "trend": "",
         "cost": dollars(figures.cost),

@@ -157,6 +157,15 @@ def refresh(project: Project) -> None:
         triage.refresh()
 
 
+def most_suspicious(project: Project, query: str, limit: int) -> list[ListedTrace]:
+    """Return the traces that match, or all of them for a limit of 0."""
+    with open_triage(project) as triage:
+        triage.refresh()
+        found, most = triage.search(query), min(limit, 2**31) or None
+        order = ranking.in_order(triage.cache, most if found is None else None)
+        return triage.listed([number for number in order if found is None or number in found][:most])
+
+
 def label(project: Project, traces: Sequence[Trace], mark: Mark | None, note: str | None = None) -> None:
     """Label the traces, and let the ranking learn from them."""
     with open_triage(project) as triage:
