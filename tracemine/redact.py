@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from functools import cached_property, lru_cache
+from itertools import combinations, pairwise
 from random import Random
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,11 +16,23 @@ from pydantic import BaseModel
 
 from tracemine.cases.case import Case
 from tracemine.config import RedactSettings
-from tracemine.privacy import dates, shapes, vocabulary
+from tracemine.privacy import dates, languages, shapes, spoken, vocabulary
 from tracemine.privacy.code import code_in
 from tracemine.privacy.detect import Detector
 from tracemine.privacy.documents import Document, Leaf, documents_of, mapped, renamed
-from tracemine.privacy.hits import CHUNK, TOKEN, Hit, Normal, PersonalType, apart, essence, fold, in_digits_of, spliced
+from tracemine.privacy.hits import (
+    CHUNK,
+    DIGIT,
+    TOKEN,
+    Hit,
+    Normal,
+    PersonalType,
+    apart,
+    essence,
+    fold,
+    in_digits_of,
+    spliced,
+)
 from tracemine.privacy.known import Choices, Known, parts_of
 from tracemine.privacy.meaning import Keys
 from tracemine.privacy.secrets import Secrets
@@ -62,9 +75,10 @@ class Redactor:
     ) -> None:
         """If a person will have `reviewed` the result, a weak guess is left in place for `doubts` to list."""
         self._reviewed = reviewed
-        self._weak: set[str] = set()
-        self._towns: dict[str, None] = {}
-        """What the stand-ins of addresses have kept of the originals."""
+        self._weak: dict[Leaf, list[Hit]] = {}
+        self._left: dict[str, list[str]] = {}
+        """The weak guesses and the doubtful addresses in each redacted text."""
+        self._premises: set[str] = set()
         self._keys, self._detector = _rules(settings)
         self._known = Known()
         self._stand_ins = StandIns(self._known, _RANDOM)
@@ -122,8 +136,9 @@ class Redactor:
         """Return a redactor for a model, which shares this one's stand-ins and replaces what is doubtful too."""
         other = copy(self)
         other._reviewed, other._known, other._readings, other._done = False, deepcopy(self._known), {}, {}
-        for word in self._weak:
-            other._known.add(word.title(), "person")
+        for leaf, hits in self._weak.items():
+            for hit in hits:
+                other._known.add(self._readings[leaf].normal.text[hit.start : hit.end], hit.kind, is_guess=True)
         for value in filter(_is_no_sentence, doubts):
             other._known.insist(Normal(value).text)
         return other
@@ -150,26 +165,38 @@ class Redactor:
 
     def doubts(self, redacted: Any) -> list[str]:
         """Return the values in a redacted document or model that a person should look at, in the order met."""
-        from tracemine.privacy.doubts import find_doubts, towns_in
+        from tracemine.privacy.doubts import find_doubts
 
         is_model = isinstance(redacted, BaseModel)
         documents = documents_of(redacted, self._keys) if is_model else [Document(redacted, self._keys)]
-        settled = [Normal(value).text for value in (*self.stand_ins, *self._choices.kept)]
-        harmless = {*self._catalogue, *map(essence, settled)}
+        invented = {change.stand_in for change in self.changes}
+        settled = fold(Normal("\n".join([*self.stand_ins, *self._choices.kept])).text)
+        harmless = {
+            *self._catalogue,
+            *map(essence, settled.split("\n")),
+            *TOKEN.findall(settled),
+            *CHUNK.findall(settled),
+        }
         harmless.update(word for word in self._stand_ins.public if not vocabulary.is_given(word))
-        for text in map(fold, settled):
-            harmless.update(TOKEN.findall(text), CHUNK.findall(text))
         found: dict[str, str] = {}
-        towns = sorted({town for kept in self._towns for town in towns_in(kept) if town not in self._choices})
         for text, meaning, _ in dict.fromkeys(leaf for document in documents for leaf in document.leaves):
-            if meaning not in ("measure", "catalogue") and not (meaning == "field" and _FIELD.fullmatch(text)):
-                for value in find_doubts(text, harmless, self._weak):
-                    if not any(value in name for name in self._published.get(value.split()[0], ())):
-                        found.setdefault(essence(value), value)
-                found.update((essence(town), town) for town in towns if town in text)
+            if (
+                meaning in ("measure", "catalogue")
+                or text in invented
+                or (meaning == "field" and _FIELD.fullmatch(text))
+            ):
+                continue
+            values = [*find_doubts(text, meaning, harmless, self._known.names)]
+            values += [value for value in self._left.get(text, ()) if value not in self._choices]
+            for value in values:
+                if not any(value in name for name in self._published.get(TOKEN.findall(value + " x")[0], ())):
+                    found.setdefault(essence(value), value)
         # A surname that stands alone is settled along with the full name.
         parts = {
-            essence(word) for value in found.values() if value.istitle() and " " in value for word in value.split()
+            essence(" ".join(words[start:end]))
+            for words in (value.split() for value in found.values() if value.count(" ") < 7 and _is_no_sentence(value))
+            for start, end in combinations(range(len(words) + 1), 2)
+            if end - start < len(words)
         }
         return [value for flat, value in found.items() if flat not in parts]
 
@@ -177,28 +204,43 @@ class Redactor:
         fresh, question = [], ""
         for leaf in (leaf for document in documents for leaf in document.leaves if leaf.text):
             if leaf not in self._readings:
-                fresh.append(self._readings.setdefault(leaf, self._read(leaf, "" if leaf.meaning else question)))
+                self._readings[leaf] = self._read(leaf, "" if leaf.meaning else question)
+                fresh.append(leaf)
             if leaf.meaning is None and " " in leaf.text:
                 question = leaf.text[-300:] if _ASKS.search(leaf.text[-300:]) else ""
         # Guesses are weighed last, since a later result may show that a number is a product's.
-        for normal, _, hits, code in fresh:
+        for leaf in fresh:
+            normal, _, hits, code = self._readings[leaf]
             if hits:
                 self._done = {}
-                own = (hit for hit in hits if not self._is_published(normal.text, hit))
-                hits[:] = [hit for hit in own if self._accept(normal.text[hit.start : hit.end], hit)]
+                hits[:] = [
+                    self._weighed(leaf, normal.text, hit) for hit in hits if not self._is_published(normal.text, hit)
+                ]
+                if self._reviewed and (weak := [hit for hit in hits if hit.weak]):
+                    self._weak[leaf], hits[:] = weak, [hit for hit in hits if not hit.weak]
+                hits[:] = [hit for hit in hits if self._accept(normal.text[hit.start : hit.end], hit)]
                 self._in_data.update(essence(normal.text[hit.start : hit.end]) for hit in hits if not code)
+        for leaf in filter(self._weak.get, fresh):
+            # What stands beside a known name is the rest of it.
+            text = self._readings[leaf].normal.text
+            for one, two in pairwise(hit for hit in self._weak[leaf] if hit.kind == "person"):
+                names = text[one.start : one.end], text[two.start : two.end]
+                if one.end + 1 == two.start and not self._known.names.isdisjoint(map(fold, names)):
+                    self._known.add(" ".join(names), "person", is_guess=True)
+
+    def _weighed(self, leaf: Leaf, text: str, hit: Hit) -> Hit:
+        """Weaken an address or a phone in prose that the document gives elsewhere as a business's."""
+        is_contact = self._premises and hit.kind in ("address", "phone") and leaf.meaning != hit.kind
+        return hit._replace(weak=True) if is_contact and essence(text[hit.start : hit.end]) in self._premises else hit
 
     def _is_published(self, text: str, hit: Hit) -> bool:
-        """Say whether a name is part of what the document gives elsewhere as an actor, a title or a venue."""
-        names = self._published.get(text[hit.start : hit.end], ()) if hit.kind == "person" else ()
+        """Say whether a word is part of what the document gives elsewhere as an actor, a title or a venue."""
+        names = self._published.get(text[hit.start : hit.end], ()) if hit.kind in ("person", "address") else ()
         return any(name in text[max(0, hit.end - len(name)) : hit.start + len(name)] for name in names)
 
     def _accept(self, value: str, hit: Hit) -> bool:
         """Remember a hit's value, unless it is a guess at what the document shows to be public."""
         public = self._stand_ins.public if hit.kind == "person" else self._catalogue
-        if hit.weak and self._reviewed:
-            self._weak.add(fold(value))
-            return False
         if not (hit.guess and public and essence(value) in public):
             self._known.add(value, hit.kind, is_guess=hit.guess)
             return True
@@ -216,11 +258,14 @@ class Redactor:
         self._stand_ins.taken.update(tokens)
         if code := code_in(leaf.text) if len(leaf.text) > 15 else []:
             hits = [hit for hit in hits if not _is_code(normal, hit, code)]
-        if not leaf.text.isascii() and re.search("[\u3040-\u30ff]", leaf.text):
-            self._stand_ins.is_japanese = True
+        if not leaf.text.isascii():
+            self._stand_ins.languages |= languages.shown_by_letters(leaf.text)
         if leaf.meaning == "published":
-            for word in normal.text.split():
+            for word in TOKEN.findall(normal.text):
                 self._published.setdefault(word, set()).add(normal.text)
+        self._premises.update(
+            essence(normal.text[hit.start : hit.end]) for hit in hits if hit.weak and hit.kind in ("address", "phone")
+        )
         if "@" in normal.text:
             self._stand_ins.taken.update(re.findall(r"@example\.\w+", normal.text.lower()))
         if leaf.meaning == "catalogue" or (leaf.meaning == "measure" and "-" in normal.text):
@@ -242,25 +287,35 @@ class Redactor:
         normal, tokens, own, code = self._readings[leaf]
         is_whole = len(own) == 1 and own[0].end - own[0].start == len(normal.text)
         recurring = [] if is_whole else self._known.find(normal.text, tokens, leaf.meaning)
+        if self._published:
+            recurring = [hit for hit in recurring if hit.kind == "person" or not self._is_published(normal.text, hit)]
         if code:
             # Code keeps its syntax tree, but for an id from the conversation, which must stay equal to itself.
             recurring = [hit for hit in recurring if not _is_code(normal, hit, code) or self._is_data(normal, hit)]
         hits = own + recurring + self._choices.find(normal.text)
-        if not hits:
+        if not hits and leaf not in self._weak:
             return leaf.text
-        edits = []
+        edits, left = [], []
         for hit in apart(hits):
             value, (start, end) = normal.text[hit.start : hit.end], normal.span(hit.start, hit.end)
             original = leaf.text[start:end]
             new = self._stand_in(value, hit.kind)
-            if new and hit.kind == "address" and self._reviewed:
-                self._towns[" ".join(word if word in new.split() else "," for word in value.split())] = None
             if new is None:
                 self._kept[original] = None
             elif new != value:
                 change = self._changes[original] = Change(original, in_digits_of(original, new), hit.kind)
                 edits.append((start, end, change.stand_in))
-        return spliced(leaf.text, edits)
+                if self._reviewed and hit.kind == "address" and _is_unusual(value, new):
+                    left.append(change.stand_in)
+        redacted = spliced(leaf.text, edits)
+        for hit in self._weak.get(leaf, ()):
+            if (value := leaf.text[slice(*normal.span(hit.start, hit.end))]) in redacted:
+                left.append(value)
+                if hit.kind not in ("person", "id") and DIGIT.search(value):
+                    self._kept[value] = None  # Or lint would refuse it once it has been kept.
+        if left:
+            self._left[redacted] = left
+        return redacted
 
     def _is_data(self, normal: Normal, hit: Hit) -> bool:
         flat = essence(normal.text[hit.start : hit.end])
@@ -340,7 +395,7 @@ class _BeyondCase(Redactor):
             # The judge is given the criteria as a person wrote them, and must find their words in the reply.
             typed = [text for part in case.parts for text in (*part.rubric, part.reference or "")]
             needed = _tokens_of(typed if graded else ()) | _tokens_of(settings.allow)
-            self._open = _tokens_of(case.review) - needed - _tokens_of(case.stand_ins)
+            self._open = _tokens_of(case.review) - needed - _tokens_of([*{*case.stand_ins} - {*case.review}])
             for value in filter(_is_no_sentence, case.review) if graded else case.review:
                 for part in [value] if needed.isdisjoint(_tokens_of([value])) else value.split():
                     if not self._open.isdisjoint(_tokens_of([part])):
@@ -394,9 +449,16 @@ def _is_code(normal: Normal, hit: Hit, code: list[tuple[int, int]]) -> bool:
     return bool(place) and code[place - 1][1] > start and hit.kind not in ("card", "custom")
 
 
+def _is_unusual(address: str, stand_in: str) -> bool:
+    """Only the usual English forms of an address are read surely, so a person sees what is left of any other."""
+    left = (_tokens_of([address]) & _tokens_of([stand_in])) - vocabulary.USUAL_IN_ADDRESS
+    return any(len(word) > 2 and word.isalpha() for word in left)
+
+
 def _is_no_sentence(value: str) -> bool:
-    """A script without capitals is listed by the sentence, and a model can make nothing of one that is replaced."""
-    return not any(letter.isalpha() and letter.lower() == letter.upper() for letter in value)
+    """Foreign text without capitals is listed by the sentence, and a model can make nothing of one that is replaced."""
+    is_caseless = any(letter.isalpha() and letter.lower() == letter.upper() for letter in value)
+    return not (is_caseless or (value.count(" ") > 3 and languages.is_foreign(value) and not spoken.digits_in(value)))
 
 
 def _tokens_of(texts: Sequence[str]) -> set[str]:

@@ -3,6 +3,7 @@
 import ast
 import json
 import unicodedata
+from importlib import import_module
 
 import pytest
 from hypothesis import given, settings
@@ -25,6 +26,9 @@ def listed(document):
 @pytest.mark.parametrize(
     ("document", "gone", "kept"),
     [
+        ('db_password   = "pCdaJuIAiAnOyc"\nport = 5432', "pCdaJuIAiAnOyc", "5432"),
+        ([{"이름": "오민재", "telefono_cliente": "48213077"}, "민재한테 보내줘"], "민재 48213077", "보내줘"),
+        ("Hi Maria, bank transfers work. Emma's school called.", "Maria Emma", "bank school"),
         ("é: 1\nuser:\n  name: hope little\n  passport_number: HGK137803\n  age: 41\n", "hope little HGK137803", "41"),
         ("Found:\n\nfirst_name: hope\nplan: Gold\n\nThat is all.", "hope", "Gold"),
         ("{'customer': {'name': 'hope little', 'id': 48213, 'total': 9120}, 'more': 'cu", "hope 48213", "9120"),
@@ -51,7 +55,7 @@ def listed(document):
         ("Me llamo Itziar y nací el 2 de febrero de 1990.", "Itziar 1990", "nací"),
         ("Что Игорь Ветров думает? Он пишет, что будет дождь.", "Игорь Ветров", "Что что"),
         ("我叫欧阳婷，手机13800571942，杭州市西湖区文三路478号。", "欧阳婷 0571942 文三", "我叫 手机"),
-        ({"name": "Otto Brandhuber", "note": "Otto from Bottrop sells Schrott and an Ottomotor."},
+        ({"name": "Otto Brandhuber", "note": "Otto in Bottrop sells the Schrott and an Ottomotor."},
          "Brandhuber", "Bottrop Schrott Ottomotor"),
     ],
 )  # fmt: skip
@@ -68,6 +72,7 @@ def test_what_structure_or_a_cue_gives_away_goes_and_the_rest_stays(document, go
         "shop  user-5f7b8c9d6-x8w2q  user  499m  64Mi\nshop  carts-7c9d5b6f8-k2m4p  carts  20m  508Mi",
         "charges=[34.5, 34.5] refund=1200 bill=12.50",
         {"transfer": 250000, "payment": "1200.00", "note": "Order(refund=45000)\naddress: not given\nok: true"},
+        {"client": "10.2.3.4-beta", "hint": "Click Mark as read"},
         "Allow 10.0.4.0/24 to reach 8.8.8.8",
         "The poet was born on 7 November 1867.",
         "one two three four, a b c d",
@@ -156,6 +161,49 @@ def test_broken_structure_is_read_without_an_error_and_each_listed_value_is_in_t
 )
 def test_what_may_be_needed_and_may_be_personal_is_left_for_a_person(text, value):
     assert (value in redact(text, reviewed=True), value in listed(text)) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("document", "values"),
+    [
+        ({"hotel": "Ritz", "address": "12 Oak Street", "phone": "212-664-7665"}, ["12 Oak Street", "212-664-7665"]),
+        ("Play Jolene, then see ticket PLAT-2291 on 10.4.0.17.", ["Jolene", "PLAT-2291", "10.4.0.17"]),
+        ("so tell hope that my password is sunshine", ["hope", "sunshine"]),
+        ("katanya diterima sugeng tapi saya tidak kenal", ["katanya diterima sugeng tapi saya tidak kenal"]),
+        ("Dostawa: 45/12 đường Bàu Cát 3, urodzona 3 maja 1956", ["45/12 đường Bàu Cát 3", "3 maja 1956"]),
+        ({"assignee": "River Of Song"}, ["River Of Song"]),
+    ],
+)
+def test_a_guess_is_listed_and_not_replaced(document, values):
+    assert (redact(document, reviewed=True), set(values) - set(listed(document))) == (document, set())
+
+
+def test_where_nobody_reviews_a_guess_is_replaced_but_not_what_is_known_or_used_as_a_thing():
+    after = redact("Zorvana is on call with Marie Curie. We use Quillmere, and Quillmere is slow. PHONE 5550182736")
+    assert [value in after for value in ("Zorvana", "Marie Curie", "and Quillmere", "0182736")] == [0, 1, 1, 0]
+
+
+def test_a_customers_phone_goes_though_a_business_stands_beside_it():
+    order = {"order_id": "W4821", "restaurant": "Ritz", "phone": "212-664-7665"}
+    assert "7665" not in json.dumps(redact([order, {"hotel": "Ritz", "phone": "212-664-7665"}], reviewed=True))
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "locale"),
+    [
+        ("Hola, me llamo Maria y mi pedido no es el que pagué por la web.", "Maria", "es_ES"),
+        ("Merhaba, benim adım Gökçe ve bu sipariş için bir sorun var.", "Gökçe", "tr_TR"),
+        ("اسمي هيثم وأريد حجز رحلة", "هيثم", "ar_AA"),
+        ("मेरा नाम सुनीता है।", "सुनीता", "hi_IN"),
+        ("My name is Maria and it is late.", "Maria", "en_US"),
+    ],
+)
+def test_a_stand_in_stays_in_its_language(text, name, locale):
+    before, after = text.split(name)
+    names = import_module(f"faker.providers.person.{locale}").Provider
+    new = redact(text).removeprefix(before).removesuffix(after)
+    assert new != name
+    assert new in {*names.first_names, *names.last_names}
 
 
 def test_an_address_keeps_its_small_words():

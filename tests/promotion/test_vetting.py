@@ -185,6 +185,13 @@ def test_lint_holds_a_renamed_case_back_again():
     assert staged() == ""
 
 
+def test_a_business_phone_waits_for_a_person_and_once_kept_is_no_alarm():
+    case = promote(doubtful(said='{"hotel": "Grand", "phone": "212-664-7665"}'), *CHECK)
+    assert "212-664-7665" in case.review
+    tracemine("vet", "--keep-rest")
+    assert ("212-664-7665" in saved().input, "phone" in tracemine("lint").out) == (True, False)
+
+
 def test_a_stand_in_with_no_space_around_it_is_no_alarm():
     case = promote(doubtful(said="你好，我叫欧阳明慧，请退款。"), *CHECK, "--keep-rest")
     assert (case.input[5:-5] in case.stand_ins, "real name" in tracemine("lint").out) == (True, False)

@@ -334,7 +334,7 @@ from concurrent.futures import ThreadPoolExecutor
 import sys
 from tracemine.privacy import vocabulary
 sys.setswitchinterval(1e-5)
-list(ThreadPoolExecutor(4).map(vocabulary._provider, ["person.en_US", "address.en_US", "person.he_IL", "address"]))
+list(ThreadPoolExecutor(4).map(vocabulary.provider, ["person.en_US", "address.en_US", "person.he_IL", "address"]))
 """
     subprocess.run([sys.executable, "-c", source], check=True)
 

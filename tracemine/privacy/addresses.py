@@ -8,7 +8,7 @@ from tracemine.privacy.hits import DIGIT, LETTERS, UPPER, Hit, apart, fold, stre
 
 _NAME = rf"[{UPPER}][^\W\d_]*+(?:['-][^\W\d_]+){{0,3}}"
 _WORD = rf"(?:{_NAME}\.?|\d{{1,3}}(?:st|nd|rd|th)|{'|'.join(sorted(vocabulary.PARTICLES))})"
-_HOUSE = r"\d{1,6}[A-Za-z]?(?:[-/]\d{1,4})?\b"
+_HOUSE = r"\d{1,6}(?:-?[A-Za-z])?(?:[-/]\d{1,4})?\b"
 _FREE = r"(?<![\w$€£#:/.,-])"
 
 _SEED_WORDS = vocabulary.STREETS.union(
@@ -18,7 +18,7 @@ _SEED_WORDS = vocabulary.STREETS.union(
     vocabulary.STREETS_AFTER_NAME,
     vocabulary.MILITARY,
 )
-_SEED_HINT = re.compile(rf"(?:{'|'.join(vocabulary.STREET_ENDINGS)})\.? \d|, [a-z][a-z],? \d{{5}}")
+_SEED_HINT = re.compile(rf"c/ |(?:{'|'.join(vocabulary.STREET_ENDINGS)})\.? \d|, [a-z][a-z],? \d{{5}}")
 _NUMBER_AND_NAMES = re.compile(rf"(?=\d[\d/]){_FREE}{_HOUSE},?((?: {_WORD}){{2,5}})(?<!\.)\b")
 # With no street word, a name must be unusual and stand between numbers, before a postcode and town, or after "at".
 _UNUSUAL = re.compile(
@@ -30,7 +30,6 @@ _UNUSUAL = re.compile(
     re.VERBOSE,
 )
 _UNUSUAL_HINT = re.compile(r" \d[\w/-]{0,9}[,\n]| at [^\W\da-z]\S{7,40} \d")
-_CORNER = re.compile(rf"corner of ((?:[\w.]+ ){{1,5}}and(?: {_NAME}){{1,3}})")
 _CUED = re.compile(
     rf"""(?: ddress(?:es)?\b[^.\d\0]{{0,40}}? | (?:live[sd]?|living|located|reside[sd]?)\ (?:at|on)\s
            | (?:[Ss]hip|[Dd]eliver|[Ss]end|[Mm]ail|[Mm]ov(?:ed|ing))\w{{0,4}}\ (?:\w+\ ){{0,4}}to:?\s )
@@ -47,12 +46,13 @@ _BEFORE_SEED = re.compile(
 _BEFORE_CASELESS_SEED = re.compile(rf"(?=\d){_FREE}{_HOUSE} (?:\w+ ){{1,2}}(\w+),? $")
 _AFTER_SEED = re.compile(
     r"""(?: \.?[ ,]*\n[ ,]* | \.?,\ + | \ + | (?<=[a-z])-(?=\d{6})
-          | (?<=[Aa]pt|Ste)\.\  | (?<=\d|t|d|r)\.\ (?=Apt|Suite|Unit) )
-    ( \#?\d{1,8}(?:-\d{3,4}|[A-Z]{1,2})? | [A-Z]{1,2}\d[A-Z\d]{0,2} | [^\W\d_]+(?:['-][^\W\d_]+)* )
+          | (?<=[Aa]pt|pto|Ste|\ No|\ кв|,\ д)\.\  | (?<=\d|t|d|r)\.\ (?=Apt|Suite|Unit) )
+    ( \d{4}\ [A-Z]{2}(?=[,.\n])
+      | \#?\d{1,8}(?:-\d{3,4}|[A-Zo°]{1,2})? | [A-Z]{1,2}\d[A-Z\d]{0,2} | [^\W\d_]+(?:['-][^\W\d_]+)* )
     (?![\w:@]|[.,/]\d|-\d{1,5}\b)""",
     re.VERBOSE,
 )
-_TOWN = re.compile(rf" ({_NAME})")
+_TOWN = re.compile(r"(?:(\d{4,6}|\d\d-\d{3}) )?([^\W\d]+(?:[ '-][^\W\d]+){0,3})(?: (\d{4,6}(?:-\d{4})?))?")
 _ZIP = re.compile(r" (\d{5}(?:-\d{4})?)\b(?![,.]\d)")
 _BEFORE_ZIP = re.compile(r"(?:(?P<town>[A-Z][a-z]+, )|(?P<in>\bin (?:[A-Z][a-z]+ )?))(?P<region>[A-Z][A-Za-z]+),?$")
 _SEGMENT = re.compile(r"[^\s,](?:[^,\n]*[^\s,])?")
@@ -60,8 +60,22 @@ _NEVER_IN_ADDRESS = vocabulary.GRAMMAR - {"new", "great"}
 
 
 def segments(text: str, start: int, end: int) -> Iterator[Hit]:
-    """Yield each line or clause of an address, since forms and prose join them differently."""
-    return (Hit(*match.span(), "address") for match in _SEGMENT.finditer(text, start, end))
+    """Yield each line or clause of an address, since forms and prose join them differently.
+
+    The bug may need the town, so that is weak, and apart from its postcode.
+    """
+    for place, match in enumerate(_SEGMENT.finditer(text, start, end)):
+        town = _TOWN.fullmatch(text, *match.span()) if place else None
+        if (
+            town
+            and _SEED_WORDS.isdisjoint(named := fold(town[2]).split())
+            and named[-1] not in vocabulary.street_suffixes()
+        ):
+            yield from (Hit(*town.span(code), "postcode") for code in (1, 3) if town[code])
+            if not vocabulary.is_state(town[2]):
+                yield Hit(*town.span(2), "address", weak=True)
+        else:
+            yield Hit(*match.span(), "address")
 
 
 def find_addresses(text: str) -> Iterator[Hit]:
@@ -80,11 +94,11 @@ def _any(listed: Iterable[str]) -> str:
 
 
 _PREFIX = _any(vocabulary.STREET_PREFIXES)
-_DOUBTFUL_PREFIX = rf"(?!via\ |Al\ |AV\ ){_any(vocabulary.DOUBTFUL_PREFIXES)}"
+_DOUBTFUL_PREFIX = rf"(?!via\ (?![^\W\d]+\ \d+,)|Al\ |AV\ ){_any(vocabulary.DOUBTFUL_PREFIXES)}"
 _SEEDS = re.compile(
     rf"""{_FREE}(?:
         {_HOUSE},?\ (?P<street>(?:[\w']+\.?\ ){{1,3}}){_any(vocabulary.STREETS)}\b     # 12 Oak Street
-        | (?:{_HOUSE},?\ )?{_PREFIX}\.?\ (?:[^\W\d]+,?\ ){{1,5}}{_HOUSE}            # Rua Augusta 12
+        | (?:{_HOUSE},?\ )?(?:{_PREFIX}\.?|C/)\ (?:[^\W\d]+,?\ |(?:д|No)\.\ ){{1,5}}{_HOUSE}            # Rua Augusta 12
         | {_HOUSE}(?:\ bis|\ ter)?,?\ (?:{_PREFIX}|{_DOUBTFUL_PREFIX}(?=\ (?:d[eu]|[{UPPER}]))
             |(?<=,\ )(?:avenue|boulevard))
             \.?(?:\ (?:de|du|des|la|del))*\ [^\W\d]+                                # 12 rue de Rivoli
@@ -112,11 +126,11 @@ def _seeds(text: str) -> Iterator[tuple[int, int]]:
         if street.count(" ") > 1 and fold(street.rpartition(" ")[2]) in vocabulary.street_suffixes():
             yield match.start(), match.start() + len(street)
     for match in _UNUSUAL.finditer(text) if _UNUSUAL_HINT.search(text) else ():
-        named = set(LETTERS.findall(fold(match[0]))) - vocabulary.PARTICLES
-        if not any(vocabulary.is_ordinary(word) or (match["at"] and vocabulary.is_place(word)) for word in named):
+        named = {word for word in LETTERS.findall(fold(match[0])) if len(word) > 3}
+        if named and not any(
+            vocabulary.is_ordinary(word) or (match["at"] and vocabulary.is_place(word)) for word in named
+        ):
             yield match.span()
-    for match in _CORNER.finditer(text) if "corner of" in text else ():
-        yield match.span(1)
     for match in _CUED.finditer(text) if _CUE_HINT.search(text) else ():
         named = set(LETTERS.findall(fold(match[1])))
         is_product = not match[1][0].isdecimal() and all(map(vocabulary.is_ordinary, named))
@@ -141,11 +155,11 @@ def _grown(text: str, start: int, end: int) -> Hit:
             end = reached
             if len(word) > 4 and not is_unit:
                 # Where the postcode follows the street, the town follows the postcode.
-                town = None if previous else _TOWN.match(text, end)
+                town = None if previous else re.compile(rf" ({_NAME})").match(text, end)
                 return Hit(start, town.end() if town and not vocabulary.is_ordinary(fold(town[1])) else end, "address")
         elif not _continues(word, is_caseless):
             break
-        elif folded in vocabulary.STREETS or not vocabulary.is_ordinary(folded):
+        elif folded in vocabulary.STREETS or not vocabulary.is_ordinary(folded) or re.match(r", [A-Z].{4}", part[0]):
             end = reached
         previous = folded
     return Hit(start, end, "address")

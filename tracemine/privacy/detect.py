@@ -41,6 +41,8 @@ class Detector:
             hits = [hit for hit in hits if hit.kind != "person"]
         elif hits and (meaning in PUBLIC or meaning == "policy"):
             hits = _without_doubtful_names(text, hits, meaning)
+        if meaning == "thing":
+            hits = [hit._replace(weak=True) if hit.kind == "person" else hit for hit in hits]
         for pattern in self._patterns:
             hits[:0] = (Hit(*match.span(), "custom") for match in pattern.finditer(text) if essence(match[0]))
         return apart(hits)

@@ -38,7 +38,7 @@ class Hit(NamedTuple):
     guess: bool = False
     """Only its look suggests it, so it gives way to what the rest of the document shows to be public."""
     weak: bool = False
-    """It is as likely a product or a public figure, so a person who is at hand is asked instead."""
+    """It may as well be a product, a business or a public figure, so a person who is at hand is asked instead."""
 
 
 class Table(dict[int, str]):
@@ -153,7 +153,11 @@ class Normal:
         before = bisect_left(self._places, start)
         if before < len(self._places) and self._places[before] == start:
             before += self.original[start + self._lost[before]] not in "\\%&"
-        return start + self._lost[before], end + self._lost[bisect_right(self._places, end - 1)]
+        end += self._lost[bisect_right(self._places, end - 1)]
+        # A vowel sign belongs to the letter before it.
+        while self._places and end < len(self.original) and unicodedata.category(self.original[end]) in ("Mn", "Mc"):
+            end += 1
+        return start + self._lost[before], end
 
 
 def in_digits_of(original: str, text: str) -> str:

@@ -15,7 +15,7 @@ _FEWEST_DIGITS = {"phone": 6, "card": 12, "iban": 8, "national_id": 4, "postcode
 
 _PAIR = re.compile(
     r"""(?<![\w-])([\w-]{2,40}+)(?:
-        \\{0,7}["']?\ ?[:=]\ ?\\{0,7} (?: "([^"\\\n\0]{1,200}) | '([^'\\\n\0]{1,200})' )
+        \\{0,7}["']?\ {0,30}+[:=]\ ?\\{0,7} (?: "([^"\\\n\0]{1,200}) | '([^'\\\n\0]{1,200})' )
         | =(?![\[{=])([^\s&,;"'<>()\0]{1,200}+)(?!\() | >([^<\n\0]{1,200})</
     )""",
     re.VERBOSE,
@@ -27,6 +27,8 @@ _HEADINGS = re.compile(rf"^{_HEADING}([,;\t|]){_HEADING}(?:\1{_HEADING})*+\r?\n"
 def find_keyed(text: str, meaning: Meaning | None) -> list[Hit]:
     if meaning is None or meaning in PUBLIC or meaning == "policy":
         return []
+    if meaning == "premises":
+        return [hit._replace(weak=True) for hit in find_keyed(text, "phone") or find_keyed(text, "address")]
     value = text.strip()
     if essence(value) in vocabulary.PLACEHOLDERS or not essence(value):
         return []
@@ -122,7 +124,7 @@ def _is_name(value: str, meaning: Meaning) -> bool:
     is_capitalised = all(word[0].isupper() or word in vocabulary.PARTICLES for word in value.split())
     is_given = vocabulary.is_given(words[0])
     if words[0] > "\u0590" and meaning == "party":
-        return len(words) < 4 and len(value) < (7 if words[0] > "\u3040" else 30) and (is_given or words[0] > "\u3040")
+        return len(value) < (7 if words[0] > "\u3040" else 30) and len(words) < (4 if is_given else 3)
     if not (is_capitalised or is_given) or len(words) > 4 or (meaning == "name" and not (is_given and words[1:])):
         return False
     is_wordy = (words[0] in vocabulary.NEVER_NAMES and len(words) == 1) or not vocabulary.GRAMMAR.isdisjoint(words[1:])
@@ -132,7 +134,11 @@ def _is_name(value: str, meaning: Meaning) -> bool:
 
 def _is_id(value: str, meaning: Meaning | None) -> bool:
     """One or two characters point at nobody, and could not be told from a count elsewhere in the case."""
-    if len(value.lstrip("-")) < 3 or dates.spans(value) or re.fullmatch(r"-?\d+\.\d*[1-9]\d*|.*://.*", value):
+    if (
+        len(value.lstrip("-")) < 3
+        or dates.spans(value)
+        or re.fullmatch(r"-?\d+\.\d*[1-9]\d*|.*://.*|v?\d+(?:\.\d+){1,3}[-+][a-z].*", value)
+    ):
         return False
     if any(shapes.find_bank_numbers(value)) and not value.isdecimal():
         return False

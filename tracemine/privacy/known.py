@@ -14,7 +14,7 @@ _LONG = 48
 _GAP = re.compile(r"[ ().#+_/'@&!*$%^:-]{0,3}")
 _AMOUNT_BEFORE = re.compile(r"(?:[$€£₪] ?|\d[-/:.,]|[A-WYZa-wyz]-?)\Z")
 _AMOUNT_AFTER = re.compile(r"[-/:.,]\d|[A-Za-z]| ?(?:[$€£₪%]|dollars|USD|[MG]B)")
-_OBJECT = re.compile(r" (?:the|an?|no|all|it|them|any)\b(?! (?:is|was)\b|')")
+_OBJECT = re.compile(r" (?:the|an?|no|all|it|them|any|as)\b(?! (?:is|was)\b|')")
 _NAME_GAPS = (" ", "_", ".", "-", ", ", "/", "+")
 
 
@@ -91,6 +91,10 @@ class Known:
                 self.names.add(word)
                 self._words[word] = "person"
                 self._name_starts.add(word[:3])
+        if re.fullmatch("[가-힣]{3}", value):
+            # Korean calls people by the last two syllables, and joins its particles to them.
+            self._marked |= dict.fromkeys((value, value[1:]), "person")
+            self.names.add(value[1:])
         if value.isupper():
             self._in_capitals.update(tokens)
 
@@ -211,6 +215,8 @@ class Known:
         """Tell Mia from the airport MIA, and Mr Brown from a brown bag."""
         text, word, (start, end) = tokens.text, tokens.folded[place], tokens.spans[place]
         spelt = text[start:end]
+        if place and tokens.folded[place - 1] in ("san", "santa", "saint", "fort") and tokens.gap_before(place) == " ":
+            return tokens.folded[place - 1] in self.names
         is_acronym = spelt.isupper() and len(word) < 4 and word not in self._in_capitals
         if spelt in self._as_written or (len(word) > 2 and not is_acronym and not vocabulary.is_ordinary(word)):
             return True

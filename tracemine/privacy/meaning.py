@@ -11,7 +11,7 @@ _TERMS: "dict[Meaning, str]" = {
     "person": """
         firstname lastname middlename givenname familyname fullname surname forename fname lname maidenname
         nickname legalname preferredname nameoncard nameonaccount accountname billingname shippingname signature
-        middleinitial vorname nachname nombre apellido prenom
+        middleinitial vorname naam nome nama imie nazwisko soyad adsoyad nachname nombre apellido prenom
         empfanger absender inhaber titulaire destinataire titular destinatario cognome sobrenome nomcomplet nomecompleto
         имя фамилия отчество фио получатель 姓名 收件人 联系人 快递员 氏名 名前 宛名 kana 이름 성명 الاسم नाम
         שםפרטי שםמשפחה שםמלא שםלקוח שם נמען
@@ -26,7 +26,8 @@ _TERMS: "dict[Meaning, str]" = {
         تلفن موبایل همراه تماس فکس""",
     "address": """
         address addr street addressline streetline addrline housenumber houseno apartment apt suite pobox residence
-        buildingnumber unitnumber strasse direccion adresse anschrift endereco indirizzo адрес 地址 住所 주소 पता
+        buildingnumber unitnumber strasse direccion adresse anschrift endereco indirizzo adres alamat morada
+        domicilio العنوان عنوان адрес 地址 住所 주소 पता
         כתובת רחוב
         آدرس نشانی خیابان پلاک""",
     "postcode": """
@@ -38,7 +39,7 @@ _TERMS: "dict[Meaning, str]" = {
         ssn socialsecurity socialinsurance nationalid nationalinsurance nino ninumber sin tin taxid taxnumber
         taxpayerid passport driverlicense driverslicense driverslicence drivinglicence drivinglicense licensenumber
         licencenumber governmentid idcard identitycard identitynumber nationalcode nhs medicare medicaid aadhaar
-        cpf dni bsn pesel teudatzehut
+        cpf dni bsn pesel teudatzehut tc tckn kimlik nik curp rut personnummer codicefiscale steuerid
         npi dea ni nie nif паспорт снилс инн 身份证 护照 الهوية आधार
         תז זהות דרכון
         ملی شناسنامه گذرنامه پاسپورت""",
@@ -61,7 +62,8 @@ _TERMS: "dict[Meaning, str]" = {
         shopper subscriber employee student applicant tenant driver rider caller author requester assignee spouse
         child parent guardian dependent mother father kin insured claimant borrower doctor physician prescriber
         nurse attendee candidate profile consignee counterparty signer shipto billto emergencycontact
-        donor pupil contactname kunde kundennummer cliente usuario utilisateur клиент 客户 顧客
+        emp passager pasajero paciente donor pupil reviewer reporter organizer organiser interviewer witness
+        plaintiff defendant contactname kunde kundennummer cliente usuario utilisateur клиент 客户 顧客
         לקוח משתמש נוסע מטופל מנוי
         مشتری کاربر مسافر بیمار گیرنده""",
     "record": """
@@ -69,8 +71,9 @@ _TERMS: "dict[Meaning, str]" = {
         account acct acc bill invoice inv receipt statement refund return rma claim case dispute policy
         subscription contract loan mortgage wallet giftcard certificate voucher device line sim meter shipment
         tracking parcel delivery appointment visit encounter prescription rx record chart membership loyalty
-        application purchase cart charge insurance reference ref paypal
-        bestellung bestellnummer commande contrat compteur pedido ordine заказ договор 订单 注文 주문
+        license licence application purchase cart charge insurance reference ref paypal
+        versicherungsnummer vertragsnummer rechnungsnummer kontonummer bestellung bestellnummer commande contrat
+        compteur pedido ordine заказ договор 订单 注文 주문
         הזמנה חשבון חשבונית משלוח פנייה פוליסה עסקה מעקב סידורי
         سفارش حساب رزرو فاکتور پیگیری رهگیری قبض پرونده اشتراک""",
     "catalogue": """
@@ -79,14 +82,15 @@ _TERMS: "dict[Meaning, str]" = {
         מקט""",
     "published": """
         cast starring directedby artist singer composer band album song track movie film movietitle booktitle songname
-        moviename venue venuename restaurant restaurantname theater theatre theatername attractionname carname""",
+        moviename performer actor venue venuename restaurant restaurantname theater theatre theatername
+        attractionname carname""",
     "thing": """
         product item variant plan flight train model part catalog catalogue category brand color colour material
         style size option store branch warehouse merchant vendor supplier manufacturer company organization org
         business bank airline carrier airport station hotel room seat gate city town state province county region
         country origin destination currency tier cabin status type tariff bundle package addon offer promo
         promotion coupon discount feature service drug medication medicine diagnosis procedure department clinic
-        hospital pharmacy course tool function
+        hospital pharmacy course tool function area location event
         מוצר פריט טיסה דגם עיר חבילה
         کالا محصول پرواز مدل شهر""",
     "measure": """
@@ -102,7 +106,7 @@ MACHINERY = words("""
     message event error agent app template request prompt test""")
 """Nouns whose ids point at nobody, though their contents may: a message_id stays, and a message is read as prose."""
 IDS = words("id uuid guid uid identifier")
-MARKERS = IDS | words("number num no nr nbr code nummer numero номер מספר מס קוד מזהה شماره کد شناسه")
+MARKERS = IDS | words("नबर number num no nr nbr code nummer numero номер מספר מס קוד מזהה شماره کد شناسه")
 """What turns a noun into the label of an id: order number."""
 QUALIFIERS = words("""
     value str string text raw masked formatted normalized primary secondary new old list e iso info information
@@ -133,7 +137,7 @@ PARTS: "dict[Meaning | None, frozenset[str]]" = {
 
 Meaning = (
     PersonalType
-    | Literal["record", "party", "name", "coordinate", "policy"]
+    | Literal["record", "party", "name", "coordinate", "policy", "premises"]
     | Literal["catalogue", "published", "thing", "measure", "number", "field"]
 )
 """Besides the kinds of personal value:
@@ -142,6 +146,7 @@ record     a person's order, bill or device, so an id if it looks like one
 party      a customer or passenger, so a name or an id if it looks like one
 name       the name of something that may or may not be a person
 coordinate a latitude or longitude
+premises   the address or phone of what seems to be a business
 catalogue  the id of something that is the same for every customer, such as a product or a flight
 published  the name of a public figure, a work or a venue
 thing      a word that describes no person: a product's name, a colour, a city
@@ -155,6 +160,11 @@ PUBLIC = ("catalogue", "published", "thing", "measure", "number", "field")
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 _GLUED = re.compile(r"(.{3,}?)(id|number|num|no|name|email|phone|address)")
 _PERSONAL = ("person", "email", "phone", "birth_date", "national_id")
+_BUSINESSES = words("""
+    rating ratings stars reviews cuisine hours amenities venue restaurant restaurants hotel hotels theater theatre store
+    stores branch branches clinic pharmacy salon stylist attraction practice museum property rent""")
+_WORKS = words("genre genres imdb isbn album starring")
+_CREDITS = re.compile(r"(?i)title|directors?|authors?|event(?:_?name)?")
 _VOCABULARY = {*MEANINGS, *MARKERS, *MACHINERY, *FILLERS, "name"}
 
 
@@ -207,7 +217,8 @@ def of_key(key: str) -> Meaning | None:
     if re.search(r"(?i)last[_ -]?4", key):
         return "last_four"
     if meaning := meaning_of(words):
-        return meaning
+        # Romance languages put the head first: telefono_cliente.
+        return _term(words[:1]) if meaning == "party" and _term(words[:1]) in _PERSONAL else meaning
     if "address" in words and words[-1] in ("line", "one", "two"):
         return "address"
     if len(words) > 1 and words[-1] == "by":
@@ -269,6 +280,15 @@ def _of_object(names: tuple[str, ...], parent: str, above: Meaning | None) -> li
     if above == "name":
         above = "person"
     subject = above or _subject(parent)
+    said = {word for name in (*names, parent) for word in label_words(name[-80:])}
+    is_listing = {"party", "person", "record", "id"}.isdisjoint((subject, *map(MEANINGS.get, said), *meanings))
+    for place, name in enumerate(names):
+        if meanings[place] in ("address", "phone") and _BUSINESSES.intersection(
+            said if is_listing else _key_words(name)
+        ):
+            meanings[place] = "premises"
+    if not _WORKS.isdisjoint(said) or {"director", "title"} <= said or {"venue", "price"} <= said:
+        meanings = ["published" if _CREDITS.fullmatch(name) else one for name, one in zip(names, meanings, strict=True)]
     if subject in (None, "record", "policy"):
         if any(meaning in _PERSONAL for meaning in meanings):
             subject = "party"

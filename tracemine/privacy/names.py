@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
-from tracemine.privacy import meaning, vocabulary
-from tracemine.privacy.hits import LETTERS, UPPER, Hit, fold, words
+from tracemine.privacy import languages, meaning, vocabulary
+from tracemine.privacy.hits import LETTERS, UPPER, Hit, fold, matches, places, words
 from tracemine.privacy.meaning import stem
 
 Sort = Literal["name", "either", "place", "proper", "unknown", "word"]
@@ -26,38 +26,47 @@ _FREE_WORD = re.compile(rf"(?<![\w./@'-]){_WORD}(?![\w/@]|\.\w)")
 
 _HONORIFICS = words("""
     mr mrs ms mx dr prof herr herrn frau monsieur madame mme señor señora sra senhor senhora signor signora dhr mevrouw
-    господин госпожа""")
-_NAMING = words(
-    "m-appelle me-llamo ich-heiße ich-heisse name-ist mi-chiamo me-chamo nome-é nombre-es меня-зовут ik-heet"
-)
+    господин госпожа doña dona sig pani pana panem pak ibu bapak""")
+_NAMING = words("""
+    m-appelle me-llamo ich-heiße ich-heisse name-ist mi-chiamo me-chamo nome-é nombre-es меня-зовут ik-heet naam-is
+    nazywam-się benim-adım nama-saya atas-nama jag-heter je-soussigné je-soussignée""")
 _NAME_OWNERS = words("""
     my his her your s first last full middle given family maiden legal passenger customer patient holder guest""")
 _INTRODUCERS = words("""
     name named am m im dear hi hello hey thanks regards sincerely cheers miss attn signed under tell ask wife husband
-    spouse partner son daughter mother father mom dad brother sister friend colleague passenger patient customer user
+    nephew niece aunt uncle cousin grandson granddaughter neighbor neighbour tia tio spouse partner son daughter
+    mother father mom dad brother sister friend colleague passenger patient customer user
     guest cardholder holder recipient payee sorry cc witness hallo bonjour hola olá ciao merci gracias danke soy suis
-    bin sono sou привет здравствуйте""")
+    bin sono sou привет здравствуйте tochter sohn mann mutter vater fille fils mari femme mère père hija hijo esposa
+    marido madre padre filha filho mãe pai figlia figlio moglie marito dochter zoon córka syn żona mąż жена муж мужу
+    дочь сын eşim kızım oğlum babam annem""")
 _INTRODUCING_PAIRS = words("call-me this-is it-s thank-you speak-to spoke-to spoke-with talked-to signed-by hier-ist")
-_LOOSE = words("ask tell under user customer am m im")
-"""After these comes a product or an adjective as often as a name."""
 _SPEAKS = re.compile(r", (?:can|could|please|I)\b| (?:said|says|asked|told|called|wrote|wants|lives)\b")
-_ACTS = re.compile(rf"{_SPEAKS.pattern}|'s |: |(?:,| and) [A-Z]| (?:had|will|here)\b")
-_THING_BEFORE = re.compile(r"(?i)(?:\b(?:the|an?|my|your|our|this|in|near|on|at|via|using|into)|\d) [*\"']*$")
+_ACTS = re.compile(r"'s |: |(?:,| and) [A-Z]| (?!(?:th\w+|an?|my|me|it|all|your)\b)[a-z]")
+_THING_BEFORE = re.compile(
+    r"(?i)(?:\b(?:the|an?|my|your|our|this|in|near|on|at|via|us(?:e|ing)|into|try|about|play|watch|take|install|open"
+    r"|click|continue|start|una?|meine?)|\d|\bv\.?) [*\"']*$"
+)
 _THING_AFTER = re.compile(
     r" ?\([A-Z]{3}\)|,? \(?(?i:airport|international|intl|inc|llc|ltd|corp|bank|hotel|hospital|clinic|university|plan"
-    r"|app|store|street|avenue)\b"
-    r"|(?:'s?)? (?i:disease|syndrome|sign|\w+itis|\w+oma|catheter|scale|theorem|equation|algorithm|distance|prize"
-    r"|theat(?:re|er)|museum|college|school|stadium)\b| v\.? "
+    r"|app|store|street|avenue|enterprises|industries|group|company|labs)\b| as (?:un)?(?:read|done|\w+ed)\b"
+    r"|(?:'s?)?(?: [A-Z]\w+)? (?i:disease|syndrome|sign|\w+itis|\w+oma|catheter|scale|theorem|equation"
+    r"|algorithm|distance|prize|theat(?:re|er)|museum|college|school|stadium|cafe|restaurant|salon|center|centre)\b"
+    r"| v\.? "
 )
+_ACRONYM = re.compile(r" (?!DOB|MRN|SSN)[A-Z]{3}\b")
 _DRUG = re.compile(
     r".{3,}(?:pril|olol|statin|formin|cillin|mycin|azole|sartan|dipine|oxetine|profen|mab|azepam|thiazide|oxacin|pentin"
     r"|tidine|isone|terol|oxine|aline)"
 )
-_SURNAME = re.compile(r".{3,}(?:[oe]va?|s[eo]n|dottir|sk[iay]|[iy]ch|ic|enko|escu|poulos|zadeh|stein|berg|mann?|ez)")
-_DEALT_WITH = re.compile(r"(?i)\b(?:meet|met|contact|e-?mail|call|invite|pay|told|asked|ping|thank|for|by)(?:ed)? $")
+_SURNAME = re.compile(
+    r".{3,}(?:[oe]va?|s[eo]n|dottir|sk[iay]|[iy]ch|ic|enko|escu|poulos|zadeh|stein|berg|mann?|ez"
+    r"|(?:[ое]в|ин|вич)(?:|а|у|ои|ым)|вн[аеуы])"
+)
 _SURNAME_FIRST = re.compile(rf"([A-Z](?<!\w.)[A-Z]{{3,30}}), ((?=[A-Z]\w{{3}}){_WORD})")
-_GERMAN = re.compile(r"(?i)\b(?:der|die|das|und|ist|ich|nicht|eine?|ihre?|meine?|für|wurde|bitte)\b")
 _MAILBOX = re.compile(rf"({_CAPITAL}(?:,? {_CAPITAL}){{0,3}})\"? <\0")
+_FAMILIAR = re.compile(r"\b(?:[a-z']+, \|[.!?]|(?:for|with|to|tell|ask) \|(?! of\b))|\|'s ")
+"""The words around a given name that is spoken to, dealt with or owns something, with a bar in its place."""
 _FIRST_NAMES_TOO = words("will may april june bill")
 
 
@@ -75,12 +84,13 @@ def find_names(text: str, question: str) -> Iterator[Hit]:
         last, first = _word(filed[1]), _word(filed[2])
         if {last.sort, first.sort} <= {"name", "unknown"} and "name" in (last.sort, first.sort):
             yield from (Hit(*filed.span(group), "person", guess=True) for group in (1, 2))
-    is_foreign = cache(lambda: vocabulary.is_foreign(text))
+    is_foreign = cache(lambda: languages.is_foreign(text))
+    things: set[str] = set()
     for run in _RUN.finditer(text):
         # Most runs are a sentence's first word.
         if " " in run[0] or _word(run[0]).is_possible or text.endswith(("is ", ". ", ": "), 1, run.start()):
-            yield from _in_run(text, *run.span(), is_foreign)
-    yield from _in_lower_case(text)
+            yield from _in_run(text, *run.span(), is_foreign, things)
+    yield from _in_lower_case(text, is_foreign)
 
 
 class _Word(NamedTuple):
@@ -105,13 +115,18 @@ def _sort(word: str) -> Sort:
         return "place"
     if vocabulary.is_name(folded):
         return "name"
-    if vocabulary.is_proper_noun(folded):
-        return "proper"
-    if folded > "\u036f" and vocabulary.is_foreign_word(folded):
+    if word.lower() in _INTRODUCERS:
         return "word"
+    if vocabulary.is_proper_noun(folded):
+        return "place" if vocabulary.is_public(folded) else "proper"
+    if folded > "\u036f" and languages.is_foreign_word(folded):
+        return "word"
+    if folded > "\u036f" and any(vocabulary.is_given(folded[:-1] + ending) for ending in ("", "а", "я", "ь", "и")):
+        return "name"  # In another grammatical case.
     if _DRUG.fullmatch(folded) or re.search(r"(?<!^M)(?<!^Ma)[a-z][A-Z]|[A-Z]{2}s$|.Error$", word):
         return "word"
-    return "name" if _SURNAME.fullmatch(folded) else "word" if vocabulary.is_derived(folded) else "unknown"
+    is_word = vocabulary.is_derived(folded) or vocabulary.is_public(folded)
+    return "name" if _SURNAME.fullmatch(folded) else "word" if is_word else "unknown"
 
 
 @lru_cache(maxsize=65_536)
@@ -202,19 +217,18 @@ def _is_lone_name(spelt: str, before: str, after: str) -> bool:
         return False
     if word.sort == "name":
         return word.is_given or not before.endswith((" in ", " near "))
-    if _THING_BEFORE.search(before) or not (re.search(r"[\w,(] ?$", before) or _ACTS.match(after)):
-        return False
-    # A word that no list knows is a product or a town more often than not, unless it does what people do.
-    return word.is_given if word.sort == "either" else bool(_ACTS.match(after) or _DEALT_WITH.search(before))
+    is_subject = _SPEAKS.match(after) or _ACTS.match(after)
+    return (word.is_given or word.sort == "unknown") and bool(is_subject or re.search(r"[\w,(] ?$", before))
 
 
 def _brand(before: str, text: str) -> int:
-    """Return how many words at the start of the text are a brand or its product, and not a person."""
+    """Return how many words at the start of the text are a brand, its product, a place or somebody famous."""
     is_product = before.endswith(" ") and before[:-1].rpartition(" ")[2].lstrip("*(").lower() in vocabulary.MAKERS
     if not (named := _TWO_WORDS.match(text)):
         return 0
     first, second = fold(named[1]), named[2] or ""
-    if f"{first}-{fold(second)}" in vocabulary.NAMESAKES:
+    both = f"{first}_{fold(second)}"
+    if both.replace("_", "-") in vocabulary.NAMESAKES or (second and vocabulary.is_public(both.removesuffix("'s"))):
         return 0 if _SPEAKS.match(text, named.end()) else 2
     if not (is_product or first in vocabulary.NAMESAKES) or _SPEAKS.match(text, named.end(1)):
         return 0
@@ -225,41 +239,55 @@ def _brand(before: str, text: str) -> int:
     return int(sort == "word" or (sort in ("place", "proper") and not is_product))
 
 
-def _in_run(text: str, start: int, end: int, is_foreign: Callable[[], bool]) -> Iterator[Hit]:
+def _is_a_things(text: str, parts: list[re.Match[str]]) -> bool:
+    """Say whether what follows shows it to be a thing's: Corp, disease, an acronym. "Emma's school" is Emma's."""
+    follows = next(filter(None, (_THING_AFTER.match(text, part.end()) for part in parts[-2:])), None)
+    if _word(parts[0][0]).is_given:
+        return bool(follows and re.match(r"(?:'s?)? (?:[A-Z]|as |v)", follows[0]))
+    return bool(follows or (len(parts) == 1 and _ACRONYM.match(text, parts[0].end())))
+
+
+def _is_something(text: str, parts: list[re.Match[str]], before: str, is_foreign: Callable[[], bool]) -> bool:
+    """Say whether what looks like a name is used as a thing's or a place's."""
+    first, *others = named = [_word(part[0]) for part in parts]
+    is_unlisted = all(word.sort != "name" for word in named) and not (first.is_given and others)
+    if _is_a_things(text, parts) or (is_unlisted and _THING_BEFORE.search(before)):
+        return True
+    # Where the dictionary knows no word, an unknown one is no sign of a name, and every German noun has a capital.
+    is_noun = (is_unlisted and not others) or before[-2:-1].isdecimal()
+    is_noun |= not first.is_given and any(word.sort != "name" for word in named) and languages.is_german(text)
+    return is_foreign() and (is_noun or languages.is_foreign_word(fold(parts[0][0])))
+
+
+def _in_run(text: str, start: int, end: int, is_foreign: Callable[[], bool], things: set[str]) -> Iterator[Hit]:
     """Yield the names in a run of capitalised words."""
     parts = [part for part in _PART.finditer(text, start, end) if not part[0].islower()]
     while parts:
         run, size = [part[0] for part in parts], 0
         before, after = text[max(0, parts[0].start() - 28) : parts[0].start()], text[parts[0].end() : end + 20]
         cue = _cue(before) if _word(run[0]).is_possible or fold(run[0]) not in vocabulary.NEVER_NAMES else None
-        if cue and (size := _after_cue(run, cue, after)):
-            is_weak = size == 1 and _word(run[0]).sort == "unknown" and LETTERS.findall(before.lower())[-1] in _LOOSE
+        if cue and (size := _after_cue(run, cue, after)) and (cue == "sure" or not _is_a_things(text, parts[:size])):
+            # "Hi Maria" is somebody, but "ask Zendesk" and "I am Spartacus" need not be.
+            is_weak = cue != "sure" and not _word(run[0]).is_given
             yield from (Hit(*part.span(), "person", cue != "sure", is_weak) for part in parts[:size])
         elif not (size := _brand(before, text[parts[0].start() : end + 20])) and _word(run[0]).is_possible:
             is_alone = parts[0].span() == (start, end) or _word(run[0]).sort == "name"
             size = _full_name(run) or (is_alone and _is_lone_name(run[0], before, after))
-            is_noun = _word(run[0]).sort != "name" or before[-2:-1].isdecimal()
-            is_noun |= size > 1 and not _word(run[0]).is_given and _word(run[1]).sort != "name"
-            if (
-                size
-                and is_foreign()
-                and (vocabulary.is_foreign_word(fold(run[0])) or (is_noun and _GERMAN.search(text, 0, 600)))
-            ):
-                size = 0  # Every German noun has a capital, and the dictionary knows none of them.
-            if size and not _THING_AFTER.match(text, parts[size - 1].end()):
-                # No list tells a full name from a public figure's, but those seldom go by their first names.
-                is_familiar = len(run) == 1 and _word(run[0]).is_given and _word(run[0]).sort == "name"
-                is_weak = not is_familiar or bool(_THING_BEFORE.search(before))
+            if size and _is_something(text, parts[:size], before, is_foreign):
+                things.update(run[:1] if _word(run[0]).sort == "unknown" else ())
+            elif size and run[0] not in things:
+                # No list tells a customer from a singer or a song, but those are seldom on first-name terms.
+                is_lone = len(run) == 1 and _word(run[0]).sort != "either"
+                is_weak = not (is_lone and _word(run[0]).is_given and _FAMILIAR.search(f"{before}|{after[:4]}"))
                 yield from (Hit(*part.span(), "person", guess=True, weak=is_weak) for part in parts[:size])
         del parts[: size or 1]
 
 
-def _in_lower_case(text: str) -> Iterator[Hit]:
-    """Yield the names that were typed without capitals: after a cue, or anywhere if nothing has a capital."""
-    is_all_lower, name_end, is_guess = text[1:].islower() and " " in text, -9, True
-    if not (is_all_lower or re.search(r"(?:name is|name's|[Ii] am|[Ii]'m|his is) [a-z]", text)):
-        return
-    for part in _FREE_WORD.finditer(text):
+def _in_lower_case(text: str, is_foreign: Callable[[], bool]) -> Iterator[Hit]:
+    """Yield the names that were typed without capitals: after a cue, or anywhere in a short English text."""
+    is_chat, name_end, is_guess, is_weak = len(text) < 2000 and " " in text, -9, True, True
+    cues = places(("name is ", "name's ", " am ", "'m ", "his is ", "mr ", "mrs ", "dr "), text)
+    for part in _FREE_WORD.finditer(text) if is_chat else matches(_FREE_WORD, text, cues, 30):
         spelt, start = part[0], part.start()
         if not spelt.islower() or (word := _word(spelt)).sort == "word":
             continue
@@ -268,8 +296,10 @@ def _in_lower_case(text: str) -> Iterator[Hit]:
         else:
             cue = _cue(text[max(0, start - 28) : start])
             is_known = word.is_given and (len(spelt) > 4 or (len(spelt) > 2 and vocabulary.is_proper_noun(fold(spelt))))
-            is_name = cue == "sure" or (word.sort == "name" and (cue is not None or (is_all_lower and is_known)))
-            is_guess = cue != "sure"
+            is_name = cue == "sure" or (
+                word.sort == "name" and (cue is not None or (is_known and is_chat and not is_foreign()))
+            )
+            is_guess, is_weak = cue != "sure", cue is None
         if is_name:
             name_end = part.end()
-            yield Hit(start, name_end, "person", is_guess)
+            yield Hit(start, name_end, "person", is_guess, is_weak)

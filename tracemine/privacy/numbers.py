@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tracemine.privacy import vocabulary
 from tracemine.privacy.hits import BLANK, DIGIT, LETTERS, Hit, PersonalType, essence
-from tracemine.privacy.meaning import COUNTED, FILLERS, IDS, PUBLIC, Meaning, label_words, meaning_of
+from tracemine.privacy.meaning import COUNTED, FILLERS, IDS, MARKERS, MEANINGS, PUBLIC, Meaning, label_words, meaning_of
 from tracemine.privacy.shapes import is_phone, national_schemes
 
 _SENTENCE_END = re.compile(rf"(?<!\b[Nn]o)[.!?](?:\s|$)|{BLANK}+")
@@ -48,11 +48,11 @@ _LAST_FOUR = re.compile(
 _CALLING = re.compile(
     r"(?i)\b(?:call|text|reach|contact|dial|ring|phone|mobile|messag|sms|fax|my number"
     r"|(?:desk|office)(?! (?-i:[A-Z][a-z])))"
-    r"|התקשר|חייג|מספר|تماس|شماره|زنگ|appel|joignable|llam|anruf|erreich|звон"
+    r"|התקשר|חייג|מספר|تماس|شماره|زنگ|appel|joignable|llam|anruf|erreich|звон|мой номер|chiam|ligue|zadzwo"
 )
 _PHONE_LOOK = re.compile(
     r"""\(?\+.{8,} | 0\d+(?:[ .-]\d{2,}){2,}
-    | (?:\d{1,3}[ .-])? (?: \(\d{2,4}\)\ ?\d{3,4}[ .-]?\d{3,4} | \d{3}([ .-])\d{3}\1\d{4} ) .*""",
+    | (?:\d{1,3}[ .-])? (?: \(\d{2,4}\)\ ?\d{3,5}[ .-]?\d{3,4} | \d{3}([ .-])\d{3}\1\d{4} ) .*""",
     re.VERBOSE,
 )
 _NO_PHONE = re.compile(r"\d+\.\d+|(?:(?:19|20)\d\d[ -]?)+|\d{1,3}(?:[ .]\d{3})*[ .]000|1[5-9]\d{8}(?:\d{3})?")
@@ -94,7 +94,7 @@ def label_of(before: str) -> Label:
     for end in range(len(words) - 1, 0, -1):
         if (meaning := meaning_of(words[max(0, end - 4) : end])) in _FAR_REACHING:
             return Label(meaning)
-    return Label()
+    return Label("record" if words[-1:] != ["code"] and MARKERS.intersection(words[-1:]) else None)
 
 
 @lru_cache(maxsize=16)
@@ -110,7 +110,7 @@ def find_numbers(text: str, question: str) -> Iterator[Hit]:
     for match in _CANDIDATE.finditer(text):
         start, end = match.start() + (match[0][0] == "(" and ")" not in match[0]), match.end()
         value = text[start:end]
-        if len(value) < 3 or _NO_ID.fullmatch(value):
+        if len(value) < 3 or value.lower() in MEANINGS or _NO_ID.fullmatch(value):
             continue
         before, after = text[max(done, start - 70) : start], text[end : end + 12]
         if is_quantity(text, start, end):
@@ -127,7 +127,10 @@ def find_numbers(text: str, question: str) -> Iterator[Hit]:
             yield Hit(start, end, "last_four")
         elif kind := _by_label(value, label):
             is_guess = not label.is_beside or label.is_vague or label.meaning == "record"
-            yield Hit(start, start + _size(value, kind), kind, is_guess)
+            # An issue's key has a ticket's label, and a label that is further off may be another value's.
+            is_issue = before.lower().endswith("ticket ") and "-" in value
+            is_weak = kind == "id" and (is_issue or not (label.is_beside or _code_by_look(value, before, is_booking)))
+            yield Hit(start, start + _size(value, kind), kind, is_guess, is_weak)
         elif not (label.is_beside and label.meaning in PUBLIC) or _PHONE_LOOK.fullmatch(value):
             kind = (
                 _number_by_look(value, before, after) if match["number"] else _code_by_look(value, before, is_booking)
@@ -177,7 +180,7 @@ def _number_by_look(value: str, before: str, after: str) -> PersonalType | None:
     # One number in ten passes a check digit, so it takes a leading zero, or Hebrew or Persian around it, as well.
     if (value[0] == "0" or not before.isascii()) and {"il.idnr", "ir"}.intersection(national_schemes(value)):
         return "national_id"
-    return "id" if re.search(r"#$|\w# $", before) and len(digits) > 4 else None
+    return "id" if re.search(r"#$|\w ?# $", before) and len(digits) > 4 else None
 
 
 def _code_by_look(value: str, before: str, is_booking: bool) -> PersonalType | None:

@@ -63,7 +63,7 @@ _LABELLED = re.compile(
         |passwort|kennwort|contraseña|senha|mot\ de\ passe|пароль|密码|パスワード
         |[?&](?:key|sig)|sess(?:ion)?id|cookie:\ \w{1,30}|(?:one.time|verification|2fa|login)\ code
         |סיסמ[הא](?:\ שלי)?|رمز(?:\ عبور)?(?:م|\ من)?)
-    (?P<link> [*\\"']{0,3}\ ?[:=][*\ ]{0,3} | \ (?:(?:is|was|to|היא)\b:?\ )? )
+    (?P<link> [*\\"']{0,3}\ {0,30}[:=][*\ ]{0,3} | \ (?:(?:is|was|to|היא)\b:?\ )? )
     (?P<quote>\\?["'`])? (?P<value>[^\s"'`\\\0]{4,})""",
     re.VERBOSE | re.IGNORECASE,
 )

@@ -21,28 +21,17 @@ _ROLE_MAILBOX = re.compile(
 )
 _USER_NAME = re.compile(
     r"""(?: (?<![\w/])/(?:home|Users)/ | :\\{1,2}Users\\{1,2} | (?:[Uu]ser\ ?name|login)(?:\ is|:)[ ]
-          | (?:TODO|FIXME)\( | linkedin\.com/in/ | (?:calendly|instagram|facebook|twitter)\.com/ | \bt\.me/ | /u/
+          | (?:TODO|FIXME)\( | -by:\ (?=[a-z])
+          | linkedin\.com/in/ | (?:calendly|instagram|facebook|twitter)\.com/ | \bt\.me/ | /u/
           | github\.com/(?=[\w-]++(?![/\w])) | (?<=[^\s*]\ )@(?![\w.-]++[/(])
           | (?:password|publickey)\ for\ (?:invalid\ user\ )?(?=\S+\ from) | \ -\ (?=\S+\ \[\d\d/)  # SSH and web logs
     )(?!ubuntu)(\w[\w.-]{1,30}\w)""",
     re.VERBOSE,
 )
 _USER_NAME_HINTS = (
-    "/home/",
-    "Users",
-    "ser name",
-    "sername",
-    "login",
-    "password",
-    "publickey",
-    " - ",
-    "TODO",
-    "FIXME",
-    ".com/",
-    ".me/",
-    "/u/",
-    " @",
-)
+    "/home/", "Users", "ser name", "sername", "login", "password", "publickey", " - ", "TODO", "FIXME", "-by:",
+    ".com/", ".me/", "/u/", " @",
+)  # fmt: skip
 _CUT = re.compile(
     r"""(?<![\w.+-])(?:
         [\w.+-]{1,64}@[\w.-]{0,60} | (?:\d{4}[ -]){2,3}\d{0,4} | \d{11,18} | \(?\d{3}\)?[ .-]\d{3}[ .-]\d{0,3}
@@ -142,7 +131,13 @@ def find_network_addresses(text: str) -> Iterator[Hit]:
         is_nobodys |= bool(re.match(r"\.0/\d", text[match.end() - 2 : match.end() + 2])) or len(match[0]) == 7
         is_nobodys |= bool(re.match(r"[-+](?i:alpha|beta|rc|dev|snapshot|build)", text[match.end() : match.end() + 9]))
         if not (is_nobodys or _VERSION.search(text, max(0, match.start() - 20), match.start())):
-            yield Hit(match.start(), match.end(), "ip")
+            # Inside a network it is a machine's more often than a person's, and it may be a version.
+            yield Hit(
+                match.start(),
+                match.end(),
+                "ip",
+                weak=match[0].startswith(("10.", "172.", "192.168.")) and address.is_private,
+            )
 
 
 def find_bank_numbers(text: str) -> Iterator[Hit]:

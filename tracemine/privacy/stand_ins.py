@@ -6,14 +6,13 @@ a code), so that Mia, MIA LI, mia_li_3668 and mia.li@... all change in step.
 
 import re
 import string
-import unicodedata
 from collections.abc import Callable
 from datetime import UTC, datetime
 from ipaddress import IPv4Address
 from random import Random
 
-from tracemine.privacy import dates, shapes, spoken, vocabulary
-from tracemine.privacy.hits import CHUNK, DIGIT, TOKEN, PersonalType, cased_like, essence, fold
+from tracemine.privacy import dates, languages, shapes, spoken, vocabulary
+from tracemine.privacy.hits import CHUNK, DIGIT, TOKEN, Normal, PersonalType, cased_like, essence, fold
 from tracemine.privacy.known import Known
 from tracemine.privacy.secrets import PREFIX
 
@@ -35,8 +34,8 @@ class StandIns:
         """Every folded word and number of the originals and of the stand-ins so far. No new stand-in is one of them."""
         self.public: set[str] = set()
         """Folded words that an address keeps, since the document has them as a city or a product too."""
-        self.is_japanese = False
-        """The document has kana, so its Han characters are Japanese."""
+        self.languages: set[str] = set()
+        """Those that the document's letters show."""
         self._given: dict[str, str] = {}
         self._codes: dict[str, str] = {}
 
@@ -101,9 +100,9 @@ class StandIns:
         if original not in self.chosen:
             self.taken.add(original)
             tries = 0
-            while fold(new := draw(tries)) in self.taken:
+            while (folded := fold(new if (new := draw(tries)).isascii() else Normal(new).text)) in self.taken:
                 tries += 1
-            self.taken.add(fold(new))
+            self.taken.add(folded)
             self.chosen[original] = new
         return self.chosen[original]
 
@@ -125,13 +124,11 @@ class StandIns:
 
     def _word(self, word: str) -> str:
         folded = fold(word)
+        names = () if folded in self.chosen else languages.names_like(folded, self.taken, self.languages)
 
         def draw(tries: int) -> str:
             if len(folded) == 1 and folded.isascii() and tries < _TRIES:
                 return self.random.choice("BCDFGHJKLMNPRTVW")
-            script = unicodedata.name(folded[0], "").partition(" ")[0]
-            is_japanese = script in ("KATAKANA", "HIRAGANA") or (script == "CJK" and self.is_japanese)
-            names = vocabulary.japanese_letters(script) if is_japanese else vocabulary.names_like(folded)
             new = "".join([self.random.choice(names) for _ in range(1 + tries // _TRIES)]).capitalize()
             # Nor may a short original hide inside it, as Li does in Alicia.
             is_echo = tries < _TRIES and not self._known.names.isdisjoint(vocabulary.pieces(new))

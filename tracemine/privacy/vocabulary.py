@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from tracemine.privacy.hits import LETTERS, TOKEN, Normal, fold, words
+from tracemine.privacy.hits import TOKEN, Normal, fold, words
 
 CALENDAR = words("""
     january february march april may june july august september october november december jan feb mar apr jun jul
@@ -82,12 +82,15 @@ PLACEHOLDERS = words("""
 STREETS = words("""
     street st avenue ave road rd boulevard blvd lane ln drive dr court ct terrace parkway pkwy highway hwy crescent
     plaza marg chowk nagar""")
-MORE_SUFFIXES = words("close pl sq cir parade esplanade promenade quay wharf grange circuit mews")
+MORE_SUFFIXES = words("close pl sq cir parade esplanade promenade quay wharf grange circuit mews rise pde cres tce")
 """Beside Faker's, the words that end a street's name and many other names too."""
-UNITS = words("apt apartment suite ste unit flat floor box postbox psc piso puerta appartamento andar apto")
+UNITS = words(
+    "apt apartment suite ste unit flat floor box postbox psc piso puerta appartamento andar apto izda dcha кв корп"
+)
 MILITARY = words("apo fpo dpo")
 STREET_PREFIXES = words("""
-    rue rua rúa calle avenida avda viale piazza corso ul ulica aleja plac trg strada carrer paseo vicolo travessa praça
+    rue rua rúa calle jl jalan avenida avda viale piazza corso ul ulica aleja plac trg strada carrer paseo vicolo
+    travessa praça
     chemin impasse allée quai ул улица проспект""")
 DOUBTFUL_PREFIXES = words("via al pl av avenue boulevard camino alameda ronda largo estrada borgo contrada")
 """These begin a street only before a capital."""
@@ -102,6 +105,7 @@ ADDRESS_WORDS = words("""
     רחוב שדרות דרך סמטת דירה קומה כניסה
     خیابان کوچه بلوار میدان پلاک واحد طبقه بنبست""").union(STREETS, UNITS, MILITARY, STREET_PREFIXES, PARTICLES)
 """What a stand-in address keeps."""
+USUAL_IN_ADDRESS = STREETS | words("suite ste apt apartment unit box floor way place circle north south east west")
 
 HEBREW_AND_PERSIAN = words("""
     אני אתה את הוא היא אנחנו הם של שלי שלך שלו שלה על עם אל לא כן זה זאת גם רק אבל או אם כי יש אין מה מי איך למה
@@ -111,7 +115,7 @@ HEBREW_AND_PERSIAN = words("""
     من تو او ما شما آنها این آن را به از با در بر برای که و یا اما ولی هم تا است هست هستم نیست بود شد شده کرد کرده
     دارم دارد داریم هنوز امروز فردا دیروز لطفا ممنون سلام عزیز گرامی محترم خواست گفت میخواهم میخواستم میباشد سفارش
     شماره تماس خیلی یک چه چرا کی بله خیر وقت بخیر پشتیبانی مشتری دکتر مهندس خانم آقای آقا هستند هستید خوبی برایم چی
-    علیکم السلام شکرا فی عن مع هذا أنا رقم""")
+    علیکم السلام أرید أحتاج أود عندی شکرا فی عن مع هذا أنا رقم""")
 """Common words, which end a name that has no capitals to show where it ends."""
 
 ALSO_WORDS = words("""
@@ -139,20 +143,18 @@ MORE_WOMEN = words("""
     ژاله گلناز طاهره هانیه""")
 
 _LATIN = """
-    en en_US en_GB en_IE en_IN en_NZ en_PK en_NG en_KE es_ES es_MX pt_BR pt_PT fr_FR de_DE nl_NL it_IT pl_PL cs_CZ hu_HU
-    ro_RO hr_HR sl_SI sv_SE da_DK no_NO fi_FI tr_TR vi_VN ja_JP zh_CN"""
-_LOCALES = {
-    "LATIN": _LATIN.split(), "HEBREW": ["he_IL"], "ARABIC": ["fa_IR", "ar_AA"], "CYRILLIC": ["ru_RU"],
-    "GREEK": ["el_GR"], "CJK": ["zh_CN", "ja_JP"], "HANGUL": ["ko_KR"], "DEVANAGARI": ["hi_IN"], "THAI": ["th_TH"],
+    en_US en_GB es_ES es_MX pt_BR pt_PT fr_FR de_DE it_IT tr_TR nl_NL pl_PL cs_CZ hu_HU ro_RO hr_HR sl_SI sv_SE da_DK
+    no_NO fi_FI vi_VN id_ID ja_JP zh_CN en_IN en_PK en_NG en_KE yo_NG ig_NG zu_ZA tw_GH en_IE en_NZ en"""
+LOCALES = {
+    "LATIN": _LATIN.split(), "HEBREW": ["he_IL"], "ARABIC": ["fa_IR", "ar_AA", "ar_SA", "ar_DZ"], "GREEK": ["el_GR"],
+    "CYRILLIC": ["ru_RU", "uk_UA"], "CJK": ["zh_CN", "ja_JP"], "HIRAGANA": ["ja_JP"], "KATAKANA": ["ja_JP"],
+    "HANGUL": ["ko_KR"], "DEVANAGARI": ["hi_IN"], "THAI": ["th_TH"],
 }  # fmt: skip
-_LANGUAGES = {"LATIN": ["de_DE", "fr_FR", "es_ES", "it_IT", "nl_NL", "pl_PL"], "CYRILLIC": ["ru_RU"]}
-_SMALL_WORDS = words("""
-    hallo guten danke bitte ihre meine bonjour bonsoir votre buenos buenas ciao grazie buongiorno ola obrigado obrigada
-    nao voce meu minha uma bom boa merhaba bir icin jag och ikke
-    что как где когда кто это он она они мы вы не на по из за для или но если мои моя ваш ваша меня привет спасибо
-    здравствуите пожалуиста добрыи""")
-_PREFIX = re.compile("^(?:re|un|pre|non|sub|multi|auto|mis|over)")
-_SUFFIX = re.compile("(?:s|ed|ing|able|less|ness|ation|ise|ize|out|up|over|back|set|point|name)$")
+_LISTS = {"female": ["first_{}names_female"], "male": ["first_{}names_male"]}
+_LISTS |= {part: [f"{part}_{{}}names{of}" for of in ("", "_male", "_female")] for part in ("first", "last")}
+_LISTS[""] = _LISTS["first"] + _LISTS["last"]
+_PREFIX = re.compile("^(?:re|un|pre|non|sub|multi|auto|mis|over|pro)")
+_SUFFIX = re.compile("(?:s|ed|ing|ly|able|less|ness|ation|ise|ize|out|up|over|back|set|point|name)$")
 _MORE_GIVEN = MORE_MEN | MORE_WOMEN
 
 _IMPORTING = Lock()
@@ -161,11 +163,11 @@ _IMPORTING = Lock()
 
 def is_given(word: str) -> bool:
     """Say whether a folded word is a given name. The questions below take folded words too."""
-    return word in _names(_script_of(word), "first")
+    return word in _names(script_of(word), "first")
 
 
 def is_surname(word: str) -> bool:
-    return word in _names(_script_of(word), "last")
+    return word in _names(script_of(word), "last")
 
 
 def is_name(word: str) -> bool:
@@ -184,23 +186,12 @@ def is_derived(word: str) -> bool:
 
 
 def is_usual_given(word: str) -> bool:
-    return word.capitalize() in _provider("person.en_US").first_names
+    return word.capitalize() in provider("person.en_US").first_names
 
 
-def is_foreign(text: str) -> bool:
-    """Say whether the text is in a language other than English, whose words the dictionary lacks."""
-    small = [word for word in LETTERS.findall(text[:600]) if word.islower()]
-    unknown = [word for word in map(fold, small) if not is_ordinary(word)]
-    if 4 * len(unknown) < len(small) or not unknown or 8 * sum(word in GRAMMAR for word in small) > len(small) + 7:
-        return False
-    # Logs and listings are full of unknown words too, but of few that are common in any language.
-    common = {word for word in LETTERS.findall(fold(text[:600])) if not is_ordinary(word) and is_foreign_word(word)}
-    return 8 * sum(len(word) > 1 for word in common) > len(unknown)
-
-
-def is_foreign_word(word: str) -> bool:
-    """Say whether it is among the commonest words of a major language."""
-    return word in _foreign_words(_script_of(word))
+def is_public(name: str) -> bool:
+    """Say whether it is a rare word, a place or a brand, or with _ between its words the name of somebody famous."""
+    return name in _listed("public")
 
 
 def is_proper_noun(word: str) -> bool:
@@ -223,25 +214,21 @@ def is_generic(word: str) -> bool:
 
 @cache
 def street_suffixes() -> frozenset[str]:
-    return MORE_SUFFIXES | _folded(_provider("address.en_US").street_suffixes)
+    return MORE_SUFFIXES | folded(provider("address.en_US").street_suffixes)
 
 
-@lru_cache(maxsize=4096)
-def names_like(word: str) -> tuple[str, ...]:
-    """Return the names that may stand in for a folded word: women's, men's or surnames, in its script."""
-    script = _script_of(word)
-    if not is_given(word) or word.capitalize() in _provider("person.en_US").last_names:
-        return _stand_in_names(script, "last_names")
-    return _stand_in_names(script, "first_names_female" if word in _women(script) else "first_names_male")
+def spelt_names(locale: str, script: str, part: str) -> list[str]:
+    """Return a locale's first, last, female or male names, or with no part all of them."""
+    form = "kana_" if script.endswith("ANA") else "romanized_" * (script == "LATIN" and locale in ("ja_JP", "zh_CN"))
+    lists = (getattr(provider(f"person.{locale}"), name.format(form), ()) for name in _LISTS[part])
+    return list({name for listed in lists if isinstance(listed, tuple | list | dict) for name in listed})
 
 
 @cache
-def japanese_letters(script: str) -> str:
-    """Return the characters of Japanese names in one script, which is the first word of their Unicode names."""
-    provider = _provider("person.ja_JP")
-    spelt = "".join([*provider.last_names, *provider.last_kana_names])
-    spelt += "".join(chr(ord(kana) - 0x60) for kana in spelt if "ア" <= kana <= "ン")
-    return "".join(sorted({letter for letter in spelt if unicodedata.name(letter).startswith(script)}))
+def names_of(locale: str, script: str, part: str) -> frozenset[str]:
+    if not part:
+        return names_of(locale, script, "first") | names_of(locale, script, "last")
+    return frozenset(folded(spelt_names(locale, script, part)))
 
 
 @lru_cache(maxsize=4096)
@@ -252,22 +239,21 @@ def pieces(name: str) -> frozenset[str]:
 
 def is_state(word: str) -> bool:
     """Say whether the word, as written, is a US state or its abbreviation."""
-    provider = _provider("address.en_US")
-    return word in provider.states_abbr or word in provider.states
+    return word in provider("address.en_US").states_abbr or word in provider("address.en_US").states
 
 
-def _script_of(word: str) -> str:
+def script_of(word: str) -> str:
     script = "LATIN" if word[0].isascii() else unicodedata.name(word[0], "").partition(" ")[0]
-    return script if script in _LOCALES else "LATIN"
+    return script if script in LOCALES else "LATIN"
 
 
-def _provider(name: str) -> Any:
+def provider(name: str) -> Any:
     # Building a Faker() would load every provider of a locale, and only the lists are wanted.
     with _IMPORTING:
         return import_module(f"faker.providers.{name}").Provider
 
 
-def _folded(names: Iterable[str]) -> set[str]:
+def folded(names: Iterable[str]) -> set[str]:
     plain = " ".join(name for name in names if name.isascii())
     rest = " ".join(name for name in names if not name.isascii())
     return {*plain.lower().split(), *fold(Normal(rest).text).split()}
@@ -275,53 +261,28 @@ def _folded(names: Iterable[str]) -> set[str]:
 
 @cache
 def _names(script: str, part: str) -> frozenset[str]:
-    names: set[str] = set()
-    for locale in _LOCALES[script]:
-        provider = _provider(f"person.{locale}")
-        lists = [f"{part}_romanized_names"] if script == "LATIN" and locale in ("ja_JP", "zh_CN") else []
-        for attribute in lists or [f"{part}_names", f"{part}_names_male", f"{part}_names_female"]:
-            if isinstance(listed := getattr(provider, attribute, ()), tuple | list | dict):
-                names.update(listed)
-    return frozenset(_folded(names) | (_MORE_GIVEN if part == "first" else set()))
+    lists = (names_of(locale, script, part) for locale in LOCALES[script])
+    return (_MORE_GIVEN if part == "first" else frozenset()).union(*lists)
+
+
+@cache
+def _listed(name: str) -> frozenset[str]:
+    return frozenset(gzip.decompress(Path(__file__).with_name(f"{name}.txt.gz").read_bytes()).decode().split())
 
 
 @cache
 def _dictionary() -> frozenset[str]:
     """Ordinary words in lower case, and proper nouns with their capital."""
-    listed = gzip.decompress(Path(__file__).with_name("english.txt.gz").read_bytes()).decode().split()
-    return frozenset((*listed, *MODERN, *CALENDAR, *HEBREW_AND_PERSIAN, *ALSO_WORDS))
-
-
-@cache
-def _foreign_words(script: str) -> frozenset[str]:
-    lists = (_provider(f"lorem.{locale}").word_list for locale in _LANGUAGES.get(script, ()))
-    return frozenset(_folded([word for listed in lists for word in listed]) - _common_names()) | _SMALL_WORDS
+    return _listed("english").union(MODERN, CALENDAR, HEBREW_AND_PERSIAN, ALSO_WORDS)
 
 
 @cache
 def _common_names() -> frozenset[str]:
-    provider = _provider("person.en_US")
-    return _MORE_GIVEN | _folded([*provider.first_names, *provider.last_names])
+    return _MORE_GIVEN | names_of("en_US", "LATIN", "")
 
 
 @cache
 def _places() -> frozenset[str]:
-    states = _provider("address.en_US").states
-    countries = [f"{country.name} {country.capital}" for country in _provider("date_time").countries]
+    states = provider("address.en_US").states
+    countries = [f"{country.name} {country.capital}" for country in provider("date_time").countries]
     return PLACES | frozenset(TOKEN.findall(fold(" ".join([*states, *countries]))))
-
-
-@cache
-def _stand_in_names(script: str, attribute: str) -> tuple[str, ...]:
-    """Return the names in one of Faker's lists that nobody could take for a word or a place."""
-    provider = _provider(f"person.{'en_US' if script == 'LATIN' else _LOCALES[script][0]}")
-    names = {Normal(name).text for name in getattr(provider, attribute, None) or provider.first_names}
-    shortest = {"LATIN": 5, "HEBREW": 4, "ARABIC": 4}.get(script, 1)
-    fit = (name for name in names if name.isalpha() and len(name) >= shortest and name == name.capitalize())
-    return tuple(sorted(name for name in fit if not (is_ordinary(fold(name)) or is_place(fold(name)))))
-
-
-@cache
-def _women(script: str) -> frozenset[str]:
-    provider = _provider(f"person.{'en' if script == 'LATIN' else _LOCALES[script][0]}")
-    return MORE_WOMEN | _folded(getattr(provider, "first_names_female", ()))
