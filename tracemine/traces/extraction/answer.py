@@ -27,7 +27,7 @@ _MATERIAL, _ABOUT_THE_CHAT, _DATA, _NOTE = -3.5, -2, -2, -8
 _WHOLE_OUTPUT, _LEAST, _SURE = 4.2, 4.1, 6.5
 
 FINAL_TOOLS = ("final_answer", "final_result", "final_output")
-_FINAL_ACTIONS = (*FINAL_TOOLS, "finish", "final", "answer", "respond", "reply")
+_FINAL_ACTIONS = (*FINAL_TOOLS, "finish", "final", "answer", "respond", "response", "reply")
 _ANSWER = "answer|reply|response|respuesta|resposta|antwort|reponse|risposta"
 _PLAIN_KEY = re.compile(rf"(?:(?:ai|bot|assistant|agent|full) )?(?:{_ANSWER})(?: text)?|(?:ai|bot|assistant)(?: \w+)?")
 _names_the_answer = naming(_ANSWER)
@@ -50,11 +50,11 @@ def find_answer(
     """Return the weightiest answer. `around` encloses the last generation, outermost first."""
     if (waiting := waiting_step(steps, last)) and (question := _question(waiting, around)):
         return Candidate(question, waiting, "output")
-    # Most runs return the last model's words and no others, which leaves nothing to weigh.
+    # Most runs return the last model's words, in the field that weighs most. That leaves nothing to weigh.
     outer = next((step for step in around if step.output is not None), None)
-    fields = [leaf for leaf in _fields(outer) if is_sentence(leaf.text) and leaf.text != request] if outer else []
-    if outer and last and [leaf.text for leaf in fields] == [_words(last)] and not _names_a_stage(fields[0].path):
-        return Candidate(fields[0].text, outer, f"output{fields[0].path}")
+    top = max(_fields(outer), key=_field_weight, default=None) if outer and last else None
+    if outer and last and top and top.text == _words(last) and is_sentence(top.text) and _field_weight(top) > _LEAST:
+        return Candidate(top.text, outer, f"output{top.path}")
     best = _Weighing(steps, around, last, generations, request).best()
     return best if best and best.weight >= _LEAST else None
 
@@ -79,7 +79,7 @@ class _Weighing:
         if not any(step.failed or step.is_running for step in self.around[:1]) and not self.is_abandoned:
             self._add_passed_on()
         self.found.mend()
-        given = {leaf.text for step in self.around[:1] for leaf in texts_in(step.input, ANSWER_WORDS)}
+        given = {leaf.text for step in self.around[:1] for leaf in texts_in(step.input, ANSWER_WORDS, 2)}
         for candidate in self.found:
             self._judge(candidate, is_given=candidate.text == self.request or candidate.text in given)
         if is_sentence(self.said) and (reply := self.found.get(self.said)):
@@ -262,9 +262,9 @@ def _words(generation: Step) -> str | None:
         return named.text if named else None
     text = last_words(generation.spoke)
     output = decoded(_unfenced(text)) if generation.spoke else generation.output
-    action = label(output, ("action", "tool", "name")) if isinstance(output, dict) else None
+    action = label(output, ("action", "tool", "tool_name", "name")) if isinstance(output, dict) else None
     if action and action.lower().replace(" ", "_") in _FINAL_ACTIONS:
-        held = first(output, ("action_input", "input", "args", "arguments"))
+        held = first(output, ("action_input", "input", "args", "tool_args", "arguments"))
         if named := headline({"answer": held} if isinstance(held, str) else held or output, ANSWER_WORDS):
             return named.text
     if best := headline(output, ANSWER_WORDS):

@@ -5,7 +5,7 @@ strongest counts, so that a state which every step repeats gains nothing by it.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -22,6 +22,7 @@ _PLACEHOLDER = re.compile(
     r"[^\]>)]{0,40}[\]>)]\W*|\W*(?:redacted|masked)\W*|\*{3,}",
     re.IGNORECASE,
 )
+_INSTRUMENTS = re.compile(r"attributes(?!.*inputs$)|resourceAttributes|scope|ls_|langgraph_")
 _CUT_MARK = re.compile(r"(?:\.\.\.|…)(?: ?[\[(<][\w +]{3,30}[\])>])?$| ?[\[(<]\W*truncated[\w .]*[\])>]$")
 
 
@@ -66,19 +67,19 @@ class Candidates:
         for leaf in found:
             self.add(leaf.text, step, side + leaf.path, place=share * self._field_weight(leaf))
 
-    def mend(self) -> None:
+    def mend(self, templates: Collection[str] = ()) -> None:
         """Give the evidence for a preview to the text that it was cut from. With no such text, it is a guess."""
         for key, cut in list(self._by_text.items()):
             start = key[:-50] + _CUT_MARK.sub("", key[-50:]).rstrip()
-            is_marked, is_round = start != key or "preview" in cut.path, len(cut.text) % 50 == 0
+            is_marked, is_round = start != key or "preview" in cut.path.lower(), len(cut.text) % 50 == 0
             if "author" in cut.marks or len(start) <= (10 if is_marked else 40):
                 continue
             # A text that only ends sooner, between two words, may have had a note taken off or put on.
-            follows = {text: text[len(start) :][:1] for text in self._by_text if text != key and text.startswith(start)}
-            if wholes := [t for t, c in follows.items() if c.isalnum() or (c.strip("\n") and (is_marked or is_round))]:
+            wholes = [t for t in self._by_text if t.startswith(start) and t != key and t not in templates]
+            if wholes := [t for t in wholes if is_marked or is_round or t[len(start) :][:1].isalnum()]:
                 self._by_text[min(wholes, key=len)].mark(**self._by_text.pop(key).marks)
             else:
-                cut.is_guess = "preview" in cut.path or (len(start) % 100 == 0 and start[-1] not in ".!?")
+                cut.is_guess = "preview" in cut.path.lower() or (len(start) % 100 == 0 and start[-1] not in ".!?")
 
     def best(self, sure: float) -> Candidate | None:
         """Return the weightiest, as a guess if it weighs less than `sure` or another text comes close."""
@@ -92,12 +93,11 @@ class Candidates:
 
 def texts_in(value: Any, words: tuple[str, ...], depth: int = 5) -> list[Leaf]:
     """Return the strings in a value that are most worth weighing."""
-    found = list(islice(leaves(value, words, depth=depth), _LEAVES_READ))
+    found = list(islice(leaves(value, words, depth=depth), _LEAVES_READ)) if value else []
     return found if len(found) <= _LEAVES_KEPT else sorted(found, key=lambda x: (x.is_listed, -x.rank))[:_LEAVES_KEPT]
 
 
 def noted(step: Step, words: tuple[str, ...]) -> list[Leaf]:
     """Return the strings in a step's metadata that the application put there, and not its instrumentation."""
     metadata = step.row.metadata if isinstance(step.row.metadata, dict) else {}
-    own = {k: v for k, v in metadata.items() if not k.startswith(("attributes", "resourceAttributes", "scope", "ls_"))}
-    return texts_in(own, words, depth=3)
+    return texts_in({key: value for key, value in metadata.items() if not _INSTRUMENTS.match(key)}, words, depth=3)

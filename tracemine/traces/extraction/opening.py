@@ -88,12 +88,13 @@ class _Weighing:
         for step in self.around:
             self._add_given(step)
             # Most runs are given one text, which a model is then asked. That leaves nothing to weigh.
-            sole = self.found.get(*self.given) if self.asked and len(self.given) == 1 else None
-            if sole and sole.text in self.asked[0] and (sole.weight >= _WHOLE or is_question(sole.text)):
+            sole = self.found.get(*self.given) if len(self.given) == 1 else None
+            is_heard = sole and all(sole.text in text for text in self.asked[:1]) and not sole.text.endswith("...")
+            if sole and is_heard and (sole.weight >= _WHOLE or (is_question(sole.text) and sole.weight > _LEAST)):
                 return sole
         self._add_early()
         self._add_prompts()
-        self.found.mend()
+        self.found.mend([text for text in self.asked if "\n" in text and is_template(text)])
         for candidate in self.found:
             self._judge(candidate)
         values = [c.text.strip() for c in self.found if c.marks.get("heard") and c.weight >= _SURE and len(c.text) > 2]

@@ -26,6 +26,7 @@ _MATERIAL = re.compile(
     r"(?: \w+){0,3}\**[:\uff1a>\]\n]",
     re.IGNORECASE | re.MULTILINE,
 )
+_HEADING = re.compile(r"^\w[\w ]{0,24}[:\uff1a](?!//)", re.MULTILINE)
 CHORE = re.compile(
     r"\b(?:generate|create|write|suggest|give)\b[^.\n]{0,60}\b(?:title|(?:follow.?up|related) questions)\b|\bask next\b"
     r"|\bextract\b[^.\n]{0,60}\b(?:memor(?:y|ies)|facts|preferences)\b|\bupdate\b[^.\n]{0,30}\bmemor(?:y|ies)\b"
@@ -73,7 +74,8 @@ def is_question(text: str) -> bool:
 
 def is_template(text: str) -> bool:
     """A user may write like this too, so it is weak evidence."""
-    return bool(_ORDERS.match(text) or _MATERIAL.search(text) or ("\n" in text and text.rstrip().endswith(":")))
+    is_a_form = "\n" in text and (text.rstrip().endswith(":") or len(_HEADING.findall(text)) > 1)
+    return is_a_form or bool(_ORDERS.match(text) or _MATERIAL.search(text))
 
 
 def is_labelled(value: str, prompt: str) -> bool:
