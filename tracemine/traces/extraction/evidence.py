@@ -79,7 +79,8 @@ class Candidates:
             if wholes := [t for t in wholes if is_marked or is_round or t[len(start) :][:1].isalnum()]:
                 self._by_text[min(wholes, key=len)].mark(**self._by_text.pop(key).marks)
             else:
-                cut.is_guess = "preview" in cut.path.lower() or (len(start) % 100 == 0 and start[-1] not in ".!?")
+                length = len(start if start != key else cut.text)
+                cut.is_guess = length % (20 if is_marked else 100) == 0 and start[-1] not in ".!?"
 
     def best(self, sure: float) -> Candidate | None:
         """Return the weightiest, as a guess if it weighs less than `sure` or another text comes close."""

@@ -105,7 +105,7 @@ def read_langchain(node: Node, role: str, walk: Walk) -> Parts:
         if "content" in fields or "contents" in fields or "tool_calls" in fields:
             return message(fields, ROLES[kind], walk)
     if "tool" in node and ("tool_input" in node or "toolInput" in node):
-        return call(node | {"tool_input": node.get("tool_input", node.get("toolInput"))}) or None
+        return call(node) or None
     if isinstance(generations := node.get("generations"), list) and generations:
         best = generations[0][0] if isinstance(generations[0], list) and generations[0] else generations[0]
         return walk(best.get("message") or best.get("text"), "assistant") if isinstance(best, dict) else None
