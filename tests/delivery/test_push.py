@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 import time
 from pathlib import Path
 
@@ -398,3 +399,23 @@ def test_only_what_is_final_is_sent_while_the_run_goes_on_and_nothing_twice(lang
     events = [event for request in posts(langfuse, "/ingestion") for event in json.loads(request.body)["batch"]]
     assert pushed["delivered"] == len(events) == len(langfuse.scores)
     assert (pushed["traces"]["delivered"], values(langfuse)["case_passes"]) == (3, False)
+
+
+def test_what_could_not_be_sent_while_the_run_went_on_is_sent_at_its_end(langfuse, agent, monkeypatch):
+    monkeypatch.setattr("tracemine.delivery.head_start._LEAST_TRIALS", 1)
+    monkeypatch.setattr("tracemine.delivery.head_start._SECONDS_FOR_SPANS", 0)
+    refused = threading.Event()
+
+    def refuse_once(request):
+        if request.method == "POST" and not refused.is_set():
+            refused.set()
+            return Fault(401)
+        return None
+
+    langfuse.fault = refuse_once
+    agent.reply = lambda request: FIXED if request["trial_id"].endswith("-1") or refused.wait(30) else None
+
+    pushed = tracemine("run", "--trials", 2, "--json").json["push"]
+
+    assert (pushed["problem"], pushed["waiting"], pushed["delivered"]) == (None, 0, len(langfuse.scores))
+    assert (len(trial_traces(langfuse)), len(named(langfuse, "passed"))) == (2, 2)

@@ -318,6 +318,18 @@ def test_a_pass_that_was_not_heard_out_is_played_again_on_resuming(number):
     assert outcomes(tracemine("run", "--resume", "--json", code=1)) == ["fail", "pass"]
 
 
+def test_a_run_that_has_to_stop_first_hears_out_its_passes():
+    decorated("""
+        if request["input"] == "late": later()
+        if request["input"] == "real": return {"output": "ok", "tool_calls": ["cancel"]}
+    """)
+    cases(*({"input": said, "tools": [{"name": "refund"}], **NO_REFUND} for said in ("hi", "late", "real")))
+
+    tracemine("run", "--concurrency", 1, code=3)
+
+    assert stored() == ["pass", "fail", "error"]
+
+
 def test_a_late_call_is_not_put_down_to_the_next_turn():
     decorated('later(0.02) if request["input"] == "first" else time.sleep(0.2)')
     cases({"input": None, "tools": [{"name": "refund"}], "turns": [{"input": "first", **NO_REFUND}, {"input": "yes"}]})

@@ -1,5 +1,6 @@
 """What every command shares: the --json flag, and plain lines that need no import of rich."""
 
+import gc
 import json
 import os
 import sys
@@ -43,4 +44,6 @@ def exit_despite_threads(code: int) -> NoReturn:
         timer = Timer(_SECONDS_TO_EXIT, os._exit, [code])
         timer.daemon = True
         timer.start()
+        # Searching all that a run has made for cycles, only to exit, takes up to a tenth of its time.
+        gc.freeze()
     raise typer.Exit(code)

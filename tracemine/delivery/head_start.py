@@ -45,7 +45,8 @@ class HeadStart:
     def finish(self) -> "Delivery":
         """Send the rest, and whatever else waits."""
         self._stop()
-        return self._push.deliver()
+        with self._stack:
+            return self._push.deliver()
 
     def close(self) -> None:
         # After Ctrl-C, a request that hangs is not waited for.

@@ -9,7 +9,6 @@ from functools import partial
 
 from tracemine.agents.recordings import Playback
 from tracemine.cases.case import Case, credit
-from tracemine.checks import limits_calls
 from tracemine.errors import UnfinishedError
 from tracemine.models.conversation import ToolCall
 from tracemine.models.run import ERROR, Trial, final_verdict
@@ -29,17 +28,13 @@ class LateCalls:
         """The trials that the recorder may be holding, each with when it will have been listened to for long enough."""
 
     def watch(self, url: str, playback: Playback, case: Case, number: int) -> None:
-        """Keep serving a graded trial if one more call could fail it."""
+        """Keep serving a graded trial that one more call could fail."""
         server = self._harness.server
         assert server
-        playback.is_over = True
-        if could_fail_late(case):
-            self._watched[url] = playback, case, number
-            # A call may have come while the trial was being graded.
-            server.used.add(url)
-            self._unheard.append((time.monotonic() + _QUIET, (case.id, number)))
-        else:
-            playback.is_closed = True
+        self._watched[url] = playback, case, number
+        # A call may have come while the trial was being graded.
+        server.used.add(url)
+        self._unheard.append((time.monotonic() + _QUIET, (case.id, number)))
 
     def amend(self, now: float | None = None) -> None:
         """Add to the trials the calls that have come since, and release those that have had their time."""
@@ -75,10 +70,6 @@ class LateCalls:
         if self._unheard:
             self._harness.linger(self._unheard[-1][0])
         self.amend(math.inf)
-
-
-def could_fail_late(case: Case) -> bool:
-    return any(map(limits_calls, case.parts))
 
 
 def stray_fault(name: str) -> str:

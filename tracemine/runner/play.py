@@ -14,7 +14,7 @@ from tracemine.errors import UnfinishedError
 from tracemine.models.conversation import Message, Testimony, ToolCall, to_chat
 from tracemine.runner import grade
 from tracemine.runner.harness import Harness
-from tracemine.runner.late import LateCalls, could_fail_late, dropped_fault, stray_fault
+from tracemine.runner.late import LateCalls, dropped_fault, stray_fault
 from tracemine.runner.recorder import Recorder
 from tracemine.runner.trial import TrialJob
 
@@ -48,7 +48,7 @@ class Playing(TrialJob):
         if self.harness.server and self.harness.replays(self.case):
             self._playback = Playback(self.case.tools, self.case.now, self.harness.project.settings.tools.run)
             self._tools_url = self.harness.server.add(self._playback)
-            self.is_watched = could_fail_late(self.case)
+            self.is_watched = any(map(limits_calls, self.case.parts))
         try:
             self._converse()
         except CallError as error:
@@ -80,7 +80,9 @@ class Playing(TrialJob):
             # The judge had to stop, and the trial waits for it.
             self._stop = self._stop or str(error)
         if playback and self._tools_url:
-            self._late.watch(self._tools_url, playback, self.case, self.number)
+            playback.is_over, playback.is_closed = True, not self.is_watched
+            if self.is_watched:
+                self._late.watch(self._tools_url, playback, self.case, self.number)
         if self._stop:
             raise UnfinishedError(self._stop)
 
