@@ -57,11 +57,11 @@ def unpack(document: Any) -> Iterator[Observation | Score]:
 
 def rows_in(document: Any, inherited: Row | None = None) -> Iterator[Any]:
     """Yield each row of a document for `read_row`, so that a bad one need not cost the others."""
-    document = parsed(document, PRINTED_BYTES)
+    document = parsed(document, PRINTED_BYTES) if isinstance(document, str) else document
     if isinstance(document, list):
         for item in document:
             yield from rows_in(item, inherited)
-    elif not isinstance(document, dict) or Events.kind(document):
+    elif not isinstance(document, dict) or ("body" in document and Events.kind(document)):
         yield document
     elif _is_row(document):
         yield (row := inherited | document if inherited else document)
@@ -100,7 +100,7 @@ class Events:
 
     @staticmethod
     def kind(row: Any) -> str | None:
-        is_event = isinstance(row, dict) and isinstance(row.get("body"), dict)
+        is_event = isinstance(row, dict) and "body" in row and isinstance(row["body"], dict)
         return found[1] if is_event and (found := _EVENT.fullmatch(str(row.get("type")))) else None
 
     def add(self, event: Row, line: int) -> None:
@@ -255,7 +255,7 @@ def _time(value: Any, field: str) -> datetime:
     try:
         if isinstance(value, datetime):
             time = value
-        elif isinstance(value, str) and not value.replace(".", "", 1).isdecimal():
+        elif isinstance(value, str) and ("-" in value or not value.replace(".", "", 1).isdecimal()):
             time = _written_time(value)
         else:
             # Seconds, or a thousandth, millionth or billionth of one, since 1970.

@@ -57,7 +57,7 @@ def _listed_calls(holder: object) -> list[Part]:
     """Return the calls that an application reports beside its answer, in a list of them or in a log of its steps."""
     parts: list[Part] = []
     for key, items in holder.items() if isinstance(holder, dict) else ():
-        for item in items if isinstance(items, list) else ():
+        for item in items if isinstance(items, list) and key != "messages" else ():
             if isinstance(item, list) and len(item) == 2 and isinstance(item[0], dict):
                 item = item[0] | {"result": item[1]}
             if isinstance(item, dict) and read.kind_of(item).endswith(("observation", "result")):

@@ -84,7 +84,7 @@ class Step:
         self.attributes = _attributes(row.metadata)
         self.type = row.type
         if self.type in ("SPAN", "CHAIN", "EVENT"):
-            kind = (label(self.attributes, _KINDS) or "").strip('"').lower()
+            kind = (label(self.attributes, _KINDS) or "").strip('"').lower() if self.attributes else ""
             self.type = "TOOL" if self.tool_name or TOOL_PREFIX.match(self.name) else _TYPES.get(kind, self.type)
             if self.type in ("SPAN", "EVENT") and parent and self._is_a_tool_by_hand():
                 self.type = "TOOL"
@@ -99,7 +99,7 @@ class Step:
 
     @property
     def tool_name(self) -> str | None:
-        return label(self.attributes, _TOOL_NAMES)
+        return label(self.attributes, _TOOL_NAMES) if self.attributes else None
 
     @property
     def failed(self) -> bool:
@@ -191,7 +191,7 @@ class Step:
         return ran is not None and not _names_a_step_before(self.name.replace(ran[0], ""))
 
     def _side(self, side: str, logged: Any) -> Any:
-        value = payload(logged if logged is not None else first(self.attributes, _ATTRIBUTES[side]))
+        value = payload(first(self.attributes, _ATTRIBUTES[side]) if logged is None and self.attributes else logged)
         return None if value in ("", "null", "None", "undefined") else value
 
     def _messages(self, side: str, value: Any, role: str) -> list[Part]:

@@ -71,7 +71,8 @@ class _Reading:
         if isinstance(value, dict):
             if known := self._read.get((id(value), role)):
                 return known[1]
-            for read in _DIALECTS:
+            # A decorated function's arguments are the commonest payload, and belong to no vendor.
+            for read in _DIALECTS[-1:] if value.keys() == {"args", "kwargs"} else _DIALECTS:
                 if (parts := read(value, role, self.walk)) is not None:
                     break
             # Holding the value keeps its id from being reused.
