@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from functools import cached_property, lru_cache
-from itertools import combinations, pairwise
+from itertools import pairwise
 from random import Random
 from typing import Any, NamedTuple, TypeVar
 
@@ -79,6 +79,7 @@ class Redactor:
         self._left: dict[str, list[str]] = {}
         """The weak guesses and the doubtful addresses in each redacted text."""
         self._premises: set[str] = set()
+        """The essence of each address and phone that seems to be a business's."""
         self._keys, self._detector = _rules(settings)
         self._known = Known()
         self._stand_ins = StandIns(self._known, _RANDOM)
@@ -88,6 +89,8 @@ class Redactor:
         self._published: dict[str, set[str]] = {}
         self._done: dict[Leaf, str] = {}
         """Each leaf as it was last redacted, until more is learnt or chosen."""
+        self._last: tuple[Any, list[Document], dict[Leaf, str]] = None, [], {}
+        """The model that was redacted last, its original's documents and their new texts. Reading it anew is slow."""
         self._in_data: set[str] = set()
         self._changes: dict[str, Change] = {}
         self._kept: dict[str, None] = {}
@@ -136,6 +139,7 @@ class Redactor:
         """Return a redactor for a model, which shares this one's stand-ins and replaces what is doubtful too."""
         other = copy(self)
         other._reviewed, other._known, other._readings, other._done = False, deepcopy(self._known), {}, {}
+        other._weak, other._left = {}, {}
         for leaf, hits in self._weak.items():
             for hit in hits:
                 other._known.add(self._readings[leaf].normal.text[hit.start : hit.end], hit.kind, is_guess=True)
@@ -145,9 +149,7 @@ class Redactor:
 
     def learn(self, document: Any, user_id: str | None = None) -> None:
         """Find the personal values in text, JSON or one of our models, so as to replace them wherever they recur."""
-        is_model = isinstance(document, BaseModel)
-        documents = documents_of(document, self._keys) if is_model else [Document(document, self._keys)]
-        self._learn([*documents, Document({"user_id": user_id}, self._keys)])
+        self._learn([*self._documents(document), Document({"user_id": user_id}, self._keys)])
 
     def redact(self, document: Any) -> Any:
         """Return text or any JSON value in the same shape, with its personal values replaced."""
@@ -155,8 +157,9 @@ class Redactor:
 
     def redact_model(self, model: Model) -> Model:
         """Return a message, reply, case or trace redacted. Field names, roles and tool names stay."""
-        values = self._redacted(documents_of(model, self._keys))
+        values = self._redacted(documents := documents_of(model, self._keys))
         redacted: Model = mapped(model, lambda value, name: next(values))
+        self._last = redacted, documents, self._done
         return redacted
 
     def findings(self) -> Iterator[tuple[Normal, Hit]]:
@@ -167,38 +170,32 @@ class Redactor:
         """Return the values in a redacted document or model that a person should look at, in the order met."""
         from tracemine.privacy.doubts import find_doubts
 
-        is_model = isinstance(redacted, BaseModel)
-        documents = documents_of(redacted, self._keys) if is_model else [Document(redacted, self._keys)]
+        documents, done = self._last[1:] if redacted is self._last[0] else (self._documents(redacted), {})
         invented = {change.stand_in for change in self.changes}
         settled = fold(Normal("\n".join([*self.stand_ins, *self._choices.kept])).text)
-        harmless = {
-            *self._catalogue,
-            *map(essence, settled.split("\n")),
-            *TOKEN.findall(settled),
-            *CHUNK.findall(settled),
-        }
+        harmless = {*self._catalogue, *map(essence, settled.split("\n"))}
+        harmless.update(TOKEN.findall(settled), CHUNK.findall(settled))
         harmless.update(word for word in self._stand_ins.public if not vocabulary.is_given(word))
         found: dict[str, str] = {}
-        for text, meaning, _ in dict.fromkeys(leaf for document in documents for leaf in document.leaves):
-            if (
-                meaning in ("measure", "catalogue")
-                or text in invented
-                or (meaning == "field" and _FIELD.fullmatch(text))
-            ):
-                continue
-            values = [*find_doubts(text, meaning, harmless, self._known.names)]
-            values += [value for value in self._left.get(text, ()) if value not in self._choices]
+        for leaf in dict.fromkeys(leaf for document in documents for leaf in document.leaves):
+            text, meaning = done.get(leaf, leaf.text), leaf.meaning
+            is_plain = meaning in ("measure", "catalogue") or (meaning == "field" and _FIELD.fullmatch(text))
+            values = [] if is_plain or text in invented else [*find_doubts(text, meaning, harmless, self._known.names)]
+            if left := self._left.get(text):
+                listed = set(CHUNK.findall(" ".join(filter(_is_no_sentence, values))))
+                values += [one for one in left if one not in self._choices and set(CHUNK.findall(one)) - listed]
             for value in values:
-                if not any(value in name for name in self._published.get(TOKEN.findall(value + " x")[0], ())):
+                names = self._published.get(TOKEN.findall(f"{value} x")[0], ())
+                # An actor's first name may be a friend's too.
+                if not any(value == name or (value in name and not vocabulary.is_given(fold(value))) for name in names):
                     found.setdefault(essence(value), value)
         # A surname that stands alone is settled along with the full name.
-        parts = {
-            essence(" ".join(words[start:end]))
-            for words in (value.split() for value in found.values() if value.count(" ") < 7 and _is_no_sentence(value))
-            for start, end in combinations(range(len(words) + 1), 2)
-            if end - start < len(words)
-        }
+        full = (value.split() for value in found.values() if value.istitle() and value.replace(" ", "").isalpha())
+        parts = {essence(word) for words in full if words[1:] for word in words}
         return [value for flat, value in found.items() if flat not in parts]
+
+    def _documents(self, value: Any) -> list[Document]:
+        return documents_of(value, self._keys) if isinstance(value, BaseModel) else [Document(value, self._keys)]
 
     def _learn(self, documents: list[Document]) -> None:
         fresh, question = [], ""
@@ -309,8 +306,9 @@ class Redactor:
                     left.append(change.stand_in)
         redacted = spliced(leaf.text, edits)
         for hit in self._weak.get(leaf, ()):
-            if (value := leaf.text[slice(*normal.span(hit.start, hit.end))]) in redacted:
-                left.append(value)
+            start, end = normal.span(hit.start, hit.end)
+            if not (place := bisect_left(edits, (end,))) or edits[place - 1][1] <= start:
+                left.append(value := leaf.text[start:end])
                 if hit.kind not in ("person", "id") and DIGIT.search(value):
                     self._kept[value] = None  # Or lint would refuse it once it has been kept.
         if left:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from tracemine.privacy import vocabulary
@@ -68,6 +69,7 @@ def spans(text: str) -> list[tuple[int, int]]:
     ]
 
 
+@lru_cache(maxsize=4096)
 def readings(text: str) -> dict[Day, str]:
     """Return each day that a date may mean, with the order of its parts. 04/05/1990 has two."""
     if compact := _COMPACT.fullmatch(text):

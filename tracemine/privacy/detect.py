@@ -69,7 +69,8 @@ class Detector:
         if fields:
             take(_in_pairs(text, fields))
             text = _without_public(text, fields)
-        take(_in_pairs(text, find_pairs(text, self._keys)))
+        take(_in_pairs(text, pairs := list(find_pairs(text, self._keys))))
+        text = _without_public(text, [pair for pair in pairs if pair.meaning in ("catalogue", "measure")])
         if "\n" in text or "\r" in text:
             take(_in_pairs(text, cells := list(find_cells(text, self._keys))))
             text = _without_public(text, cells)
@@ -115,7 +116,7 @@ def _in_public_word(text: str, meaning: Meaning | None) -> list[Hit]:
 
 def _in_pairs(text: str, pairs: Iterable[Pair]) -> Iterator[Hit]:
     for start, end, meaning in pairs:
-        for hit in find_keyed(text[start:end], meaning) if BLANK not in text[start:end] else ():
+        for hit in find_keyed(text[start:end], meaning) if meaning and BLANK not in text[start:end] else ():
             yield hit._replace(start=start + hit.start, end=start + hit.end)
 
 

@@ -34,11 +34,13 @@ _HUMP = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _CODE = re.compile(
     r"""(?=[\w@+(])(?<![\w@])(?![a-z]++[ ,\n=])(?: @[\w.]{2,40}\w
         | (?:\(\d{2,4}\)|\+?\d{1,5})(?:[ -]\d{2,6}){2,5}(?![\w:]) | \d{3,5}\ \d{3,7}\b
+        | \d\d?\.\d{4,},\ ?-?\d{1,3}\.\d{4,}                                            # a place on the map
         | (?P<plate> \d{4}\ [A-Z]{2}(?=[,.\n]|\ [A-Z]) | [A-Z]{1,3}[ -]?\d{2,4}[ -][A-Z]{2,3} | \d{4}\ [B-Z]{3} )\b
         | (?=[\w.@+/!#$%-]{0,60}\d)[^\W_]++(?:[_.@+/!#$%-]{1,2}[^\W_]++){0,9}+ )""",
     re.VERBOSE,
 )
 _HOUSE = re.compile(rf"\d(?<![\w$€£:.,/-]\d)\d{{0,4}}(?:/\d+|[A-Za-z])?(?: [{UPPER}][^\W\d_A-Z]+){{2,4}}")
+_HANDLE = re.compile(r"(?<![\w.])([a-z]{1,20}+)[._]([a-z]{2,20}+)(?![\w(])")
 _HOME = re.compile(r"[A-Z](?<!\w.)[a-z]+(?: [A-Z][a-z]+){1,3}")
 _NUMBER_BEFORE = re.compile(r"(?:\A|(?<=[,:'\"\n])) ?(\d[\d/-]{0,8}[A-Za-z]?,? (?:[^\W\dA-Z]{2,8}\.? ){0,2})$")
 _NUMBER_AFTER = re.compile(r",? \d{1,5}[A-Za-z]?(?:[/-]\w{1,3})?(?:, \w{2,5}\.? \d{1,4})?(?=,? ?\n|, |\.?$|\. [A-Z])")
@@ -47,11 +49,13 @@ _DAY = re.compile(r"\d(?<!\w\d)\d?\.? (?:de )?[^\W\d]{3,12} (?:de )?(?:19\d\d|20
 _STREET = "|".join(sorted(vocabulary.STREETS | vocabulary.MORE_SUFFIXES))
 _TOLD = re.compile(
     r"""(?: (?i:(?<!file\ )(?<![a-z_])(?:(?:sur|nick|user)?name|password|passphrase|pin|birthday|address))(?:\ is|'s)
-           | born\ on | (?:lives?|living)\ (?:at|on) )\ (?:the\ )?([\w'-]+(?:\ [\w'-]+){0,4})""",
+           | security\ answer\ is | born\ [oi]n | (?:lives?|living)\ (?:at|on) )
+    \ (?:the\ )?([\w'-]+(?:\ [\w'-]+){0,4})""",
     re.VERBOSE,
 )
 _SAID_STREET = re.compile(
-    rf"(?:[a-z]+(?:teen|ty|ven|ne|wo|ree|our|ive|ix|ight|ve|\d) |\d+ )+(?:[a-z]+ ){{1,2}}(?:{_STREET})\b"
+    rf"\b(?:(?:[a-z]*(?:teen|ty)|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\d+) ){{1,5}}"
+    rf"(?:[a-z]+ ){{1,2}}(?:{_STREET})\b"
 )
 _BEFORE_THING = re.compile(r"(?i)(?:\b(?:the|an?|my|your|our|this|that|its|in|near|per|total|san|los|new)|&) $|_$")
 _BEFORE_PERSON = re.compile(r"(?i)\b(?:with|and|by|from|tell|ask|hi|thanks|i'm|am|named|called|son|\w+ter|wife),? $")
@@ -74,6 +78,9 @@ def find_doubts(text: str, key: meaning.Meaning | None, harmless: Collection[str
     text = normal.text
     spans = [*spoken.find_runs(text), *_told(text, harmless)]
     spans += [match.span() for match in _HOME.finditer(text) if _may_be_home(match[0], harmless)]
+    spans += [
+        match.span() for match in _HANDLE.finditer(text) if _may_be_handle(*match.groups()) and match[2] not in harmless
+    ]
     if key in _PERSONAL and text.count(" ") < 6 and len(text) < 60 and _may_fill_a_field(text, harmless):
         spans.append((0, len(text)))
     if DIGIT.search(text) or "@" in text:
@@ -117,11 +124,13 @@ def _may_fill_a_field(text: str, harmless: Collection[str]) -> bool:
 
 def _told(text: str, harmless: Collection[str]) -> Iterator[Span]:
     """Yield what is given as a name, a password or an address, though it is made of ordinary words."""
-    hints = places((" is ", "'s ", "born on", " at ", " on "), text)
+    hints = places((" is ", "'s ", " in ", " at ", " on "), text)
     near = (
         at
         for at in hints
-        if text.endswith(("name", "word", "ase", "IN", "pin", "day", "ress", "ive", "ves", "ing", " "), 0, at)
+        if text.endswith(
+            ("name", "word", "ase", "IN", "pin", "day", "ress", "answer", "born", "ive", "ves", "ing", " "), 0, at
+        )
     )
     for match in matches(_TOLD, text, near, 40):
         said = fold(match[1]).split()
@@ -148,6 +157,12 @@ def _may_be_house(value: str, harmless: Collection[str]) -> bool:
     return not is_known and vocabulary.NEVER_NAMES.isdisjoint(named)
 
 
+@lru_cache(maxsize=4096)
+def _may_be_handle(*parts: str) -> bool:
+    named = [part for part in parts if len(part) > 1]
+    return all(map(vocabulary.is_name, named)) and not all(map(vocabulary.is_ordinary, named))
+
+
 def _may_be_home(value: str, harmless: Collection[str]) -> bool:
     *named, last = value.lower().split()
     is_dwelling = last in vocabulary.street_suffixes() or last in ("cottage", "house", "farm", "barn", "hall")
@@ -157,6 +172,10 @@ def _may_be_home(value: str, harmless: Collection[str]) -> bool:
 def _may_be_code(match: re.Match[str], harmless: Collection[str]) -> bool:
     value, text = match[0], match.string
     if len(value) < 5 or value.lower() in harmless or _HARMLESS.fullmatch(value) or is_quantity(text, *match.span()):
+        return False
+    if text.endswith("=", 0, match.start()) and meaning.of_key(
+        text[max(0, match.start() - 40) : match.start()].split()[-1]
+    ) in ("catalogue", "measure"):
         return False
     if value[0] == "@":
         return not vocabulary.is_ordinary(fold(value[1:]))
@@ -189,7 +208,7 @@ def _sort(word: str) -> Literal["name", "unknown", "place", "common", "rare", ""
         is_borne = vocabulary.is_common_name(folded) or (
             vocabulary.is_given(folded) and vocabulary.is_proper_noun(folded)
         )
-        return "name" if len(word) == 3 and word.islower() and is_borne else ""
+        return "name" if len(word) == 3 and is_borne and (word.islower() or vocabulary.is_common_name(folded)) else ""
     if vocabulary.is_name(folded):
         return "name"
     if len(humps := _HUMP.findall(word)) > 1:
@@ -212,18 +231,19 @@ def _is_used_as_a_name(word: str, before: str, after: str, is_caseless: bool) ->
     if word.islower():
         return is_caseless and not (_BEFORE_THING.search(before) or re.search(r"\b(?:i|we|can|please|pls) $", before))
     if vocabulary.is_place(folded):
-        way = "from|to|at|of|via|for|and" if sort == "place" else "in"
+        way = "from|to|at|of|via|for" if sort == "place" else "in"
         is_place = re.search(rf"(?:\b(?:{way})|[A-Z][a-z]+(?<!Hi)) $", before) or re.match(r" \(?[A-Z]{3}\b", after)
         return not (is_place or _BEFORE_THING.search(before)) and (sort == "common" or not re.match(r" [A-Z]|$", after))
     if _BEFORE_THING.search(before) or re.match(r"\**:| & |_", after):
         return vocabulary.is_usual_given(folded)
-    if sort == "common":
+    following = re.match(rf" ([{UPPER}][^\W\d_]+)", after)
+    if sort == "common" and (vocabulary.is_common_name(folded) or not following):
         return True
-    if following := re.match(rf" ([{UPPER}][^\W\d_]+)", after):
+    if following:
         return (is_inside or vocabulary.is_given(folded)) and _sort(following[1]) in ("name", "unknown", "common")
     if is_inside:
         return vocabulary.is_name(folded) or bool(_BEFORE_PERSON.search(before))
-    return vocabulary.is_given(folded) and not re.match(r" [a-z]+(?<!s|d)\b", after)
+    return vocabulary.is_given(folded) and not re.match(r" (?!will|can|from)[a-z]+(?<!s|d)\b", after)
 
 
 def _words(text: str, harmless: Collection[str], names: set[str]) -> tuple[list[Span], bool]:
@@ -240,7 +260,7 @@ def _words(text: str, harmless: Collection[str], names: set[str]) -> tuple[list[
             continue
         word, folded, (start, end) = match[0], fold(match[0]), match.span()
         before, after = text[max(0, start - 12) : start], text[end : end + 16]
-        follows = start == last + 1 and before[-1] in " -." and text[spans[-1][0]].isupper() == word[0].isupper()
+        follows = start == last + 1 and before[-1] in " -._" and text[spans[-1][0]].isupper() == word[0].isupper()
         if folded in harmless or after.startswith("'t"):
             continue
         if start == last + 1 and word in vocabulary.PARTICLES and re.match(f" [{UPPER}]", after):
@@ -255,7 +275,8 @@ def _words(text: str, harmless: Collection[str], names: set[str]) -> tuple[list[
         elif word in known:
             is_doubt = folded not in vocabulary.NEVER_NAMES or word.istitle()
         elif is_foreign and before[-1:] not in ("/", "@", "_", "="):
-            is_doubt = not languages.is_foreign_word(folded) and (_sort(word) == "name" or word[0].isupper())
+            is_word = languages.is_foreign_word(folded) and not (word.istitle() and vocabulary.is_given(folded))
+            is_doubt = not is_word and (_sort(word) == "name" or word[0].isupper())
         else:
             is_doubt = _sort(word) in ("name", "unknown") or _is_used_as_a_name(word, before, after, is_caseless)
         if is_doubt:

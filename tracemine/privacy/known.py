@@ -92,9 +92,7 @@ class Known:
                 self._words[word] = "person"
                 self._name_starts.add(word[:3])
         if re.fullmatch("[가-힣]{3}", value):
-            # Korean calls people by the last two syllables, and joins its particles to them.
-            self._marked |= dict.fromkeys((value, value[1:]), "person")
-            self.names.add(value[1:])
+            self._add_name(value[1:])  # Korean calls people by the last two syllables.
         if value.isupper():
             self._in_capitals.update(tokens)
 
@@ -171,6 +169,8 @@ class Known:
             if word in self._words:
                 if self._is_meant(tokens, place, is_thing=meaning == "thing"):
                     hits.append(Hit(*tokens.spans[place], self._words[word]))
+            elif "가" <= word < "힤" and (size := next((n for n in (3, 2) if word[:n] in self.names), 0)):
+                hits.append(Hit(tokens.spans[place][0], tokens.spans[place][0] + size, "person"))  # Before a particle.
             elif not word.isascii() and (bare := next(filter(self._words.get, without_prefixes(word)), None)):
                 hits.append(Hit(tokens.spans[place][1] - len(bare), tokens.spans[place][1], self._words[bare]))
         return hits + list(self._cut(text)) if "…" in text else hits

@@ -163,8 +163,8 @@ _PERSONAL = ("person", "email", "phone", "birth_date", "national_id")
 _BUSINESSES = words("""
     rating ratings stars reviews cuisine hours amenities venue restaurant restaurants hotel hotels theater theatre store
     stores branch branches clinic pharmacy salon stylist attraction practice museum property rent""")
-_WORKS = words("genre genres imdb isbn album starring")
-_CREDITS = re.compile(r"(?i)title|directors?|authors?|event(?:_?name)?")
+_WORKS = words("genre genres imdb isbn starring")
+_CREDITS = re.compile(r"(?i)title|directors?")
 _VOCABULARY = {*MEANINGS, *MARKERS, *MACHINERY, *FILLERS, "name"}
 
 
@@ -229,7 +229,7 @@ def of_key(key: str) -> Meaning | None:
 
 def is_sum(key: str, value: str) -> bool:
     """Say whether a number is how much was paid, rather than which payment it was."""
-    return bool(re.fullmatch(r"-?[1-9]\d{0,6}(?:\.\d+)?", value)) and not SUMS.isdisjoint(_key_words(key)[-1:])
+    return not SUMS.isdisjoint(_key_words(key)[-1:]) and bool(re.fullmatch(r"-?[1-9]\d{0,6}(?:\.\d+)?", value))
 
 
 class Keys:
@@ -287,7 +287,7 @@ def _of_object(names: tuple[str, ...], parent: str, above: Meaning | None) -> li
             said if is_listing else _key_words(name)
         ):
             meanings[place] = "premises"
-    if not _WORKS.isdisjoint(said) or {"director", "title"} <= said or {"venue", "price"} <= said:
+    if not _WORKS.isdisjoint(said) or {"director", "title"} <= said:
         meanings = ["published" if _CREDITS.fullmatch(name) else one for name, one in zip(names, meanings, strict=True)]
     if subject in (None, "record", "policy"):
         if any(meaning in _PERSONAL for meaning in meanings):

@@ -18,8 +18,8 @@ _FAR_REACHING = ("id", "catalogue", "postcode", "phone", "card", "national_id", 
 
 _BOOKING = re.compile(r"(?:(?<![A-Za-z])(?:[Rr]e|[Pp]re|[Oo]ver)?booking|(?<![A-Za-z])reservation|Booking|Reservation)")
 _CANDIDATE = re.compile(
-    r"""(?=[A-Za-z\d(+])(?<![A-Za-z\d_])(?:
-        (?P<number> (?:\(?\+\ ?|\()? \d++ (?:(?:[ .-]|\)[ .-]?|\ ?\()\d++){0,7} (?:\ ?(?:x|ext\.?\ ?)\d{1,6})? )
+    r"""(?=[A-Za-z\d(+])(?<![A-Za-z\d_])(?!\d\d?+[:)]|[a-z]++[\s.,(=])(?:
+        (?P<number> (?!0x)(?:\(?\+\ ?|\()? \d++ (?:(?:[ .-]|\)[ .-]?|\ ?\()\d++){0,7} (?:\ ?(?:x|ext\.?\ ?)\d{1,6})? )
             (?![A-Za-z_]|-[A-Za-z]*\d)
         | [A-Z]{1,2}\d[A-Z\d]?\ \d[A-Z][A-Z\d]\b                                      # a British or Canadian postcode
         | [A-Z]{5,8}(?![\w-]) | [A-Za-z]*+(?=\d|[_-][A-Za-z\d])[A-Za-z\d]*+(?:[_-][A-Za-z\d]++){0,8}+

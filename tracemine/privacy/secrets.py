@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 from pydantic import BaseModel
 
 from tracemine.config import Endpoint, Project, Settings
-from tracemine.privacy.hits import Hit, apart, lowered, places, spliced, words
+from tracemine.privacy.hits import Hit, apart, lowered, matches, places, spliced, words
 from tracemine.text import CUT
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -57,6 +57,7 @@ _CARRIED = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
+_CARRIERS = ("://", "earer ", "Basic ", "Token ", "hooks", " -u ", " --user ", " -p", ":AA")
 _LABELLED = re.compile(
     r"""(?:password|passwd|passphrase|passcode|pwd|secret|(?:api|access|secret|private|account)[_ -]?key|signature
         |(?<!page)(?<!next)(?<!page.)(?<!next.)(?<!sync.)(?<!cursor.)(?<!ation)(?<!ation.)token
@@ -122,7 +123,7 @@ def is_odd(value: str) -> bool:
 def find_secrets(text: str) -> list[Hit]:
     """Return the secrets in order. One that only its label gives away, as a password's does, is a guess."""
     by_form = _by_form(text) if _FORM_HINT.search(text) else ()
-    return apart([*by_form, *_labelled(text)])
+    return apart([*by_form, *(_labelled(text) if re.search("[ :=]|[^ -~]", text) else ())])
 
 
 class Secrets:
@@ -203,7 +204,7 @@ def _by_form(text: str) -> Iterator[Hit]:
     for match in _TOKEN.finditer(text):
         if _looks_random(match[0]):
             yield Hit(*match.span(), "secret")
-    for match in _CARRIED.finditer(text):
+    for match in matches(_CARRIED, text, places(_CARRIERS, text), 260):
         value = match[match.lastindex or 0]
         if (match[1] or match["password"] or _looks_random(value)) and not _NOT_A_VALUE.match(value):
             yield Hit(*match.span(match.lastindex or 0), "secret")

@@ -25,7 +25,7 @@ def remember(project: Project, case: Case, whole: Trace, redaction: Redaction) -
     asked = _text([redaction.real([call.args for call in case.must_call]), whole.system])
     with open_cache(project) as db, transaction(db):
         traces = [cache.get_trace(db, whole.id) or whole, *cache.get_session(db, whole)]
-        texts = ((trace.id, _text(trace.model_dump(mode="json"))) for trace in traces)
+        texts = ((trace.id, _text(trace.model_dump(mode="json", exclude_defaults=True))) for trace in traces)
         left = {change.original: change for change in _settled(redaction.redactor)}
         stand_ins.clear(db, whole.id, case.id)
         for holder, text in chain(texts, [(whole.id, asked)]) if left else ():
