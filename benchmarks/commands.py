@@ -56,7 +56,7 @@ def traffic(traces):
 
 
 def add_earlier_nights(folder, nights):
-    """Copy the one run in the history to each of the nights before it."""
+    """Copy the one run in the history to each of the nights before it, as runs that were pushed."""
     with closing(sqlite3.connect(folder / ".tracemine/history.db")) as db, db:
         [(run_id, started)] = db.execute("SELECT id, started_at FROM runs")
         for night in range(1, nights):
@@ -66,6 +66,7 @@ def add_earlier_nights(folder, nights):
                 copied = ", ".join({key: ":new", "started_at": ":when"}.get(column, column) for column in columns)
                 values = {"new": f"night{night:05}", "when": when, "old": run_id}
                 db.execute(f"INSERT INTO {table} SELECT {copied} FROM {table} WHERE {key} = :old", values)
+        db.execute("DELETE FROM owed_runs WHERE run_id != ?", (run_id,))
 
 
 def model(asked):
