@@ -54,21 +54,24 @@ def lint(project: Project, paths: Sequence[Path] = (), against: str | None = Non
     refuted = list(_prove_rubrics(project, paths)) if prove else []
     release_cleared(project.golden)
     entries, faults = read_cases(paths)
+    # The project's own keys may have a shape that no detector knows.
+    values = list(project.env.values())
+    keys = [key for key, left in zip(values, without_secrets(values, project.env), strict=True) if left != key]
     errors = [*faults, *refuted, *_shared_with_holdout(entries)]
     findings = [Finding("error", problem) for problem in errors]
     for is_loss, problem in loosenings(project, against) if against else ():
         findings.append(Finding("error" if is_loss else "warning", problem))
     for path, group in groupby(entries, key=lambda entry: entry.path):
         in_file = list(group)
-        findings += _leaks(project, path, in_file)
+        findings += _leaks(project, keys, path, in_file)
         findings += [
             Finding(level, _at(e, key, text)) for e in in_file for level, key, text in _faults(project, e.case)
         ]
         findings += [Finding("warning", problem) for problem in _without_evidence(in_file)]
     for draft in (draft for path in paths for draft in sorted(path.rglob(f"*{DRAFT_SUFFIX}"))):
         findings.append(Finding("warning", Problem(draft, 1, "a draft, which never runs; finish it, then rename it")))
-        findings += _leaks(project, draft, read_cases([draft])[0])
-    findings += _prompt_faults(project, entries, is_all=list(paths) == [project.golden] and not faults)
+        findings += _leaks(project, keys, draft, read_cases([draft])[0])
+    findings += _prompt_faults(project, keys, entries, is_all=list(paths) == [project.golden] and not faults)
     return Report(len(entries), sorted(dict.fromkeys(findings), key=lambda finding: finding.problem[:2]))
 
 
@@ -147,11 +150,10 @@ def _without_evidence(in_file: Sequence[CaseFile]) -> Iterator[Problem]:
         yield Problem(first.path, first.line, f"unproven: {subject} no counterexample; add a reply that should fail")
 
 
-def _leaks(project: Project, path: Path, in_file: Sequence[CaseFile]) -> Iterator[Finding]:
+def _leaks(project: Project, keys: Sequence[str], path: Path, in_file: Sequence[CaseFile]) -> Iterator[Finding]:
     text = read_text(path)
     lines = list(enumerate(text.split("\n"), 1))
-    # The project's own keys may have a shape that no detector knows.
-    secrets = [key for key in project.env.values() if key in text and without_secrets(key, project.env) != key]
+    secrets = [key for key in keys if key in text]
     for number in (number for number, line in lines if any(secret in line for secret in secrets)):
         yield Finding("error", Problem(path, number, "holds one of this project's secrets; remove it"))
     for entry in (entry for entry in in_file if entry.case.review):
@@ -173,14 +175,16 @@ def _leak(leak: Leak, holder: str, path: Path, lines: Sequence[tuple[int, str]],
     )
 
 
-def _prompt_faults(project: Project, entries: Sequence[CaseFile], *, is_all: bool) -> Iterator[Finding]:
+def _prompt_faults(
+    project: Project, keys: Sequence[str], entries: Sequence[CaseFile], *, is_all: bool
+) -> Iterator[Finding]:
     cases = [entry.case for entry in entries]
     for path, found in prompt_leaks(project, cases):
         if isinstance(found, str):
             yield Finding("error", Problem(path, 1, found))
             continue
         lines = list(enumerate(read_text(path).split("\n"), 1))
-        yield from _leaks(project, path, [])
+        yield from _leaks(project, keys, path, [])
         yield from (_leak(leak, "the prompt", path, lines, 1) for leak in found)
     used = {prompt_path(project.golden, case.prompt.id) for case in cases if case.prompt}
     for path in set(prompt_files(project.golden)) - used if is_all else ():
