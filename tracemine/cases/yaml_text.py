@@ -317,7 +317,8 @@ class _BulkDumper(_SharingDumper):
     """Writes the data of a case too large to read as JSON, which is YAML too and is written ten times as fast."""
 
     def represent_fields(self, fields: dict[str, Any]) -> yaml.Node:
-        data = {key: _as_json(fields[key]) for key in ("args", "result") if key in fields and "name" in fields}
+        keys = ("args", "result") if "name" in fields else ("stand_ins", "review")
+        data = {key: _as_json(fields[key]) for key in keys if key in fields}
         return super().represent_fields(fields | data)
 
     def analyze_scalar(self, scalar: str) -> Any:

@@ -5,6 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -116,17 +117,18 @@ class Document:
             if key in _COLUMNS and type(value) is list and _are_headings(value):
                 self.selected = (self.selected[0] if self.selected else parent, *value)
         is_policy = ("role", "system") in pairs or ("role", "developer") in pairs
-        for (key, value), name, meaning in zip(pairs, names, self._keys.of_object(names, parent, above), strict=True):
-            # In {"orders": {"70315": {...}}} the key is data, and the record still belongs to "orders".
-            is_data = not name or (not name.isalpha() and len(DIGIT.findall(name)) > 2)
-            if isinstance(key, str) or _is_number(key):
-                self.leaves.append(Leaf(str(key), _DATA_KEYS.get(above, above) if is_data else "field"))
+        meanings = self._keys.of_object(names, parent, above)
+        for (key, value), name, meaning, field in zip(pairs, names, meanings, _fields(names), strict=True):
+            if field:
+                self.leaves.append(field)
+            elif isinstance(key, str) or _is_number(key):
+                self.leaves.append(Leaf(str(key), _DATA_KEYS.get(above, above)))
             if name in ("content", "arguments"):
                 name = _said(pairs, "name") or name
             elif name == "value" and not meaning:
                 meaning = self._keys.of(_said(pairs, "key", "field", "name", "label", "system", "type"))
                 meaning = None if meaning in PUBLIC else meaning
-            self._read(value, parent if is_data else name, meaning or ("policy" if is_policy else None), depth)
+            self._read(value, name if field else parent, meaning or ("policy" if is_policy else None), depth)
 
     def _open(self, text: str, key: str, meaning: Meaning | None, depth: int) -> bool:
         """Read the JSON that a string holds. What does not parse, or is too deep, is left to be read as prose."""
@@ -239,6 +241,12 @@ class _Number(str):
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_Object, parse_int=_Number, parse_float=_Number, strict=False)
+
+
+@lru_cache(maxsize=4096)
+def _fields(names: tuple[str, ...]) -> list[Leaf | None]:
+    """In {"orders": {"70315": {...}}} the key is data and no field, and the record still belongs to "orders"."""
+    return [Leaf(name, "field") if name and len(DIGIT.findall(name)) < 3 else None for name in names]
 
 
 def _selected_in(text: str) -> tuple[str, ...]:

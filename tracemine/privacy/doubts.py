@@ -40,7 +40,7 @@ _CODE = re.compile(
     re.VERBOSE,
 )
 _HOUSE = re.compile(rf"\d(?<![\w$€£:.,/-]\d)\d{{0,4}}(?:/\d+|[A-Za-z])?(?: [{UPPER}][^\W\d_A-Z]+){{2,4}}")
-_HANDLE = re.compile(r"(?<![\w.])([a-z]{1,20}+)[._]([a-z]{2,20}+)(?![\w(])")
+_HANDLE = re.compile(r"\b(?<!\.)([a-z]{1,20}+)[._]([a-z]{2,20}+)(?![\w(])")
 _HOME = re.compile(r"[A-Z](?<!\w.)[a-z]+(?: [A-Z][a-z]+){1,3}")
 _NUMBER_BEFORE = re.compile(r"(?:\A|(?<=[,:'\"\n])) ?(\d[\d/-]{0,8}[A-Za-z]?,? (?:[^\W\dA-Z]{2,8}\.? ){0,2})$")
 _NUMBER_AFTER = re.compile(r",? \d{1,5}[A-Za-z]?(?:[/-]\w{1,3})?(?:, \w{2,5}\.? \d{1,4})?(?=,? ?\n|, |\.?$|\. [A-Z])")

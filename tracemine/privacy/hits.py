@@ -97,7 +97,7 @@ def apart(hits: list[Hit]) -> list[Hit]:
 def places(hints: Iterable[str], text: str) -> list[int]:
     """Return where the text has each hint. str.find is a hundred times as fast as a pattern of alternatives."""
     found = []
-    for hint in hints:
+    for hint in filter(text.__contains__, hints):
         at = -1
         while (at := text.find(hint, at + 1)) >= 0:
             found.append(at)
@@ -118,8 +118,10 @@ def stretches(text: str, near: Iterable[int], reach: int) -> Iterator[tuple[int,
         yield start, end
 
 
-def matches(pattern: re.Pattern[str], text: str, near: Iterable[int], reach: int) -> Iterator[re.Match[str]]:
+def matches(pattern: re.Pattern[str], text: str, near: Iterable[int], reach: int) -> Iterable[re.Match[str]]:
     """Yield the matches of a slow pattern, which can only be within reach of these places."""
+    if not near:
+        return ()
     return (match for span in stretches(text, near, reach) for match in pattern.finditer(text, *span))
 
 

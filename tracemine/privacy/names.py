@@ -286,7 +286,9 @@ def _in_run(text: str, start: int, end: int, is_foreign: Callable[[], bool], thi
 def _in_lower_case(text: str, is_foreign: Callable[[], bool]) -> Iterator[Hit]:
     """Yield the names that were typed without capitals: after a cue, or anywhere in a short English text."""
     is_chat, name_end, is_guess, is_weak = len(text) < 2000 and " " in text, -9, True, True
-    cues = places(("name is ", "name's ", " am ", "'m ", "his is ", "mr ", "mrs ", "dr "), text)
+    if is_chat and all(_word(word).sort == "word" for word in LETTERS.findall(text) if word.islower()):
+        return
+    cues = () if is_chat else places(("name is ", "name's ", " am ", "'m ", "his is ", "mr ", "mrs ", "dr "), text)
     for part in _FREE_WORD.finditer(text) if is_chat else matches(_FREE_WORD, text, cues, 30):
         spelt, start = part[0], part.start()
         if not spelt.islower() or (word := _word(spelt)).sort == "word":
