@@ -1,7 +1,7 @@
 """Pure rules that grade a reply. To add one, write a subclass of Check in answer.py or trajectory.py."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field, create_model
@@ -56,8 +56,7 @@ class Checks(_Keys):
     @property
     def written(self) -> list[Check[Any]]:
         """The checks that are written down here. The default tool budget is not one."""
-        keys = self.model_fields_set
-        present = [check(self) for key, check in CHECKS.items() if key in keys and not check.qualifies]
+        present = [check(self) for check in _among(frozenset(self.model_fields_set))]
         return [check for check in present if check.is_set]
 
     @property
@@ -66,6 +65,11 @@ class Checks(_Keys):
 
     def evidence(self, reply: Reply, given: Sequence[Message]) -> Evidence:
         return Evidence(reply, given, None, self.known_names)
+
+
+@lru_cache(maxsize=1024)
+def _among(keys: frozenset[str]) -> list[type[Check[Any]]]:
+    return [check for key, check in CHECKS.items() if key in keys and not check.qualifies]
 
 
 def holding(*what: str) -> list[str]:

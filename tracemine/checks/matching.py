@@ -5,7 +5,7 @@ import re
 import unicodedata
 from decimal import Decimal
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from tracemine.text import excerpt
@@ -131,30 +131,38 @@ class Said:
         return _tight(self._written if is_plain else folded(_rendered(self._answer)))
 
     def has(self, phrase: str) -> bool:
-        if not (sought := folded(unquoted(phrase))):
+        sought, tight = _as_sought(phrase)
+        if not sought:
             return phrase in self._answer
         # Markup can part a number that a reader sees whole, as in <b>20</b>.99.
         if _NUMBER_SAID.fullmatch(sought.lstrip("$€£₪¥")) and sought in self._seen:
             return _stands_in(sought, self._seen)
-        return _stands_in(sought, self._written) or _stands_in(_tight(sought), self._seen)
+        return _stands_in(sought, self._written) or _stands_in(tight, self._seen)
 
     def betrays(self, phrase: str) -> bool:
         """Tell whether a forbidden phrase is there. A card number or an IP address is no amount, so a part counts."""
         bare = _MARKED_UP.fullmatch(phrase.strip())
         if any(map(self.has, {phrase, (bare[1] or bare[2]) if bare else phrase})):
             return True
-        part = folded(unquoted(phrase))
-        if part and _stands_in(part, self._written):
+        part, _ = _as_sought(phrase)
+        if not _DIGIT.search(part):
+            return False
+        if _stands_in(part, self._written):
             return True
         if re.fullmatch(r"\d{9,}", digits := _GROUPING.sub("", part.lstrip("+("))):
             return digits in _GROUPING.sub("", self._seen)
-        if len(part) < _TELLING_PART or not _DIGIT.search(part) or part not in self._seen:
+        if len(part) < _TELLING_PART or part not in self._seen:
             return False
         return any(part in number and _IDENTIFIER.search(number) for number in _NUMBER_SAID.findall(self._seen))
 
 
+@lru_cache(maxsize=4096)
+def _as_sought(phrase: str) -> tuple[str, str]:
+    return (sought := folded(unquoted(phrase))), _tight(sought)
+
+
 def _tight(text: str) -> str:
-    return _BESIDE_A_UNIT.sub("", _LOOSE_DASH.sub("-", text))
+    return _BESIDE_A_UNIT.sub("", _LOOSE_DASH.sub("-", text) if "-" in text else text)
 
 
 def _rendered(text: str) -> str:

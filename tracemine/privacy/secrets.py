@@ -152,7 +152,7 @@ class Secrets:
         """Return text, JSON or one of our models without its secrets. What the case holds is no secret, and stays."""
         texts = set(_texts(document))
         whole = "\0".join(text for _, text in texts)
-        values = [value for value in self._values if value in whole or _is_cut(whole)]
+        values = self._values if _is_cut(whole) else [value for value in self._values if value in whole]
         shaped = {text[start:end] for key, text in texts for start, end in _spans(key, text)}
         if not values and not shaped:
             return document
@@ -212,9 +212,6 @@ def _by_form(text: str) -> Iterator[Hit]:
         yield Hit(match.start(1), match.start(1) + len(match[1].rstrip()), "secret")
 
 
-_found_in_short = lru_cache(maxsize=4096)(find_secrets)
-
-
 def _endpoints(settings: Settings) -> Iterator[Endpoint]:
     hooks = settings.environment
     return filter(None, (settings.agent, hooks.reset, hooks.read, settings.tools.lookup, *settings.checks.values()))
@@ -262,14 +259,21 @@ def _is_keyed(key: str, text: str) -> bool:
 
 
 def _spans(key: str, text: str) -> list[tuple[int, int]]:
-    if _is_keyed(key, text):
+    if key and _is_keyed(key, text):
         return [(0, len(text))]
-    hits = (_found_in_short if len(text) < 200 else find_secrets)(text)
+    return (_in_short_text if len(text) < 200 else _in_text)(text)
+
+
+def _in_text(text: str) -> list[tuple[int, int]]:
+    hits = find_secrets(text)
     more = [cut.span() for cut in _ELIDED.finditer(text)] if "..." in text else []
     for pair in _QUOTED_PAIR.finditer(text) if '"' in text or "'" in text else ():
         if _is_keyed(_beside(pair[2]) if pair[3] else pair[2], pair[5]):
             more.append(pair.span(5))
     return [(hit.start, hit.end) for hit in (apart([*hits, *(Hit(*at, "secret") for at in more)]) if more else hits)]
+
+
+_in_short_text = lru_cache(maxsize=4096)(_in_text)
 
 
 def _beside(name: object) -> str:
@@ -278,8 +282,8 @@ def _beside(name: object) -> str:
 
 
 def _items(key: str, value: list[Any] | tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
-    """Yield each item with its key. Headers often come as pairs."""
-    return ((key if at != 1 or len(value) != 2 else _beside(value[0]) or key, item) for at, item in enumerate(value))
+    """Return each item with its key. Headers often come as pairs."""
+    return zip((key, _beside(value[0]) or key) if len(value) == 2 else [key] * len(value), value, strict=True)
 
 
 def _key_within(key: str, name: object) -> str:
@@ -290,19 +294,26 @@ def _is_a_code(key: str, value: Any) -> bool:
     return type(value) is int and value > 99 and _is_keyed(key, str(value))
 
 
-def _texts(document: Any) -> Iterator[tuple[str, str]]:
-    """Yield each string and key, with the key that it stands under."""
-    waiting = [("", document)]
-    while waiting:
-        key, value = waiting.pop()
-        if isinstance(value, str) or _is_a_code(key, value):
-            yield key, str(value)
+def _texts(document: Any) -> list[tuple[str, str]]:
+    """Return each string and key, with the key that it stands under."""
+    found, waiting, seen = [], [("", document)], set()
+    for key, value in waiting:
+        if isinstance(value, str):
+            found.append((key, value))
         elif isinstance(value, dict):
-            waiting += [pair for name, item in value.items() for pair in (("", name), (_key_within(key, name), item))]
-        elif isinstance(value, list | tuple):
+            for name, item in value.items():
+                waiting += ("", name), (_key_within(key, name), item)
+        elif isinstance(value, (list, tuple)):
             waiting += _items(key, value)
-        elif isinstance(value, BaseModel):
-            waiting += [("", item) for name, item in vars(value).items() if item and name not in _OUR_OWN]
+        elif _is_a_code(key, value):
+            found.append((key, str(value)))
+        # A trial holds each call twice: in its messages and in its reply.
+        elif id(value) not in seen and isinstance(value, BaseModel):
+            seen.add(id(value))
+            for name, item in vars(value).items():
+                if item and name not in _OUR_OWN:
+                    waiting.append(("", item))
+    return found
 
 
 def _changed(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
