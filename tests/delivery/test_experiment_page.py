@@ -36,7 +36,7 @@ def test_the_page_shows_question_expectation_answer_verdict_and_cost(langfuse, a
     assert (root["type"], root["model"], root["usageDetails"]) == ("GENERATION", "m-1", {"input": 1200, "output": 30})
 
 
-def test_an_agents_own_cost_and_calls_count_once(langfuse, agent):
+def test_an_agents_own_spans_give_the_cost_and_its_calls_show_once(langfuse, agent):
     late = []
 
     def instrumented(request):
@@ -44,20 +44,18 @@ def test_an_agents_own_cost_and_calls_count_once(langfuse, agent):
         top, tool, model = trace_rows("own", 0, traceId=trace, isRootObservation=False)
         top["parentObservationId"], tool["name"] = parent, "create_refund"
         arrive([top, tool, model | {"totalCost": 0.5, "usageDetails": {"input": 70, "output": 7}}])
-        return reply
+        return FIXED
 
-    agent.reply, arrive, reply = instrumented, langfuse.add, FIXED
+    agent.reply, arrive = instrumented, langfuse.add
     tracemine("run")
-    assert page(langfuse)["refund"]["scores"]["tracemine.cost"] == 0.5
-    arrive, reply = late.extend, FIXED | {"cost": 0.5, "usage": {"input": 70}}
+    assert page(langfuse)["refund"]["cost"] == 0.5
+    arrive = late.extend
     tracemine("run")
     langfuse.add(late)
 
     assert [[row["name"] for row in rows if row["type"] == "TOOL"] for rows in trial_traces(langfuse)] == [
         ["create_refund"]
     ] * 2
-    assert [sum(row.get("totalCost") or 0 for row in rows) for rows in trial_traces(langfuse)] == [0.5, 0.5]
-    assert page(langfuse)["refund"]["scores"]["tracemine.cost"] == 0.5
 
 
 def test_an_agent_may_say_which_tools_it_traces(langfuse, agent):

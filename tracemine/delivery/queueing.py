@@ -94,13 +94,6 @@ def queue_promotion(db: Database, project: Project, case: Case) -> None:
         outbox.put(db, [Item(comment_id, "comment", now, None, case.source.project, body)])
 
 
-def queue_cost(db: Database, trace: Item, cost: float) -> None:
-    """Queue a trial's cost as a score, which an experiment's page shows and no total counts."""
-    score_id = f"{trace.id}-cost"
-    body = _score_json(score_id, "cost", float(cost), None, _on_root(trace.id))
-    outbox.put(db, [Item(score_id, "score", trace.at, trace.run_id, None, body)])
-
-
 def itemise(db: Database, project: Project) -> None:
     Itemiser(db, project, ShownTrials(project, db)).put_owed()
 

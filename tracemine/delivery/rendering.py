@@ -12,12 +12,10 @@ from typing import TypeVar
 from tracemine.agents.worker.spans import EVERY_TOOL
 from tracemine.config import Project
 from tracemine.delivery.dataset import mirror_id
-from tracemine.delivery.queueing import queue_cost
 from tracemine.delivery.shown import ShownTrials
 from tracemine.langfuse_api import ids, writing
 from tracemine.langfuse_api.client import Client, LangfuseError
 from tracemine.langfuse_api.reading import CurrentReader, is_legacy
-from tracemine.models.conversation import Reply
 from tracemine.models.trace import Observation
 from tracemine.privacy.secrets import secrets_of
 from tracemine.store import outbox, runs
@@ -69,19 +67,12 @@ class Renderer:
             own = self._agents_spans(items, is_expected=bool(earlier)) if self._may_trace else {}
             # A server's spans may still be on their way, and then the run before shows what kind it makes.
             known = [*earlier, *(row for rows in own.values() for row in rows)]
-            seen, has_spend = {EVERY_TOOL if row.type == "TOOL" else row.name for row in known}, _has_spend(known)
+            seen = {EVERY_TOOL if row.type == "TOOL" else row.name for row in known}
             for item in items:
                 case, trial, names = self._trials.get(run_id, *json.loads(item.body), keep=False)
-                reply, rows = trial.reply or Reply(), own.get(item.id, [])
-                called = {call.name for call in reply.tool_calls}
+                called = {call.name for call in trial.reply.tool_calls} if trial.reply else set()
                 traced = {name for name in called if any({name, EVERY_TOOL} & some for some in (names, seen))}
-                # A span ends after its children, so once the agent's outermost has come, all have.
-                is_whole = any(row.parent_id == ids.root_span_id(item.id) for row in rows)
-                is_counted = _has_spend(rows) if is_whole else has_spend or bool(names)
-                cost = sum(row.cost or 0 for row in rows) if is_whole and reply.cost is None else reply.cost
-                if is_counted and cost:
-                    queue_cost(self._db, item, cost)
-                yield item, experiment.spans(item.id, case, trial, traced, is_counted=is_counted)
+                yield item, experiment.spans(item.id, case, trial, own.get(item.id, []), traced)
 
     def earlier_spans(self, run_id: str) -> list[Observation]:
         """Return some of the agent's own spans in the run that was pushed before this one."""
@@ -124,7 +115,3 @@ class Renderer:
             if not (found or is_expected):
                 break
         return found
-
-
-def _has_spend(rows: list[Observation]) -> bool:
-    return any(row.cost or row.input_tokens or row.output_tokens for row in rows)

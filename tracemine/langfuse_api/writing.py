@@ -16,6 +16,7 @@ from tracemine.langfuse_api import ids
 from tracemine.langfuse_api.client import Client, explanation, instant
 from tracemine.models.conversation import Reply, to_chat
 from tracemine.models.run import TRIAL_ENVIRONMENT, Run, Trial, final_verdict
+from tracemine.models.trace import Observation
 from tracemine.text import as_text, excerpt
 from tracemine.traces.rows import field_name
 
@@ -115,11 +116,15 @@ class Experiment:
             }
         )
 
-    def spans(self, trace_id: str, case: Case, trial: Trial, traced: Collection[str], *, is_counted: bool) -> bytes:
-        """Return the root, and a span for each call that the agent does not trace, as JSON joined by commas.
-
-        If its spend `is_counted` on the agent's own spans, the root has none: a trace's total adds them all up.
-        """
+    def spans(
+        self,
+        trace_id: str,
+        case: Case,
+        trial: Trial,
+        agents_own: Sequence[Observation],
+        traced: Collection[str],
+    ) -> bytes:
+        """Return the root, and a span for each call that the agent does not trace, as JSON joined by commas."""
         reply, root_id = trial.reply, ids.root_span_id(trace_id)
         calls = reply.tool_calls if reply else ()
         room = _TRACE_CHARACTERS // (3 * len(calls) + 6)
@@ -157,7 +162,7 @@ class Experiment:
             "langfuse.observation.output": text(reply and reply.output),
             "langfuse.observation.metadata.conversation": text(conversation),
             "langfuse.observation.metadata.tool_calls": text(listed or None),
-            **(_spend(reply) if reply and not is_counted else {}),
+            **_spend(reply or Reply(), agents_own, root_id),
             "langfuse.experiment.item.expected_output": text(case.reference or _expected(case)),
             "langfuse.experiment.item.metadata.source_trace_id": case.source.trace_id if case.source else None,
         }
@@ -227,17 +232,24 @@ def _expected(case: Case) -> str:
     return "\n".join(lines)
 
 
-def _spend(reply: Reply) -> Texts:
+def _spend(reply: Reply, agents_own: Sequence[Observation], root_id: str) -> Texts:
+    """Return the tokens and cost for the root, since an experiment does not count those on the agent's own spans."""
     counts = {field_name(key): used for key, used in (reply.usage or {}).items() if type(used) is int and used >= 0}
     usage = {name: counts[key] for name, keys in _TOKENS.items() for key in keys if key in counts}
-    if not usage and reply.cost is None:
+    cost = reply.cost
+    # A span ends after its children, so once the agent's outermost has come the sums are whole.
+    if any(row.parent_id == root_id for row in agents_own):
+        cost = sum(row.cost or 0 for row in agents_own) or None if cost is None else cost
+        sides = sum(row.input_tokens or 0 for row in agents_own), sum(row.output_tokens or 0 for row in agents_own)
+        usage = usage or {name: used for name, used in zip(("input", "output"), sides, strict=True) if used}
+    if not usage and cost is None:
         return {}
     return {
         "langfuse.observation.type": "generation",
         # Given a model and no counts, Langfuse would make some up from the question and the answer.
         "langfuse.observation.model.name": excerpt(reply.model, 200) if usage and reply.model else None,
         "langfuse.observation.usage_details": to_json(usage).decode() if usage else None,
-        "langfuse.observation.cost_details": None if reply.cost is None else to_json({"total": reply.cost}).decode(),
+        "langfuse.observation.cost_details": None if cost is None else to_json({"total": cost}).decode(),
     }
 
 
