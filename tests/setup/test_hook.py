@@ -204,6 +204,13 @@ def test_hooks_that_other_repositories_share_are_left_alone(project):
     assert "FAIL a" in push("main", arrives=False)
 
 
+def test_a_checkout_where_husky_was_never_run_is_told_that_no_hook_runs():
+    git("config", "core.hooksPath", ".husky/_")
+    assert "npx husky" in tracemine("init", "--hook").out
+    Path(".husky/_").mkdir()
+    assert "npx husky" not in tracemine("init", "--hook").out
+
+
 @pytest.mark.parametrize(
     ("runner", "script", "ours"),
     [

@@ -66,7 +66,10 @@ def _hook(top: Path, folder: str) -> Step:
         and (scope in ("local", "worktree") or not Path(setting).is_absolute())
     ):
         # Husky rewrites its own folder, and runs the files beside it. Those are shared, so they name no path.
-        hooks, advice = hooks.parent if hooks.name == "_" else hooks, "Commit it."
+        advice = "Commit it."
+        if hooks.name == "_" and not hooks.exists():
+            advice += " Git runs no hook in this checkout until you run `npx husky` here."
+        hooks = hooks.parent if hooks.name == "_" else hooks
         command = "tracemine" if shutil.which("tracemine") else command
     elif hooks != own:
         if own.is_symlink():
