@@ -389,7 +389,7 @@ class _Job:
             if tree.failure:
                 self._miss(tree.trace_id, batch[tree.trace_id], tree.failure)
         wanted = list(filter(self._is_wanted, trees))
-        made_in_trials = echoes.among(tree.observations for tree in wanted)
+        made_in_trials = echoes.among([tree.observations for tree in wanted])
         production = [tree for tree in wanted if tree.trace_id not in made_in_trials]
         self.progress.trials |= made_in_trials
         kept = production[: self._room()]

@@ -49,6 +49,43 @@ def test_a_user_that_the_settings_send_is_no_stranger():
     assert left_out([ASK], {"trial": {"userId": "qa-bot"}}) == {"trial"}
 
 
+def left_out_of_a_run(traces, question=ASK):
+    """Three trials, ten seconds apart. Each trace is given by the seconds from the first trial to it."""
+    rows = [row for second, fields in traces.items() for row in trace_rows(second, 10 - second / 60, **fields)]
+    for n in range(3):
+        ids = {"traceId": trial_trace_id("run", "case", n), "environment": "sdk-experiment"}
+        rows += trace_rows(f"trial {n}", 10 - n / 6, question, **ids)
+    with langfuse(rows):
+        ids = tracemine("pull", "--json").json["left_out"]
+    return {second for second in traces if trace_id(second) in ids}
+
+
+@pytest.mark.parametrize("skew", [0, 5, -5, 37])
+@pytest.mark.parametrize("key", ["release", "userId", "sessionId"])
+def test_traces_in_step_with_a_run_are_its_trials_whatever_their_clock_and_ids(skew, key):
+    traces = {skew + n: {key: f"id{n}"} for n in (0, 10, 20)}
+    assert left_out_of_a_run(traces) == traces.keys()
+
+
+@pytest.mark.parametrize("seconds", [(5, 32, 47), (5, 15), (-41, -23, 5, 15, 25, 52), (-33, 0, 10, 20)])
+def test_users_of_a_popular_question_are_kept(seconds):
+    assert left_out_of_a_run({second: {"userId": f"user{second}"} for second in seconds}) == set()
+
+
+def test_users_are_kept_where_traffic_is_too_busy_to_tell():
+    others = {second + 0.5: {"request": OTHER} for second in range(5, 25)}
+    assert left_out_of_a_run(others | {second: {"userId": f"user{second}"} for second in (5, 15, 25)}) == set()
+
+
+def test_a_trials_id_needs_no_clock():
+    assert left_out([ASK], {"trial": {"sessionId": "0a1b2c3d4e-refund-1", "minutes": 14}}) == {"trial"}
+
+
+def test_a_trial_accounts_for_a_turn_as_often_as_it_says_it():
+    traces = {0: {}, 0.2: {"request": "yes"}, 0.4: {"request": "yes"}, 0.6: {"request": "yes"}}
+    assert left_out_of_a_run(traces, f"{ASK}\n\nyes\n\nyes") == {0, 0.2, 0.4}
+
+
 def test_what_is_left_out_is_named_and_can_be_fetched():
     with langfuse(trial() + trace_rows("echo", 9.995)):
         assert trace_id("echo") in tracemine("pull").out
