@@ -115,9 +115,14 @@ class Trace(Tolerant):
     @property
     def doubts(self) -> list[str]:
         """A sentence on each guess, with the override that settles it."""
+        where = "under [pull] in tracemine.toml (docs/traces.md)"
         return [
-            f"The {part} is a guess. If it is wrong, name its place under [pull] in tracemine.toml (docs/traces.md). "
-            f"It was read from: {part} = {json.dumps(place, ensure_ascii=False)}"
+            (
+                f"The calls are a guess: one may be missing, or may never have run. Name their place {where}, as in"
+                if part == "tool_calls"
+                else f"The {part} is a guess. If it is wrong, name its place {where}. It was read from"
+            )
+            + f": {part} = {json.dumps(place, ensure_ascii=False)}"
             for part, place in self.guesses.items()
         ]
 

@@ -58,6 +58,8 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
     guesses = {"request": _expression(opening.step, opening.path, steps)} if opening.step and opening.is_guess else {}
     if any(isinstance(part, Call) for part in parts):
         found_in["tool_calls"] = " and ".join(timeline.found_in)
+    if timeline.doubt:
+        guesses["tool_calls"] = f"observations[?{timeline.doubt}].{{name: name, args: input, result: output}}"
     if timeline.is_transcript:
         found_in["request"] = next(iter(timeline.found_in))
         found_in |= {"answer": found_in["request"]} if last_words(parts) else {}
@@ -81,7 +83,7 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
         tool_definitions=tools,
         handoffs=_handoffs(parts) or tuple(agents[1:]),
         found_in=found_in,
-        guesses={part: place for part, place in guesses.items() if not found_in[part].startswith("[pull]")},
+        guesses={part: place for part, place in guesses.items() if not found_in.get(part, "").startswith("[pull]")},
         paused=waiting_step(steps, last) is not None,
         **_facts(steps, last),
     )

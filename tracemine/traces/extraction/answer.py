@@ -13,7 +13,7 @@ from tracemine.traces.extraction.dialects import plain
 from tracemine.traces.extraction.dialects.parts import Call, Said, label, last_words, user_turns
 from tracemine.traces.extraction.dialects.plain import ANSWER_WORDS, REQUEST_WORDS, Leaf, headline, without_thought
 from tracemine.traces.extraction.evidence import STEPS_READ, Candidate, Candidates, noted, texts_in
-from tracemine.traces.extraction.timeline import names_a_form
+from tracemine.traces.extraction.timeline import has_receipt, is_form
 from tracemine.traces.extraction.tree import Step
 from tracemine.traces.extraction.wording import ABOUT_THE_CHAT, CHORE, PERSONAL, is_data, is_note, is_sentence
 from tracemine.traces.values import first, parsed
@@ -84,12 +84,24 @@ class _Weighing:
             self._judge(candidate, is_given=candidate.text == self.request or candidate.text in given)
         if is_sentence(self.said) and (reply := self.found.get(self.said)):
             self._follow(reply)
-        return self.found.best(_SURE)
+        if (best := self.found.best(_SURE)) and best.text == self.said:
+            best.is_guess |= self._is_only_last(best)
+        return best
+
+    def _is_only_last(self, best: Candidate) -> bool:
+        """Tell whether nothing but their order puts the last model's words above an earlier reply or a refusal."""
+        place = best.marks.get("place", 0)
+        if is_data(best.text):
+            return not place and any(step.output is not None for step in self.around[:1])
+        if not place and self.writer and self._is_asked(self.writer):
+            return False
+        replies = (self.found.get(text) for step, text in self.written.items() if self._is_asked(step))
+        return any(x and x is not best and is_sentence(x.text) and x.marks.get("place", 0) >= place for x in replies)
 
     def _writer(self) -> Step | None:
         """Return the model that replied: the last, unless it only grades, names or files what another wrote."""
         models = list(self.written)
-        is_a_form = self.last and any(isinstance(part, Call) and names_a_form(part.name) for part in self.last.spoke)
+        is_a_form = self.last and any(isinstance(part, Call) and is_form(part) for part in self.last.spoke)
         if self.is_abandoned or not models or not (self.last is models[-1] or is_a_form):
             return None
         while self._is_chore(models[-1], [text for step in models[:-1] if is_sentence(text := self.written[step])]):
@@ -193,7 +205,8 @@ class _Weighing:
             if candidate is reply or marks.get("form", 0) <= 0:
                 continue
             if len(text) > 20 and any(text in prompt for prompt in told):
-                if "place" in reply.marks or "author" not in marks:
+                is_outranked = marks.get("place", 0) >= _ANSWER_KEY and not _names_the_answer(reply.path)
+                if ("place" in reply.marks and not is_outranked) or "author" not in marks:
                     candidate.mark(used=_MATERIAL)
             elif "author" not in marks and len(text) > len(self.said) / 2 and marks["place"] > _STAGE_KEY:
                 is_passed_on = candidate.step in self.around or candidate.path.startswith("input")
@@ -255,9 +268,9 @@ def _told(model: Step) -> list[str]:
 def _words(generation: Step) -> str | None:
     """Return a model's answer, which it may have given as JSON, or through a tool that exists only to carry it."""
     final = generation.spoke[-1] if generation.spoke else None
-    if isinstance(final, Call) and final.name in FINAL_TOOLS:
+    if isinstance(final, Call) and (final.name in FINAL_TOOLS or has_receipt(final)):
         return carried_answer(final.args)
-    if isinstance(final, Call) and (_names_a_sender(final.name) or names_a_form(final.name)):
+    if isinstance(final, Call) and (_names_a_sender(final.name) or is_form(final)):
         named = headline(final.args, ANSWER_WORDS)
         return named.text if named else None
     text = last_words(generation.spoke)

@@ -5,14 +5,15 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Set
 from functools import cached_property, lru_cache
+from itertools import islice
 from typing import Any
 
 from tracemine.models.conversation import ToolCall
 from tracemine.text import as_text
-from tracemine.traces.arguments import naming
+from tracemine.traces.arguments import holds, leaves, naming
 from tracemine.traces.extraction.dialects import read_parts
 from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said, kind_of, label
-from tracemine.traces.extraction.dialects.plain import react
+from tracemine.traces.extraction.dialects.plain import fed_back, react
 from tracemine.traces.extraction.tree import TOOL_PREFIX, Step
 from tracemine.traces.values import first, parsed, unpacked
 
@@ -37,6 +38,7 @@ _NOT_A_CALL = re.compile(
     re.IGNORECASE,
 )
 _names_an_outcome = naming("result|response|output|end|after|post")
+_MOST_COMPARED = 30
 _TRANSPORT = re.compile(r"(?:GET|POST|PUT|PATCH|DELETE)\b|tools/call\b")
 _CALL_IDS = ("gen_ai.tool.call.id", "ai.toolCall.id", "tool_call.id", "tool.id", "tool_call_id", "toolCallId")
 _HOLDERS = ("kwargs", "arguments", "args", "input", "tool_input", "tool_args", "tool_kwargs", "parameters", "params")
@@ -104,6 +106,8 @@ class Ledger:
                 known = same[index] if index < len(same) else None
                 if not same and part.id and (namesake := self._by_id.get((part.name, part.id))):
                     known = namesake
+                elif not same and part.result:
+                    known = self._waiting.amended_to(part)
                 if known is None:
                     fresh.append(part)
                 elif known.result is None:
@@ -130,9 +134,11 @@ def match_spans(
     """Yield each tool span with its call, and whether that call is new. Adds what the span knows to the call."""
     names = {call.name for call in calls}
     spans = _tool_spans(steps, names, offered)
-    unmatched = _Unmatched(calls, set(spans.values()))
+    unmatched = _Unmatched(steps, calls, set(spans.values()))
     ran: dict[Step, Call] = {}
     latest: dict[str, Call] = {}
+    failed: dict[tuple[str, str], tuple[Call, Result | None]] = {}
+    """The requested calls whose span failed, each with what the model was shown."""
     for step, name in spans.items():
         outer = ran.get(step.tool) if step.tool else ran.get(step.parent) if step.parent else None
         if outer and (outer.name == name or (name not in names and _is_layer(step, outer))):
@@ -144,12 +150,47 @@ def match_spans(
         elif call := unmatched.take(step, name if name in names else None):
             ran[step] = latest[name] = call
             call.args = _arguments(step) if call.args is None else call.args
+            if step.failed:
+                failed[_identity(name, _arguments(step))] = call, call.result
             _add_outcome(call, step)
             yield step, call, False
+        elif failed and (tried := failed.pop(key := _identity(name, _arguments(step)), None)):
+            # The program tried again by itself, so the model made one call and saw how the last try ended.
+            ran[step], tried[0].result = tried
+            _add_outcome(ran[step], step)
+            failed |= {key: tried} if step.failed else {}
         elif step.type == "TOOL" or (name not in names and step.is_leaf):
             call = ran[step] = latest[name] = Call(name, _arguments(step), _call_id(step), opens_message=True)
             _add_outcome(call, step)
             yield step, call, True
+    if not all(call.result for call in calls):
+        _find_results(steps, unmatched)
+
+
+def _find_results(steps: list[Step], unmatched: "_Unmatched") -> None:
+    """Give calls the results that the next model was told in words, or was shown from a plain span."""
+    shown = ""
+    for step in reversed(steps):
+        due = [call for call in unmatched.due[step] if not call.result]
+        if step.type == "GENERATION":
+            shown = "\n".join(part.text for part in step.heard if isinstance(part, Said)) if due else ""
+            if len(due) == 1 and step.heard and isinstance(step.heard[-1], Said):
+                due[0].result = fed_back(step.heard[-1])
+        elif due and shown and step.is_leaf and step.output and not step.spoke:
+            values = _leaves(step.output)
+            if values and all(value in shown for value in values) and values - _leaves(step.input):
+                for call in [call for call in due if _was_given(step, call)][:1]:
+                    _add_outcome(call, step)
+
+
+def _leaves(value: Any) -> set[str]:
+    return {str(leaf) for _, leaf in islice(leaves(value), _MOST_COMPARED)}
+
+
+def _was_given(step: Step, call: Call) -> bool:
+    """Tell whether a span's input has each of a call's arguments, under whatever names and beside whatever else."""
+    given, wanted = "\n".join(_leaves(_arguments(step))), _leaves(call.args)
+    return bool(wanted) and all(holds(given, value) for value in wanted)
 
 
 def _is_layer(step: Step, outer: Call) -> bool:
@@ -197,6 +238,13 @@ class _Waiting:
         call = self._answered[result.call_id] = queue.popleft()
         call.result = result
         return True
+
+    def amended_to(self, told: Call) -> Call | None:
+        """Return the latest call if the program retells it with more arguments, such as defaults or the user's id."""
+        call = queue[-1] if (queue := self._queues.get(("name", told.name))) else None
+        if call and call.args and isinstance(call.args, dict) and isinstance(told.args, dict):
+            return call if call.args.items() <= told.args.items() and call.result in (None, told.result) else None
+        return None
 
     def is_restated(self, call: Call) -> bool:
         """Tell whether a call with no result repeats one that has it, id and all, as a summary of a step does."""
@@ -257,11 +305,22 @@ def _tool_spans(steps: list[Step], requested: set[str], offered: Set[str]) -> di
 class _Unmatched:
     """The requested calls that no span has claimed. Each is queued under every key by which a span may find it."""
 
-    def __init__(self, calls: list[Call], spanned: set[str]) -> None:
+    def __init__(self, steps: list[Step], calls: list[Call], spanned: set[str]) -> None:
+        self._steps = steps
         self._calls = calls
         self._spanned = spanned
         self._taken: set[Call] = set()
         self._by_id = self._queues(lambda call: [(call.name, call.id), (None, call.id)] if call.id else [])
+
+    @cached_property
+    def due(self) -> dict[Step, list[Call]]:
+        """For each step, the calls that the last model before it asked for."""
+        known, due, asked = set(self._calls), {}, list[Call]()
+        for step in self._steps:
+            due[step] = asked
+            if step.type == "GENERATION":
+                asked = [part for part in step.spoke if isinstance(part, Call) and part in known][:_MOST_COMPARED]
+        return due
 
     @cached_property
     def _by_content(self) -> Queues:
@@ -288,9 +347,16 @@ class _Unmatched:
                 (args and self._next(self._by_content.get(_identity("", args))))
                 or (args and self._next(self._by_likeness.get(_values(args))))
                 or (step.output and self._next(self._by_likeness.get(("result", as_text(step.output)))))
-                or None
+                or self._next_due(step, None)
             )
-        return self._next(self._by_content.get(_identity(name, args))) or self._next(self._by_content.get(name))
+        same = self._next(self._by_content.get(_identity(name, args)))
+        return same or self._next_due(step, name) or self._next(self._by_content.get(name))
+
+    def _next_due(self, step: Step, name: str | None) -> Call | None:
+        """Claim a call that was just asked for, if the span has its arguments or logs nothing that could differ."""
+        due = (call for call in self.due[step] if (call.name == name if name else call.name not in self._spanned))
+        is_blank = step.input is None and step.output is None and not _arguments(step)
+        return self._next(deque(call for call in due if is_blank or _was_given(step, call)))
 
     def _queues(self, keys: Callable[[Call], list[Any]]) -> Queues:
         queues: Queues = {}

@@ -56,7 +56,7 @@ def find_opening(steps: list[Step], generations: list[Step]) -> Opening:
     prompt = _in_messages(models[0], None) if models else None
     outer = next((step for step in around if step.input is not None or step.heard), None)
     given = _in_messages(outer, prompt) if outer and outer.type != "GENERATION" else None
-    if given and not _beside_messages(given):
+    if given and not _beside_messages(given, prompt):
         return _with_history(given, models)
     best = _Weighing(steps, around[:STEPS_READ], generations[:STEPS_READ], models, prompt).best()
     if best and best.weight >= _LEAST:
@@ -112,7 +112,7 @@ class _Weighing:
         is_model = step.type == "GENERATION"
         share = _EARLY_STEP if self.given or (is_model and self.models) else _GIVEN
         turn = _in_messages(step, self.prompt)
-        found = _beside_messages(turn) if turn else texts_in(step.input, REQUEST_WORDS, _WEBHOOK_DEPTH)
+        found = _beside_messages(turn, self.prompt) if turn else texts_in(step.input, REQUEST_WORDS, _WEBHOOK_DEPTH)
         self.found.add_all(found, step, "input", share)
         texts = {leaf.text.strip() for leaf in found}
         if turn and turn.request and not is_model and not (found and last_words(turn.rest)):
@@ -212,14 +212,15 @@ def _in_messages(step: Step, prompt: Opening | None) -> Opening | None:
     return Opening(step, turns[index], step.heard[:index], step.heard[index + 1 :])
 
 
-def _beside_messages(turn: Opening) -> list[Leaf]:
+def _beside_messages(turn: Opening, prompt: Opening | None) -> list[Leaf]:
     """Return the arguments that may be the request, where the messages are only its history or its template."""
     given = turn.step.input if turn.step and isinstance(turn.step.input, dict) else {}
     found = texts_in(given, REQUEST_WORDS, depth=2)
     found = [leaf for leaf in found if _ARGUMENT.fullmatch(leaf.path) and (leaf.rank or "[" in leaf.path)]
     if last_words(turn.rest):
         spoken = {part.text for part in (*turn.history, *turn.rest) if isinstance(part, Said)} | {turn.request}
-        return [leaf for leaf in found if leaf.text not in spoken and (leaf.rank or " " in leaf.text)]
+        asked = (prompt and prompt.request) or ""
+        return [x for x in found if x.text not in spoken and (x.rank or " " in x.text or holds(asked, x.text))]
     return [leaf for leaf in found if _names_the_request(leaf.path) and fills(leaf.text, turn.request or "")]
 
 

@@ -4,21 +4,20 @@ import re
 from collections import deque
 from dataclasses import dataclass, field
 
-from tracemine.text import decoded
 from tracemine.traces.arguments import naming
 from tracemine.traces.extraction.calls import Ledger, match_spans, paired
 from tracemine.traces.extraction.dialects import parts as read
 from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said, is_reply, label, last_words, user_turns
+from tracemine.traces.extraction.dialects.plain import FED_BACK, fed_back, orders
 from tracemine.traces.extraction.opening import Opening
 from tracemine.traces.extraction.tree import Step, within
-from tracemine.traces.values import first
 
 _names_calls = naming(r"tools? (?:used|called|call|result|trace|history|log)|function call")
 # Real tools may be named as classes too, so the name must also speak of a judgement.
-names_a_form = re.compile(
+_names_a_form = re.compile(
     r"(?=[A-Z])[A-Za-z]*(?:Grade|Route|Plan|Classif|Intent|Decision|Schema|Output|Response|Verdict|Score)[A-Za-z]*"
 ).fullmatch
-_FED_BACK = re.compile(r"(?i)\W*(?:(?:tool|function|search)[ _](?:\w+ )?(?:result|output|return)|observation)")
+_FORM_RECEIPT = "Returning structured response:"
 
 
 @dataclass
@@ -28,6 +27,8 @@ class Timeline:
     """The kinds of place that calls were read from."""
     is_transcript: bool = False
     """One payload held every turn, so its last message needs no second opinion."""
+    doubt: str | None = None
+    """Where a call may be missing or may never have run, a filter for the steps to look in."""
 
 
 def find_timeline(steps: list[Step], generations: list[Step], around: list[Step], opening: Opening) -> Timeline:
@@ -49,6 +50,7 @@ def find_timeline(steps: list[Step], generations: list[Step], around: list[Step]
     for side, step, value in places:
         if not timeline.found_in and (listed := _listed_calls(value)):
             timeline.parts += listed
+            timeline.doubt = None
             timeline.found_in[f"{side} of {step}"] = None
     return timeline
 
@@ -101,15 +103,19 @@ def _offered(generations: list[Step]) -> set[str]:
     """Return the tools that a model was given, or asked for in JSON of the application's own design."""
     names = {part.name for step in generations[:1] for part in step.heard if isinstance(part, read.Definition)}
     for step in generations:
-        order = decoded(last_words(step.spoke)) if step.spoke else step.output
-        if isinstance(order, dict) and first(order, ("action_input", "args", "arguments", "parameters", "input")):
-            names.add(label(order, ("tool", "tool_name", "function", "action", "name")) or "")
-    return names - {""}
+        names |= {order.name for order in orders(last_words(step.spoke) if step.spoke else step.output)}
+    return names
 
 
-def _is_form(part: Part, spanned: set[Call]) -> bool:
-    """Tell a schema that a model filled in, which is named as a class and never runs, from a tool."""
-    return isinstance(part, Call) and not (part.result or part in spanned) and bool(names_a_form(part.name))
+def is_form(call: Call) -> bool:
+    """Tell a schema that a model filled in, which is named as a class or acknowledged as one, from a tool."""
+    return has_receipt(call) or bool(_names_a_form(call.name))
+
+
+def has_receipt(call: Call) -> bool:
+    """Tell whether a framework took the call's arguments for the run's structured output."""
+    told = call.result and call.result.value
+    return call.name == "final_result" or (isinstance(told, str) and told.startswith(_FORM_RECEIPT))
 
 
 class _Assembly:
@@ -162,10 +168,24 @@ class _Assembly:
                 self.placed.setdefault(step, []).append(part := retold.popleft())
                 untimed -= {part} if isinstance(part, Call) else set()
         self._give_results(unrequested)
-        for step in generations[:-1]:
-            self.placed[step] = [part for part in self.placed.get(step, ()) if not _is_form(part, spanned)]
-        self.timeline.parts = [*(part for step in self.steps for part in self.placed.get(step, ())), *retold]
+        # The last model's calls may only be waiting to run.
+        earlier = (part for step in generations[:-1] for part in self.placed.get(step, ()))
+        idle = {part for part in earlier if isinstance(part, Call) and not (part.result or part in spanned)}
+        forms = {call for call in calls if call not in spanned and (is_form if call in idle else has_receipt)(call)}
+        parts = [*(part for step in self.steps for part in self.placed.get(step, ())), *retold]
+        self.timeline.parts = [part for part in parts if not (isinstance(part, Call) and part in forms)]
+        self.timeline.doubt = self._doubt(generations, {*calls, *spanned} - forms, idle - forms)
         return self.timeline
+
+    def _doubt(self, generations: list[Step], calls: set[Call], idle: set[Call]) -> str | None:
+        if not calls:
+            said = {(last_words(step.spoke) or "").strip() for step in generations[:-1]}
+            for step in self.steps:
+                if step.name in said and step.is_leaf and step.type == "SPAN" and step.output is not None:
+                    return "name=='{}'".format(step.name.replace("'", "\\'"))
+        is_missed = not calls and any(fed_back(part) for step in generations[1:] for part in step.heard[2:][-1:])
+        # In a trace that shows other calls running, one that it does not show was most likely dropped.
+        return "type=='TOOL'" if is_missed or (idle and any(call.result for call in calls)) else None
 
     def _give_results(self, calls: dict[Step, Call]) -> None:
         """Give spans that logged no result the ones that the next model was shown."""
@@ -194,7 +214,7 @@ class _Assembly:
     def _is_new_turn(self, step: Step) -> bool:
         turns = user_turns(step.heard)
         text = turns[last := max(turns)]
-        if any(isinstance(part, Call | Result) for part in step.heard[last:]) or _FED_BACK.match(text):
+        if any(isinstance(part, Call | Result) for part in step.heard[last:]) or FED_BACK.match(text.lstrip("<")):
             return False
         if step in self.answering:
             return text in self.later_turns

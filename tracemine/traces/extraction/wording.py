@@ -28,7 +28,8 @@ _MATERIAL = re.compile(
 )
 _HEADING = re.compile(r"^\w[\w ]{0,24}[:\uff1a](?!//)", re.MULTILINE)
 CHORE = re.compile(
-    r"\b(?:generate|create|write|suggest|give)\b[^.\n]{0,60}\b(?:title|(?:follow.?up|related) questions)\b|\bask next\b"
+    r"\b(?:generate|create|write|suggest|give)\b[^.\n]{0,60}\b(?:title|follow.?ups|(?:follow.?up|related) questions)\b"
+    r"|\bask next\b"
     r"|\bextract\b[^.\n]{0,60}\b(?:memor(?:y|ies)|facts|preferences)\b|\bupdate\b[^.\n]{0,30}\bmemor(?:y|ies)\b"
     r"|\bsummari[sz]e (?:the|this) (?:\w+ )?(?:conversation|chat|exchange)\b"
     r"|\byou are an? [\w -]{0,30}(?:evaluator|judge|grader|critic)\b"

@@ -14,7 +14,7 @@ from typing import Any
 from tracemine.traces.arguments import spaced
 from tracemine.traces.extraction.dialects.chat import ROLES
 from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said, label
-from tracemine.traces.values import parsed
+from tracemine.traces.values import first, parsed
 
 # Most telling first.
 REQUEST_WORDS = (
@@ -46,6 +46,16 @@ _SPEAKER = re.compile(
 _END_OF_TURN = re.compile(r"<\|(?:im_end|eot_id|begin_of_text)\|>")
 _ACTION = re.compile(r"^Action: *([^\n]{1,100})\n{1,3}Action Input: *", re.MULTILINE)
 _OBSERVATION = re.compile(r"^Observation:\s?", re.MULTILINE)
+FED_BACK = re.compile(
+    r"(?!\s*<)\W*(?:(?:tool|function|search)[ _](?:\S+ )?(?:result|output|return|response)|observation"
+    r"|result(?= of | from |:))(?:[^:\n{\[]{0,40}:|\w*\]?)\s*",
+    re.IGNORECASE,
+)
+_WRITTEN_ORDER = re.compile(r"^(?:action|tool|call)(?:[ _]call)?(?: \d+)?: *([\w.]+) ?([:(\[].*)", re.I | re.MULTILINE)
+_FENCED = re.compile(r"```(?:json)?([^`]*)```")
+_ORDER_NAMES = ("tool", "tool_name", "function", "function_name", "action")
+_ORDER_ARGS = ("action_input", "tool_input", "tool_args", "args", "arguments", "parameters", "params", "input")
+_REMARKS = {*_ORDER_NAMES, "thought", "thinking", "reasoning", "reason", "rationale", "explanation", "confidence"}
 _TAGGED_CALL = re.compile(r"<tool_call>([^<]*(?:<(?!/?tool_call>)[^<]*)*)</tool_call>")
 _TAGGED_RESULT = re.compile(r"<tool_response>([^<]*(?:<(?!/?tool_response>)[^<]*)*)</tool_response>")
 _NO_NAME = re.compile(r"[,\[]")
@@ -143,17 +153,51 @@ def react(parts: list[Part]) -> list[Part]:
     """Turn the actions, observations and final answer that are written in text into parts of their own."""
     read: list[Part] = []
     for part in parts:
-        if not isinstance(part, Said) or part.role == "system":
+        if (told := fed_back(part)) and read and isinstance(said := read[-1], Said) and said.role == "assistant":
+            # Only its result shows that a text in a form of the application's own was a call.
+            made = orders(said.text)
+            read[-1:] = [*made, told] if len(made) == 1 else [said, part]
+        elif told and read and isinstance(read[-1], Call):
+            read.append(told)
+        elif not isinstance(part, Said) or part.role == "system":
             read.append(part)
         elif part.role == "assistant":
             read += _steps(part) if "Action Input:" in part.text else _tagged(part) or [_spoken(part)]
         elif read and isinstance(read[-1], Call | Result) and part.text.lstrip().startswith("<tool_response>"):
             read += [Result(text.strip()) for text in _TAGGED_RESULT.findall(part.text)]
-        elif read and isinstance(read[-1], Call) and (found := _OBSERVATION.match(part.text)):
-            read.append(Result(part.text[found.end() :].strip()))
         else:
             read.append(part)
     return read
+
+
+def fed_back(part: Part) -> Result | None:
+    """Return a tool's result, which a program may pass to its model as the user's or the system's words."""
+    if isinstance(part, Said) and part.role != "assistant" and (found := FED_BACK.match(part.text)):
+        return Result(part.text[found.end() :].strip())
+    return part if isinstance(part, Result) else None
+
+
+def orders(said: Any, depth: int = 3) -> list[Call]:
+    """Return what a model may have asked for in JSON, or on a line, of the application's own design."""
+    if isinstance(said, str):
+        text, said = said, parsed(fenced[1].strip() if (fenced := _FENCED.search(said)) else said)
+        if isinstance(said, str):
+            return [Call(name, _written_args(rest.strip())) for name, rest in _WRITTEN_ORDER.findall(text)]
+    if isinstance(said, dict):
+        args = first(said, _ORDER_ARGS)
+        if name := label(said, _ORDER_NAMES if args is None else (*_ORDER_NAMES, "name")):
+            args = {key: item for key, item in said.items() if key not in _REMARKS} if args is None else parsed(args)
+            # An action with nothing to act on is a router's choice.
+            return [Call(name, args)] if args or name != said.get("action") or first(said, _ORDER_ARGS) == {} else []
+        said = list(said.values())
+    inner = said if isinstance(said, list) and depth else ()
+    return [made for item in inner if isinstance(item, dict | list) for made in orders(item, depth - 1)]
+
+
+def _written_args(text: str) -> Any:
+    if text[0] == "(" and isinstance(named := parsed(f"Call{text}"), dict):
+        return {key: item for key, item in named.items() if (key, item) != ("type", "Call")}
+    return parsed(text[1:].strip() if text[0] == ":" else text[1:-1])
 
 
 def _tagged(said: Said) -> list[Part]:
