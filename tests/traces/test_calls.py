@@ -49,6 +49,22 @@ ONE_CALL = {
     "in a fence": ordered(f"Here it is:\n```json\n{ORDER}\n```"),
     "in a plan": ordered(json.dumps({"steps": [{"tool": "timetable", "input": ARGS}]})),
     "beside its arguments": ordered(json.dumps({"action": "timetable", **ARGS})),
+    "in XML": ordered('<invoke name="timetable"><parameter name="port">Visby</parameter></invoke>'),
+    "after some words": ordered(f"I will check. {ORDER}"),
+    "in a list, by name": ordered([{"name": "timetable", "args": ARGS}]),
+    "only its name was logged": ordered({"tool_calls": ["timetable"]}),
+    "only its result shows it": (
+        generation(ASKING, ""),
+        span("timetable", ARGS, FOUND),
+        span("tidy", None, FOUND),
+        generation([*ASKING, result("c1", json.dumps(FOUND))], REPLY),
+    ),
+    "listed in metadata, with its result in a span": (
+        generation(ASKING, None, metadata={"tool_calls": [{"name": "timetable", "arguments": ARGS}]}),
+        span("timetable", ARGS, FOUND),
+        WRITES,
+    ),
+    "logged again under another name": (ASKS, tool("timetable", ARGS, FOUND), tool("Db.find", ARGS, FOUND), ANSWERS),
     "after a router's structured output": (form("final_result", desk="ferries"), ASKS, ANSWERS),
 }
 
@@ -71,6 +87,12 @@ def test_a_tool_that_the_program_ran_by_itself_stays_a_call_of_its_own():
 def test_a_routers_choice_is_no_call():
     choice = json.dumps({"action": "timetable", "reason": "It is about times."})
     assert calls_of(read(run(*ordered(choice)))) == []
+
+
+@pytest.mark.parametrize("taken", ["I will parse the times.", {"text": "Visby"}])
+def test_a_step_that_takes_a_models_words_is_no_call(taken):
+    said = taken if isinstance(taken, str) else json.dumps({"parse": "Visby"})
+    assert calls_of(read(run(generation(ASKING, said), span("parse", taken, "ok"), WRITES))) == []
 
 
 @pytest.mark.parametrize("logged", [given, lambda port: {"port": port, "tenant": "se"}])

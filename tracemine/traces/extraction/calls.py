@@ -159,6 +159,8 @@ def match_spans(
             ran[step], tried[0].result = tried
             _add_outcome(ran[step], step)
             failed |= {key: tried} if step.failed else {}
+        elif name not in names and (twin := next((c for c in unmatched.due[step] if _repeats(step, c)), None)):
+            ran[step] = twin
         elif step.type == "TOOL" or (name not in names and step.is_leaf):
             call = ran[step] = latest[name] = Call(name, _arguments(step), _call_id(step), opens_message=True)
             _add_outcome(call, step)
@@ -181,6 +183,19 @@ def _find_results(steps: list[Step], unmatched: "_Unmatched") -> None:
             if values and all(value in shown for value in values) and values - _leaves(step.input):
                 for call in [call for call in due if _was_given(step, call)][:1]:
                     _add_outcome(call, step)
+
+
+def _repeats(step: Step, call: Call) -> bool:
+    """Tell a second log of a call, under the name of the code that ran it."""
+    return bool(step.output and call.result and parsed(call.result.value) == step.output and _was_given(step, call))
+
+
+def is_spelt_out(step: Step, said: str) -> bool:
+    """Tell whether a model's output has a span's name and all of its arguments, in whatever syntax."""
+    if len(step.name) < 3 or not holds(said, step.name) or f'{step.name}":' in said:
+        return False
+    values = _leaves(_arguments(step))
+    return bool(values) and all(step.name not in value and holds(said, value) for value in values)
 
 
 def _leaves(value: Any) -> set[str]:

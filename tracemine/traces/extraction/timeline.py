@@ -4,13 +4,15 @@ import re
 from collections import deque
 from dataclasses import dataclass, field
 
+from tracemine.text import as_text
 from tracemine.traces.arguments import naming
-from tracemine.traces.extraction.calls import Ledger, match_spans, paired
+from tracemine.traces.extraction.calls import Ledger, is_spelt_out, match_spans, paired
 from tracemine.traces.extraction.dialects import parts as read
 from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said, is_reply, label, last_words, user_turns
 from tracemine.traces.extraction.dialects.plain import FED_BACK, fed_back, orders
 from tracemine.traces.extraction.opening import Opening
 from tracemine.traces.extraction.tree import Step, within
+from tracemine.traces.values import parsed
 
 _names_calls = naming(r"tools? (?:used|called|call|result|trace|history|log)|function call")
 # Real tools may be named as classes too, so the name must also speak of a judgement.
@@ -50,6 +52,7 @@ def find_timeline(steps: list[Step], generations: list[Step], around: list[Step]
     for side, step, value in places:
         if not timeline.found_in and (listed := _listed_calls(value)):
             timeline.parts += listed
+            list(match_spans(steps, [call for call in listed if isinstance(call, Call) and not call.result]))
             timeline.doubt = None
             timeline.found_in[f"{side} of {step}"] = None
     return timeline
@@ -99,12 +102,11 @@ def _from_transcript(steps: list[Step], parts: list[Part], source: str) -> Timel
     return timeline
 
 
-def _offered(generations: list[Step]) -> set[str]:
-    """Return the tools that a model was given, or asked for in JSON of the application's own design."""
-    names = {part.name for step in generations[:1] for part in step.heard if isinstance(part, read.Definition)}
-    for step in generations:
-        names |= {order.name for order in orders(last_words(step.spoke) if step.spoke else step.output)}
-    return names
+def _listed_names(holder: object) -> set[str]:
+    lists = (
+        (v for k, v in holder.items() if isinstance(v, list) and _names_calls(k)) if isinstance(holder, dict) else ()
+    )
+    return {name for names in lists for name in names if isinstance(name, str)}
 
 
 def is_form(call: Call) -> bool:
@@ -156,7 +158,7 @@ class _Assembly:
         retold = deque(self.placed.pop(None, ()))
         untimed = {part for part in retold if isinstance(part, Call)}
         spanned, unrequested = set(), {}
-        for step, call, is_new in match_spans(self.steps, calls, _offered(generations)):
+        for step, call, is_new in match_spans(self.steps, calls, self._offered(generations)):
             spanned.add(call)
             call.agent = call.agent or step.agent
             self.timeline.found_in["tool spans"] = None
@@ -177,13 +179,32 @@ class _Assembly:
         self.timeline.doubt = self._doubt(generations, {*calls, *spanned} - forms, idle - forms)
         return self.timeline
 
+    def _offered(self, generations: list[Step]) -> set[str]:
+        """Return the names that make a plain span a tool: a model was given it, asked for it or saw its result."""
+        names = {part.name for step in generations[:1] for part in step.heard if isinstance(part, read.Definition)}
+        said = ""
+        ran: list[Step] = []
+        for step in self.steps:
+            if step in self.unclaimed:
+                names |= {span.name for span in ran if is_spelt_out(span, said)}
+                for result in self.unclaimed[step][-len(ran) :] if ran and not orders(said) else ():
+                    told = parsed(result.value)
+                    names.add(next((span.name for span in ran if told and span.output == told), ""))
+                said, ran = last_words(step.spoke) or ("" if step.spoke else as_text(step.output)), []
+                names |= {order.name for order in orders(said)} | _listed_names(step.output)
+            elif not step.tool and (step.type == "TOOL" or (step.is_leaf and step.type == "SPAN")):
+                ran.append(step)
+        for root in self.steps[:1] if any(step.type == "SPAN" and step.parent for step in self.steps) else ():
+            names |= _listed_names(root.output) | _listed_names(root.row.metadata)
+        return names - {""}
+
     def _doubt(self, generations: list[Step], calls: set[Call], idle: set[Call]) -> str | None:
         if not calls:
             said = {(last_words(step.spoke) or "").strip() for step in generations[:-1]}
             for step in self.steps:
                 if step.name in said and step.is_leaf and step.type == "SPAN" and step.output is not None:
                     return "name=='{}'".format(step.name.replace("'", "\\'"))
-        is_missed = not calls and any(fed_back(part) for step in generations[1:] for part in step.heard[2:][-1:])
+        is_missed = not calls and any(fed_back(part) for step in generations[1:] for part in step.heard[1:][-1:])
         # In a trace that shows other calls running, one that it does not show was most likely dropped.
         return "type=='TOOL'" if is_missed or (idle and any(call.result for call in calls)) else None
 
