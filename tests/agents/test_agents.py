@@ -227,6 +227,20 @@ def test_a_python_agent_that_raises_exits_or_hangs_spoils_only_its_own_trial(kin
     assert reasons(result)[2] == "the agent timed out after 0.5 s"
 
 
+def test_an_error_is_told_by_its_own_words_and_not_by_a_note_or_its_group():
+    python_agent("""
+        def answer(request):
+            error = ValueError("no model is set")
+            error.add_note("During a task")
+            raise ExceptionGroup("unhandled errors", [error]) if request["input"] == "group" else error
+    """)
+    cases({"input": "note"}, {"input": "group"})
+
+    told = reasons(tracemine("run", "--json", code=3))
+
+    assert [reason.partition(" (")[0] for reason in told] == ["the agent raised ValueError: no model is set"] * 2
+
+
 def test_a_python_agent_may_return_models_and_dates_and_cannot_alter_its_case():
     python_agent("""
         import dataclasses, datetime

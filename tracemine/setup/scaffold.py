@@ -39,7 +39,9 @@ def set_up(root: Path, *, hook: bool, systemd: bool, github: bool) -> list[Step]
         steps += _systemd(root)
     if github and top:
         workflow = Path(top.strip(), ".github", "workflows", "tracemine.yml")
-        advice = "Edit its install step, and add the keys to the repository's secrets."
+        advice = (
+            "Edit its install step. In the repository, add the keys as secrets and LANGFUSE_BASE_URL as a variable."
+        )
         steps.append(_create(workflow, _filled("github.yml", folder=json.dumps(folder)), advice))
     return steps
 

@@ -134,9 +134,15 @@ def described(error: BaseException) -> tuple[str, str]:
     """Return an exception's words, whole so that their secrets can still be found, and where it was raised."""
     import traceback
 
+    # A task group's own words say only that something in it failed.
+    while type(error).__name__.endswith("ExceptionGroup") and (inner := getattr(error, "exceptions", ())):
+        error = inner[0].with_traceback(inner[0].__traceback__ or error.__traceback__)
     file, line, *_ = traceback.extract_tb(error.__traceback__)[-1]
     ours = file.startswith((_PACKAGE, "<frozen")) or Path(file).name == "pkgutil.py"
-    words = traceback.format_exception_only(error)[-1].encode(errors="replace").decode()
+    told: Any = traceback.TracebackException.from_exception(error, limit=0)
+    # Notes, such as LangGraph adds, would come last.
+    told.__notes__ = None
+    words = [*told.format_exception_only()][-1].encode(errors="replace").decode()
     return words, "" if ours else f" ({Path(file).name}:{line})"
 
 
