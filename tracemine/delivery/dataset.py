@@ -24,7 +24,7 @@ from tracemine.langfuse_api.ids import digest
 from tracemine.langfuse_api.paging import all_pages
 from tracemine.langfuse_api.reading import found_here
 from tracemine.models.base import Tolerant
-from tracemine.privacy.secrets import without_secrets
+from tracemine.privacy.secrets import Secrets, secrets_of
 
 _ADDED_ID = re.compile(r"""(?:^\+\ufeff?|[{,]\s*)["']?id["']?\s*:\s*["']?([^\s"',}]+)""", re.MULTILINE)
 
@@ -107,7 +107,7 @@ def mirror(project: Project, name: str) -> Mirror:
         raise UnfinishedError(f"{waiting} lists values that may be personal. Settle them with `tracemine vet` first.")
     if not cases:
         raise UnfinishedError(f"There are no cases in {project.golden}. Make one with `tracemine promote`.")
-    here = Checkout(project)
+    here, secrets = Checkout(project), secrets_of(project)
     with Client(keys) as client, typed_client(client) as api:
         home = identify(client)
         dataset = save_dataset(api, name=name, description=_DESCRIPTION)
@@ -119,7 +119,7 @@ def mirror(project: Project, name: str) -> Mirror:
         foreign = {case.source.trace_id for case in cases if case.source and not home.holds(case.source.project)}
         elsewhere = foreign and foreign - found_here(client, foreign)
         for case in cases:
-            item = _item(project, case)
+            item = _item(case, secrets)
             if case.source and case.source.trace_id not in elsewhere:
                 item["source_trace_id"] = case.source.trace_id
             elif case.source:
@@ -155,9 +155,9 @@ def mirror_id(project: Project, client: Client) -> str | None:
     return mirrors.get(ids.DATASET)
 
 
-def _item(project: Project, case: Case) -> dict[str, Any]:
+def _item(case: Case, secrets: Secrets) -> dict[str, Any]:
     """Each part is an object, because Langfuse would store an input of "42" as a number."""
-    fields = without_secrets(case_fields(case), project.env)
+    fields = secrets.remove(case_fields(case))
     parts = {"input": _GIVEN, "expected_output": _EXPECTED, "metadata": _ABOUT}
     return {part: {key: fields[key] for key in keys if key in fields} for part, keys in parts.items()}
 
