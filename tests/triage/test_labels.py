@@ -1,6 +1,10 @@
-from tests.support import tracemine
+import os
+
+from tests.support import tracemine, write
 from tests.support.fake_langfuse import FakeLangfuse
 from tests.support.traffic import load, ranked, score, talk
+from tracemine.config import load_project
+from tracemine.triage.labelling import open_triage
 
 
 def load_three():
@@ -96,3 +100,25 @@ def test_a_token_in_a_note_is_not_stored():
 
     assert ranked()["t1"]["note"].startswith("it printed ")
     assert token not in ranked()["t1"]["note"]
+
+
+def test_a_case_that_is_edited_through_a_link_or_keeps_its_time_is_read_again(project):
+    def promote_from(path, source):
+        write(path, {"id": path.stem, "input": "Hi", "must_include": ["Hello"], "source": {"trace_id": source}})
+        os.utime(path, ns=(0, 0))
+
+    def cases():
+        with open_triage(load_project()) as triage:
+            return triage.cases()
+
+    copied, linked = project / "golden/copied.yaml", project / "linked.yaml"
+    promote_from(copied, "a1")
+    promote_from(linked, "b1")
+    for name, target in (("one.yaml", linked), ("two.yaml", linked), ("broken.yaml", project / "gone")):
+        (project / "golden" / name).symlink_to(target)
+    assert cases() == {"a1": ["copied"], "b1": ["linked"]}
+
+    promote_from(project / "copied.yaml", "a2")
+    (project / "copied.yaml").replace(copied)
+    promote_from(linked, "b22")
+    assert cases() == {"a2": ["copied"], "b22": ["linked"]}

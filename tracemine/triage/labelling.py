@@ -85,15 +85,13 @@ class Triage:
         # Parsing every case would take longer than all the rest of the first screen, so only changed files are read.
         known = json.loads(cache.get_fact(self.cache, _CASES) or "{}")
         files: dict[str, Any] = {}
-        for path in _files_in(str(self.project.golden)):
-            stamp = [(stat := os.lstat(path)).st_mtime_ns, stat.st_size]
+        for path, stamp in _files_in(str(self.project.golden)):
             files[path] = known[path] if known.get(path, [None])[0] == stamp else [stamp, _sources_in(Path(path))]
         if files != known:
             cache.set_fact(self.cache, _CASES, json.dumps(files))
         made: dict[str, list[str]] = {}
-        for _, sources in files.values():
-            for trace_id, case_id in sources:
-                made.setdefault(trace_id, []).append(case_id)
+        for trace_id, case_id in dict.fromkeys(tuple(pair) for _, pairs in files.values() for pair in pairs):
+            made.setdefault(trace_id, []).append(case_id)
         return made
 
     def promoted(self) -> set[str]:
@@ -183,17 +181,22 @@ def similar_good(project: Project, trace: Trace, limit: int) -> list[Trace]:
         return triage.similar_good(trace, limit)
 
 
-def _files_in(folder: str) -> Iterator[str]:
+def _files_in(folder: str) -> Iterator[tuple[str, list[int]]]:
+    """Yield each file with what any edit changes, even one through a link or by a copy that keeps the time."""
     for parent, folders, names in os.walk(folder, followlinks=True):
         folders[:] = sorted(name for name in folders if name[0] != ".")
-        yield from (parent + os.sep + name for name in sorted(names) if name[0] != ".")
+        for path in (parent + os.sep + name for name in sorted(names) if name[0] != "."):
+            with suppress(OSError):
+                stat = os.stat(path)  # noqa: PTH116 - a Path for each of thousands costs more than the call
+                yield path, [stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino, stat.st_size]
 
 
 def _sources_in(path: Path) -> list[list[str]]:
     """Return the source trace and the id of each case in a file. What is wrong with a file is for lint to say."""
-    from tracemine.cases.files import holds_cases, parse_cases
+    from tracemine.cases.files import SUFFIXES, holds_cases, is_json, parse_cases
 
     with suppress(InputError):
-        if path.is_file() and "trace_id" in (text := read_text(path)) and holds_cases(path, text):
+        may_hold = (path.suffix.lower() in SUFFIXES or is_json(path)) and path.is_file()
+        if may_hold and "trace_id" in (text := read_text(path)) and holds_cases(path, text):
             return [[case.source.trace_id, case.id] for case, *_ in parse_cases(text, path)[0] if case.source]
     return []
