@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.support import tracemine
+from tests.support import query, tracemine
 from tests.support.scripted_runs import run, set_up
 from tracemine.cases.results import Tally
 from tracemine.results.summary import passes
@@ -80,7 +80,9 @@ def test_what_there_is_no_room_for_is_left_out_whole_and_failures_get_the_room(m
     assert [words for words in said.values() if words in text] == ["wrong pears"]
     assert "tracemine trial c 1 --run" in text and "zq81" not in text
     partings = tracemine("compare", "--json").json["partings"]
-    assert "@example." in partings["b"]["b"] and partings["c"] == {"step": 1, "a": "answers", "b": "calls look"}
+    assert "@example." in partings["b"]["b"] and "zq81" not in str(partings)
+    unquoted = "(no room to quote; see `tracemine trial`)"
+    assert partings["c"] == {"step": 1, "a": f"answers {unquoted}", "b": f"calls look {unquoted}"}
 
 
 def test_the_page_lacks_the_values_of_a_case_that_nobody_has_looked_at():
@@ -161,3 +163,20 @@ def test_only_a_perfect_run_reads_as_one():
 
 def test_an_unknown_format_is_refused():
     assert "--format" in tracemine("report", "-o", "report.pdf", code=2).err
+
+
+def test_a_run_cut_short_after_its_last_trial_is_green_in_no_report():
+    set_up({"a": {}})
+    run({"a": "p"})
+    query("UPDATE runs SET finished_at = NULL")
+    for form in ("html", "markdown", "junit"):
+        text = tracemine("report", "--format", form).out
+        assert "the run has not finished" in text and "holds" not in text
+
+
+def test_compare_redacts_the_names_of_changed_tools():
+    set_up({"a": {}})
+    for name in ("look", "mail zq81@gmail.com"):
+        run({"a": [{"output": "right", "tool_definitions": [{"name": name}]}]})
+    look, mail = tracemine("compare", "--json").json["changed_tools"]
+    assert (look, mail.startswith("mail "), "zq81" in mail) == ("look", True, False)

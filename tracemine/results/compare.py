@@ -27,6 +27,7 @@ from tracemine.text import as_text, count, dollars, excerpt
 _RESAMPLES = 10_000
 _FINEST_STEP = 840
 """Differences are exact in steps of 1/840, which covers any mix of 1 to 8 trials; finer ones are rounded."""
+_UNQUOTED = "(no room to quote; see `tracemine trial`)"
 
 _Step = tuple[str, str | None, Any]
 """What the agent does, with which tool, and its arguments or its answer."""
@@ -140,13 +141,14 @@ def compare(project: Project, first: str, second: str) -> Comparison:
             return comparison
         old, new = _Played(db, a), _Played(db, b)
         flipped = sorted(comparison.regressed + comparison.fixed)
-        first_differences = dict(_first_differences(TrialRedactor(project), db, old, new, flipped))
+        redactor = TrialRedactor(project)
+        first_differences = dict(_first_differences(redactor, db, old, new, flipped))
     before, after = _measures(old, comparison.pairs), _measures(new, comparison.pairs)
     tools = old.tools | new.tools if old.tools and new.tools else {}
     return replace(
         comparison,
         measures={name: (before.get(name), after.get(name)) for name in before | after},
-        changed_tools=sorted(name for name in tools if old.tools.get(name) != new.tools.get(name)),
+        changed_tools=sorted(redactor.name(name) or "" for name in tools if old.tools.get(name) != new.tools.get(name)),
         first_differences=first_differences,
     )
 
@@ -349,7 +351,8 @@ def _first_differences(
             if case in quoted:
                 words = (_step_words(*_step(redactor.trial(*one), number)) for one in stored)
             else:
-                words = (_step_words(a, redactor.name(tool)) for a, tool, _ in (_step(t, number) for _, t in stored))
+                taken = (_step(trial, number) for _, trial in stored)
+                words = (_step_words(act, redactor.name(tool), said and _UNQUOTED) for act, tool, said in taken)
             yield case, FirstDifference(number, *words)
 
 

@@ -46,7 +46,7 @@ def decide(settings: GateSettings, run: Run, cases: Sequence[CaseResult], failed
     elif still := [case.id for case in failing if case.id not in failed_before]:
         # What a team allows of all its cases would let through the few that are left of them.
         breaches.append((f"{count(len(still), 'case')} failed again", still))
-    doubts = []
+    doubts = [] if run.finished_at else ["the run has not finished"]
     if gone := run.options.gone:
         doubts.append(f"{_some(gone)} did not pass before, and cannot be found now")
     if lucky := [case.id for case in gated if case.passed and case.id in run.options.flaky]:
