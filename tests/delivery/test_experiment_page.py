@@ -10,6 +10,9 @@ from tests.support import tracemine, write
 from tests.support.fake_langfuse import Fault, writes
 from tests.support.langfuse_rows import cached_ids, trace_id, trace_rows
 from tests.support.pushing import BROKEN, CASE, FIXED, LIVE, SOURCE, connected, trial_traces
+from tracemine.config import load_project
+from tracemine.delivery.push import BRIEF, pushing
+from tracemine.langfuse_api.client import LangfuseError
 
 
 def page(langfuse):
@@ -155,3 +158,18 @@ def test_an_agent_is_told_the_environment_of_trials(langfuse, agent, monkeypatch
     tracemine("run", code=1)
 
     assert page(langfuse)["refund"]["output"] == "sdk-experiment"
+
+
+def test_an_outage_early_in_a_run_does_not_keep_it_from_the_mirrored_dataset(langfuse, agent):
+    tracemine("dataset")
+    run_id = tracemine("run", "--no-push", "--json", code=1).json["run_id"]
+
+    with pushing(load_project(), BRIEF) as push:
+        langfuse.fault = lambda request: Fault(401) if "datasets" in request.path or "otel" in request.path else None
+        with pytest.raises(LangfuseError):
+            push.send_early(run_id, [("refund", 1)], may_trace=False)
+        langfuse.fail()
+        assert push.deliver().is_complete
+
+    [experiment], [dataset] = (langfuse.store[kind].values() for kind in ("experiments", "datasets"))
+    assert experiment["datasetId"] == dataset["id"]

@@ -1,5 +1,6 @@
 """What appears in Langfuse after a run, a label, a review and a promotion."""
 
+import gc
 import json
 import shutil
 import threading
@@ -28,7 +29,7 @@ from tests.support.pushing import (
 )
 from tracemine.config import load_project
 from tracemine.delivery import queueing
-from tracemine.delivery.push import pushing
+from tracemine.delivery.push import deliver, pushing
 from tracemine.judge.review import Reviewing
 from tracemine.results.report import trial_links
 from tracemine.store.database import open_database
@@ -419,3 +420,55 @@ def test_what_could_not_be_sent_while_the_run_went_on_is_sent_at_its_end(langfus
 
     assert (pushed["problem"], pushed["waiting"], pushed["delivered"]) == (None, 0, len(langfuse.scores))
     assert (len(trial_traces(langfuse)), len(named(langfuse, "passed"))) == (2, 2)
+
+
+def test_another_push_leaves_a_run_that_is_going_whose_passes_a_late_call_may_undo(langfuse, agent, monkeypatch):
+    monkeypatch.setattr("tracemine.runner.late._QUIET", 0)
+    monkeypatch.setenv("TRACEMINE_REPLAY", "")
+    write("golden/refund.yaml", CASE | {"must_not_call": "cancel", "tools": [{"name": "create_refund"}]})
+    urls, meanwhile = [], []
+
+    def answer(request):
+        urls.append(request["tools_url"])
+        httpx.post(urls[-1], json={"name": "create_refund"})
+        if len(urls) == 2:
+            deadline = time.monotonic() + 30
+            while not query("SELECT 1 FROM trials") and time.monotonic() < deadline:
+                time.sleep(0.01)
+            meanwhile.extend(deliver(load_project()).notices)
+            httpx.post(urls[0], json={"name": "never_recorded"})
+        return {"output": "refunded"}
+
+    agent.reply = answer
+    ran = tracemine("run", "--tools", "replay", "--trials", 2, "--concurrency", 1, "--json", code=3).json
+
+    assert meanwhile == [f"Run {ran['run_id']} is still going, so its results are left until it ends."]
+    assert [result["outcome"] for result in ran["results"]] == ["error", "pass"]
+    assert (len(trial_traces(langfuse)), len(named(langfuse, "passed"))) == (2, 1)
+
+
+def test_a_backlog_of_many_pages_is_sent_once_and_read_back(langfuse, agent, monkeypatch):
+    monkeypatch.setattr("tracemine.store.outbox._PAGE", 2)
+    for _ in range(2):
+        tracemine("run", "--no-push", "--trials", 3, code=1)
+    listed = len(tracemine("push", "--dry-run", "--json").json["items"])
+
+    pushed = tracemine("push", "--verify", "--json").json
+
+    events = [event for request in posts(langfuse, "/ingestion") for event in json.loads(request.body)["batch"]]
+    assert pushed["visible"] == len(events) == len(langfuse.scores) == listed - 6
+    assert (pushed["traces"]["visible"], [len(rows) for rows in trial_traces(langfuse)]) == (6, [2] * 6)
+
+
+def test_what_has_been_sent_is_let_go_without_waiting_for_the_collector(langfuse, agent):
+    def requests():
+        return sum(type(thing) is httpx.Request for thing in gc.get_objects())
+
+    tracemine("run", "--no-push", code=1)
+    gc.disable()
+    try:
+        before = requests()
+        assert deliver(load_project()).is_complete
+        assert requests() == before
+    finally:
+        gc.enable()

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 import typer
 
@@ -194,7 +194,10 @@ def push(
         run_id = results.find_run(db, run) if run else None
         itemise(db, project)
         if dry_run:
-            _show(outbox.waiting(db, run_id), Delivery(undelivered=outbox.undelivered(db, run_id)), as_json)
+            pages = (page for kind in get_args(outbox.ItemType) for page in outbox.waiting(db, run_id, kind))
+            _show(
+                [item for page in pages for item in page], Delivery(undelivered=outbox.undelivered(db, run_id)), as_json
+            )
             return
         if discard:
             note(f"Discarded {count(outbox.discard(db, run_id), 'item')}.")

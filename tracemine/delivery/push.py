@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, get_args
 
 from tracemine.config import Project
@@ -42,6 +42,8 @@ BRIEF = 3.0
 _BATCH_ITEMS, _BATCH_BYTES = 250, 900_000
 _MOST_FAULTS = 8
 """So many 5xx in a row mean that the route is down, and not that some item upsets it."""
+_MOST_HALVES = 64
+"""With so many batches put off, they go first, or a server that refuses all would fill the memory."""
 
 Batch = list[tuple[Item, bytes]]
 
@@ -208,13 +210,13 @@ class _Sender:
 
     def send_all(self, run_id: str | None, may_trace: bool) -> None:
         """Go round until nothing waits, or until some rounds in a row have delivered nothing."""
-        self._client.renew()
         self.renderer.begin(may_trace)
-        self._find_moved(waiting := outbox.waiting(self._db, run_id))
-        pauses = iter(self._backoff)
-        while items := self._sendable(waiting):
+        self._find_moved(outbox.addressed(self._db, run_id))
+        pauses, due = iter(self._backoff), self._due(run_id)
+        self._client.renew()
+        while due:
             before = self._done.delivered.total()
-            failure = self._round(items)
+            failure = self._round(due)
             if self._done.delivered.total() > before:
                 pauses = iter(self._backoff)
             elif failure:
@@ -223,15 +225,23 @@ class _Sender:
                 return
             else:
                 time.sleep(pause)
-            waiting = outbox.waiting(self._db, run_id)
+            due = self._due(run_id)
+
+    def _due(self, run_id: str | None) -> dict[ItemType, Iterator[list[Item]]]:
+        """Return the pages of each kind that has something to send."""
+        due: dict[ItemType, Iterator[list[Item]]] = {}
+        for kind in get_args(ItemType):
+            pages = filter(None, map(self._sendable, outbox.waiting(self._db, run_id, kind)))
+            if first := next(pages, None):
+                due[kind] = chain([first], pages)
+        return due
 
     def _find_moved(self, items: list[Item]) -> None:
         """Look here for the traces that are said to be in another project. If that fails, what is for them waits."""
-        foreign = [item for item in items if item.kind != "trace" and not self._home.holds(item.origin)]
-        if foreign:
+        if foreign := [item for item in items if not self._home.holds(item.origin)]:
+            self._client.renew()
             with suppress(LangfuseError):
                 self._moved = found_here(self._client, set(map(_addressee, foreign)))
-            self._client.renew()
 
     def _sendable(self, items: list[Item]) -> list[Item]:
         """Hold back what is addressed to a trace in another project, and speak up about the rest from one."""
@@ -248,20 +258,25 @@ class _Sender:
         outbox.settle(self._db, held)
         return sendable
 
-    def _round(self, items: list[Item]) -> LangfuseError | None:
+    def _round(self, due: Mapping[ItemType, Iterator[list[Item]]]) -> LangfuseError | None:
         """Send each item once. When one route fails the others are still tried, unless the whole server is at fault."""
-        of = {kind: [item for item in items if item.kind == kind] for kind in get_args(ItemType)}
-        failure = None
-        try:
-            stored = self._stored(of["score"])
-        except LangfuseError as error:
-            # Sent blind, these could leave a stale copy for good. The others can go.
-            failure, stored, of["score"] = error, {}, [item for item in of["score"] if not is_shared(item)]
-            self._client.renew()
+        failure: LangfuseError | None = None
+
+        def events(scores: list[Item]) -> Iterator[tuple[Item, bytes]]:
+            nonlocal failure
+            if not failure:
+                try:
+                    return self._events(scores, self._stored(scores))
+                except LangfuseError as error:
+                    failure = error
+                    self._client.renew()
+            # Sent blind, the shared ones could leave a stale copy for good. The others can go.
+            return self._events([item for item in scores if not is_shared(item)], {})
+
         routes = (
-            _batches(self._events(of["score"], stored)),
-            _batches(self.renderer.render(of["trace"])),
-            ([(item, b"")] for item in of["comment"]),
+            _batches(chain.from_iterable(map(events, due.get("score", ())))),
+            _batches(chain.from_iterable(map(self.renderer.render, due.get("trace", ())))),
+            ([(item, b"")] for page in due.get("comment", ()) for item in page),
         )
         for batches in routes:
             try:
@@ -297,7 +312,7 @@ class _Sender:
         """One item, or the size, can fail a whole request. A batch that fails is halved, and goes after the others."""
         halves: deque[Batch] = deque()
         fault, faults = None, 0
-        while batch := next(batches, None) or (halves and halves.popleft()):
+        while batch := (len(halves) < _MOST_HALVES and next(batches, None)) or (halves and halves.popleft()):
             try:
                 self._settle(batch, self._post(batch, retry=fault is None))
                 faults = 0

@@ -21,7 +21,7 @@ from tracemine.privacy.secrets import secrets_of
 from tracemine.results.redacting import redactor_for
 from tracemine.results.statistics import Totals
 from tracemine.store import outbox, results, runs
-from tracemine.store.database import Database, transaction
+from tracemine.store.database import Database, run_lock, transaction, try_lock
 from tracemine.store.outbox import Item, milliseconds
 from tracemine.text import excerpt, printable
 
@@ -146,6 +146,7 @@ class Itemiser:
         self.notices: set[str] = set()
         """Of what was left out."""
         self._db, self._settings, self._shown = db, project.settings.push, trials
+        self._state = project.state
         self._sources_of = lru_cache(maxsize=1)(partial(outbox.sources, db))
         self._early: set[tuple[str, str, int]] = set()
 
@@ -158,10 +159,20 @@ class Itemiser:
         self._early.update((run_id, *trial) for trial in trials)
 
     def put_owed(self) -> None:
+        """Queue the rest. A run that is going sends its own, since only it knows which trials may yet change."""
         for run_id in outbox.owed(self._db):
             with transaction(self._db):
-                self._put_run(runs.get_run(self._db, run_id))
-                outbox.paid(self._db, run_id)
+                if self._is_going(run := runs.get_run(self._db, run_id)):
+                    self.notices.add(f"Run {run_id} is still going, so its results are left until it ends.")
+                else:
+                    self._put_run(run)
+                    outbox.paid(self._db, run_id)
+
+    def _is_going(self, run: Run) -> bool:
+        if run.finished_at or not (lock := run_lock(self._state, run.id)).exists():
+            return False
+        with try_lock(lock) as is_free:
+            return not is_free
 
     def _put_run(self, run: Run) -> None:
         rows = outbox.graded(self._db, run.id)

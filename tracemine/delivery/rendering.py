@@ -39,10 +39,15 @@ class Renderer:
         self._project, self._db, self._client, self._trials = project, db, client, trials
         self._secrets = secrets_of(project)
         self._earlier: dict[str, list[Observation]] = {}
-        self.begin(may_trace=True)
+        self._may_trace, self._is_silent, self._has_guessed = True, False, False
 
     def begin(self, may_trace: bool) -> None:
-        self._may_trace, self._is_silent = may_trace, False
+        """Start a sending. What went unanswered in an earlier one, perhaps hours ago, is asked again."""
+        if self._has_guessed:
+            self._earlier.clear()
+            for name in ("has_experiments", "_dataset_id"):
+                vars(self).pop(name, None)
+        self._may_trace, self._is_silent, self._has_guessed = may_trace, False, False
 
     @cached_property
     def has_experiments(self) -> bool:
@@ -54,6 +59,7 @@ class Renderer:
                 with self._client.aside():
                     return question()
             except (LangfuseError, RowError) as error:
+                self._has_guessed = True
                 self._is_silent = isinstance(error, LangfuseError) and error.status in (None, 408, 429)
         return None
 

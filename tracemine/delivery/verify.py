@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import chain, islice
 from math import isclose
 from typing import Any
 
@@ -14,7 +15,7 @@ from tracemine.langfuse_api import ids, reading, writing
 from tracemine.langfuse_api.client import Client, LangfuseError, require_keys
 from tracemine.store import outbox
 from tracemine.store.database import Database, open_database
-from tracemine.store.outbox import Item, StateChange
+from tracemine.store.outbox import Item, ItemType, StateChange
 from tracemine.traces.selection import Window
 
 _NOT_SEEN = "accepted, but not there to read. Cloud can lag by ten minutes, so verify again later"
@@ -29,28 +30,31 @@ def verify(project: Project, run_id: str | None, done: Delivery, wait: float) ->
     with open_database(project.state, "history") as db:
         try:
             with Client(require_keys(project)) as client:
-                _poll(db, reading.connect(client), outbox.unseen(db, run_id), time.monotonic() + wait)
+                _poll(db, reading.connect(client), run_id, time.monotonic() + wait)
         except LangfuseError as error:
             done.problem = str(error)
         done.undelivered = outbox.undelivered(db, run_id)
         done.read_back = outbox.read_back_counts(db, run_id)
 
 
-def _poll(db: Database, reader: reading.Reader, unseen: list[Item], deadline: float) -> None:
+def _poll(db: Database, reader: reading.Reader, run_id: str | None, deadline: float) -> None:
     pause = 0.5
-    while True:
-        seen: set[Item] = set()
-        for kind, find in (("score", _stored_scores), ("trace", _stored_traces)):
-            items = [item for item in unseen if item.kind == kind]
-            for start in range(0, len(items), reading.IDS_A_REQUEST):
-                found = list(find(reader, {item.id: item for item in items[start : start + reading.IDS_A_REQUEST]}))
-                outbox.settle(db, found)
-                seen.update(item for item, _, _ in found)
-        unseen = [item for item in unseen if item not in seen]
-        if not unseen or (left := deadline - time.monotonic()) <= 0:
-            break
-        time.sleep(min(pause := pause * 2, left))
-    outbox.settle(db, ((item, "missing", _NOT_SEEN) for item in unseen))
+    while _look(db, reader, run_id, is_last=(is_last := time.monotonic() >= deadline)) and not is_last:
+        time.sleep(max(0, min(pause := pause * 2, deadline - time.monotonic())))
+
+
+def _look(db: Database, reader: reading.Reader, run_id: str | None, *, is_last: bool) -> bool:
+    """Look once for all that is unseen, and tell whether any is not there."""
+    lacks = False
+    kind: ItemType
+    for kind, find in (("score", _stored_scores), ("trace", _stored_traces)):
+        unseen = chain.from_iterable(outbox.unseen(db, run_id, kind))
+        while items := {item.id: item for item in islice(unseen, reading.IDS_A_REQUEST)}:
+            outbox.settle(db, found := list(find(reader, items)))
+            absent = set(items.values()).difference(item for item, _, _ in found)
+            outbox.settle(db, ((item, "missing", _NOT_SEEN) for item in absent if is_last))
+            lacks |= bool(absent)
+    return lacks
 
 
 def _stored_scores(reader: reading.Reader, items: dict[str, Item]) -> Iterator[StateChange]:

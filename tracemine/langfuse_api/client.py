@@ -166,6 +166,8 @@ class Client:
                 body += chunk
                 if len(body) > limits.TRACE_BYTES:
                     raise LangfuseError(f"Langfuse sent more than {limits.TRACE_BYTES // limits.MB} MB at once.", 413)
+        # A response and its stream point at each other, which would keep all that was sent until the collector ran.
+        response.stream = httpx.ByteStream(b"")
         self.received += len(body)
         return response, bytes(body)
 

@@ -22,7 +22,7 @@ from tracemine.runner.plan import Options, plan_run
 from tracemine.runner.recorder import Recorder
 from tracemine.runner.schedule import Listener, Schedule
 from tracemine.store import runs
-from tracemine.store.database import open_database, transaction, try_lock
+from tracemine.store.database import open_database, run_lock, transaction, try_lock
 from tracemine.store.runs import Plan
 
 if TYPE_CHECKING:
@@ -148,7 +148,7 @@ def _judge(project: Project, options: Options, given: "Judge | None", *, is_aske
 
 @contextmanager
 def _sole_owner(project: Project, planned: Run) -> Iterator[None]:
-    path = project.state / f"run-{planned.id}.lock"
+    path = run_lock(project.state, planned.id)
     with try_lock(path) as held:
         if not held:
             raise InputError(f"Run {planned.id} is still going in another process. Wait for it, or stop it first.")

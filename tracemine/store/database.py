@@ -75,6 +75,11 @@ def try_lock(path: Path) -> Iterator[bool]:
         yield held
 
 
+def run_lock(state: Path, run_id: str) -> Path:
+    """Return the lock that is held by the process that does a run."""
+    return state / f"run-{run_id}.lock"
+
+
 def _make_private(path: Path) -> None:
     path.parent.mkdir(mode=0o700, exist_ok=True)
     if not (ignore := path.with_name(".gitignore")).exists():

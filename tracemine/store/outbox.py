@@ -5,7 +5,7 @@ An item goes from waiting to accepted or rejected. Reading back moves an accepte
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
@@ -19,7 +19,8 @@ Undelivered = Literal["rejected", "waiting", "missing"]
 State = Undelivered | Literal["accepted", "visible", "discarded"]
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
-_ITEMS = "SELECT id, kind, at, run_id, origin, body FROM outbox"
+_PAGE = 2000
+_ITEM = "id, kind, at, run_id, origin, body"
 _OF_RUN = "(:run IS NULL OR run_id = :run)"
 # Spelt as in the partial index, which keeps a year of delivered items from slowing a push.
 _UNDELIVERED = "state IN ('waiting', 'rejected', 'missing')"
@@ -77,20 +78,39 @@ def put(db: Database, items: Iterable[Item]) -> None:
 
 
 def get(db: Database, item_id: str) -> Item | None:
-    row = db.execute(f"{_ITEMS} WHERE id = ?", (item_id,)).fetchone()
+    row = db.execute(f"SELECT {_ITEM} FROM outbox WHERE id = ?", (item_id,)).fetchone()
     return Item(*row) if row else None
 
 
-def waiting(db: Database, run_id: str | None) -> list[Item]:
-    """Return what waits. What has failed before comes last, so that it cannot hold back the rest."""
-    where = f"{_UNDELIVERED} AND state = 'waiting' AND {_OF_RUN}"
-    return list(map(Item._make, db.execute(f"{_ITEMS} WHERE {where} ORDER BY reason NOT NULL", {"run": run_id})))
+def waiting(db: Database, run_id: str | None, kind: ItemType) -> Iterator[list[Item]]:
+    """Yield what waits, in pages. What has failed before comes last, so that it cannot hold back the rest."""
+    return _pages(db, run_id, kind, f"{_UNDELIVERED} AND state = 'waiting'")
 
 
-def unseen(db: Database, run_id: str | None) -> list[Item]:
-    """Return the scores and traces that were accepted and have not been read back."""
-    where = f"state IN ('accepted', 'missing') AND kind != 'comment' AND {_OF_RUN}"
-    return list(map(Item._make, db.execute(f"{_ITEMS} WHERE {where}", {"run": run_id})))
+def addressed(db: Database, run_id: str | None) -> list[Item]:
+    """Return what waits for a production trace of a known project. A backlog of runs adds none of these."""
+    where = f"{_UNDELIVERED} AND state = 'waiting' AND kind != 'trace' AND origin NOT NULL AND {_OF_RUN}"
+    return list(map(Item._make, db.execute(f"SELECT {_ITEM} FROM outbox WHERE {where}", {"run": run_id})))
+
+
+def unseen(db: Database, run_id: str | None, kind: ItemType) -> Iterator[list[Item]]:
+    """Yield, in pages, what was accepted and has not been read back."""
+    return _pages(db, run_id, kind, "state IN ('accepted', 'missing')")
+
+
+def _pages(db: Database, run_id: str | None, kind: ItemType, state: str) -> Iterator[list[Item]]:
+    """The ids are lined up on disk first, so that a backlog takes no memory and settling an item does not move it."""
+    line = f"temp.{kind}_line"
+    db.execute(f"DROP TABLE IF EXISTS {line}")
+    db.execute(
+        f"""CREATE TABLE {line} AS SELECT id FROM outbox
+            WHERE {state} AND kind = :kind AND {_OF_RUN} ORDER BY reason NOT NULL, id""",
+        {"run": run_id, "kind": kind},
+    )
+    page = f"""SELECT {_ITEM} FROM {line} AS line CROSS JOIN outbox USING (id)
+               WHERE line.rowid > ? AND line.rowid <= ? AND {state} ORDER BY line.rowid"""
+    for start in range(0, db.execute(f"SELECT count(*) FROM {line}").fetchone()[0], _PAGE):
+        yield list(map(Item._make, db.execute(page, (start, start + _PAGE))))
 
 
 def settle(db: Database, changes: Iterable[StateChange]) -> None:
