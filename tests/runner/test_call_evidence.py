@@ -304,30 +304,26 @@ def test_a_late_call_that_is_allowed_changes_no_verdict():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
-@pytest.mark.parametrize("number", [15, 9])
-def test_a_pass_that_was_not_heard_out_is_played_again_on_resuming(number):
-    stop = f"threading.Timer(0.2, os.kill, [os.getppid(), {number}]).start()"
-    decorated(f'if request["input"] == "hi": {stop} if os.path.exists("stop") else later()')
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_an_interrupted_run_hears_out_the_trials_that_it_keeps(is_busy):
+    decorated(f"""
+        if request["input"] == "hi":
+            threading.Timer(0.5, os.kill, [os.getppid(), 15]).start()
+            later(1)
+        else:
+            time.sleep({2 * is_busy})
+        """)
     cases({"tools": [{"name": "refund"}], **NO_REFUND}, {"input": "unwatched"})
-    Path("stop").touch()
+
+    assert waited(3600)[0] == "fail"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+def test_a_pass_outlasts_a_kill_while_the_run_listens():
+    decorated("threading.Timer(1, os.kill, [os.getppid(), 9]).start()")
+    cases({"tools": [{"name": "refund"}], **NO_REFUND})
 
     assert waited(3600) == ["pass"]
-    assert query("SELECT case_id FROM trials") == [("c1",)]
-    Path("stop").unlink()
-
-    assert outcomes(tracemine("run", "--resume", "--json", code=1)) == ["fail", "pass"]
-
-
-def test_a_run_that_has_to_stop_first_hears_out_its_passes():
-    decorated("""
-        if request["input"] == "late": later()
-        if request["input"] == "real": return {"output": "ok", "tool_calls": ["cancel"]}
-    """)
-    cases(*({"input": said, "tools": [{"name": "refund"}], **NO_REFUND} for said in ("hi", "late", "real")))
-
-    tracemine("run", "--concurrency", 1, code=3)
-
-    assert stored() == ["pass", "fail", "error"]
 
 
 def test_a_late_call_is_not_put_down_to_the_next_turn():

@@ -65,10 +65,13 @@ class _Worker(Thread):
 
 
 class Pool:
-    """Does jobs until they are done or one raises. `tick` is called on the caller's thread meanwhile."""
+    """Does jobs until they are done or one raises. `tick` is called on the caller's thread meanwhile.
 
-    def __init__(self, tick: Callable[[], None]) -> None:
-        self._tick = tick
+    If that thread is interrupted, `last_call` comes before the calls under way are ended, which may end their process.
+    """
+
+    def __init__(self, tick: Callable[[], None], last_call: Callable[[], None] = lambda: None) -> None:
+        self._tick, self._last_call = tick, last_call
         self._changed = Event()
         # No lock guards this: workers that once queue for a lock go on taking turns at it, a thread switch a job.
         self._jobs: deque[Callable[[], Job]] = deque()
@@ -93,9 +96,8 @@ class Pool:
                 self._tick()
         finally:
             self._jobs.clear()
-            for worker in list(self._workers):
-                worker.abandoned = True
-                worker.abandon(float("inf"))
+            if going := list(self._workers):
+                self._cut_short(going)
         if self._failure:
             raise self._failure
 
@@ -106,6 +108,15 @@ class Pool:
             worker.join(max(0, due - time.monotonic()))
         self._abandoned = [worker for worker in self._abandoned if worker.is_alive()]
         return not self._abandoned
+
+    def _cut_short(self, workers: list[_Worker]) -> None:
+        for worker in workers:
+            worker.abandoned = True
+        try:
+            self._last_call()
+        finally:
+            for worker in workers:
+                worker.abandon(float("inf"))
 
     def _hire(self, first: Callable[[], None] | None = None) -> None:
         worker = _Worker(partial(self._work, first))

@@ -1,8 +1,6 @@
 """Calls that reach the replay server after their trial was graded, from work that the agent did not wait for."""
 
-import math
 import time
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -15,7 +13,7 @@ from tracemine.models.run import ERROR, Trial, final_verdict
 from tracemine.runner import grade
 from tracemine.runner.grade import Transcript
 from tracemine.runner.harness import Harness
-from tracemine.runner.recorder import Key, Recorder
+from tracemine.runner.recorder import Recorder
 
 _QUIET = 1.0
 
@@ -24,8 +22,8 @@ class LateCalls:
     def __init__(self, harness: Harness, recorder: Recorder) -> None:
         self._harness, self._recorder = harness, recorder
         self._watched: dict[str, tuple[Playback, Case, int]] = {}
-        self._unheard: deque[tuple[float, Key]] = deque()
-        """The trials that the recorder may be holding, each with when it will have been listened to for long enough."""
+        self._quiet_at = 0.0
+        """When the last trial will have been listened to for long enough."""
 
     def watch(self, url: str, playback: Playback, case: Case, number: int) -> None:
         """Keep serving a graded trial that one more call could fail."""
@@ -34,15 +32,12 @@ class LateCalls:
         self._watched[url] = playback, case, number
         # A call may have come while the trial was being graded.
         server.used.add(url)
-        self._unheard.append((time.monotonic() + _QUIET, (case.id, number)))
+        self._quiet_at = time.monotonic() + _QUIET
 
-    def amend(self, now: float | None = None) -> None:
-        """Add to the trials the calls that have come since, and release those that have had their time."""
+    def amend(self) -> None:
+        """Add to the trials the calls that have come since."""
         if not (server := self._harness.server):
             return
-        now, heard = now or time.monotonic(), []
-        while self._unheard and self._unheard[0][0] <= now:
-            heard.append(self._unheard.popleft()[1])
         urls = [server.used.pop() for _ in range(len(server.used))]
         for url in list(self._watched) if server.stray else self._watched.keys() & urls:
             playback, case, number = self._watched[url]
@@ -52,24 +47,22 @@ class LateCalls:
                 self._recorder.amend(case, number, partial(_amended, case, calls, fault))
             if fault:
                 del self._watched[url]
-        self._recorder.release(heard)
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        """Give the block's last trials the time that the others have had, unless it is interrupted."""
+        """Give the block's last trials the time that the others have had, even if it is stopped or interrupted."""
         try:
             yield
-        except UnfinishedError:
-            self._hear_out()
+            self.hear_out()
+        except (UnfinishedError, KeyboardInterrupt):
+            self.hear_out()
             raise
-        self._hear_out()
         if self._harness.server and (stray := self._harness.server.stray):
             raise UnfinishedError(f"The run stopped because {stray_fault(stray)}.")
 
-    def _hear_out(self) -> None:
-        if self._unheard:
-            self._harness.linger(self._unheard[-1][0])
-        self.amend(math.inf)
+    def hear_out(self) -> None:
+        self._harness.linger(self._quiet_at)
+        self.amend()
 
 
 def stray_fault(name: str) -> str:

@@ -1,7 +1,7 @@
 """Keeping each trial as it ends. The history then owes Langfuse its scores."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from threading import Lock
 from typing import NamedTuple
 
@@ -12,9 +12,6 @@ from tracemine.privacy.secrets import secrets_of
 from tracemine.store import runs
 from tracemine.store.database import Database, transaction
 
-Key = tuple[str, int]
-"""A case's id and a trial number."""
-
 
 class _Entry(NamedTuple):
     trial: Trial
@@ -24,11 +21,7 @@ class _Entry(NamedTuple):
 
 
 class Recorder:
-    """Thread-safe. A trial is committed before its worker begins another, with any others that have ended meanwhile.
-
-    A pass that a late call could still undo has not ended, so it is held until it is released. If the run is cut short
-    before that, resuming plays it again.
-    """
+    """Thread-safe. A trial is committed before its worker begins another, with any others that have ended meanwhile."""
 
     def __init__(self, project: Project, db: Database, run: Run, stored: Callable[[Trial, bool], None]) -> None:
         self.run = run
@@ -36,13 +29,12 @@ class Recorder:
         self._db, self._stored = db, stored
         self._secrets = secrets_of(project)
         self._lock = Lock()
-        self._held: dict[Key, _Entry] = {}
         self._ended: deque[_Entry] = deque()
         # A prompt's run knows its models beforehand, and may have several.
         self._model_named, self._closed = bool(run.options.regrade or run.options.prompt), False
 
     def add(self, case: Case, trial: Trial, *, is_watched: bool, is_graded: bool = True) -> None:
-        self._ended += self._unheld(_Entry(self._secrets.remove(trial, case), is_graded, is_watched), is_watched)
+        self._ended.append(_Entry(self._secrets.remove(trial, case), is_graded, is_watched))
         with self._lock:
             if self._ended:
                 self._announce(self._save([self._ended.popleft() for _ in range(len(self._ended))]))
@@ -51,30 +43,16 @@ class Recorder:
         """Replace a trial. One that waits for the judge goes on waiting unless it can no longer pass."""
         with self._lock:
             with transaction(self._db):
-                held = self._held.get((case.id, number))
-                old, is_graded = held[:2] if held else runs.take_trial(self._db, self.run.id, case.id, number)
+                old, is_graded = runs.take_trial(self._db, self.run.id, case.id, number)
                 trial = self._secrets.remove(change(old), case)
-                self.tally[old.outcome] -= is_graded and not held
-                saved = self._save(self._unheld(_Entry(trial, is_graded or trial.outcome != "pass", True), bool(held)))
+                self.tally[old.outcome] -= is_graded
+                saved = self._save([_Entry(trial, is_graded or trial.outcome != "pass", True)])
             self._announce(saved)
-
-    def release(self, keys: Iterable[Key]) -> None:
-        with self._lock:
-            self._announce(self._save([self._held.pop(key) for key in keys if key in self._held]))
 
     def close(self) -> None:
         """Let no worker that is still going touch the database again."""
         with self._lock:
             self._closed = True
-
-    def _unheld(self, entry: _Entry, may_hold: bool) -> list[_Entry]:
-        """Return the entry, or hold it."""
-        key = entry.trial.case_id, entry.trial.number
-        if may_hold and entry.trial.outcome == "pass":
-            self._held[key] = entry
-            return []
-        self._held.pop(key, None)
-        return [entry]
 
     def _save(self, entries: list[_Entry]) -> list[_Entry]:
         """Store them, and return those that are graded."""

@@ -69,8 +69,8 @@ class Schedule:
     def __init__(self, db: Database, harness: Harness, recorder: Recorder, plan: Plan, listener: Listener) -> None:
         self._db, self._harness, self._recorder, self._plan, self._listener = db, harness, recorder, plan, listener
         self._total = sum(trials for _, trials in plan)
-        self._pool = Pool(self._tick)
         self._late = LateCalls(harness, recorder)
+        self._pool = Pool(self._tick, self._late.hear_out)
 
     def work(self, concurrency: int | None) -> None:
         run = self._recorder.run
