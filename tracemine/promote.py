@@ -15,6 +15,7 @@ from tracemine.agents.evidence import proof_verdicts, untried
 from tracemine.cases import proof
 from tracemine.cases.case import Case, Proof, Recording
 from tracemine.cases.files import case_yaml
+from tracemine.cases.holding import hold
 from tracemine.cases.spelling import Known, check_faults, tag_faults, tools_named, vouched
 from tracemine.cases.writing import DRAFT_SUFFIX, checked_yaml, create_file, free_id, id_fault
 from tracemine.checks import Checks
@@ -151,6 +152,8 @@ class Promotion(Subject):
             return None
         path = self.project.golden / f"{twin.id}{DRAFT_SUFFIX}"
         create_file(path, _TWIN_HEADER.format(id=case.id) + case_yaml(twin), held=bool(twin.review))
+        if twin.review and not self.path_of(twin).exists():
+            hold(self.path_of(twin))  # The name that its header asks for.
         return path
 
     def _proposals(self, options: Options) -> Iterator[Proposal]:

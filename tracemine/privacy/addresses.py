@@ -46,7 +46,7 @@ _BEFORE_SEED = re.compile(
 _BEFORE_CASELESS_SEED = re.compile(rf"(?=\d){_FREE}{_HOUSE} (?:\w+ ){{1,2}}(\w+),? $")
 _AFTER_SEED = re.compile(
     r"""(?: \.?[ ,]*\n[ ,]* | \.?,\ + | \ + | (?<=[a-z])-(?=\d{6})
-          | (?<=[Aa]pt|pto|Ste|\ No|\ кв|,\ д)\.\  | (?<=\d|t|d|r)\.\ (?=Apt|Suite|Unit) )
+          | (?<=[Aa]pt|pto|Ste|\ No|\ кв|,\ д|\d\ m|lok|int)\.\  | (?<=\d|t|d|r)\.\ (?=Apt|Suite|Unit) )
     ( \d{4}\ [A-Z]{2}(?=[,.\n])
       | \#?\d{1,8}(?:-\d{3,4}|[A-Zo°]{1,2})? | [A-Z]{1,2}\d[A-Z\d]{0,2} | [^\W\d_]+(?:['-][^\W\d_]+)* )
     (?![\w:@]|[.,/]\d|-\d{1,5}\b)""",

@@ -48,8 +48,8 @@ _PART = re.compile(rf"(\d+)(st|nd|rd|th)?|({_MONTH})", re.IGNORECASE | re.ASCII)
 _COMPACT = re.compile(r"(19\d\d|20\d\d|13\d\d)(\d\d)(\d\d)")
 
 _BIRTH = re.compile(
-    r"(?i)birth|\bborn\b|\bd\.?o\.?b\b|\bbday|לידה|נולד|יליד|تولد|geboren|geburts|\bgeb\.|\bnée? le|naissance|\bnac[ií]"
-    r"|\bnasc[ie]|\bnat[oa] il|родил|рожден|出生|生日|生年月日|생년월일|میلاد|जनम"
+    r"(?i)birth|\bborn\b|\bd\.?o\.?b\b|\bbday|לידה|נולד|יליד|تولد|geboren|geburts|\bgeb\.|\(b\. |г\. ?р\."
+    r"|\bnée? le|naissance|\bnac[ií]|\bnasc[ie]|\bnat[oa] il|родил|рожден|出生|生日|生年月日|생년월일|میلاد|जनम"
 )
 _OLDEST = 120
 

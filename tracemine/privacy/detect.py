@@ -16,6 +16,8 @@ from tracemine.privacy.secrets import find_secrets
 
 _INERT = re.compile(r"[a-z_]{1,19}|\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?")
 """An enum or a time, which JSON is full of, and in which no detector would find anything."""
+_CONTACTS = ("address", "phone", "email", "birth_date", "national_id")
+_BEFORE_CONTACT = re.compile(r",?\s\(?")
 _STRUCTURED = re.compile(r"""[:<(-](?:(?<=[\w'"]:)[\s'"\d]|(?<=<)[\w/]|(?<=\()(?:['"\d]|\w+[=,(])|(?<= -)-)""")
 
 
@@ -88,10 +90,19 @@ class Detector:
             take(find_addresses(text))
         take(spoken.find_spelt(text))
         take(find_numbers(text, question))
-        take(find_names(text, question))
+        take(_beside_contacts(text, [*find_names(text, question)], hits))
         if not text.isascii():
             take(hebrew_persian.find_names(text))
         return hits
+
+
+def _beside_contacts(text: str, names: list[Hit], others: list[Hit]) -> Iterator[Hit]:
+    """A name that leads up to somebody's address, phone or birth date is theirs."""
+    sure = {hit.start for hit in others if hit.kind in _CONTACTS and not hit.weak} if names else set()
+    for hit in sorted(names, reverse=True):
+        if (gap := _BEFORE_CONTACT.match(text, hit.end)) and gap.end() in sure:
+            sure.add(hit.start)
+    return (hit._replace(weak=False) if hit.start in sure else hit for hit in names)
 
 
 def _is_public_word(text: str, meaning: Meaning | None) -> bool:

@@ -29,6 +29,8 @@ def find_keyed(text: str, meaning: Meaning | None) -> list[Hit]:
         return []
     if meaning == "premises":
         return [hit._replace(weak=True) for hit in find_keyed(text, "phone") or find_keyed(text, "address")]
+    if meaning == "credited":
+        return [hit._replace(weak=hit.kind == "person") for hit in find_keyed(text, "party")]
     value = text.strip()
     if essence(value) in vocabulary.PLACEHOLDERS or not essence(value):
         return []

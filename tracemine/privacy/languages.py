@@ -28,13 +28,13 @@ _WITH_WORD_LISTS = {"LATIN": ("de_DE", "fr_FR", "es_ES", "it_IT", "nl_NL", "pl_P
 _SPACED = re.compile(r"(?<![^\s'])[^\W\d_]+(?![^\s,.!?'])")
 
 
-def is_foreign(text: str) -> bool:
+def is_foreign(text: str, fewest: int = 4) -> bool:
     """Say whether the text is in a language other than English, whose words the dictionary lacks."""
     said = [fold(word) for word in _SPACED.findall(text[:600]) if word.islower()]
     unknown = [word for word in said if len(word) > 1 and not vocabulary.is_ordinary(word)]
     if not unknown or 4 * sum(len(word) > 2 and word in vocabulary.GRAMMAR for word in said) > len(unknown):
         return False
-    return (4 if _SMALL.intersection(said) else 1.5 if len(said) > 3 else 0) * len(unknown) >= len(said)
+    return (4 if _SMALL.intersection(said) else 1.5 if len(said) >= fewest else 0) * len(unknown) >= len(said)
 
 
 def is_foreign_word(word: str) -> bool:

@@ -137,7 +137,7 @@ PARTS: "dict[Meaning | None, frozenset[str]]" = {
 
 Meaning = (
     PersonalType
-    | Literal["record", "party", "name", "coordinate", "policy", "premises"]
+    | Literal["record", "party", "name", "coordinate", "policy", "premises", "credited"]
     | Literal["catalogue", "published", "thing", "measure", "number", "field"]
 )
 """Besides the kinds of personal value:
@@ -147,6 +147,7 @@ party      a customer or passenger, so a name or an id if it looks like one
 name       the name of something that may or may not be a person
 coordinate a latitude or longitude
 premises   the address or phone of what seems to be a business
+credited   the author beside a book, who may be its reviewer
 catalogue  the id of something that is the same for every customer, such as a product or a flight
 published  the name of a public figure, a work or a venue
 thing      a word that describes no person: a product's name, a colour, a city
@@ -163,6 +164,8 @@ _PERSONAL = ("person", "email", "phone", "birth_date", "national_id")
 _BUSINESSES = words("""
     rating ratings stars reviews cuisine hours amenities venue restaurant restaurants hotel hotels theater theatre store
     stores branch branches clinic pharmacy salon stylist attraction practice museum property rent""")
+_ON_SALE = words("name location price")
+_BOOKS = words("book books isbn publisher genre")
 _WORKS = words("genre genres imdb isbn starring")
 _CREDITS = re.compile(r"(?i)title|directors?")
 _VOCABULARY = {*MEANINGS, *MARKERS, *MACHINERY, *FILLERS, "name"}
@@ -283,10 +286,12 @@ def _of_object(names: tuple[str, ...], parent: str, above: Meaning | None) -> li
     said = {word for name in (*names, parent) for word in label_words(name[-80:])}
     is_listing = {"party", "person", "record", "id"}.isdisjoint((subject, *map(MEANINGS.get, said), *meanings))
     for place, name in enumerate(names):
-        if meanings[place] in ("address", "phone") and _BUSINESSES.intersection(
-            said if is_listing else _key_words(name)
-        ):
+        own = _key_words(name)
+        is_business = _BUSINESSES.intersection(said if is_listing else own) or (is_listing and _ON_SALE <= said)
+        if is_business and (meanings[place] in ("address", "phone") or own[:2] == ["address", "of"]):
             meanings[place] = "premises"
+        elif own[-1:] == ["author"] and not _BOOKS.isdisjoint(said):
+            meanings[place] = "credited"
     if not _WORKS.isdisjoint(said) or {"director", "title"} <= said:
         meanings = ["published" if _CREDITS.fullmatch(name) else one for name, one in zip(names, meanings, strict=True)]
     if subject in (None, "record", "policy"):

@@ -29,14 +29,14 @@ _HONORIFICS = words("""
     господин госпожа doña dona sig pani pana panem pak ibu bapak""")
 _NAMING = words("""
     m-appelle me-llamo ich-heiße ich-heisse name-ist mi-chiamo me-chamo nome-é nombre-es меня-зовут ik-heet naam-is
-    nazywam-się benim-adım nama-saya atas-nama jag-heter je-soussigné je-soussignée""")
+    nazywam-się na-imię benim-adım nama-saya atas-nama jag-heter je-soussigné je-soussignée""")
 _NAME_OWNERS = words("""
     my his her your s first last full middle given family maiden legal passenger customer patient holder guest""")
 _INTRODUCERS = words("""
     name named am m im dear hi hello hey thanks regards sincerely cheers miss attn signed under tell ask wife husband
     nephew niece aunt uncle cousin grandson granddaughter neighbor neighbour tia tio spouse partner son daughter
     mother father mom dad brother sister friend colleague passenger patient customer user
-    guest cardholder holder recipient payee sorry cc witness hallo bonjour hola olá ciao merci gracias danke soy suis
+    guest cardholder holder recipient payee sorry cc email witness hallo bonjour hola olá ciao merci gracias danke soy suis
     bin sono sou привет здравствуйте tochter sohn mann mutter vater fille fils mari femme mère père hija hijo esposa
     marido madre padre filha filho mãe pai figlia figlio moglie marito dochter zoon córka syn żona mąż жена муж мужу
     дочь сын eşim kızım oğlum babam annem""")
@@ -49,7 +49,8 @@ _THING_BEFORE = re.compile(
 )
 _THING_AFTER = re.compile(
     r" ?\([A-Z]{3}\)|,? \(?(?i:airport|international|intl|inc|llc|ltd|corp|bank|hotel|hospital|clinic|university|plan"
-    r"|app|store|street|avenue|enterprises|industries|group|company|labs)\b| as (?:un)?(?:read|done|\w+ed)\b"
+    r"|app|store|street|avenue|enterprises|industries|group|company|labs)\b"
+    r"| (?:api|sdk|cli|cluster|server|pod|sidecar|operator|library|package|module|plugin|config|dashboard|logs)\b| as (?:un)?(?:read|done|\w+ed)\b"
     r"|(?:'s?)?(?: [A-Z]\w+)? (?i:disease|syndrome|sign|\w+itis|\w+oma|catheter|scale|theorem|equation"
     r"|algorithm|distance|prize|theat(?:re|er)|museum|college|school|stadium|cafe|restaurant|salon|center|centre)\b"
     r"| v\.? "
@@ -60,13 +61,15 @@ _DRUG = re.compile(
     r"|tidine|isone|terol|oxine|aline)"
 )
 _SURNAME = re.compile(
-    r".{3,}(?:[oe]va?|s[eo]n|dottir|sk[iay]|[iy]ch|ic|enko|escu|poulos|zadeh|stein|berg|mann?|ez"
+    r".{3,}(?:[oe]va?|(?<!ai)s[eo]n|dottir|sk[iay]|[iy]ch|ic|enko|escu|poulos|zadeh|stein|berg|mann?|ez"
     r"|(?:[ое]в|ин|вич)(?:|а|у|ои|ым)|вн[аеуы])"
 )
 _SURNAME_FIRST = re.compile(rf"([A-Z](?<!\w.)[A-Z]{{3,30}}), ((?=[A-Z]\w{{3}}){_WORD})")
 _MAILBOX = re.compile(rf"({_CAPITAL}(?:,? {_CAPITAL}){{0,3}})\"? <\0")
 _FAMILIAR = re.compile(r"\b(?:[a-z']+, \|[.!?]|(?:for|with|to|tell|ask) \|(?! of\b))|\|'s ")
 """The words around a given name that is spoken to, dealt with or owns something, with a bar in its place."""
+_IN_A_NAME = re.compile(rf" (?:(?:\w\.|[^\Wyeiи]|{_PARTICLE}) ){{0,2}}")
+"""An initial or a particle, but no "and"."""
 _FIRST_NAMES_TOO = words("will may april june bill")
 
 
@@ -84,13 +87,13 @@ def find_names(text: str, question: str) -> Iterator[Hit]:
         last, first = _word(filed[1]), _word(filed[2])
         if {last.sort, first.sort} <= {"name", "unknown"} and "name" in (last.sort, first.sort):
             yield from (Hit(*filed.span(group), "person", guess=True) for group in (1, 2))
-    is_foreign = cache(lambda: languages.is_foreign(text))
+    is_foreign = cache(lambda: languages.is_foreign(text, fewest=2))
     things: set[str] = set()
     for run in _RUN.finditer(text):
         # Most runs are a sentence's first word.
         if " " in run[0] or _word(run[0]).is_possible or text.endswith(("is ", ". ", ": "), 1, run.start()):
             yield from _in_run(text, *run.span(), is_foreign, things)
-    yield from _in_lower_case(text, is_foreign)
+    yield from _in_lower_case(text, cache(lambda: languages.is_foreign(text)))
 
 
 class _Word(NamedTuple):
@@ -123,7 +126,7 @@ def _sort(word: str) -> Sort:
         return "word"
     if folded > "\u036f" and any(vocabulary.is_given(folded[:-1] + ending) for ending in ("", "а", "я", "ь", "и")):
         return "name"  # In another grammatical case.
-    if _DRUG.fullmatch(folded) or re.search(r"(?<!^M)(?<!^Ma)[a-z][A-Z]|[A-Z]{2}s$|.Error$", word):
+    if _DRUG.fullmatch(folded) or re.search(r"(?<!^M)(?<!^Ma)[a-z][A-Z]|[A-Z]{2}(?:s$|[A-Z][a-z]{3})|.Error$", word):
         return "word"
     is_word = vocabulary.is_derived(folded) or vocabulary.is_public(folded)
     return "name" if _SURNAME.fullmatch(folded) else "word" if is_word else "unknown"
@@ -132,9 +135,8 @@ def _sort(word: str) -> Sort:
 @lru_cache(maxsize=65_536)
 def _word(word: str) -> _Word:
     folded, sort = fold(word), _sort(word)
-    is_listed = (
-        folded not in vocabulary.NEVER_NAMES and stem(folded) not in meaning.MEANINGS and vocabulary.is_name(folded)
-    )
+    is_label = stem(folded) in meaning.MEANINGS and not vocabulary.is_common_name(folded)
+    is_listed = folded not in vocabulary.NEVER_NAMES and not is_label and vocabulary.is_name(folded)
     is_possible = sort != "word" or is_listed or folded in _FIRST_NAMES_TOO
     # The long lists hold Gift and Silver as given names; the dictionary capitalises only the real ones.
     is_given = is_possible and vocabulary.is_given(folded) and (sort != "word" or vocabulary.is_proper_noun(folded))
@@ -279,6 +281,7 @@ def _in_run(text: str, start: int, end: int, is_foreign: Callable[[], bool], thi
                 # No list tells a customer from a singer or a song, but those are seldom on first-name terms.
                 is_lone = len(run) == 1 and _word(run[0]).sort != "either"
                 is_weak = not (is_lone and _word(run[0]).is_given and _FAMILIAR.search(f"{before}|{after[:4]}"))
+                is_weak &= not (parts[0].start() < 12 and text.startswith((" here,", " here."), parts[size - 1].end()))
                 yield from (Hit(*part.span(), "person", guess=True, weak=is_weak) for part in parts[:size])
         del parts[: size or 1]
 
@@ -291,10 +294,10 @@ def _in_lower_case(text: str, is_foreign: Callable[[], bool]) -> Iterator[Hit]:
     cues = () if is_chat else places(("name is ", "name's ", " am ", "'m ", "his is ", "mr ", "mrs ", "dr "), text)
     for part in _FREE_WORD.finditer(text) if is_chat else matches(_FREE_WORD, text, cues, 30):
         spelt, start = part[0], part.start()
-        if not spelt.islower() or (word := _word(spelt)).sort == "word":
+        if not spelt.islower() or (word := _word(spelt)).sort == "word" or spelt in vocabulary.PARTICLES:
             continue
-        if start - name_end < 5 and re.fullmatch(r" (?:\w\.? )?", text[name_end:start]):
-            is_name = True
+        if name_end > 0 and _IN_A_NAME.fullmatch(text, name_end, start):
+            is_name = word.sort == "name" or not (is_foreign() and languages.is_foreign_word(fold(spelt)))
         else:
             cue = _cue(text[max(0, start - 28) : start])
             is_known = word.is_given and (len(spelt) > 4 or (len(spelt) > 2 and vocabulary.is_proper_noun(fold(spelt))))

@@ -56,6 +56,7 @@ _PHONE_LOOK = re.compile(
     re.VERBOSE,
 )
 _NO_PHONE = re.compile(r"\d+\.\d+|(?:(?:19|20)\d\d[ -]?)+|\d{1,3}(?:[ .]\d{3})*[ .]000|1[5-9]\d{8}(?:\d{3})?")
+_THOUSANDS = re.compile(r"[\d.]{1,3}(?: [\d.]{1,3})+(?<! \d\d)|(?:(?:19|20)\d\d ?)+|.*\..*")
 _POSTCODE = re.compile(r"\d{3,10}|\d{2,5}[ -]\d{2,5}|(?=.*\d)[A-Za-z\d]{2,4} ?[A-Za-z\d]{2,3}")
 _ID_LOOK = re.compile(
     r"""(?=[A-Z\d]{6}$)(?:[A-Z]+\d+[A-Z]|\d+[A-Z]+\d|\d[A-Z]{5}|[A-Z]{4,5}\d).*      # a booking
@@ -180,6 +181,9 @@ def _number_by_look(value: str, before: str, after: str) -> PersonalType | None:
     # One number in ten passes a check digit, so it takes a leading zero, or Hebrew or Persian around it, as well.
     if (value[0] == "0" or not before.isascii()) and {"il.idnr", "ir"}.intersection(national_schemes(value)):
         return "national_id"
+    # Where the label is in a language that is not read, long groups that are no thousands are somebody's number.
+    if len(digits) > 10 and value.count(" ") > 1 and not (before.isascii() or _THOUSANDS.fullmatch(value)):
+        return "id"
     return "id" if re.search(r"#$|\w ?# $", before) and len(digits) > 4 else None
 
 

@@ -40,7 +40,11 @@ MODERN = MAKERS | words("""
     redis postgres postgresql mysql sqlite mongodb kubernetes kubectl nginx github gitlab
     linux ubuntu npm numpy config auth async stdout stderr localhost namespace timestamp uuid yaml args
     kwargs init params traceback bool enum repo admin dev env utils www inbox docx xlsx webhook backend frontend
-    timeout workflow dataset login logout metadata const func docker okay yep yup nope gonna wanna""")
+    timeout workflow dataset login logout metadata const func docker okay yep yup nope gonna wanna
+    grafana istio terraform datadog kustomize traefik splunk pagerduty kibana logstash elasticsearch opensearch okta
+    cloudflare vercel netlify supabase firebase databricks clickhouse memcached dynamodb pulumi podman systemd gradle
+    bitbucket webpack vite vitest eslint zustand nuxt vue deno pnpm prisma laravel kotlin golang pydantic pytest mypy
+    pytorch tensorflow jupyter matplotlib scipy uvicorn gunicorn debian figma hubspot graphql oauth keycloak""")
 """Ordinary words and products that the dictionary lacks, or holds only as names."""
 
 NAMESAKES = words("""
@@ -82,11 +86,11 @@ PLACEHOLDERS = words("""
 STREETS = words("""
     street st avenue ave road rd boulevard blvd lane ln drive dr court ct terrace parkway pkwy highway hwy crescent
     plaza marg chowk nagar""")
-MORE_SUFFIXES = words("close pl sq cir parade esplanade promenade quay wharf grange circuit mews rise pde cres tce")
+MORE_SUFFIXES = words("close pl sq cir parade esplanade promenade quay wharf grange circuit mews rise pde cres tce ter")
 """Beside Faker's, the words that end a street's name and many other names too."""
 UNITS = words(
     "apt apartment suite ste unit flat floor box postbox psc piso puerta appartamento andar apto izda dcha кв корп"
-)
+) | words("m lok int")
 MILITARY = words("apo fpo dpo")
 STREET_PREFIXES = words("""
     rue rua rúa calle jl jalan avenida avda viale piazza corso ul ulica aleja plac trg strada carrer paseo vicolo

@@ -74,7 +74,9 @@ def release_cleared(golden: Path) -> None:
             if entry.case.review:
                 hold(entry.path)
     for path in held:
-        if path in cleared or not path.exists():
+        # A waiting twin's rule also stands under the name that it is to be given.
+        draft = path.with_suffix(DRAFT_SUFFIX)
+        if path in cleared or not (path.exists() or (draft.exists() and draft not in cleared)):
             release(path)
 
 
@@ -143,6 +145,10 @@ def _replaced(project: Project, case: Case, replacer: Replacer) -> Case:
     if case.proof and case.proof.rubric == proof.rubric_hash(case):
         # The rubric and its evidence changed in step, so what the judge found still holds.
         update["proof"] = case.proof.model_copy(update={"rubric": proof.rubric_hash(new)})
+    # A listed word may have gone with a longer value that was marked.
+    texts = "\0".join(_texts(new, told(project, new))).casefold()
+    before = "\0".join(_texts(case, prompts.wording(old) if old else [])).casefold()
+    update["review"] = tuple(one for one in new.review if one.casefold() in texts or one.casefold() not in before)
     return new.model_copy(update=update)
 
 

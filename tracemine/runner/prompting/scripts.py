@@ -63,6 +63,10 @@ def write_scripts(
             continue
         if not (chosen := model or own.model or recorded.model or project.settings.agent.model):
             raise InputError(f"No model was recorded with the case {case.id}. Name one with --model.")
+        production = _routed(recorded.model or project.settings.agent.model or "", is_typed=False)
+        if case.review and _routed(chosen, is_typed=bool(model)) != production:
+            left_out[case.id] = "only production's model may see its open list, until you clear it with `tracemine vet`"
+            continue
         defined = own.tools or recorded.tools
         if guesses := () if template and own.tools else _guessed_tools(case, defined):
             guessed[case.id] = guesses
