@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from random import Random
 from typing import Any, NamedTuple, TypeVar
 
@@ -28,6 +28,7 @@ from tracemine.privacy.hits import (
     Normal,
     PersonalType,
     apart,
+    cut,
     essence,
     fold,
     in_digits_of,
@@ -56,7 +57,7 @@ class _Reading(NamedTuple):
     """What a leaf shows by itself."""
 
     normal: Normal
-    tokens: list[str]
+    parts: list[str]
     hits: list[Hit]
     code: list[tuple[int, int]]
     """Where the original text is source code."""
@@ -162,6 +163,10 @@ class Redactor:
         self._last = redacted, documents, self._done
         return redacted
 
+    def go_through(self, model: BaseModel) -> None:
+        """Choose the stand-ins for all that a model holds, without building its redacted copy."""
+        self._replace_in(documents_of(model, self._keys))
+
     def findings(self) -> Iterator[tuple[Normal, Hit]]:
         """Yield each place where a value was found by its key, cue or look."""
         return ((normal, hit) for normal, _, hits, _ in self._readings.values() for hit in hits)
@@ -177,7 +182,7 @@ class Redactor:
         harmless.update(TOKEN.findall(settled), CHUNK.findall(settled))
         harmless.update(word for word in self._stand_ins.public if not vocabulary.is_given(word))
         found: dict[str, str] = {}
-        for leaf in dict.fromkeys(leaf for document in documents for leaf in document.leaves):
+        for leaf in _leaves_of(documents):
             text, meaning = done.get(leaf, leaf.text), leaf.meaning
             is_plain = meaning in ("measure", "catalogue") or (meaning == "field" and _FIELD.fullmatch(text))
             values = [] if is_plain or text in invented else [*find_doubts(text, meaning, harmless, self._known.names)]
@@ -248,11 +253,8 @@ class Redactor:
 
     def _read(self, leaf: Leaf, question: str) -> _Reading:
         normal = Normal(leaf.text)
-        tokens, hits = (
-            TOKEN.findall(fold(normal.text)),
-            self._detector.find(normal.text, leaf.meaning, question, leaf.selected),
-        )
-        self._stand_ins.taken.update(tokens)
+        parts, hits = cut(normal.text), self._detector.find(normal.text, leaf.meaning, question, leaf.selected)
+        self._stand_ins.taken.update(tokens := parts[1::2])
         if code := code_in(leaf.text) if len(leaf.text) > 15 else []:
             hits = [hit for hit in hits if not _is_code(normal, hit, code)]
         if not leaf.text.isascii():
@@ -269,21 +271,22 @@ class Redactor:
             self._catalogue.add("".join(tokens))
         elif leaf.meaning == "thing" and not hits:
             self._stand_ins.public.update(tokens)
-        return _Reading(normal, tokens, hits, code)
+        return _Reading(normal, parts, hits, code)
+
+    def _replace_in(self, documents: list[Document]) -> None:
+        self._learn(documents)
+        for leaf in _leaves_of(documents):
+            if leaf not in self._done:
+                self._done[leaf] = self._replaced(leaf) if leaf.text else ""
 
     def _redacted(self, documents: list[Document]) -> Iterator[Any]:
-        self._learn(documents)
-        done = self._done
-        for document in documents:
-            for leaf in document.leaves:
-                if leaf not in done:
-                    done[leaf] = self._replaced(leaf) if leaf.text else ""
-            yield document.rebuilt([done[leaf] for leaf in document.leaves])
+        self._replace_in(documents)
+        return (document.rebuilt([*map(self._done.__getitem__, document.leaves)]) for document in documents)
 
     def _replaced(self, leaf: Leaf) -> str:
-        normal, tokens, own, code = self._readings[leaf]
+        normal, parts, own, code = self._readings[leaf]
         is_whole = len(own) == 1 and own[0].end - own[0].start == len(normal.text)
-        recurring = [] if is_whole else self._known.find(normal.text, tokens, leaf.meaning)
+        recurring = [] if is_whole else self._known.find(normal.text, parts, leaf.meaning)
         if self._published:
             recurring = [hit for hit in recurring if hit.kind == "person" or not self._is_published(normal.text, hit)]
         if code:
@@ -439,6 +442,10 @@ class _BeyondCase(Redactor):
 
     def _stand_in(self, value: str, kind: PersonalType) -> str | None:
         return value if self._is_held(value, kind) else super()._stand_in(value, kind)
+
+
+def _leaves_of(documents: list[Document]) -> Iterable[Leaf]:
+    return dict.fromkeys(chain.from_iterable(document.leaves for document in documents))
 
 
 def _is_code(normal: Normal, hit: Hit, code: list[tuple[int, int]]) -> bool:

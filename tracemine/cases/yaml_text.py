@@ -124,6 +124,10 @@ class _Builder:
             value, values, characters, height = self._anchors[str(event.anchor)]
             self._count(event, values, characters, depth + height)
             return value
+        if type(event) is yaml.ScalarEvent and event.style and not event.anchor:
+            # Quoted text is most of a large case, and needs none of the care below.
+            self._count(event, 1, len(event.value), depth)
+            return _scalar(event)
         values, characters, deepest, self._deepest = self._values, self._characters, self._deepest, 0
         is_scalar = isinstance(event, yaml.ScalarEvent)
         self._count(event, 1, len(event.value) if is_scalar else 0, depth)

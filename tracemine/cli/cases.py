@@ -1,5 +1,7 @@
 """The commands that make and check cases."""
 
+import atexit
+import gc
 import json
 import sys
 from pathlib import Path
@@ -88,6 +90,10 @@ def promote(
     kept = (*(keep or ()), *(allow or ()))
     options = Options(case_id, checks, good, turn, tuple(tag or ()), critical, kept, replacements(replace))
     project = load_project()
+    if yes:
+        # Nearly all that a promotion makes lives until it ends, so a search for cycles finds little, even at exit.
+        gc.set_threshold(2_000_000)
+        atexit.register(gc.freeze)
     promotion = Promotion(project, find_trace(project, trace, fresh=True), options)
     promotion.redaction.keeps_rest = keep_rest
     for value in mark or ():

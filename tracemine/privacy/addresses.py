@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from tracemine.privacy import hebrew_persian, vocabulary
-from tracemine.privacy.hits import DIGIT, LETTERS, UPPER, Hit, apart, fold, stretches
+from tracemine.privacy.hits import DIGIT, LETTERS, UPPER, Hit, apart, distinct, fold, shape, starts, stretches
 
 _NAME = rf"[{UPPER}][^\W\d_]*+(?:['-][^\W\d_]+){{0,3}}"
 _WORD = rf"(?:{_NAME}\.?|\d{{1,3}}(?:st|nd|rd|th)|{'|'.join(sorted(vocabulary.PARTICLES))})"
@@ -18,8 +18,10 @@ _SEED_WORDS = vocabulary.STREETS.union(
     vocabulary.STREETS_AFTER_NAME,
     vocabulary.MILITARY,
 )
-_SEED_HINT = re.compile(rf"c/ |(?:{'|'.join(vocabulary.STREET_ENDINGS)})\.? \d|, [a-z][a-z],? \d{{5}}")
-_NUMBER_AND_NAMES = re.compile(rf"(?=\d[\d/]){_FREE}{_HOUSE},?((?: {_WORD}){{2,5}})(?<!\.)\b")
+_AFTER_ENDING = re.compile(rf"(?:{'|'.join(vocabulary.STREET_ENDINGS)})\.? \d")
+_NUMBER_AND_NAMES = re.compile(
+    rf"[0-9](?<![\w$€£#:/.,-].)(?=[\d/])\d{{0,5}}(?:-?[A-Za-z])?(?:[-/]\d{{1,4}})?,?((?: {_WORD}){{2,5}})(?<!\.)\b"
+)
 # With no street word, a name must be unusual and stand between numbers, before a postcode and town, or after "at".
 _UNUSUAL = re.compile(
     rf"""{_FREE}(?:
@@ -79,10 +81,10 @@ def segments(text: str, start: int, end: int) -> Iterator[Hit]:
 
 
 def find_addresses(text: str) -> Iterator[Hit]:
-    numbered = stretches(text, (number.start() for number in re.finditer(r"\b\d", text)), 90)
+    numbered = stretches(text, starts("0(?<![a0_]0)", shape(text)), 90)
     seeds = ((at + start, at + end) for at, stop in numbered for start, end in _seeds(text[at:stop]))
     whole = [_grown(text, start, end) for start, end in seeds if not _COUNTED.match(text, start, end)]
-    for hit in apart([*whole, *(() if text.isascii() else hebrew_persian.find_addresses(text))]):
+    for hit in apart([*whole, *hebrew_persian.find_addresses(text)]):
         yield from segments(text, hit.start, hit.end)
     for match in _ZIP.finditer(text):
         if _leads_to_zip(text[max(0, match.start() - 40) : match.start()]):
@@ -116,7 +118,9 @@ _SEEDS = re.compile(
 def _seeds(text: str) -> Iterator[tuple[int, int]]:
     # The pattern is slow, and most text has none of its words.
     lower = text.lower()
-    if not _SEED_WORDS.isdisjoint(LETTERS.findall(lower)) or _SEED_HINT.search(lower):
+    said = distinct(LETTERS, lower)
+    is_hinted = any(word.endswith(vocabulary.STREET_ENDINGS) for word in said) and _AFTER_ENDING.search(lower)
+    if not _SEED_WORDS.isdisjoint(said) or is_hinted or "c/ " in lower or re.search(r", [a-z][a-z],? \d{5}", lower):
         for match in _SEEDS.finditer(text):
             if _NEVER_IN_ADDRESS.isdisjoint((match["street"] or "").lower().split()):
                 yield match.span()

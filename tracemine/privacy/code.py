@@ -4,6 +4,8 @@ import ast
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
+from symtable import symtable
 
 _KEYWORD = re.compile(r"^[ \t]*(?:def|class|import|from|if|for|while|with|try|return|async|[\w.]+ =) ?\b", re.MULTILINE)
 _FENCED = re.compile(r"^```\w*\r?\n((?s:.*?))^```", re.MULTILINE)
@@ -47,6 +49,10 @@ def parsed(text: str) -> ast.Module | None:
 
 def _is_python(text: str) -> bool:
     """A repr, `name: Emma` and `user = emma@acme.com` parse too, and are data."""
+    if re.search(r"\n(?:def|class|import) ", text):
+        # No data has these, so it only has to parse, and a table of names takes half the time of a tree.
+        with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
+            return bool(symtable(text, "", "exec"))
     tree = parsed(text) if _KEYWORD.search(text) or re.search(r"(?m)^\w+ = [\[({'\"]", text) else None
     statements = [node for node in tree.body if not isinstance(node, ast.Expr | ast.AnnAssign)] if tree else []
     is_setting = (ast.Name, ast.BinOp, ast.Attribute, ast.Constant)

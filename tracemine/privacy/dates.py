@@ -43,14 +43,16 @@ _DATE = re.compile(
     )(?!\d|[-/.]\d)""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
-_MAY_HAVE_DATE = re.compile(r"\d(?:(?<=[12])\d{3}(?!\d)|[-/.]\d\d?[-/.]|(?<='\d)\d)")
+_MAY_HAVE_DATE = re.compile(r"[0-9](?:(?<=[12])\d{3}(?!\d)|[-/.]\d\d?[-/.]|(?<='\d)\d)")
 _PART = re.compile(rf"(\d+)(st|nd|rd|th)?|({_MONTH})", re.IGNORECASE | re.ASCII)
 _COMPACT = re.compile(r"(19\d\d|20\d\d|13\d\d)(\d\d)(\d\d)")
 
 _BIRTH = re.compile(
-    r"(?i)birth|\bborn\b|\bd\.?o\.?b\b|\bbday|לידה|נולד|יליד|تولد|geboren|geburts|\bgeb\.|\(b\. |г\. ?р\."
-    r"|\bnée? le|naissance|\bnac[ií]|\bnasc[ie]|\bnat[oa] il|родил|рожден|出生|生日|生年月日|생년월일|میلاد|जनम"
+    r"birth|b(?<!\w.)(?:orn\b|day)|d(?<!\w.)\.?o\.?b\b|לידה|נולד|יליד|تولد|geboren|geburts|g(?<!\w.)eb\."
+    r"|\(b\. |naissance|n(?<!\w.)(?:ée? le|ac[ií]|asc[ie]|at[oa] il)|родил|рожден|г\. ?р\."
+    r"|出生|生日|生年月日|생년월일|میلاد|जनम"
 )
+"""For text in lower case. Each choice starts with its letter, which makes the search quick."""
 _OLDEST = 120
 
 
@@ -64,9 +66,8 @@ class Day(NamedTuple):
 
 def spans(text: str) -> list[tuple[int, int]]:
     """Return where the text has a whole date."""
-    return [
-        match.span() for match in matches(_DATE, text, (hint.start() for hint in _MAY_HAVE_DATE.finditer(text)), 30)
-    ]
+    near = [hint.start() for hint in _MAY_HAVE_DATE.finditer(text)]
+    return [match.span() for match in matches(_DATE, text, near, 30)]
 
 
 @lru_cache(maxsize=4096)
@@ -120,7 +121,7 @@ def find_birth_dates(text: str, spans: list[tuple[int, int]], question: str) -> 
             continue
         year = next(iter(days)).year
         age = datetime.now(UTC).year - (year + 621 if year < 1500 else year)
-        is_old, cue = age >= 10, _BIRTH.search(before)
+        is_old, cue = age >= 10, _BIRTH.search(before.lower())
         # Nobody alive was born then, or it is "admitted on" after the birth date has been given.
         if age > _OLDEST or (is_cue_spent and not cue and re.search(r"(?:[a-z]ed|[Dd]ate|since|\bon):? $", before)):
             continue
@@ -129,8 +130,8 @@ def find_birth_dates(text: str, spans: list[tuple[int, int]], question: str) -> 
             yield Hit(start, end, "birth_date")
             continue
         is_answer = len(text) < 80 and len(spans) == 1 and not before.endswith(("on ", "for ", "to "))
-        is_near_cue = is_old and (_BIRTH.search(text, max(0, start - 300), end + 30) or _ends_in_name(before))
-        if is_near_cue or ((is_old or is_answer) and _BIRTH.search(question)):
+        is_near_cue = is_old and (_BIRTH.search(text[max(0, start - 300) : end + 30].lower()) or _ends_in_name(before))
+        if is_near_cue or ((is_old or is_answer) and _BIRTH.search(question.lower())):
             yield Hit(start, end, "birth_date", guess=True)
 
 

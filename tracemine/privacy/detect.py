@@ -66,8 +66,9 @@ class Detector:
             fields += find_fields(text, self._keys, selected)
         take(find_secrets(text))
         take(shapes.find_accounts(text))
-        if "…" in text:
-            take(shapes.find_cut(text))
+        if not text.strip(BLANK):
+            return hits
+        take(shapes.find_cut(text))
         if fields:
             take(_in_pairs(text, fields))
             text = _without_public(text, fields)

@@ -81,19 +81,19 @@ class Document:
     def _read(self, value: Any, key: str, meaning: Meaning | None, depth: int) -> None:
         if meaning == "record" and (isinstance(value, str) or _is_number(value)) and is_sum(key, str(value)):
             meaning = "number"
-        if isinstance(value, str):
+        if _is_number(value):
+            self.leaves.append(_number(str(value), meaning))
+        elif isinstance(value, str):
             if not (_OPENS.match(value) and self._open(value, key, meaning, depth)):
                 leaf = _number(str(value), meaning) if type(value) is _Number else _string(value, meaning)
                 self.leaves.append(leaf._replace(selected=self.selected) if self.selected and "(" in value else leaf)
                 self.selected = (len(value) > 15 and _selected_in(value)) or self.selected
-        elif isinstance(value, dict | list | tuple) and depth >= limits.NESTING:
+        elif depth >= limits.NESTING and isinstance(value, dict | list | tuple):
             raise InputError(_TOO_DEEP)
         elif isinstance(value, dict | _Object):
             self._read_object(list(value.items()) if isinstance(value, dict) else value, key, meaning, depth + 1)
         elif isinstance(value, list | tuple):
             self._read_list(value, key, meaning, depth + 1)
-        elif _is_number(value):
-            self.leaves.append(_number(str(value), meaning))
 
     def _read_list(self, items: Sequence[Any], key: str, meaning: Meaning | None, depth: int) -> None:
         """A list within a list is a row, whose columns the first row, a key beside it or the last query names."""
@@ -264,7 +264,7 @@ def _are_headings(row: Sequence[Any]) -> bool:
 
 def _is_number(value: Any) -> bool:
     # Python refuses to spell an integer of thousands of digits, and none is personal.
-    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 10**100
+    return isinstance(value, (int, float)) and type(value) is not bool and abs(value) < 1e100
 
 
 def _string(text: str, meaning: Meaning | None) -> Leaf:
@@ -272,6 +272,7 @@ def _string(text: str, meaning: Meaning | None) -> Leaf:
     return Leaf(text, None if meaning in ("thing", "measure", "catalogue") and text.count(" ") > 5 else meaning)
 
 
+@lru_cache(maxsize=4096)
 def _number(text: str, meaning: Meaning | None) -> Leaf:
     """{"bill": 1200} is more likely a sum than an id, and {"orders": 1200} a count."""
     is_vague = meaning in ("record", "party") and not (len(text) > 5 and text.isdecimal())

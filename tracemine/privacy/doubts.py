@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import accumulate
 from typing import Literal
 
 from tracemine.privacy import dates, languages, meaning, spoken, vocabulary
@@ -19,6 +20,9 @@ from tracemine.privacy.hits import (
     fold,
     matches,
     places,
+    quick,
+    shape,
+    starts,
     words,
 )
 from tracemine.privacy.numbers import is_quantity
@@ -29,7 +33,7 @@ _CASELESS = "\u0590-\u1cff\u3040-\ud7af"
 _PASSAGE = re.compile(rf"[{_CASELESS}](?:[^\n.!?。।\0]{{0,300}}[{_CASELESS}])?")
 """Without capitals or a dictionary, a name cannot be told from the sentence around it."""
 _UNCAPITALISED = re.compile(r"(?:\A|(?<=\n)|(?<=[.!?] ))(?![A-Z])[^\W\d_]+(?:,? [\w'-]+){2,60}")
-_WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]{3,})?")
+_WORD = re.compile(r"([^\W\d_][^\W\d_]*(?:'[^\W\d_]{3,})?)")
 _HUMP = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _CODE = re.compile(
     r"""(?=[\w@+(])(?<![\w@])(?![a-z]++[ ,\n=])(?: @[\w.]{2,40}\w
@@ -37,15 +41,16 @@ _CODE = re.compile(
         | \d\d?\.\d{4,},\ ?-?\d{1,3}\.\d{4,}                                            # a place on the map
         | (?P<plate> \d{4}\ [A-Z]{2}(?=[,.\n]|\ [A-Z]) | [A-Z]{1,3}[ -]?\d{2,4}[ -][A-Z]{2,3} | \d{4}\ [B-Z]{3}
                    | (?<=,\ )\d\d-\d{3} )\b
-        | (?=[\w.@+/!#$%-]{0,60}\d)[^\W_]++(?:[_.@+/!#$%-]{1,2}[^\W_]++){0,9}+ )""",
+        | (?!\d{1,4}+[ :\n])(?=[\w.@+/!#$%-]{0,60}\d)[^\W_]++(?:[_.@+/!#$%-]{1,2}[^\W_]++){0,9}+ )""",
     re.VERBOSE,
 )
-_HOUSE = re.compile(rf"\d(?<![\w$€£:.,/-]\d)\d{{0,4}}(?:/\d+|[A-Za-z])?(?: [{UPPER}][^\W\d_A-Z]+){{2,4}}")
+_HOUSE = re.compile(rf"[0-9](?<![\w$€£:.,/-]\d)\d{{0,4}}(?:/\d+|[A-Za-z])?(?: [{UPPER}][^\W\d_A-Z]+){{2,4}}")
 _HANDLE = re.compile(r"\b(?<!\.)([a-z]{1,20}+)[._]([a-z]{2,20}+)(?![\w(])")
+_HANDLE_END = re.compile(r"[._](?<=[a-z].)([a-z]{2,20}+)(?![\w(])")
 _HOME = re.compile(r"[A-Z](?<!\w.)[a-z]+(?: [A-Z][a-z]+){1,3}")
 _NUMBER_BEFORE = re.compile(r"(?:\A|(?<=[,:'\"\n])) ?(\d[\d/-]{0,8}[A-Za-z]?,? (?:[^\W\dA-Z]{2,8}\.? ){0,2})$")
 _NUMBER_AFTER = re.compile(r",? \d{1,5}[A-Za-z]?(?:[/-]\w{1,3})?(?:, \w{2,5}\.? \d{1,4})?(?=,? ?\n|, |\.?$|\. [A-Z])")
-_DAY = re.compile(r"\d(?<!\w\d)\d?\.? (?:de )?[^\W\d]{3,12} (?:de )?(?:19\d\d|20[01]\d)\b")
+_DAY = re.compile(r"[0-9](?<!\w\d)\d?\.? (?:de )?[^\W\d]{3,12} (?:de )?(?:19\d\d|20[01]\d)\b")
 """A date long past, whatever the language of its month."""
 _STREET = "|".join(sorted(vocabulary.STREETS | vocabulary.MORE_SUFFIXES))
 _TOLD = re.compile(
@@ -79,8 +84,11 @@ def find_doubts(text: str, key: meaning.Meaning | None, harmless: Collection[str
     text = normal.text
     spans = [*spoken.find_runs(text), *_told(text, harmless)]
     spans += [match.span() for match in _HOME.finditer(text) if _may_be_home(match[0], harmless)]
+    ends = [end.start() for end in _HANDLE_END.finditer(text) if vocabulary.is_name(end[1])]
     spans += [
-        match.span() for match in _HANDLE.finditer(text) if _may_be_handle(*match.groups()) and match[2] not in harmless
+        one.span()
+        for one in matches(_HANDLE, text, ends, 21)
+        if _may_be_handle(*one.groups()) and one[2] not in harmless
     ]
     if key in _PERSONAL and text.count(" ") < 6 and len(text) < 60 and _may_fill_a_field(text, harmless):
         spans.append((0, len(text)))
@@ -90,7 +98,8 @@ def find_doubts(text: str, key: meaning.Meaning | None, harmless: Collection[str
         text = blanked(text, days)
         spans += [match.span() for match in _DAY.finditer(text)]
         spans += [match.span() for match in _HOUSE.finditer(text) if _may_be_house(match[0], harmless)]
-        spans += [match.span() for match in _CODE.finditer(text) if _may_be_code(match, harmless)]
+        codes = matches(quick(_CODE, text), text, starts("[0@][^ ]*", shape(text)), 70)
+        spans += [match.span() for match in codes if _may_be_code(match, harmless)]
     if not text.isascii():
         passages = [match.span() for match in _PASSAGE.finditer(text)]
         spans += [span for span in passages if not all(_is_plain(w, harmless) for w in text[slice(*span)].split())]
@@ -158,10 +167,9 @@ def _may_be_house(value: str, harmless: Collection[str]) -> bool:
     return not is_known and vocabulary.NEVER_NAMES.isdisjoint(named)
 
 
-@lru_cache(maxsize=4096)
-def _may_be_handle(*parts: str) -> bool:
-    named = [part for part in parts if len(part) > 1]
-    return all(map(vocabulary.is_name, named)) and not all(map(vocabulary.is_ordinary, named))
+def _may_be_handle(first: str, last: str, harmless: Collection[str]) -> bool:
+    named = [part for part in (first, last) if len(part) > 1]
+    return last not in harmless and all(map(vocabulary.is_name, named)) and not all(map(vocabulary.is_ordinary, named))
 
 
 def _may_be_home(value: str, harmless: Collection[str]) -> bool:
@@ -174,9 +182,8 @@ def _may_be_code(match: re.Match[str], harmless: Collection[str]) -> bool:
     value, text = match[0], match.string
     if len(value) < 5 or value.lower() in harmless or _HARMLESS.fullmatch(value) or is_quantity(text, *match.span()):
         return False
-    if text.endswith("=", 0, match.start()) and meaning.of_key(
-        text[max(0, match.start() - 40) : match.start()].split()[-1]
-    ) in ("catalogue", "measure"):
+    before = text[max(0, match.start() - 40) : match.start()]
+    if before.endswith("=") and meaning.of_key(before.rpartition(" ")[2]) in ("catalogue", "measure"):
         return False
     if value[0] == "@":
         return not vocabulary.is_ordinary(fold(value[1:]))
@@ -249,17 +256,18 @@ def _is_used_as_a_name(word: str, before: str, after: str, is_caseless: bool) ->
 
 def _words(text: str, harmless: Collection[str], names: set[str]) -> tuple[list[Span], bool]:
     """Return the doubtful words, and whether the text is foreign. Words that stand together are one value."""
-    said = set(_WORD.findall(text))
+    parts = quick(_WORD, text).split(text)
+    said = set(parts[1::2])
     is_caseless = text[1:200].replace("I ", "").islower() and " " in text and len(text) < 2000
     wanted = {word for word in said if (sort := _sort(word)) and (is_caseless or sort != "common" or word[0].isupper())}
     known = {word for word in said if len(word) > 2 and fold(word) in names and not word.isupper()} if names else set()
     wanted = {word for word in wanted | known if fold(word) not in harmless}
     spans: list[Span] = []
     is_foreign, last = bool(wanted) and languages.is_foreign(text), -9
-    for match in _WORD.finditer(text) if wanted else ():
-        if match[0] not in wanted and match.start() != last + 1:
+    for word, start in zip(parts[1::2], [*accumulate(map(len, parts))][::2], strict=False) if wanted else ():
+        if word not in wanted and start != last + 1:
             continue
-        word, folded, (start, end) = match[0], fold(match[0]), match.span()
+        folded, end = fold(word), start + len(word)
         before, after = text[max(0, start - 12) : start], text[end : end + 16]
         follows = start == last + 1 and before[-1] in " -._" and text[spans[-1][0]].isupper() == word[0].isupper()
         if folded in harmless or after.startswith("'t"):

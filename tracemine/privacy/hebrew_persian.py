@@ -7,7 +7,7 @@ from tracemine.privacy import meaning, vocabulary
 from tracemine.privacy.hits import Hit, fold
 from tracemine.privacy.meaning import stem, without_prefixes
 
-_WORD = re.compile(r"[א-ת\u0621-\u06d3]+(?:['\"][א-ת]+)?'?")
+_WORD = re.compile(r"[א-ת\u0621-\u06d3][א-ת\u0621-\u06d3]*(?:['\"][א-ת]+)?'?")
 _SURE_CUE = re.compile(
     r"""(?<!\w)(?:
         ו?שמי | קוראים\ ל[יוה] | השם\ שלי(?:\ הוא)? | על\ שם | ע"ש | שם(?:\ מלא|\ פרטי|\ משפחה|\ הלקוחה?)?:
@@ -35,7 +35,8 @@ _ADDRESS = re.compile(
 
 
 def find_addresses(text: str) -> Iterator[Hit]:
-    return (Hit(*match.span(match.lastindex or 0), "address") for match in _ADDRESS.finditer(text))
+    found = () if text.isascii() or not _WORD.search(text) else _ADDRESS.finditer(text)
+    return (Hit(*match.span(match.lastindex or 0), "address") for match in found)
 
 
 def find_names(text: str) -> Iterator[Hit]:

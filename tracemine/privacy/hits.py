@@ -4,6 +4,8 @@ import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache, lru_cache
+from string import ascii_letters, digits, punctuation
 from typing import Literal, NamedTuple
 
 PersonalType = Literal[
@@ -27,8 +29,12 @@ BLANK = "\0"
 _DROPPED = "\u200b"
 _SAME = {"ي": "ی", "ى": "ی", "ك": "ک", "’": "'", "׳": "'", "״": '"', "“": '"', "”": '"', "،": ",", "؟": "?", "−": "-"}
 # Escapes left in cut-off JSON, URLs and regular expressions would otherwise glue a letter or digit to a value.
-_ESCAPE = re.compile(rf"{_DROPPED}+|\\u[0-9a-fA-F]{{4}}|\\[nrtbs]|%(?:40|2[0BCbc])|&(?:nbsp|#0?39|#x27);")
+_ESCAPE = re.compile(rf"{_DROPPED}{_DROPPED}*|\\u[0-9a-fA-F]{{4}}|\\[nrtbs]|%(?:40|2[0BCbc])|&(?:nbsp|#0?39|#x27);")
 _INVISIBLE = re.compile(f"{_DROPPED}+")
+_ANY_TOKEN, _ASCII_TOKEN = re.compile(f"({TOKEN.pattern})"), re.compile("([a-z0-9](?:(?<=[a-z])[a-z]*|[0-9]*))")
+_NOT_ASCII = re.compile(r"[^\0-\x7f][^\0-\x7f]*")
+_SHAPES = bytes.maketrans(f"{ascii_letters}{digits}".encode(), b"a" * 52 + b"0" * 10)
+_SPACED = bytes.maketrans(punctuation.encode(), b" " * len(punctuation))
 
 
 class Hit(NamedTuple):
@@ -53,12 +59,55 @@ class Table(dict[int, str]):
 
 def fold(text: str) -> str:
     """Return text in lower case and without accents, at the same length."""
-    return text.lower() if text.isascii() else text.translate(_FOLDED)
+    return text.lower() if text.isascii() else _translated(text, _FOLDED).lower()
+
+
+def _translated(text: str, table: Table) -> str:
+    """Change what is not ASCII. str.translate is slow on a long text with one such character."""
+    if text.isascii():
+        return text
+    return _NOT_ASCII.sub(lambda run: run[0].translate(table), text) if len(text) > 200 else text.translate(table)
+
+
+@lru_cache(maxsize=4)
+def shape(text: str) -> str:
+    """Return the text with each ASCII letter as "a", each digit as "0" and all that is not ASCII as "?".
+
+    A pattern that starts with such literals is found many times as fast as one that starts with a class.
+    """
+    return text.encode("ascii", "replace").translate(_SHAPES).decode()
+
+
+def quick(pattern: re.Pattern[str], text: str) -> re.Pattern[str]:
+    """Return the pattern, or for ASCII text a twin that looks up no character's category."""
+    return _for_ascii(pattern) if len(text) > 1000 and text.isascii() else pattern
+
+
+@cache
+def _for_ascii(pattern: re.Pattern[str]) -> re.Pattern[str]:
+    return re.compile(pattern.pattern.replace(r"[^\W\d_]", "[A-Za-z]"), pattern.flags & ~re.UNICODE | re.ASCII)
+
+
+def cut(text: str) -> list[str]:
+    """Return the gaps and the folded tokens of a text by turns."""
+    return (_ASCII_TOKEN if text.isascii() else _ANY_TOKEN).split(fold(text))
+
+
+def starts(pattern: str, text: str) -> list[int]:
+    return [match.start() for match in re.finditer(pattern, text)]
+
+
+def distinct(pattern: re.Pattern[str], text: str) -> set[str]:
+    """Return the matches of a pattern for letters and digits, reading each word of a long text only once."""
+    if len(text) > 1000:
+        parts = text.encode(errors="surrogatepass").translate(_SPACED).split()
+        text = b" ".join(set(parts)).decode(errors="surrogatepass")
+    return set(quick(pattern, text).findall(text))
 
 
 def essence(value: str) -> str:
     """Return what all spellings of a value share: its folded letters and digits."""
-    return fold(value if value.isalnum() else "".join(CHUNK.findall(value)))
+    return fold(value if value.isalnum() else "".join(filter(str.isalnum, value)))
 
 
 def cased_like(original: str, word: str) -> str:
@@ -137,12 +186,13 @@ def words(listing: str) -> frozenset[str]:
 class Normal:
     def __init__(self, original: str) -> None:
         self.original = original
-        self.text = original if original.isascii() else original.translate(_PLAIN)
+        self.text = _translated(original, _PLAIN)
         self._places: list[int] = []
         self._lost = [0]
         if "\\" in self.text or "%" in self.text or "&" in self.text or _DROPPED in self.text:
             # In a Windows path a backslash escapes nothing.
-            self.text = (_INVISIBLE if re.search(r"\b[A-Z]:\\", self.text) else _ESCAPE).sub(self._shorten, self.text)
+            is_path = re.search(r":\\(?<=\b[A-Z]..)", self.text)
+            self.text = (_INVISIBLE if is_path else _ESCAPE).sub(self._shorten, self.text)
 
     def _shorten(self, match: re.Match[str]) -> str:
         plain = _unescaped(match[0])

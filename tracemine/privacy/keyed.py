@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tracemine.privacy import dates, shapes, vocabulary
 from tracemine.privacy.addresses import segments
-from tracemine.privacy.hits import DIGIT, LETTERS, Hit, essence, fold
+from tracemine.privacy.hits import DIGIT, LETTERS, Hit, essence, fold, quick
 from tracemine.privacy.meaning import PUBLIC, Keys, Meaning, is_sum
 from tracemine.privacy.secrets import find_secrets
 
@@ -27,10 +27,10 @@ _HEADINGS = re.compile(rf"^{_HEADING}([,;\t|]){_HEADING}(?:\1{_HEADING})*+\r?\n"
 def find_keyed(text: str, meaning: Meaning | None) -> list[Hit]:
     if meaning is None or meaning in PUBLIC or meaning == "policy":
         return []
-    if meaning == "premises":
-        return [hit._replace(weak=True) for hit in find_keyed(text, "phone") or find_keyed(text, "address")]
-    if meaning == "credited":
-        return [hit._replace(weak=hit.kind == "person") for hit in find_keyed(text, "party")]
+    if meaning in ("premises", "credited"):
+        first: Meaning = "party" if meaning == "credited" else "phone"
+        found = find_keyed(text, first) or find_keyed(text, "address" if meaning == "premises" else None)
+        return [hit._replace(weak=hit.kind != "id") for hit in found]
     value = text.strip()
     if essence(value) in vocabulary.PLACEHOLDERS or not essence(value):
         return []
@@ -68,15 +68,15 @@ class Pair(NamedTuple):
 
 def find_pairs(text: str, keys: Keys) -> Iterator[Pair]:
     if "=" in text or "</" in text or (":" in text and ('"' in text or "'" in text)):
-        for pair in _PAIR.finditer(text):
-            if not is_sum(pair[1], pair[pair.lastindex or 0]):
-                yield Pair(*pair.span(pair.lastindex or 0), keys.of(pair[1]))
+        for pair in quick(_PAIR, text).finditer(text):
+            if (meaning := keys.of(pair[1])) and not is_sum(pair[1], pair[pair.lastindex or 0]):
+                yield Pair(*pair.span(pair.lastindex or 0), meaning)
 
 
 def find_cells(text: str, keys: Keys) -> Iterator[Pair]:
     """Yield the cells of CSV and Markdown tables. The csv module would not say where in the text they are."""
     place, text = 0, re.sub(r"\r(?!\n)", "\n", text)
-    while table := _HEADINGS.search(text, place):
+    while table := quick(_HEADINGS, text).search(text, place):
         separator, place = table[1], table.end()
         meanings = keys.of_object(tuple(name.strip(' *"\r\n') for name in table[0].split(separator)), "", None)
         # The clauses of a sentence look like headings too, but few of them mean anything.

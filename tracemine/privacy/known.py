@@ -11,6 +11,7 @@ from tracemine.privacy.vocabulary import is_generic
 
 _LONG = 48
 """A longer value recurs only as it was written, which keeps the search linear."""
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\dT[\d:.+Z-]+")
 _GAP = re.compile(r"[ ().#+_/'@&!*$%^:-]{0,3}")
 _AMOUNT_BEFORE = re.compile(r"(?:[$€£₪] ?|\d[-/:.,]|[A-WYZa-wyz]-?)\Z")
 _AMOUNT_AFTER = re.compile(r"[-/:.,]\d|[A-Za-z]| ?(?:[$€£₪%]|dollars|USD|[MG]B)")
@@ -21,10 +22,11 @@ _NAME_GAPS = (" ", "_", ".", "-", ", ", "/", "+")
 class _Tokens:
     """A text's runs of letters and of digits."""
 
-    def __init__(self, text: str, folded: list[str]) -> None:
+    def __init__(self, text: str, parts: list[str]) -> None:
         self.text = text
-        self.folded = folded
-        self.spans = [token.span() for token in TOKEN.finditer(text)]
+        self.folded = parts[1::2]
+        edges = [*accumulate(map(len, parts))]
+        self.spans = [*zip(edges[::2], edges[1::2], strict=False)]
 
     def gap_before(self, place: int) -> str | None:
         return self.text[self.spans[place - 1][1] : self.spans[place][0]] if 0 < place < len(self.spans) else None
@@ -142,45 +144,44 @@ class Known:
         """Return what an id is known to be: a contact's "id" may be a phone number elsewhere."""
         return self._values.get(essence(value), "id")
 
-    def find(self, text: str, folded: list[str], meaning: Meaning | None) -> list[Hit]:
-        """Return every place where a known value recurs in a normalised text, whose folded tokens are given."""
+    def find(self, text: str, parts: list[str], meaning: Meaning | None) -> list[Hit]:
+        """Return every place where a known value recurs in a normalised text, whose `cut` is given."""
+        folded = parts[1::2]
         hits = list(self._birth_dates(text)) if self.days else []
         lower = fold(text) if self._marked else ""
         for value, kind in self._marked.items():
             hits += (Hit(*span, kind) for span in _places_of(value, lower))
-        is_unrelated = self._beginnings.isdisjoint(folded) and self._words.keys().isdisjoint(folded)
-        if self._name_starts:
-            starts = self._name_starts
-            glued = {
-                word
-                for word in folded
-                if len(word) > 5 and word.isascii() and (word[:3] in starts or word[1:4] in starts)
-            }
-            for word in filter(self._is_glued, glued - self.names):
-                self._words[word], is_unrelated = "person", False
-        if (is_unrelated and text.isascii() and not self._long) or _is_plainly_public(text, meaning):
+        if _is_plainly_public(text, meaning) or (meaning == "number" and self._values.get(text) == "last_four"):
             return hits
-        if meaning == "number" and self._values.get(text) == "last_four":
-            return []
-        tokens, beginnings = _Tokens(text, folded), self._beginnings
-        for place, (word, following) in enumerate(zip(folded, [*folded[1:], ""], strict=False)):
-            if (word in beginnings and (word in self._values or word + following in beginnings)) or self._long:
+        is_unrelated = self._beginnings.isdisjoint(folded) and self._words.keys().isdisjoint(folded)
+        starts = self._name_starts
+        glued = [w for w in {*folded} if len(w) > 5 and (w[:3] in starts or w[1:4] in starts)] if starts else ()
+        for word in filter(self._is_glued, glued):
+            self._words[word], is_unrelated = "person", False
+        if is_unrelated and text.isascii() and not self._long:
+            return hits
+        tokens, beginnings = _Tokens(text, parts), self._beginnings
+        for place, word in enumerate(folded):
+            is_begun = word in beginnings and (word in self._values or "".join(folded[place : place + 2]) in beginnings)
+            if is_begun or self._long:
                 hits += self._values_at(tokens, place)
             if word in self._words:
                 if self._is_meant(tokens, place, is_thing=meaning == "thing"):
                     hits.append(Hit(*tokens.spans[place], self._words[word]))
+            elif word.isascii():
+                continue
             elif "가" <= word < "힤" and (size := next((n for n in (3, 2) if word[:n] in self.names), 0)):
                 hits.append(Hit(tokens.spans[place][0], tokens.spans[place][0] + size, "person"))  # Before a particle.
-            elif not word.isascii() and (bare := next(filter(self._words.get, without_prefixes(word)), None)):
+            elif bare := next(filter(self._words.get, without_prefixes(word)), None):
                 hits.append(Hit(tokens.spans[place][1] - len(bare), tokens.spans[place][1], self._words[bare]))
         return hits + list(self._cut(text)) if "…" in text else hits
 
     def _is_glued(self, word: str) -> bool:
         """Say whether a word is a known name joined to another or to an initial: lakshmiraman, lraman."""
         splits = ((word[:at], word[at:]) for at in range(1, min(len(word), 20)))
-        return not (
-            vocabulary.is_ordinary(word) or vocabulary.is_name(word) or vocabulary.is_proper_noun(word)
-        ) and any(
+        if word in self.names or not word.isascii() or vocabulary.is_ordinary(word):
+            return False
+        return not (vocabulary.is_name(word) or vocabulary.is_proper_noun(word)) and any(
             (one in self.names and (two in self.names or two[2:] in self.names or (len(two) == 1 and two != "s")))
             or (len(one) == 1 and two in self.names)
             for one, two in splits
@@ -285,7 +286,7 @@ def _places_of(value: str, folded: str) -> list[tuple[int, int]]:
 def _is_plainly_public(text: str, meaning: Meaning | None) -> bool:
     """A price that equals a postcode is still a price, and the colour Brown is no surname."""
     if meaning in ("measure", "catalogue"):
-        return text.replace(".", "").isdecimal()
+        return text.replace(".", "").isdecimal() or bool(_MOMENT.fullmatch(text))
     return meaning in ("thing", "field") and text.isalpha() and (len(text) < 4 or vocabulary.is_ordinary(fold(text)))
 
 

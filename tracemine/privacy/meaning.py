@@ -287,7 +287,7 @@ def _of_object(names: tuple[str, ...], parent: str, above: Meaning | None) -> li
     is_listing = {"party", "person", "record", "id"}.isdisjoint((subject, *map(MEANINGS.get, said), *meanings))
     for place, name in enumerate(names):
         own = _key_words(name)
-        is_business = _BUSINESSES.intersection(said if is_listing else own) or (is_listing and _ON_SALE <= said)
+        is_business = _BUSINESSES.intersection(said if is_listing else own) or (is_listing and said >= _ON_SALE)
         if is_business and (meanings[place] in ("address", "phone") or own[:2] == ["address", "of"]):
             meanings[place] = "premises"
         elif own[-1:] == ["author"] and not _BOOKS.isdisjoint(said):

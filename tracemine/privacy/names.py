@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 from tracemine.privacy import languages, meaning, vocabulary
-from tracemine.privacy.hits import LETTERS, UPPER, Hit, fold, matches, places, words
+from tracemine.privacy.hits import LETTERS, UPPER, Hit, fold, matches, places, quick, words
 from tracemine.privacy.meaning import stem
 
 Sort = Literal["name", "either", "place", "proper", "unknown", "word"]
@@ -36,8 +36,8 @@ _INTRODUCERS = words("""
     name named am m im dear hi hello hey thanks regards sincerely cheers miss attn signed under tell ask wife husband
     nephew niece aunt uncle cousin grandson granddaughter neighbor neighbour tia tio spouse partner son daughter
     mother father mom dad brother sister friend colleague passenger patient customer user
-    guest cardholder holder recipient payee sorry cc email witness hallo bonjour hola olá ciao merci gracias danke soy suis
-    bin sono sou привет здравствуйте tochter sohn mann mutter vater fille fils mari femme mère père hija hijo esposa
+    guest cardholder holder recipient payee sorry cc email witness hallo bonjour hola olá ciao merci gracias danke soy
+    suis bin sono sou привет здравствуйте tochter sohn mann mutter vater fille fils mari femme mère père hija hijo esposa
     marido madre padre filha filho mãe pai figlia figlio moglie marito dochter zoon córka syn żona mąż жена муж мужу
     дочь сын eşim kızım oğlum babam annem""")
 _INTRODUCING_PAIRS = words("call-me this-is it-s thank-you speak-to spoke-to spoke-with talked-to signed-by hier-ist")
@@ -50,7 +50,8 @@ _THING_BEFORE = re.compile(
 _THING_AFTER = re.compile(
     r" ?\([A-Z]{3}\)|,? \(?(?i:airport|international|intl|inc|llc|ltd|corp|bank|hotel|hospital|clinic|university|plan"
     r"|app|store|street|avenue|enterprises|industries|group|company|labs)\b"
-    r"| (?:api|sdk|cli|cluster|server|pod|sidecar|operator|library|package|module|plugin|config|dashboard|logs)\b| as (?:un)?(?:read|done|\w+ed)\b"
+    r"| (?:api|sdk|cli|cluster|server|pod|sidecar|operator|library|package|module|plugin|config|dashboard|logs)\b"
+    r"| as (?:un)?(?:read|done|\w+ed)\b"
     r"|(?:'s?)?(?: [A-Z]\w+)? (?i:disease|syndrome|sign|\w+itis|\w+oma|catheter|scale|theorem|equation"
     r"|algorithm|distance|prize|theat(?:re|er)|museum|college|school|stadium|cafe|restaurant|salon|center|centre)\b"
     r"| v\.? "
@@ -89,7 +90,7 @@ def find_names(text: str, question: str) -> Iterator[Hit]:
             yield from (Hit(*filed.span(group), "person", guess=True) for group in (1, 2))
     is_foreign = cache(lambda: languages.is_foreign(text, fewest=2))
     things: set[str] = set()
-    for run in _RUN.finditer(text):
+    for run in quick(_RUN, text).finditer(text):
         # Most runs are a sentence's first word.
         if " " in run[0] or _word(run[0]).is_possible or text.endswith(("is ", ". ", ": "), 1, run.start()):
             yield from _in_run(text, *run.span(), is_foreign, things)

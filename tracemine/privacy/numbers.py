@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tracemine.privacy import vocabulary
-from tracemine.privacy.hits import BLANK, DIGIT, LETTERS, Hit, PersonalType, essence
+from tracemine.privacy.hits import BLANK, DIGIT, LETTERS, Hit, PersonalType, essence, quick
 from tracemine.privacy.meaning import COUNTED, FILLERS, IDS, MARKERS, MEANINGS, PUBLIC, Meaning, label_words, meaning_of
 from tracemine.privacy.shapes import is_phone, national_schemes
 
@@ -18,7 +18,7 @@ _FAR_REACHING = ("id", "catalogue", "postcode", "phone", "card", "national_id", 
 
 _BOOKING = re.compile(r"(?:(?<![A-Za-z])(?:[Rr]e|[Pp]re|[Oo]ver)?booking|(?<![A-Za-z])reservation|Booking|Reservation)")
 _CANDIDATE = re.compile(
-    r"""(?=[A-Za-z\d(+])(?<![A-Za-z\d_])(?!\d\d?+[:)]|[a-z]++[\s.,(=])(?:
+    r"""(?=[A-Za-z\d(+])(?<![A-Za-z\d_])(?!\d\d?+[:)]|[a-z]++[\s.,(=:)'"])(?:
         (?P<number> (?!0x)(?:\(?\+\ ?|\()? \d++ (?:(?:[ .-]|\)[ .-]?|\ ?\()\d++){0,7} (?:\ ?(?:x|ext\.?\ ?)\d{1,6})? )
             (?![A-Za-z_]|-[A-Za-z]*\d)
         | [A-Z]{1,2}\d[A-Z\d]?\ \d[A-Z][A-Z\d]\b                                      # a British or Canadian postcode
@@ -108,14 +108,14 @@ def find_numbers(text: str, question: str) -> Iterator[Hit]:
     """Yield the personal numbers and codes. `question` is what the text answers, if anything."""
     label, done = Label(), 0
     is_booking = _BOOKING.search(text) is not None
-    for match in _CANDIDATE.finditer(text):
+    for match in quick(_CANDIDATE, text).finditer(text):
         start, end = match.start() + (match[0][0] == "(" and ")" not in match[0]), match.end()
         value = text[start:end]
         if len(value) < 3 or value.lower() in MEANINGS or _NO_ID.fullmatch(value):
             continue
-        before, after = text[max(done, start - 70) : start], text[end : end + 12]
         if is_quantity(text, start, end):
             continue
+        before, after = text[max(done, start - 70) : start], text[end : end + 12]
         # Each id in a list has the label of the first.
         if label.meaning not in ("id", "record", "catalogue", "thing") or not _LIST_GAP.fullmatch(before):
             label = label_of(before)

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 from pydantic import BaseModel
 
 from tracemine.config import Endpoint, Project, Settings
-from tracemine.privacy.hits import Hit, apart, lowered, matches, places, spliced, words
+from tracemine.privacy.hits import Hit, apart, lowered, matches, places, shape, spliced, starts, words
 from tracemine.text import CUT
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -201,7 +201,8 @@ def _labelled(text: str) -> Iterator[Hit]:
 
 
 def _by_form(text: str) -> Iterator[Hit]:
-    for match in _TOKEN.finditer(text):
+    long = starts("a" * 16 + "a*", shape(text).replace("0", "a").replace("-", "a").replace("_", "a"))
+    for match in matches(_TOKEN, text, long, 20):
         if _looks_random(match[0]):
             yield Hit(*match.span(), "secret")
     for match in matches(_CARRIED, text, places(_CARRIERS, text), 260):

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from tracemine.privacy import vocabulary
-from tracemine.privacy.hits import Hit, essence, matches, places
+from tracemine.privacy.hits import Hit, essence, matches, places, shape, starts
 
 # Letters of other scripts are left out, since Hebrew joins a prefix to the address.
 _LETTER = r"A-Za-z0-9\u00c0-\u024f"
@@ -110,17 +110,17 @@ def find_accounts(text: str) -> Iterator[Hit]:
 
 def find_cut(text: str) -> Iterator[Hit]:
     """Yield what is left of an e-mail address, a card or a phone at the end of an excerpt."""
-    for match in _CUT.finditer(text):
+    for match in matches(_CUT, text, places("…", text), 130):
         yield Hit(match.start(), match.start() + len(match[0].rstrip()), "id", guess=True)
 
 
 def find_network_addresses(text: str) -> Iterator[Hit]:
-    has_colons = re.search(r":[0-9a-fA-F]{0,4}:", text)
-    for match in _MAC.finditer(text) if has_colons else ():
+    colons = starts(r":(?::|[a0]{1,4}:[a0]{0,4}:)", shape(text))
+    for match in matches(_MAC, text, colons, 40):
         yield Hit(*match.span(), "id")
     for match in (
-        *(_IPV4.finditer(text) if re.search(r"\.\d{1,3}\.\d", text) else ()),
-        *(_IPV6.finditer(text) if has_colons else ()),
+        *matches(_IPV4, text, starts(r"\.0{1,3}\.0{1,3}\.0", shape(text)), 12),
+        *matches(_IPV6, text, colons, 40),
     ):
         try:
             address = ipaddress.ip_address(match[0])
@@ -142,12 +142,12 @@ def find_network_addresses(text: str) -> Iterator[Hit]:
 
 def find_bank_numbers(text: str) -> Iterator[Hit]:
     """Yield IBANs and cards. Four groups of four are a card even with a digit mistyped."""
-    for match in _IBAN.finditer(text) if re.search(r"\d(?<=[A-Za-z]{2}\d)\d", text) else ():
+    for match in matches(_IBAN, text, starts("aa00(?<![a0]....)", shape(text)), 50):
         # The pattern may have run on into the next few short words.
         ends = [len(match[0]), *(gap.start() for gap in re.finditer(" ", match[0]))]
         if end := next((end for end in sorted(ends, reverse=True) if is_iban(match[0][:end])), None):
             yield Hit(match.start(), match.start() + end, "iban")
-    for match in _CARD.finditer(text):
+    for match in matches(_CARD, text, starts("0000[ .-]?0000", shape(text)), 30):
         if match[1] or is_card(essence(match[0])):
             yield Hit(*match.span(), "card", guess=not match[1])
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from random import Random
 
-from tracemine.privacy.hits import Hit, cased_like, lowered, matches, places
+from tracemine.privacy.hits import Hit, cased_like, lowered, matches, places, shape, starts
 
 _DIGITS = [
     listing.split()
@@ -21,8 +21,7 @@ _NUMBER = rf"""{_DIGIT}|double|triple|ten|eleven|twelve|(?:thir|four|fif|six|sev
 _MONTH = "january|february|march|april|may|june|july|august|september|october|november|december"
 _GAP = r"(?:,?\ |-)"
 _LETTERS = r"(?<![\w'.-])[a-z](?:(?:,?\ |-)[a-z]\b(?!')){3,40}"
-_TWO_SAID = re.compile(rf"[ -](?:{_NUMBER}),?[ -](?:{_NUMBER})\b", re.VERBOSE)
-_SPELT = re.compile(r"[ -][a-z],?[ -][a-z],?[ -][a-z]\b")
+_TWO_SAID = re.compile(rf"\ (?=[zotfsencudqh][ewhoiunrél])(?:{_NUMBER}),?\ (?:{_NUMBER})\b", re.VERBOSE)
 _CERTAIN = re.compile(
     rf"\b(?:{_DIGIT})\b(?:{_GAP}(?:double\ |triple\ )?(?:{_DIGIT})\b){{3,40}} | {_LETTERS}", re.VERBOSE | re.IGNORECASE
 )
@@ -33,14 +32,15 @@ _RUN = re.compile(
 )
 
 
-def _hints(pattern: re.Pattern[str], text: str) -> list[int]:
+def _hints(text: str) -> list[int]:
     """The whole patterns are slow, and most text has no two numbers or letters together."""
-    return [match.start() for match in pattern.finditer(" " + lowered(text).replace("\n", " "))]
+    return [match.start() for match in _TWO_SAID.finditer(" " + lowered(text).replace("\n", " ").replace("-", " "))]
 
 
 def find_spelt(text: str) -> Iterator[Hit]:
     """Yield four or more digits or letters said one by one, unless they only count up."""
-    for match in matches(_CERTAIN, text, sorted(_hints(_TWO_SAID, text) + _hints(_SPELT, text)), 60):
+    letters = starts(r" a,? a,? a\b", shape(text).replace("-", " "))
+    for match in matches(_CERTAIN, text, sorted(_hints(text) + letters), 60):
         said = re.findall(r"\w+", match[0].lower())
         in_order = " abcdefghijklmnopqrstuvwxyz " + " ".join(map("".join, _DIGITS))
         if "".join(said) not in in_order and len(set(said)) > 1:
@@ -49,7 +49,7 @@ def find_spelt(text: str) -> Iterator[Hit]:
 
 def find_runs(text: str) -> list[tuple[int, int]]:
     """Return where a number, a date or an e-mail address may be said in words."""
-    near = sorted(_hints(_TWO_SAID, text) + places([" dot "], text))
+    near = sorted(_hints(text) + places([" dot "], text))
     return [match.span() for match in matches(_RUN, text, near, 60)]
 
 

@@ -24,8 +24,8 @@ _YAML = re.compile(r"""\s*[\[{][\s\[{]*["']\w[^\n]{0,60}["']:|(?:---\s|[ -]*[a-z
 _YAML_LINES = re.compile(r"^[ -]*[a-z_][\w-]*:(?: .*)?\n(?:(?:[ -].*|[a-z_][\w-]*:(?: .*)?)?(?:\n|\Z))++", re.MULTILINE)
 _NOT_DATA = re.compile(r"[\w.]+[\[(].*|.*[;,{]|int|bool|float|number|boolean|bytes|any|text|required|optional", re.I)
 _CELL = re.compile(r"""\s*(?:[bN]?'((?:[^'\\\n]|\\.|'')*+)'|"((?:[^"\\\n]|\\.)*+)"|([\w.+-]++(?:\([^()]*\))?))\s*""")
-_ROW = re.compile(rf"(?<!\w)\((?:{_CELL.pattern},){{1,200}}+(?:{_CELL.pattern})?\)")
-_INSERT = re.compile(r"(?i)\binsert\s+into\s+([\w.`\"]+)\s*\(([^()]{1,2000})\)\s*values")
+_ROW = re.compile(rf"\((?<!\w.)(?:{_CELL.pattern},){{1,200}}+(?:{_CELL.pattern})?\)")
+_INSERT = re.compile(r"[Ii](?<!\w.)(?i:nsert\s+into\s+([\w.`\"]+)\s*\(([^()]{1,2000})\)\s*values)")
 _INNER = re.compile(r"(?:\s*+<[^<>]*>)*+\s*+([^<>]*?)\s*+(?:<[^<>]*>\s*+)*+")
 _FLAG = re.compile(r"""(?<!\S)--([a-z][\w-]{1,40}) (?:"([^"\n]{1,200})"|'([^'\n]{1,200})'|([^\s"'$<-]\S{0,200}))""")
 

@@ -3,6 +3,7 @@
 import gzip
 import re
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from importlib import import_module
@@ -195,7 +196,8 @@ def is_usual_given(word: str) -> bool:
 
 def is_public(name: str) -> bool:
     """Say whether it is a rare word, a place or a brand, or with _ between its words the name of somebody famous."""
-    return name in _listed("public")
+    listed = _listed("public")  # Few words get this far, so a set would not repay its making.
+    return listed[bisect_left(listed, name, hi=len(listed) - 1)] == name
 
 
 def is_proper_noun(word: str) -> bool:
@@ -225,7 +227,7 @@ def spelt_names(locale: str, script: str, part: str) -> list[str]:
     """Return a locale's first, last, female or male names, or with no part all of them."""
     form = "kana_" if script.endswith("ANA") else "romanized_" * (script == "LATIN" and locale in ("ja_JP", "zh_CN"))
     lists = (getattr(provider(f"person.{locale}"), name.format(form), ()) for name in _LISTS[part])
-    return list({name for listed in lists if isinstance(listed, tuple | list | dict) for name in listed})
+    return list(set[str]().union(*(listed for listed in lists if isinstance(listed, tuple | list | dict))))
 
 
 @cache
@@ -258,9 +260,7 @@ def provider(name: str) -> Any:
 
 
 def folded(names: Iterable[str]) -> set[str]:
-    plain = " ".join(name for name in names if name.isascii())
-    rest = " ".join(name for name in names if not name.isascii())
-    return {*plain.lower().split(), *fold(Normal(rest).text).split()}
+    return set(fold(Normal(" ".join(names)).text).split())
 
 
 @cache
@@ -270,14 +270,15 @@ def _names(script: str, part: str) -> frozenset[str]:
 
 
 @cache
-def _listed(name: str) -> frozenset[str]:
-    return frozenset(gzip.decompress(Path(__file__).with_name(f"{name}.txt.gz").read_bytes()).decode().split())
+def _listed(name: str) -> list[str]:
+    """The files are sorted."""
+    return gzip.decompress(Path(__file__).with_name(f"{name}.txt.gz").read_bytes()).decode().split()
 
 
 @cache
 def _dictionary() -> frozenset[str]:
     """Ordinary words in lower case, and proper nouns with their capital."""
-    return _listed("english").union(MODERN, CALENDAR, HEBREW_AND_PERSIAN, ALSO_WORDS)
+    return MODERN.union(_listed("english"), CALENDAR, HEBREW_AND_PERSIAN, ALSO_WORDS)
 
 
 @cache

@@ -9,6 +9,7 @@ from tracemine.agents.recordings import matching
 from tracemine.cases.case import Recording
 from tracemine.models.conversation import ToolCall, calls_in
 from tracemine.models.trace import Observation
+from tracemine.privacy.hits import distinct
 from tracemine.text import as_text, decoded
 from tracemine.traces.arguments import (
     MOMENT,
@@ -22,6 +23,7 @@ from tracemine.traces.arguments import (
     names_an_id,
     names_prose,
     spaced,
+    texts_in,
     words_in,
 )
 from tracemine.traces.phrases import is_escalation, is_write
@@ -31,6 +33,7 @@ _MINTED = re.compile(rf"{UUID.pattern}|.*T\d\d:\d\d:(?:\d\d\.\d*[1-9]|(?!00|59)\
 """A random id, or a time that only a clock would give."""
 _CREATES = re.compile(r"\b(?:create|add|schedule|open|post|send|submit)\b")
 _WORDED = re.compile(r"\b(?:title|label|agenda|content|details|caption)$")
+_TOKEN = re.compile(r"[a-z0-9]+|[^\W\x00-\x7f]")
 _MOST_ACTIONS = 20
 
 
@@ -185,18 +188,8 @@ def _varies(key: str, value: Any, heard: set[str] | None) -> bool:
 
 def tokens(document: Any) -> set[str]:
     """Return the runs of letters and digits in a JSON value, and each date whole."""
-    text = " ".join(_texts(document)).lower()
-    return {*re.findall(r"[a-z0-9]+|[^\W\x00-\x7f]", text), *re.findall(r"\d{4}-\d\d-\d\d", text)}
-
-
-def _texts(value: Any) -> Iterator[str]:
-    """Yield every key too, since records are often filed under their ids."""
-    value = decoded(value)
-    if isinstance(value, dict | list | tuple):
-        for part in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from _texts(part)
-    elif value is not None:
-        yield str(value)
+    text = " ".join(texts_in(document)).lower()
+    return distinct(_TOKEN, text).union(re.findall(r"[0-9]\d{3}-\d\d-\d\d", text))
 
 
 def _unchanged(calls: Sequence[ToolCall], between: Sequence[ToolCall]) -> Iterator[ToolCall]:

@@ -10,9 +10,10 @@ from typing import Any
 from tracemine.cases.case import Case, Recording, Source
 from tracemine.config import Project
 from tracemine.models.trace import Trace
+from tracemine.privacy.hits import distinct
 from tracemine.redact import Redactor, Replacer
 from tracemine.results.redacting import unshared
-from tracemine.traces.arguments import UUID, leaves, swapped
+from tracemine.traces.arguments import UUID, leaves, swapped, texts_in
 
 _UNMISTAKABLE = ("email", "phone", "card", "iban", "secret")
 _WORD = re.compile(r"[^\W_]+")
@@ -37,7 +38,7 @@ class Redaction:
         self._trace, self._first = trace, (earlier or [trace])[0]
         self._kept = dict.fromkeys(keep)
         self._lenders: dict[str, dict[str, str]] = {trace.id: {}}
-        self._redacted = self.redactor.redact_model(trace)
+        self.redactor.go_through(trace)
         self._personal = {change.original for change in self.redactor.changes}
 
     @property
@@ -47,7 +48,7 @@ class Redaction:
 
     @cached_property
     def _doubts(self) -> tuple[str, ...]:
-        return self.listed(self.redactor.doubts(self._redacted))
+        return self.listed(self.redactor.doubts(self.redactor.redact_model(self._trace)))
 
     def lent(self, recordings: Sequence[Recording], lender: Trace) -> list[Recording]:
         """Return recordings that name their lender, if its id is impersonal, and learn its values."""
@@ -78,7 +79,10 @@ class Redaction:
         """Return the case redacted. Values that were kept on purpose join its stand-ins, so that lint accepts them."""
         case = self.redactor.redact_model(case)
         doubts = self.redactor.doubts(case)
-        listed = {"stand_ins": among(self.redactor.stand_ins, texts_of(case)), "review": self.listed(doubts)}
+        listed = {
+            "stand_ins": among(self.redactor.stand_ins, texts_in(_from_production(case))),
+            "review": self.listed(doubts),
+        }
         case = case.model_copy(update=listed)
         # A listed value that has a stand-in within it is nowhere in the trace, so it is replaced afterwards.
         left = [value for value in doubts if value in self._marked]
@@ -140,7 +144,9 @@ class Redaction:
 
     def _is_personal(self, label: str) -> bool:
         """Tell whether a label has one of the trace's values, however its parts are joined or cased."""
-        return any(has_value(label, value) for value in self._personal if value not in self._kept)
+        letters = set(label.casefold())
+        near = (value for value in self._personal if not value[-1:].isalnum() or value.casefold()[-1] in letters)
+        return any(has_value(label, value) for value in near if value not in self._kept)
 
 
 def has_value(label: str, value: str) -> bool:
@@ -155,17 +161,17 @@ def _spaced(text: str) -> str:
 
 def texts_of(case: Case) -> list[str]:
     """Return each value of a case that came from production, followed by its key."""
-    fields = case.model_dump(exclude={"id", "tags", "stand_ins", "review", "source", "proof"}, exclude_defaults=True)
-    return [str(text) for key, value in leaves(fields) for text in (value, key)]
+    return [str(text) for key, value in leaves(_from_production(case)) for text in (value, key)]
+
+
+def _from_production(case: Case) -> dict[str, Any]:
+    return case.model_dump(exclude={"id", "tags", "stand_ins", "review", "source", "proof"}, exclude_defaults=True)
 
 
 def among(values: Iterable[str], texts: Iterable[str]) -> tuple[str, ...]:
     """Return the values whose every word and number is in the texts. Searching for each would take quadratic time."""
-    pieces = set(_PIECES.findall(" ".join(set(" ".join(set(texts)).casefold().split()))))
+    pieces = distinct(_PIECES, " ".join(set(texts)).casefold()) if (values := [*values]) else set()
     # Chinese puts no space around a name, and Hebrew none after a prefix.
     glued = " ".join(piece for piece in pieces if not piece.isascii())
-    return tuple(
-        value
-        for value in values
-        if all(one in pieces or (not one.isascii() and one in glued) for one in _PIECES.findall(value.casefold()))
-    )
+    lacking = ((value, set(_PIECES.findall(value.casefold())) - pieces) for value in values)
+    return tuple(value for value, rest in lacking if not rest or all(not o.isascii() and o in glued for o in rest))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from tracemine.text import decoded
+from tracemine.text import as_text, decoded
 
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
 _JOINED = re.compile(r"[A-Za-z]{2}|\d{2}")
@@ -60,15 +60,28 @@ def holds(text: str, phrase: str) -> bool:
 
 def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     """Yield each number and string in a JSON value, with the key that it stands under."""
-    value = decoded(value)
-    if isinstance(value, dict):
-        for name, child in value.items():
-            yield from leaves(child, name)
-    elif isinstance(value, list | tuple):
-        for child in value:
-            yield from leaves(child, key)
-    elif value not in (None, "") and not isinstance(value, bool):
-        yield key, value
+    left = [(key, value)]
+    while left:
+        key, value = left.pop()
+        value = decoded(value) if isinstance(value, str) else value
+        if isinstance(value, dict):
+            left += reversed(value.items())
+        elif isinstance(value, (list, tuple)):
+            left += [(key, child) for child in reversed(value)]
+        elif value not in (None, "") and not isinstance(value, bool):
+            yield key, value
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Yield texts that hold all the words of a JSON value. Keys count, since records are filed under their ids."""
+    if isinstance(value, str) and "\\" in value:
+        value = decoded(value)
+    # With no escape to glue a letter to a word, JSON need not be walked.
+    if isinstance(value, dict | list | tuple) and "\\" in (text := as_text(value)):
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from texts_in(part)
+    elif value is not None:
+        yield text if isinstance(value, dict | list | tuple) else str(value)
 
 
 def is_generated(key: str) -> bool:

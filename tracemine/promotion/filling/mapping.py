@@ -15,7 +15,7 @@ from tracemine.redact import Change, Redactor
 from tracemine.store import cache, stand_ins
 from tracemine.store.database import Database, transaction
 from tracemine.store.retention import open_cache
-from tracemine.traces.arguments import leaves, swapped
+from tracemine.traces.arguments import leaves, swapped, texts_in
 
 
 def remember(project: Project, case: Case, whole: Trace, redaction: Redaction) -> None:
@@ -25,11 +25,11 @@ def remember(project: Project, case: Case, whole: Trace, redaction: Redaction) -
     asked = _text([redaction.real([call.args for call in case.must_call]), whole.system])
     with open_cache(project) as db, transaction(db):
         traces = [cache.get_trace(db, whole.id) or whole, *cache.get_session(db, whole)]
-        texts = ((trace.id, _text(trace.model_dump(mode="json", exclude_defaults=True))) for trace in traces)
+        texts = ((trace.id, texts_in(trace.model_dump(mode="json", exclude_defaults=True))) for trace in traces)
         left = {change.original: change for change in _settled(redaction.redactor)}
         stand_ins.clear(db, whole.id, case.id)
-        for holder, text in chain(texts, [(whole.id, asked)]) if left else ():
-            stand_ins.add(db, whole.id, case.id, [(*left.pop(value), holder) for value in among(left, [text])])
+        for holder, text in chain(texts, [(whole.id, [asked])]) if left else ():
+            stand_ins.add(db, whole.id, case.id, [(*left.pop(value), holder) for value in among(left, text)])
 
 
 def _settled(redactor: Redactor) -> list[Change]:
