@@ -214,3 +214,33 @@ def test_an_address_keeps_its_small_words():
         True,
         False,
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "gone"),
+    [
+        ("Send it on: Tobiah Wrenfield, 14 Larkspur Road, Leeds", "Tobiah Wrenfield"),
+        ("Zorvana Okonjo here, about my bill.", "Zorvana Okonjo"),
+        ("Mam na imię Bożydar. Adres: ul. Lipowa 14 m. 37, 31-155 Kraków", "Bożydar Lipowa 31-155"),
+        ("他叫王建国。请寄给他：赵磊 13800571942", "建国 赵磊"),
+        ("The patient (b. 03/09/2021) is well.", "03/09/2021"),
+        ("my name is joost van der meulen", "joost meulen"),
+        ("หมายเลข 1 1037 02071 81 1", "02071"),
+    ],
+)
+def test_what_its_neighbours_give_away_is_replaced_before_any_review(text, gone):
+    after = redact(text, reviewed=True)
+    assert [value for value in gone.split() if value in after] == []
+
+
+@pytest.mark.parametrize(
+    ("document", "value"),
+    [
+        ({"isbn": "9780141439518", "title": "Emma", "author": "Ottoline Wrenfield"}, "Ottoline Wrenfield"),
+        ({"name": "Blue Door", "location": "Soho", "price": 40, "address": "12 Oak Street"}, "12 Oak Street"),
+        ({"event": "Gala", "address_of_venue": "12 Oak Street"}, "12 Oak Street"),
+        ("Wyślij do paczkomatu, 31-155", "31-155"),
+    ],
+)
+def test_an_author_a_venue_and_a_bare_postcode_are_left_for_a_person(document, value):
+    assert (redact(document, reviewed=True), value in listed(document)) == (document, True)

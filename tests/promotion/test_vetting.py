@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from tests.support import git, tracemine, write
-from tests.support.fake_anthropic import verdict
+from tests.support.fake_anthropic import Message, verdict
 from tests.support.promoting import cache, judge, promote, refused_refund, saved, text_of
-from tests.support.prompting import promoted
+from tests.support.prompting import model, promoted
 from tracemine.cases.case import Recording
 from tracemine.cases.files import load_cases
 from tracemine.cases.writing import update_case
@@ -195,3 +195,27 @@ def test_a_business_phone_waits_for_a_person_and_once_kept_is_no_alarm():
 def test_a_stand_in_with_no_space_around_it_is_no_alarm():
     case = promote(doubtful(said="你好，我叫欧阳明慧，请退款。"), *CHECK, "--keep-rest")
     assert (case.input[5:-5] in case.stand_ins, "real name" in tracemine("lint").out) == (True, False)
+
+
+def test_a_waiting_twin_stays_from_git_under_the_name_that_it_is_to_be_given():
+    promote(doubtful(), "--must-call", "check_status", "--twin")
+    git("init")
+    tracemine("lint", code=1)
+    [draft] = Path("golden").glob("refund-twin*")
+    draft.rename("golden/refund-twin.yaml")
+    assert staged() == ""
+
+
+def test_a_listed_word_leaves_the_list_with_the_longer_value_that_held_it():
+    promote(doubtful(said="See the Zorblax file."), *CHECK)
+    tracemine("vet", "--replace", "the Zorblax file=the file")
+    assert (saved().input, saved().review) == ("See the file.", ())
+
+
+def test_only_productions_model_is_shown_an_open_list():
+    promoted(system="You work for Zorblax.")
+    with model(lambda asked: Message("No.")) as api:
+        refused = tracemine("run", "--prompt", "recorded", "--model", "openai:other", code=None)
+        assert (api.asked, "tracemine vet" in refused.out + refused.err) == ([], True)
+        tracemine("run", "--prompt", "recorded", code=None)
+        assert "Zorblax" in api.asked[0].system

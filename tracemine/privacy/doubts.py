@@ -85,11 +85,7 @@ def find_doubts(text: str, key: meaning.Meaning | None, harmless: Collection[str
     spans = [*spoken.find_runs(text), *_told(text, harmless)]
     spans += [match.span() for match in _HOME.finditer(text) if _may_be_home(match[0], harmless)]
     ends = [end.start() for end in _HANDLE_END.finditer(text) if vocabulary.is_name(end[1])]
-    spans += [
-        one.span()
-        for one in matches(_HANDLE, text, ends, 21)
-        if _may_be_handle(*one.groups()) and one[2] not in harmless
-    ]
+    spans += [one.span() for one in matches(_HANDLE, text, ends, 21) if _may_be_handle(one[1], one[2], harmless)]
     if key in _PERSONAL and text.count(" ") < 6 and len(text) < 60 and _may_fill_a_field(text, harmless):
         spans.append((0, len(text)))
     if DIGIT.search(text) or "@" in text:

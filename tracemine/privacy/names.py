@@ -37,9 +37,9 @@ _INTRODUCERS = words("""
     nephew niece aunt uncle cousin grandson granddaughter neighbor neighbour tia tio spouse partner son daughter
     mother father mom dad brother sister friend colleague passenger patient customer user
     guest cardholder holder recipient payee sorry cc email witness hallo bonjour hola olá ciao merci gracias danke soy
-    suis bin sono sou привет здравствуйте tochter sohn mann mutter vater fille fils mari femme mère père hija hijo esposa
-    marido madre padre filha filho mãe pai figlia figlio moglie marito dochter zoon córka syn żona mąż жена муж мужу
-    дочь сын eşim kızım oğlum babam annem""")
+    suis bin sono sou привет здравствуйте tochter sohn mann mutter vater fille fils mari femme mère père hija hijo
+    esposa marido madre padre filha filho mãe pai figlia figlio moglie marito dochter zoon córka syn żona mąż жена
+    муж мужу дочь сын eşim kızım oğlum babam annem""")
 _INTRODUCING_PAIRS = words("call-me this-is it-s thank-you speak-to spoke-to spoke-with talked-to signed-by hier-ist")
 _SPEAKS = re.compile(r", (?:can|could|please|I)\b| (?:said|says|asked|told|called|wrote|wants|lives)\b")
 _ACTS = re.compile(r"'s |: |(?:,| and) [A-Z]| (?!(?:th\w+|an?|my|me|it|all|your)\b)[a-z]")

@@ -37,15 +37,14 @@ MODERN = MAKERS | words("""
     centre favourite cheque json api url uri pdf html http https sql iban ip dob ssn mastercard amex paypal venmo
     zelle klarna revolut fedex usps dhl uber lyft airbnb netflix spotify youtube facebook instagram whatsapp iphone
     ipad macbook oui bien merci gracias hola hmm thx pls plz btw asap ai claude gpt nan english german spanish irish
-    dutch danish arabic hebrew persian touchscreen
-    redis postgres postgresql mysql sqlite mongodb kubernetes kubectl nginx github gitlab
-    linux ubuntu npm numpy config auth async stdout stderr localhost namespace timestamp uuid yaml args
-    kwargs init params traceback bool enum repo admin dev env utils www inbox docx xlsx webhook backend frontend
-    timeout workflow dataset login logout metadata const func docker okay yep yup nope gonna wanna
-    grafana istio terraform datadog kustomize traefik splunk pagerduty kibana logstash elasticsearch opensearch okta
-    cloudflare vercel netlify supabase firebase databricks clickhouse memcached dynamodb pulumi podman systemd gradle
-    bitbucket webpack vite vitest eslint zustand nuxt vue deno pnpm prisma laravel kotlin golang pydantic pytest mypy
-    pytorch tensorflow jupyter matplotlib scipy uvicorn gunicorn debian figma hubspot graphql oauth keycloak""")
+    dutch danish arabic hebrew persian touchscreen redis postgres postgresql mysql sqlite mongodb kubernetes kubectl
+    nginx github gitlab linux ubuntu npm numpy config auth async stdout stderr localhost namespace uuid yaml args
+    kwargs init params traceback bool enum repo dev env utils www docx xlsx webhook backend frontend timeout dataset
+    metadata const func docker grafana istio terraform datadog kustomize traefik splunk pagerduty kibana logstash
+    elasticsearch opensearch okta cloudflare vercel netlify supabase firebase databricks clickhouse memcached
+    dynamodb pulumi podman systemd gradle bitbucket webpack vite vitest eslint zustand nuxt vue deno pnpm prisma
+    laravel kotlin golang pydantic pytest mypy pytorch tensorflow jupyter matplotlib scipy uvicorn gunicorn debian
+    figma hubspot graphql oauth keycloak""")
 """Ordinary words and products that the dictionary lacks, or holds only as names."""
 
 NAMESAKES = words("""
@@ -57,18 +56,17 @@ NAMESAKES = words("""
 """Brands that bear a person's name. One is taken for a person only after a cue, or when it speaks."""
 
 PLACES = words("""
-    aberdeen adelaide albany albuquerque alexandria amsterdam anchorage angeles antonio arlington athens atlanta
-    auckland aurora austin aviv baltimore barcelona bay beijing belfast berkeley berlin birmingham boise boston
-    brisbane bristol brooklyn buffalo calgary cambridge canberra cancun cardiff carolina charleston charlotte
-    chelsea chester chicago cincinnati cleveland columbia columbus dakota dallas dayton delhi denver detroit diego
-    dubai dublin dulles durham edinburgh england eugene florence francisco frankfurt fresno gatwick geneva glasgow
-    guardia haifa hamburg hamilton hare hartford heathrow holland honolulu houston indianapolis irvine isfahan
-    istanbul jacksonville jersey jerusalem kingston laguardia las lauderdale leeds lexington lincoln liverpool
-    logan london los louisville lyon madison manchester manhattan melbourne memphis miami milan milwaukee
+    aberdeen adelaide albany albuquerque alexandria anchorage angeles antonio arlington atlanta auckland aurora
+    austin aviv baltimore barcelona bay belfast berkeley birmingham boise boston brisbane bristol brooklyn buffalo
+    calgary cambridge cancun cardiff charleston charlotte chelsea chester chicago cincinnati cleveland columbia
+    columbus dallas dayton denver detroit diego dubai dulles durham edinburgh england eugene florence francisco
+    frankfurt fresno gatwick geneva glasgow guardia haifa hamburg hamilton hare hartford heathrow holland honolulu
+    houston indianapolis irvine isfahan istanbul jacksonville laguardia las lauderdale leeds lexington lincoln
+    liverpool logan los louisville lyon madison manchester manhattan melbourne memphis miami milan milwaukee
     minneapolis montreal mumbai munich naples nashville newark newcastle oakland omaha ontario orlando orleans
     oxford paso perth philadelphia phoenix pittsburgh portland providence raleigh reno richmond rio rochester
-    sacramento san santa sao paulo savannah scotland seattle shiraz springfield sydney tacoma tampa tel toronto
-    tucson tulsa vancouver vegas venice victoria wales york zurich usa uk states united america europe asia africa""")
+    sacramento santa sao paulo savannah scotland seattle shiraz springfield sydney tacoma tampa tel toronto tucson
+    tulsa vancouver vegas venice wales zurich usa uk america europe asia""")
 """Beside countries, capitals and states: cities and airports, many of which are also people's names."""
 
 PARTICLES = words("van von der den de del della di da do dos das du la le el al bin ibn bint ben בן בר אבו אל")

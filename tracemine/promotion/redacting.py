@@ -79,11 +79,8 @@ class Redaction:
         """Return the case redacted. Values that were kept on purpose join its stand-ins, so that lint accepts them."""
         case = self.redactor.redact_model(case)
         doubts = self.redactor.doubts(case)
-        listed = {
-            "stand_ins": among(self.redactor.stand_ins, texts_in(_from_production(case))),
-            "review": self.listed(doubts),
-        }
-        case = case.model_copy(update=listed)
+        stand_ins = among(self.redactor.stand_ins, texts_in(_from_production(case)))
+        case = case.model_copy(update={"stand_ins": stand_ins, "review": self.listed(doubts)})
         # A listed value that has a stand-in within it is nowhere in the trace, so it is replaced afterwards.
         left = [value for value in doubts if value in self._marked]
         return Replacer(left, {}).in_case(case) if left else case
