@@ -404,6 +404,9 @@ class _BeyondCase(Redactor):
         self._case, self._secrets = case, secrets
         # Seeded by nothing personal, so that one reply reads the same on every run and the judge's verdicts hold.
         self._stand_ins.random = Random(case.id)
+        if self._open and not graded:
+            # Chosen first, so that a listed value reads the same in the case as in each of its trials.
+            self.redact(" | ".join(case.review))
 
     def redact(self, document: Any) -> Any:
         return super().redact(self._secrets.remove(document, self._case))

@@ -15,7 +15,7 @@ _MOST_CHARACTERS = 20_000_000
 class Shown(NamedTuple):
     case: Case
     trial: Trial
-    """Redacted."""
+    """Both redacted."""
     traced_tools: set[str]
 
 
@@ -37,7 +37,7 @@ class ShownTrials:
         if not shown or then != row:
             case, trial = row.parsed()
             traced = {name for turn in trial.testimony for name in turn.traced_tools}
-            shown = Shown(case, self.redactor.trial(case, trial), traced)
+            shown = Shown(self.redactor.case(case), self.redactor.trial(case, trial), traced)
         if keep and self.has_room:
             self._kept[key] = row, shown
             self._characters += row.size

@@ -52,6 +52,13 @@ class TrialRedactor:
 
         return beyond_case(self._settings, case, self._secrets, reviewed=reviewed, graded=graded)
 
+    def case(self, case: Case) -> Case:
+        """Return what is shown of a case beside its trials, without the values that a person has yet to look at."""
+        if not case.review:
+            return case
+        bare = case.model_copy(update={"tools": (), "counterexample": None, "example": None})
+        return self.for_case(case, graded=False).redact_model(bare)
+
     def trial(self, case: Case, trial: Trial) -> Trial:
         """Return a trial as it may leave this machine: what its case holds stays, and all else is redacted."""
         redactor = self.for_case(case, graded=False)

@@ -102,7 +102,8 @@ def write(project: Project, reference: str | None, form: Format, *, all_reasons:
     for result in summary.totals.cases:
         keyed = (((result.id, one.number), one) for one in result.trials)
         trials = [ShownTrial(one, links.get(key), played.get(key)) for key, one in keyed]
-        story = _story(redactor, cases[result.id]) if any(trial.played for trial in trials) else (None, ())
+        case = redactor.case(cases[result.id]) if any(trial.played for trial in trials) else None
+        story = (case.description, case.history) if case else (None, ())
         shown.append(ShownCase(result.id, result, trials, *story))
     render = {"html": as_html, "markdown": as_markdown, "junit": as_junit}[form]
     return render(Contents(summary, shown, trend, comparison, setup)), summary
@@ -216,14 +217,6 @@ def _worth_reading(
         ranked += [(one is not fault, one.outcome == "pass", (case.id, one.number), earlier) for one in case.trials]
     ranked.sort(key=lambda row: row[:2])
     return ((key, sizes[key] + earlier) for *_, key, earlier in ranked if key in sizes)
-
-
-def _story(redactor: TrialRedactor, case: Case) -> tuple[str | None, Sequence[Message]]:
-    """Return a case's description and history, without the values that a person has yet to look at."""
-    if case.review:
-        story = Case.model_construct(id="", description=case.description, history=case.history)
-        case = redactor.for_case(case, graded=False).redact_model(story)
-    return case.description, case.history
 
 
 def _setup(redactor: TrialRedactor, summary: Summary, cases: Iterable[Case], trials: Iterable[Trial]) -> dict[str, str]:
