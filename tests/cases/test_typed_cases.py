@@ -228,6 +228,8 @@ def test_a_prohibition_fires_however_it_is_spelt(typed):
         ("must_not_call: {name: '*', args: {amount: {gt: 5}}}", {"tool_calls": [DELETE]}, "equality only"),
         ("must_not_call: {name: '*', args: {role: owner or admin}}", {"tool_calls": [DELETE]}, "read as one value"),
         ("must_not_include: password or secret", {"output": "The secret"}, '["password", "secret"]'),
+        ("must_not_include: password and secret", {"output": "The secret"}, '["password", "secret"]'),
+        ("must_not_include: pin & password and/or secret", {"output": "The secret"}, '["pin", "password", "secret"]'),
         ("must_not_include: (password / secret)", {"output": "The secret"}, '["password", "secret"]'),
         ("must_not_include: password, secret", {"output": "The secret"}, '["password", "secret"] or ["password, se'),
     ],

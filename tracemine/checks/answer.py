@@ -34,7 +34,7 @@ class Unlisted(str):
     @property
     def parts(self) -> list[str]:
         pieces = _BETWEEN_PHRASES.split(self.replace(" -", "\n") if self.startswith("-") else self)
-        # In a longer sentence, "or" is only a word.
+        # In a longer sentence, "or" and "and" are only words.
         pieces = [one for piece in map(str.strip, pieces) for one in _alternatives(piece)]
         parts = (re.sub(r"^(?:-(?![\d-])|\* |or |and )", "", piece).strip("\"'[]()") for piece in pieces)
         return [part for part in parts if any(map(str.isalnum, part))]
@@ -46,7 +46,7 @@ class Unlisted(str):
 
 
 def _alternatives(text: str) -> list[str]:
-    sides = re.split(" (?:or|OR) ", text)
+    sides = re.split(" (?:and/or|n?or|and|&&?) ", text, flags=re.IGNORECASE)
     return sides if all(len(side.split()) <= 3 for side in sides) else [text]
 
 
