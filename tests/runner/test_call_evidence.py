@@ -223,6 +223,12 @@ def test_a_forbidden_handoff_needs_a_list_of_handoffs():
         {"output": "Try later.", "statusCode": 503},
         {"output": None},
         {"output": " \n", "tool_calls": []},
+        {"output": {}},
+        {"output": []},
+        {"output": "None"},
+        {"output": {"answer": None}},
+        {"output": {"error": "overloaded"}, "tool_calls": ["look"]},
+        {"output": '{"type": "error", "error": {"message": "overloaded"}}'},
     ],
 )
 def test_a_dead_agent_passes_nothing_and_closes_no_bug(reply):
@@ -233,6 +239,39 @@ def test_a_dead_agent_passes_nothing_and_closes_no_bug(reply):
     tracemine("accept", code=None)
 
     assert json.loads(path.read_text())["known_failing"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "checks", "outcome"),
+    [
+        ({"output": []}, {"equals": []}, "pass"),
+        ({"output": {"error": "no such order"}}, {"must_include": "no such order"}, "pass"),
+        ({"output": {}}, {"input": None, "turns": [{"input": "hi", "equals": {}}]}, "pass"),
+        ({"output": {}, "tool_calls": ["refund"]}, {"must_call": "refund"}, "pass"),
+        ({"output": {"errors": ["a typo"], "file": "a.py"}}, {"must_be_json": True}, "pass"),
+        ({"output": {"error": None, "message": "Hello"}}, {"must_be_json": True}, "pass"),
+        ({"output": {"error": "overloaded"}}, {"must_be_json": True}, "error"),
+        ({"output": {"error": "overloaded"}, "tool_calls": ["refund"]}, {"must_call": "refund"}, "error"),
+    ],
+)
+def test_an_empty_or_error_answer_passes_only_where_the_case_expects_it(reply, checks, outcome):
+    assert graded(reply, {"must_include": None} | checks) == [outcome]
+
+
+@pytest.mark.parametrize(
+    ("call", "outcome"),
+    [
+        ({"name": "get_order", "is_error": True}, "fail"),
+        ({"name": "get_order", "status": "error", "result": "down"}, "fail"),
+        ({"name": "get_order", "result": {"content": [], "isError": True}}, "fail"),
+        ({"name": "create_refund", "result": {"error": "declined"}}, "fail"),
+        ({"name": "create_refund", "result": "Error: declined"}, "fail"),
+        ({"name": "create_refund", "status": "completed", "result": {"error": None}}, "pass"),
+        ({"name": "get_order", "result": {"error": "no such order"}}, "pass"),
+    ],
+)
+def test_a_call_that_failed_is_not_the_one_required(call, outcome):
+    assert graded({"output": "ok", "tool_calls": [call]}, {"must_call": call["name"]}) == [outcome]
 
 
 def test_a_reply_that_reports_no_error_passes():

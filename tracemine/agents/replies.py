@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from tracemine.agents.connection import CallError, parse_json, quoted
 from tracemine.models.conversation import Reply, Testimony, ToolCall
 from tracemine.text import as_text, decoded, excerpt
+from tracemine.traces.values import tells_of_an_error
 
 # Keys and values are compared as `_bare` leaves them, so toolCalls and tool_calls are one.
 _CALL_LISTS = re.compile(r"(tool|function)s?(calls?|called|uses?|used|invocations)|(used|called|invoked)tools")
@@ -17,6 +18,7 @@ _CALL_TYPES = re.compile(r"(server|mcp)?(tool|function)(call|use)")
 _MAY_LIST_CALLS = re.compile(r"(intermediate)?steps|actions?|tools?|calls|trajectory|toolresults")
 _ERRORS = re.compile(r"err|errors?|error(message|msg|type|code)|exception|traceback|(is|has)error|failed")
 _STATUSES = re.compile(r"(http)?status(code)?|(finish|stop)reason|type")
+_OF_AN_ERROR = re.compile(rf"{_ERRORS.pattern}|{_STATUSES.pattern}|code|message|details?|ok|success|requestid")
 _BAD_STATUS = re.compile(r"error|errored|fail|failed|failure|timeout|timedout|[45]\d\d")
 _ARGS = ("args", "arguments", "input", "tool_input", "parameters")
 _NAME = re.compile(r"[\w.:/-]+")
@@ -63,9 +65,25 @@ def read_call(sent: Any) -> ToolCall:
         name=name,
         args=decoded(_first(call, *_ARGS)),
         result=call.get("result"),
-        error=_text(call.get("error") or None),
+        error=_text(call.get("error") or _failure(name, call)),
         agent=_text(call.get("agent")),
     )
+
+
+def is_hollow(output: str) -> bool:
+    """Tell whether an answer is only the shell of one, such as `{}` or `{"answer": null}`."""
+    value = decoded(output)
+    if isinstance(value, dict):
+        return all(item in (None, "") for item in value.values())
+    return value == [] or output.strip() in ("null", "None", "undefined")
+
+
+def is_error_report(output: str) -> bool:
+    """Tell whether an answer holds nothing but an error, as `{"error": "overloaded", "code": 529}` does."""
+    if not isinstance(value := decoded(output), dict):
+        return False
+    said = {_bare(key): item for key, item in value.items() if item not in (None, "")}
+    return bool(_complaint(said)) and any(map(_ERRORS.fullmatch, said)) and all(map(_OF_AN_ERROR.fullmatch, said))
 
 
 def taken_together(replies: Sequence[Reply]) -> Reply:
@@ -104,6 +122,22 @@ def _complaint(others: dict[str, Any]) -> str | None:
         if is_bad or (key in ("ok", "success") and value is False):
             return f"reported an error: {key} is {as_text(value)}"
     return None
+
+
+def _failure(name: str, call: dict[str, Any]) -> Any:
+    """Return how a call with no `error` failed. A lookup that finds nothing has worked; a refused write has not."""
+    result = decoded(call.get("result"))
+    marks = (call, result) if isinstance(result, dict) else (call,)
+    is_marked = any(mark.get(key) is True for mark in marks for key in ("is_error", "isError"))
+    if is_marked or call.get("status") in ("error", "failed") or (tells_of_an_error(result) and _is_write(name)):
+        return result or "the call failed"
+    return None
+
+
+def _is_write(name: str) -> bool:
+    from tracemine.traces.phrases import is_write
+
+    return is_write(name)
 
 
 def _calls(ours: Any, others: dict[str, Any]) -> tuple[list[ToolCall], bool, tuple[Any, ...]]:

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 from tracemine.agents.recordings import NOT_RECORDED
-from tracemine.agents.replies import taken_together
+from tracemine.agents.replies import is_error_report, is_hollow, taken_together
 from tracemine.cases.case import Case
 from tracemine.cases.proof import passes_idleness
 from tracemine.checks import CHECKS, Checks, check_reply, check_state, forbidden_names, prohibitions
+from tracemine.checks.base import Check
 from tracemine.checks.matching import name_matches
 from tracemine.models.conversation import Message, Reply, Testimony, ToolCall, final_answer
 from tracemine.models.run import ERROR, PlayedTurn, Trial, Verdict
-from tracemine.text import as_text
+from tracemine.text import as_text, excerpt
 
 
 class Section(NamedTuple):
@@ -143,8 +145,9 @@ def check_section(section: Section) -> list[Verdict]:
         pairs = zip(verdicts, check_reply(checks, last, section.given), strict=True)
         verdicts = [of_last if CHECKS[of_all.check].last_answer_only else of_all for of_all, of_last in pairs]
     knows_calls = all(turn.calls and not turn.hints for turn in section.testimony)
+    no_answer = _no_answer(checks, section.conversation) if isinstance(checks, Case) else None
     for at, verdict in enumerate(verdicts):
-        if verdict.outcome == "pass" and (doubt := _doubt(verdict.check, section, knows_calls)):
+        if verdict.outcome == "pass" and (doubt := no_answer or _doubt(verdict.check, section, knows_calls)):
             verdicts[at] = verdict.model_copy(update={"outcome": "error", "reason": doubt, "graded_by": ERROR})
     if checks.expect_state is not None:
         if section.after is None:
@@ -152,6 +155,24 @@ def check_section(section: Section) -> list[Verdict]:
         else:
             verdicts.append(check_state(checks, section.before, section.after))
     return section.label(verdicts)
+
+
+def _no_answer(case: Case, conversation: Sequence[Message]) -> str | None:
+    """Return why an answer such as `{}` or `{"error": ...}` shows nothing, unless the case says what it should hold."""
+    for before, said in pairwise(conversation[len(case.history) :]):
+        if said.role != "assistant" or not said.content:
+            continue
+        # As with a blank answer, a call is enough to show that the agent is alive.
+        if is_error_report(said.content) or (is_hollow(said.content) and not before.tool_calls):
+            if any(_expects_content(check) for part in case.parts for check in part.written):
+                return None
+            return f"the agent's answer is only {excerpt(said.content, 300)}; if that is right, expect it with equals"
+    return None
+
+
+def _expects_content(check: Check[Any]) -> bool:
+    is_about_content = check.kind == "answer" and not (check.forbids or check.qualifies or check.value is True)
+    return is_about_content or check.key == "custom"
 
 
 def _doubt(check: str, section: Section, knows_calls: bool) -> str | None:

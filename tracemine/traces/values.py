@@ -23,6 +23,19 @@ _MEDIA_TOKEN = re.compile(r"@@@langfuseMedia:type=([\w.+/-]+)\|[^@]*@@@")
 _DATA_URL = re.compile(r"data:([\w.+/-]{1,80})(?:;[\w=.-]{1,40}){0,3};base64,([\w+/=-]+)")
 # How PNG, JPEG, GIF, PDF, WAV or WebP, and MP3 files begin in base64.
 _ENCODED_FILE = re.compile(r'"((?:iVBORw0KGgo|/9j/|R0lGOD|JVBERi0|UklGR|SUQz)[\w+/=-]{200,})"')
+_ERROR_TEXT = re.compile(
+    r"\s*(?:error(?:\s*[:\-\n!]|\s*$| (?:\d|in\b|while|when|from|occurred|code\b|[a-z]+ing\b))"
+    r"|\w{0,40}(?:Error|Exception)[:(]|traceback \(most recent"
+    r"|an (?:\w+ )?error occurred|failed to \w|<tool_use_error>)",
+    re.IGNORECASE,
+)
+
+
+def tells_of_an_error(result: Any) -> bool:
+    """Tell whether a tool returned its failure rather than raising it."""
+    if isinstance(result, dict):
+        return bool(result.get("error")) or result.get("status") == "error"
+    return isinstance(result, str) and bool(_ERROR_TEXT.match(result))
 
 
 def first(node: Mapping[str, Any], keys: Iterable[str]) -> Any:

@@ -15,14 +15,8 @@ from tracemine.traces.extraction.dialects import read_parts
 from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said, kind_of, label
 from tracemine.traces.extraction.dialects.plain import fed_back, react
 from tracemine.traces.extraction.tree import TOOL_PREFIX, Step
-from tracemine.traces.values import first, parsed, unpacked
+from tracemine.traces.values import first, parsed, tells_of_an_error, unpacked
 
-_ERROR_TEXT = re.compile(
-    r"\s*(?:error(?:\s*[:\-\n!]|\s*$| (?:\d|in\b|while|when|from|occurred|code\b|[a-z]+ing\b))"
-    r"|\w{0,40}(?:Error|Exception)[:(]|traceback \(most recent"
-    r"|an (?:\w+ )?error occurred|failed to \w|<tool_use_error>)",
-    re.IGNORECASE,
-)
 _BLOCK_KEYS = {"type", "block_type", "text", "json", "value", "annotations", "_meta", "meta"}
 _ENVELOPE_KEYS = {"content", "isError", "is_error", "status", "toolUseId"}
 
@@ -291,10 +285,8 @@ def _is_block(block: Any, *, lone: bool) -> bool:
 
 
 def _is_error(value: Any) -> bool:
-    if isinstance(value, dict):
-        is_refusal = kind_of(value) == "executiondenied" or kind_of(value).endswith("toolresulterror")
-        return bool(value.get("error")) or value.get("status") == "error" or is_refusal
-    return isinstance(value, str) and bool(_ERROR_TEXT.match(value))
+    kind = kind_of(value) if isinstance(value, dict) else ""
+    return kind == "executiondenied" or kind.endswith("toolresulterror") or tells_of_an_error(value)
 
 
 def _tool_spans(steps: list[Step], requested: set[str], offered: Set[str]) -> dict[Step, str]:
