@@ -1,5 +1,6 @@
 """Functions under @tracemine.check: in a run, and as the proof of a case."""
 
+import re
 from pathlib import Path
 
 import numpy
@@ -52,6 +53,24 @@ def asserts(answer):
     raise AssertionError("too short")
 
 
+async def only_asserts(answer):
+    assert answer.output
+
+
+def only_objects(answer):  # noqa: RET503
+    if not answer.output:
+        return f"nothing for {answer.input}"
+
+
+def forgets_to_return(answer):
+    answer.output.startswith("19.99")
+
+
+def forgets_to_fail(answer):  # noqa: RET503
+    if "19.99" in answer.output:
+        return True
+
+
 async def later(answer):
     return f"{answer.input} got {answer.tool_calls[0].name}"
 
@@ -60,7 +79,12 @@ async def later(answer):
     ("function", "outcome", "reason"),
     [
         (lambda answer: answer.output == "ok", "pass", ""),
-        (lambda answer: None, "pass", ""),
+        (only_asserts, "pass", ""),
+        (only_objects, "pass", ""),
+        (lambda answer: None if answer.output else "silent", "pass", ""),
+        (forgets_to_return, "error", "returned None"),
+        (forgets_to_fail, "error", "returned None"),
+        (lambda answer: re.search("19.99", answer.output), "error", "returned None"),
         (lambda answer: False, "fail", "failed"),
         (lambda answer: numpy.mean([1, 2]) > 1, "pass", ""),
         (lambda answer: numpy.mean([1, 2]) > 2, "fail", "failed"),

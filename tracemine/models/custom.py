@@ -1,11 +1,13 @@
 """A user's own check: a decorated function, and what it is shown of a trial."""
 
+import dis
 import inspect
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cache
-from types import SimpleNamespace
+from itertools import pairwise
+from types import CodeType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -73,11 +75,12 @@ class UserCheck(str):
             tuple(map(message, request["messages"])),
             (request["state_before"], request["state"]) if "state" in request else None,
         )
+        code = getattr(inspect.unwrap(self.function), "__code__", None)
         try:
             found = self.function(answer)
         except (AssertionError, NeedsEnvironment) as raised:
-            return _reply(raised)
-        return _awaited(found) if inspect.isawaitable(found) else _reply(found)
+            return _reply(raised, code)
+        return _awaited(found, code) if inspect.isawaitable(found) else _reply(found, code)
 
 
 @cache
@@ -97,7 +100,8 @@ def _with_attributes(fields: dict[str, Any]) -> Any:
 def check(function: CheckFunction) -> UserCheck:
     """Make a function of an Answer, sync or async, a check under its own name.
 
-    It passes by returning True or nothing. It fails by returning False or the reason, or by a failed `assert`.
+    It fails by returning False or the reason, or by a failed `assert`. It passes by returning True, or by ending
+    without one of its own ways to fail.
     """
     return UserCheck(getattr(function, "__name__", type(function).__name__), function)
 
@@ -109,19 +113,39 @@ def keep_functions(value: Any, validate: Callable[[Any], Any]) -> Any:
     return value if isinstance(value, UserCheck) else validate(value)
 
 
-async def _awaited(pending: Awaitable[Finding]) -> dict[str, Any]:
+async def _awaited(pending: Awaitable[Finding], code: CodeType | None) -> dict[str, Any]:
     try:
-        return _reply(await pending)
+        return _reply(await pending, code)
     except (AssertionError, NeedsEnvironment) as raised:
-        return _reply(raised)
+        return _reply(raised, code)
 
 
-def _reply(found: object) -> dict[str, Any]:
+@cache
+def _passes_by_none(code: CodeType) -> bool:
+    """Tell whether a function is written to end with no value, and has an `assert` or a `return` to fail by.
+
+    Otherwise None comes of a forgotten `return`, or of a search that found nothing.
+    """
+    endings = []
+    for before, step in pairwise(dis.get_instructions(code)):
+        is_literal = before.opname.endswith(("LOAD_CONST", "CONSTANT"))
+        if step.opname == "RETURN_CONST":
+            endings.append(step.argval)
+        elif step.opname in ("RETURN_VALUE", "JUMP_FORWARD") and is_literal:
+            endings.append(before.argval)
+        elif step.opname in ("RETURN_VALUE", "RAISE_VARARGS"):
+            endings.append(False)
+    return None in endings and any(ending not in (None, True) for ending in endings)
+
+
+def _reply(found: object, code: CodeType | None) -> dict[str, Any]:
     match found:
         case NeedsEnvironment():
             return {"passed": None}
         case None if sys.flags.optimize:
             raise TypeError("python -O skips asserts, so a check must return True to pass")
+        case None if not (code and _passes_by_none(code)):
+            raise TypeError("it returned None, which may be a slip; return True to pass and False to fail")
         case None | bool():
             return {"passed": found is not False}
         case _ if (numpy := sys.modules.get("numpy")) and isinstance(found, numpy.bool_):
