@@ -121,6 +121,23 @@ def test_junit_is_not_green_where_a_case_keeps_the_gate_from_holding(case, scrip
     assert [detail.tag for detail in suite.find("testsuite/testcase")] == tags
 
 
+@pytest.mark.parametrize(
+    ("gate", "script", "tag"),
+    [
+        ("min_pass_rate = 0.5", "f", "skipped"),
+        ("max_regressions = 1", "f", "skipped"),
+        ("min_pass_rate = 0.6", "f", "failure"),
+        ("min_pass_rate = 0.5", "x", "failure"),
+        ("min_pass_rate = 0.5", "e", "error"),
+    ],
+)
+def test_junit_skips_a_failure_that_the_gate_allows(gate, script, tag):
+    set_up({"a": {}, "b": {}}, gate)
+    assert (run({"a": script, "b": "p"}).code == 0) == (tag == "skipped")
+    [detail] = ElementTree.fromstring(tracemine("report", "--format", "junit").out).find("*/testcase[@name='a']")
+    assert (detail.tag, "allowed by the gate" in detail.get("message")) == (tag, tag == "skipped")
+
+
 def test_a_value_that_a_reason_cuts_short_does_not_leak():
     held = {"email": "zq81.longname@fastmail.com", "card": "4539 1488 0343 6467", "address": "418 Quillfeather Lane"}
     calls = [{"name": "look", "result": held}]

@@ -177,14 +177,16 @@ def as_junit(contents: Contents) -> str:
     root = Element("testsuites")
     started = f"{contents.summary.run.started_at:%Y-%m-%dT%H:%M:%S}"
     suite = SubElement(root, "testsuite", name="tracemine", timestamp=started)
+    blocking = set(contents.summary.gate.blocking)
     for case, result, trials, *_ in contents.cases:
         taken = sum(trial.seconds or 0 for trial in result.trials)
         test = SubElement(suite, "testcase", classname="tracemine", name=case, time=f"{taken:.3f}")
         if not result.passed and (fault := first_fault(result)):
             # A skipped test reads as green, which an error never does, even where the gate excuses it.
-            is_skipped = result.set_aside and not result.errors
+            is_skipped = case not in blocking and not result.errors
             tag = "skipped" if is_skipped else "error" if result.set_aside or result.outcome == "error" else "failure"
-            detail = SubElement(test, tag, message=excerpt(fault_words(fault), 300) + remarks(result))
+            allowed = "allowed by the gate: " if is_skipped and not result.set_aside else ""
+            detail = SubElement(test, tag, message=allowed + excerpt(fault_words(fault), 300) + remarks(result))
             detail.text = "\n".join(
                 f"trial {trial.result.number}: {fault_words(trial.result)} {trial.link or ''}".rstrip()
                 for trial in trials
