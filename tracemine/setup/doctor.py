@@ -148,7 +148,9 @@ def _reach(project: Project, cases: Sequence[Case], endpoint: Endpoint, role: st
         if found := connection.stubbed:
             tools = project.settings.agent.tools
             require_replayed(project, [case for case in cases if treatment(case, tools) == "replay"], found)
-            return f"{endpoint.python} loads, with {count(len(found['names']), 'tool')} to replay; not called"
+            # A framework's tools cannot be counted: some appear only as it runs, and some that exist are never offered.
+            replayed = "its framework's tools" if found["is_object"] else count(len(found["names"]), "tool")
+            return f"{endpoint.python} loads, with {replayed} to replay; not called"
     if not endpoint.url:
         return f"{endpoint.python} loads; not called" if endpoint.python else "the command is there; not run"
     # Only a connection is opened, because a handler may act on a request of any method.
