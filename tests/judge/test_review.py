@@ -169,3 +169,15 @@ def test_exported_labels_are_redacted_and_calibrate_another_machine():
     assert tracemine("judge", "calibrate", "--json", code=3).json["people"]["labels"] == 1
     shutil.rmtree(".tracemine")
     assert tracemine("judge", "calibrate", "--json", code=3).json["people"]["disagreement"]["count"] == 1
+
+
+def test_exported_labels_hold_nothing_from_an_open_list_though_the_judge_needed_it():
+    write("live.py", 'def answer(_): return {"output": "bad: Zorblax 请转告赵磊"}')
+    write("tracemine.toml", '[agent]\npython = "live:answer"')
+    listed = ["Zorblax", "请转告赵磊"]
+    write("golden/a.yaml", {"id": "a", "input": " ".join(listed), "rubric": "It helps Zorblax.", "review": listed})
+    run()
+    with reviewing() as queue:
+        queue.answer("pass")
+    assert "Added 1 label" in tracemine("review", "--export").out
+    assert [value for value in ("Zorblax", "赵磊") if value in Path("judge-labels.jsonl").read_text()] == []

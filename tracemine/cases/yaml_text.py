@@ -30,7 +30,7 @@ _NO_PROSE = ("id", "description", "tags", "name", "role", "after", *holding("cal
 _PHRASES = holding("phrases")
 _ONE_LINE = 90
 _BULKY = 200_000
-_NOT_AS_IN_YAML = re.compile(r'\de[-+]\d+[]},]|(?:NaN|Infinity)[]},]|"[^"]{500,}+": ')
+_NOT_AS_IN_YAML = re.compile(r'\de[-+]\d+[]},]|(?:NaN|Infinity)[]},]|^.{1000,}(?:[^\\]|\\\\)": ', re.MULTILINE)
 
 
 class YamlError(ValueError):
@@ -91,7 +91,8 @@ def key_lines(text: str) -> dict[str, slice]:
 
 def dump_yaml(value: Any, *, share_results: bool = False) -> str:
     """With `share_results`, a tool's result that recurs is written once, and after that as an alias."""
-    dumper = (_BulkDumper if len(repr(value)) > _BULKY else _SharingDumper) if share_results else _Dumper
+    plain, sharing = (_BulkDumper, _SharingBulkDumper) if len(repr(value)) > _BULKY else (_Dumper, _SharingDumper)
+    dumper = sharing if share_results else plain
     text = yaml.dump(value, Dumper=dumper, allow_unicode=True, sort_keys=False, width=120)
     return re.sub(f"[{_REORDERING}]", lambda mark: f"\\u{ord(mark[0]):04X}", text)
 
@@ -317,7 +318,7 @@ class _Json(str):
     """JSON, with a line break wherever a line may end."""
 
 
-class _BulkDumper(_SharingDumper):
+class _BulkDumper(_Dumper):
     """Writes the data of a case too large to read as JSON, which is YAML too and is written ten times as fast."""
 
     def represent_fields(self, fields: dict[str, Any]) -> yaml.Node:
@@ -338,6 +339,10 @@ class _BulkDumper(_SharingDumper):
                 self.write_indent()
             self.write_indicator(line.replace("\n", " "), True)
         return None
+
+
+class _SharingBulkDumper(_BulkDumper, _SharingDumper):
+    pass
 
 
 def _as_json(value: Any) -> Any:

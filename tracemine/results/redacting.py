@@ -132,7 +132,7 @@ def stop_message(project: Project, run_id: str, message: str) -> str:
 
 def redactor_for(project: Project, case: Case, trials: Iterable[Trial], *, reviewed: bool = False) -> "Redactor":
     """Return a redactor that knows all that the trials' tools and states held, which an answer or a note may quote."""
-    redactor = TrialRedactor(project).for_case(case, reviewed=reviewed)
+    redactor = TrialRedactor(project).for_case(case, reviewed=reviewed, graded=False)
     for trial in trials:
         for part in (trial.state_before, *(turn.state for turn in trial.turns), trial.state_after, *trial.messages):
             if part:
