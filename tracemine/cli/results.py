@@ -1,10 +1,8 @@
 """The commands that follow the results."""
 
-import json
-from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -13,9 +11,7 @@ from tracemine.errors import Exit, InputError, UnfinishedError
 from tracemine.text import count, excerpt
 
 if TYPE_CHECKING:
-    from tracemine.delivery.push import Delivery
     from tracemine.results.report import Format
-    from tracemine.store.outbox import Item
 
 
 app = typer.Typer(add_completion=False)
@@ -181,8 +177,9 @@ def push(
       tracemine push --verify
     """
     from tracemine.config import load_project
+    from tracemine.delivery import dry_run as listing
     from tracemine.delivery import verify
-    from tracemine.delivery.push import Delivery, deliver, delivery_lines
+    from tracemine.delivery.push import deliver, delivery_lines
     from tracemine.delivery.queueing import itemise
     from tracemine.store import outbox, results
     from tracemine.store.database import open_database
@@ -194,10 +191,8 @@ def push(
         run_id = results.find_run(db, run) if run else None
         itemise(db, project)
         if dry_run:
-            pages = (page for kind in get_args(outbox.ItemType) for page in outbox.waiting(db, run_id, kind))
-            _show(
-                [item for page in pages for item in page], Delivery(undelivered=outbox.undelivered(db, run_id)), as_json
-            )
+            for part in (listing.as_json if as_json else listing.as_lines)(db, run_id):
+                say(part)
             return
         if discard:
             note(f"Discarded {count(outbox.discard(db, run_id), 'item')}.")
@@ -212,15 +207,6 @@ def push(
     else:
         say("\n".join(delivery_lines(done)) or "Nothing waits for Langfuse.")
     raise typer.Exit(Exit.OK if done.is_complete else Exit.UNFINISHED)
-
-
-def _show(items: "list[Item]", standing: "Delivery", as_json: bool) -> None:
-    from tracemine.delivery.push import amounts, item_line
-
-    if as_json:
-        print_json(standing.as_json() | {"items": [item._asdict() | {"body": json.loads(item.body)} for item in items]})
-    else:
-        say("\n".join([*map(item_line, items), f"Would send {amounts(Counter(item.kind for item in items))}."]))
 
 
 @app.command()

@@ -32,7 +32,7 @@ from tracemine.privacy.secrets import secrets_of
 from tracemine.store import outbox
 from tracemine.store.database import Database, open_database, try_lock
 from tracemine.store.outbox import Group, Item, ItemType, State, StateChange, Undelivered
-from tracemine.text import count, excerpt, printable
+from tracemine.text import count, printable
 from tracemine.traces.rows import Row
 
 BRIEF = 3.0
@@ -160,18 +160,6 @@ def delivery_lines(done: Delivery, run_id: str | None = None) -> list[str]:
     if +left["rejected"] or +left["missing"]:
         lines.append("  `tracemine push --retry` sends these again, and `tracemine push --discard` gives them up.")
     return lines + [f"  {url}" for run, url in done.run_urls.items() if run_id in (None, run)]
-
-
-def item_line(item: Item) -> str:
-    """Return what --dry-run shows for one item."""
-    body = json.loads(item.body)
-    if item.kind == "trace":
-        return f"trace    {item.id}  {body[0]}, trial {body[1]} of run {item.run_id}"
-    if item.kind == "comment":
-        return f"comment  {body['traceId']}  {body['content']}"
-    value = json.dumps(bool(body["value"])) if body["dataType"] == "BOOLEAN" else body["value"]
-    target = body.get("traceId") or body["datasetRunId"]
-    return f"score    {target}  {body['name']} = {value}  {excerpt(body['comment'] or '')}".rstrip()
 
 
 def amounts(items: Mapping[ItemType, int]) -> str:
