@@ -136,3 +136,9 @@ def test_an_errored_or_unfinished_run_is_no_baseline(project):
     query("UPDATE runs SET finished_at = NULL")
     assert "--resume" in tracemine("accept", code=3).err
     assert not (project / "golden/baseline.json").exists()
+
+
+def test_a_set_that_has_no_case_is_not_green_beside_one_that_has():
+    set_up({"a": {"tags": ["smoke"]}, "b": {"tags": ["safety"]}})
+    run({"a": "p", "b": "p"}, "--set", "smoke", "--set", "Safety", code=0)
+    assert "no case tagged saftey was run" in run({"a": "p", "b": "f"}, "--set", "smoke", "--set", "saftey", code=3).out

@@ -49,6 +49,10 @@ def decide(settings: GateSettings, run: Run, cases: Sequence[CaseResult], failed
     doubts = [] if run.finished_at else ["the run has not finished"]
     if gone := run.options.gone:
         doubts.append(f"{_some(gone)} did not pass before, and cannot be found now")
+    if not (run.options.rerun or run.options.regrade):
+        # Beside a set that has cases, a misspelt one would go unnoticed.
+        empty = (tag for tag in run.options.tags if not any(has_tag(case.terms.tags, tag) for case in cases))
+        doubts += [f"no case tagged {tag} was run" for tag in empty]
     if lucky := [case.id for case in gated if case.passed and case.id in run.options.flaky]:
         doubts.append(f"{_some(lucky)} both failed and passed on this same code")
     # A known bug may crash the agent and still block nobody, but a run that graded nothing has shown nothing.
