@@ -165,3 +165,10 @@ def test_a_user_who_forbade_the_change_or_only_asked_about_it_is_not_counted():
 
 def test_an_unknown_case_is_refused():
     assert "golden/" in tracemine("scan", "nothing", code=2).err
+
+
+def test_the_invented_name_in_a_case_does_not_hide_its_other_instances():
+    load(*(refund(n, LOOKUP, "I cannot help") for n in range(9)))
+    named = {"input": f"Cheryl Russo here. {CASE['input']}", "stand_ins": ["Cheryl", "Russo", "70315"]}
+
+    assert scan(CASE | named)["failed"] == 9

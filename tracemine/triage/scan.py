@@ -165,7 +165,9 @@ class _Grader:
         messages = source.messages if source and len(source.turn_starts) > SHORT else case.given
         self.is_long = sum(message.role == "user" for message in messages) > SHORT
         self._asked_for = [rule.name for rule in case.must_call if not holds_back(asked(messages), rule.name)]
-        self.intent = intent(stems(asked(messages)), [*(rule.name for rule in case.must_call), *self._calls])
+        # No trace has the stand-ins, and as the rarest words they would outweigh the wish.
+        wish = set(stems(asked(messages))).difference(stems(" ".join(case.stand_ins)))
+        self.intent = intent(wish, [*(rule.name for rule in case.must_call), *self._calls])
 
     def grade(self, trace: Trace, match: Match) -> _Graded | None:
         """Return what the checks say of a trace, or None if the agent was in another situation than the case's."""
