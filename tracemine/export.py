@@ -392,6 +392,10 @@ class _Job:
         made_in_trials = echoes.among([tree.observations for tree in wanted])
         production = [tree for tree in wanted if tree.trace_id not in made_in_trials]
         self.progress.trials |= made_in_trials
+        # Until its root came, such a trace could not be told from a user's.
+        cached = filter(None, (cache.get_trace(self.db, trace_id) for trace_id in made_in_trials))
+        if premature := [trace.id for trace in cached if not trace.complete]:
+            retention.erase(self.db, premature)
         kept = production[: self._room()]
         observations = [row for tree in kept for row in tree.observations]
         scores = [score for tree in kept for score in tree.scores]

@@ -4,11 +4,13 @@ import shutil
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 
-from tests.support import tracemine, write
+from tests.support import query, tracemine, write
 from tests.support.fake_langfuse import Fault, writes
-from tests.support.langfuse_rows import cached_ids, trace_id, trace_rows
+from tests.support.fake_langfuse.server import PUBLIC_KEY, SECRET_KEY
+from tests.support.langfuse_rows import ago, cached_ids, trace_id, trace_rows
 from tests.support.pushing import BROKEN, CASE, FIXED, LIVE, SOURCE, connected, trial_traces
 from tracemine.config import load_project
 from tracemine.delivery.push import BRIEF, pushing
@@ -88,6 +90,17 @@ def test_a_run_on_any_machine_belongs_to_the_mirrored_dataset(langfuse, agent, n
     tracemine("run", code=1)
 
     assert [experiment["datasetId"] for experiment in langfuse.store["experiments"].values()] == [datasets[name]["id"]]
+
+
+def test_a_run_that_was_finished_days_after_its_trials_shows_its_pass_rate(langfuse, agent):
+    tracemine("run", "--no-push", code=1)
+    query("UPDATE trials SET record = json_set(record, '$.started_at', ?)", ago(3 * 24 * 60))
+
+    tracemine("push")
+
+    url, since = f"{langfuse.url}/api/public/experiments", {"fromStartTime": ago(10_000)}
+    [experiment] = httpx.get(url, params=since, auth=(PUBLIC_KEY, SECRET_KEY), verify=False).json()["data"]
+    assert [score["name"] for score in experiment["scores"]] == ["tracemine.pass_rate"]
 
 
 def test_reads_that_fail_hold_back_no_trial(langfuse, agent):

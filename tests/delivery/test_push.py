@@ -11,6 +11,7 @@ import httpx
 import pytest
 
 from tests.support import git, query, tracemine, write
+from tests.support.fake_anthropic import verdict
 from tests.support.fake_langfuse import Fault
 from tests.support.fake_langfuse.server import PUBLIC_KEY, SECRET_KEY
 from tests.support.judged import judged_project
@@ -108,6 +109,19 @@ def test_a_regrade_updates_the_source_score_unless_a_later_run_did(langfuse, age
     assert values(langfuse)["case_passes"] is False
 
 
+def test_reviewing_a_run_does_not_undo_its_regrade(langfuse, agent):
+    agent.reply = FIXED
+    run_id, project = tracemine("run", "--json").json["run_id"], load_project()
+    write("golden/refund.yaml", CASE | {"must_include": ["19.99"]})
+    tracemine("run", "--regrade", run_id, code=1)
+
+    with open_database(project.state, "history") as db:
+        queueing.queue_review(db, project, run_id, "refund", 1, True, None)
+    tracemine("push")
+
+    assert values(langfuse)["case_passes"] is False
+
+
 def test_an_errored_trial_is_a_trace_with_no_verdict(langfuse, agent):
     agent.reply = None
 
@@ -153,8 +167,7 @@ def test_a_v3_server_gets_the_traces_and_scores_as_a_session(monkeypatch, agent)
 
 
 def test_a_v4_server_in_legacy_mode_has_no_experiment_to_link_to(monkeypatch, agent):
-    with connected(monkeypatch, legacy=True) as langfuse:
-        langfuse.fault = lambda request: Fault(200, body={"version": "4.16.0"}) if request.path == "/health" else None
+    with connected(monkeypatch, legacy=True, version="4.16.0"):
         assert "/sessions/" in tracemine("run", code=1).err
 
 
@@ -315,6 +328,39 @@ def test_a_review_changes_every_score_that_rested_on_the_judge(langfuse, monkeyp
     assert "did get it" in everything_sent(langfuse)
     assert "dana.levi" not in everything_sent(langfuse)
     assert len(posts(langfuse, "/otel/v1/traces")) == 1
+
+
+def test_a_review_that_leaves_a_trial_undecided_takes_back_its_verdict(langfuse, monkeypatch):
+    write("golden/refund.yaml", {"id": "refund", "input": "good reply", "rubric": ["It refunds.", "It is kind."]})
+    with judged_project(monkeypatch) as api:
+        api.answer = lambda asked: "No idea." if "It is kind." in json.dumps(asked.body) else verdict("pass")
+        tracemine("run", code=3)
+    project = load_project()
+
+    with open_database(project.state, "history") as db:
+        reviewing = Reviewing(project, db, None, 10)
+        reviewing.answer("fail")
+        tracemine("push")
+        assert values(langfuse)["verdict"] == "fail: reviewed by a person"
+        reviewing.undo()
+    tracemine("push")
+
+    assert query("SELECT outcome FROM trials") == [("error",)]
+    assert (values(langfuse)["verdict"], values(langfuse)["passed"]) == ("error", False)
+
+
+@pytest.mark.parametrize(("outcome", "shown"), [("fail", "fail: too late"), ("error", "error")])
+def test_a_pass_that_was_sent_early_and_then_undone_is_corrected(langfuse, agent, outcome, shown):
+    agent.reply = FIXED
+    run_id = tracemine("run", "--no-push", "--json").json["run_id"]
+
+    with pushing(load_project(), None) as push:
+        push.send_early(run_id, [("refund", 1)], may_trace=False)
+        assert values(langfuse)["passed"] is True
+        query("UPDATE trials SET outcome = ?, reason = 'too late'", outcome)
+        push.deliver()
+
+    assert (values(langfuse)["verdict"], values(langfuse)["passed"]) == (shown, False)
 
 
 def test_a_review_note_loses_a_name_that_only_a_tool_result_shows_to_be_one(langfuse, agent):

@@ -2,14 +2,16 @@
 
 import json
 import random
+import signal
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
 from tests.support import query, spawn, tracemine, write
 from tests.support.fake_langfuse import Fault, writes
-from tests.support.pushing import CASE, LIVE, SOURCE, connected, http_agent, posts, values
+from tests.support.pushing import CASE, LIVE, SOURCE, connected, http_agent, named, posts, values
 
 
 @pytest.fixture
@@ -233,6 +235,44 @@ def test_two_pushes_at_once_send_everything_once(langfuse):
     assert sorted(json.loads(push.communicate()[0])["delivered"] for push in pushes) == [0, 6]
     assert [push.returncode for push in pushes] == [0, 0]
     assert len(posts(langfuse, "/ingestion")) == len(posts(langfuse, "/otel/v1/traces")) == 1
+
+
+HALTING = """
+import os, time
+
+def answer(request):
+    number = int(request["trial_id"].rsplit("-", 1)[1])
+    while number > 110 and not os.path.exists("go on"):
+        time.sleep(0.02)
+    return {"output": "I refunded it." if number % 3 else "No.", "tool_calls": [{"name": "create_refund"}]}
+"""
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
+@pytest.mark.parametrize(("stop", "path"), [("SIGINT", "/ingestion"), ("SIGKILL", "/otel/v1/traces")])
+def test_a_run_that_is_stopped_while_it_sends_and_then_resumed_leaves_each_score_once(monkeypatch, stop, path):
+    def stopping(request):
+        langfuse.fail()
+        running.send_signal(getattr(signal, stop))
+        return Fault(after=True)
+
+    with connected(monkeypatch) as langfuse:
+        write("halting.py", HALTING)
+        write("tracemine.toml", f'{LIVE}python = "halting:answer"\n')
+        langfuse.fault = on(path, stopping)
+        running = spawn("run", "--trials", 120)
+        running.communicate(timeout=120)
+        assert named(langfuse, "passed")
+        assert not {"case_passes", "pass_rate"} & values(langfuse).keys()
+        Path("go on").touch()
+        tracemine("run", "--trials", 120, "--resume", code=1)
+        tracemine("push", "--verify", "--wait", 0)
+
+    assert sorted(score["value"] for score in named(langfuse, "passed")) == [False] * 40 + [True] * 80
+    assert {len(events) for events in langfuse.store["events"].values()} == {1}
+    [experiment_id] = langfuse.store["experiments"]
+    assert len(langfuse.store["items", experiment_id]) == 120
+    assert (values(langfuse)["case_passes"], values(langfuse)["pass_rate"]) == (False, pytest.approx(2 / 3))
 
 
 @pytest.mark.slow

@@ -90,3 +90,25 @@ def test_what_is_left_out_is_named_and_can_be_fetched():
     with langfuse(trial() + trace_rows("echo", 9.995)):
         assert trace_id("echo") in tracemine("pull").out
         assert tracemine("show", trace_id("echo"), "--json").json["request"] == ASK
+        tracemine("pull")
+
+    assert cached_ids() == {trace_id("echo")}
+
+
+def test_an_agents_own_root_within_a_trial_is_no_second_trial():
+    root, *_ = trial()
+    with langfuse(
+        [root, root | {"id": "own", "parentObservationId": "root"}, *trace_rows("a", 9.995), *trace_rows("b", 9.995)]
+    ):
+        assert len(tracemine("pull", "--json").json["left_out"]) == 1
+
+
+def test_a_trace_that_was_cached_before_its_root_showed_it_to_be_a_trial_is_dropped():
+    root, tool, model = trace_rows("echo", 9.995)
+    with langfuse([tool]) as fake:
+        tracemine("pull")
+        assert cached_ids() == {trace_id("echo")}
+        fake.add([*trial(), root, model])
+        tracemine("pull")
+
+    assert not cached_ids()

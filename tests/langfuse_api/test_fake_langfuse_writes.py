@@ -18,8 +18,8 @@ from tests.support.pushing import CASE, connected, http_agent, posts
 SCENARIOS = """scores-ingestion-success scores-ingestion-partial-failure scores-ingestion-boolean-true
     scores-ingestion-missing-id scores-environment scores-resend-same scores-resend-changed scores-resend-other-date
     scores-resend-other-fields experiment-otlp otlp-edge-cases datasets comments"""
-# What depends on the moment of reading or on stale copies, and routes that tracemine never uses.
-NOT_MODELLED = ("at once", "stale copy", "January only", "earlier version", "legacy", "no experiment", "observations")
+# What depends on the moment of reading, and routes that tracemine never uses.
+NOT_MODELLED = ("at once", "earlier version", "legacy", "no experiment", "observations")
 UNSTABLE = {"createdAt", "updatedAt", "message", "error", "errors", "endTime"}
 
 

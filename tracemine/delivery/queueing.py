@@ -148,7 +148,8 @@ class Itemiser:
         self._db, self._settings, self._shown = db, project.settings.push, trials
         self._state = project.state
         self._sources_of = lru_cache(maxsize=1)(partial(outbox.sources, db))
-        self._early: set[tuple[str, str, int]] = set()
+        self._early: set[int] = set()
+        """A hash of each trial as it stood when it was queued early."""
 
     def put_early(self, run_id: str, trials: Sequence[tuple[str, int]]) -> None:
         """Queue some trials of a run that is still going."""
@@ -156,7 +157,7 @@ class Itemiser:
         items = list(self._trials(run_id, rows))
         with transaction(self._db):
             outbox.put(self._db, items)
-        self._early.update((run_id, *trial) for trial in trials)
+        self._early.update(hash((run_id, *row)) for row in rows)
 
     def put_owed(self) -> None:
         """Queue the rest. A run that is going sends its own, since only it knows which trials may yet change."""
@@ -176,13 +177,15 @@ class Itemiser:
 
     def _put_run(self, run: Run) -> None:
         rows = outbox.graded(self._db, run.id)
-        left = [row for row in rows if (run.id, *row[:2]) not in self._early or row["graded_by"] == HUMAN]
+        left = [row for row in rows if hash((run.id, *row)) not in self._early]
         outbox.put(self._db, trials := list(self._trials(run.id, left)))
         if run.finished_at:
             cases = results.case_results(self._db, run.id)
             # With no trace there is no experiment for a run's scores to be on.
             if trials or len(left) < len(rows):
-                outbox.put(self._db, _run_scores(run.id, Totals(cases), milliseconds(run.finished_at)))
+                # An experiment leaves out scores dated over a day from its last trial, and a batch can take longer.
+                at = milliseconds(max(datetime.fromisoformat(started_at) for *_, started_at, _ in rows))
+                outbox.put(self._db, _run_scores(run.id, Totals(cases), at))
             if self._settings.source_scores and not run.options.prompt:
                 outbox.put(self._db, list(self._source_scores(run, cases)))
 
@@ -197,7 +200,8 @@ class Itemiser:
             at, source = milliseconds(datetime.fromisoformat(started_at)), sources.get(case_id)
             origin = source.project if source else None
             yield Item(trace_id, "trace", at, run_id, origin, to_json([case_id, number]).decode())
-            if outcome == "error":
+            # An error gets no score, but one that was given before a review or a late call cannot be deleted.
+            if outcome == "error" and not outbox.get(self._db, f"{trace_id}-verdict"):
                 continue
             if reason or _has_reasons(verdicts):
                 shown = self._shown.get(run_id, case_id, number).trial
@@ -205,8 +209,8 @@ class Itemiser:
             kinds = _by_kind(verdicts, outcome if is_reviewed else None) if self._settings.kind_scores else {}
             target = _on_trial(trace_id)
             for name, (word, why) in {"passed": (outcome, _reason(graded_by, reason)), **kinds}.items():
-                if word != "error":
-                    score_id = f"{trace_id}-{name}"
+                score_id = f"{trace_id}-{name}"
+                if word != "error" or outbox.get(self._db, score_id):
                     body = _score_json(score_id, name, word == "pass", why, target)
                     yield Item(score_id, "score", at, run_id, None, body)
             # An experiment's page shows only the scores on an item's root, and shows their values but no comments.
@@ -231,7 +235,7 @@ class Itemiser:
             if case.passed and not run.options.can_show_fixed(case.id):
                 continue
             score_id = ids.digest("case_passes", source.trace_id, case.id)
-            if (latest := outbox.get(self._db, score_id)) and json.loads(latest.body)["metadata"]["as_of"] > at:
+            if (latest := outbox.get(self._db, score_id)) and self._is_later(latest, run, at):
                 continue
             failed = (
                 self._shown.get(run.id, case.id, one.number).trial for one in case.trials if one.outcome == "fail"
@@ -240,6 +244,12 @@ class Itemiser:
             comment = f"{case.id} passed {case.tally} at {ids.commit_name(played)}, in run {run.id}{why}"
             body = _score_json(score_id, "case_passes", case.passed, comment, _on_source(source, at))
             yield Item(score_id, "score", at, run.id, source.project, body)
+
+    def _is_later(self, score: Item, run: Run, as_of: int) -> bool:
+        """Of two gradings of the same answers, the one that began later has the newer checks."""
+        if (theirs := json.loads(score.body)["metadata"]["as_of"]) != as_of:
+            return bool(theirs > as_of)
+        return runs.get_run(self._db, str(score.run_id)).started_at > run.started_at
 
 
 def _run_scores(run_id: str, totals: Totals, at: int) -> Iterator[Item]:

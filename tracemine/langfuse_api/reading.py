@@ -403,7 +403,9 @@ def _listed(page: list[Row], id_key: str, time_key: str, filters: Filters) -> Li
 
 def _asked(page: list[Row], id_key: str, time_key: str) -> Iterator[Asked]:
     for row in page:
-        if is_trial_trace(str(row.get(id_key))) and (start := time_in(row.get(time_key))):
+        # An instrumented agent's outermost span is listed as a root too, though it is under the trial's.
+        is_trial = is_trial_trace(str(row.get(id_key))) and not row.get("parentObservationId")
+        if is_trial and (start := time_in(row.get(time_key))):
             seconds = latency if isinstance(latency := row.get("latency"), int | float) else 0
             yield Asked(start, seconds, as_text(row.get("input") or ""), as_text(row.get("output") or ""))
 

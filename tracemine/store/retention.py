@@ -80,7 +80,7 @@ def forget(project: Project, references: Sequence[str], users: Sequence[str], ev
             labels.forget_notes(history, noted)
             forget_notes(history, noted)
         with transaction(db):
-            _erase(db, [*gone, *unknown])
+            erase(db, [*gone, *unknown])
             if everything:
                 cache.clear_bookmarks(db)
             else:
@@ -163,12 +163,12 @@ def _expire(project: Project, db: Database) -> None:
     if _cached_before(db, due):
         _account_for_all(project, db)
         # Rewriting a large file takes seconds, so what is nearly due goes with it and the next commands are spared.
-        _erase(db, _cached_before(db, due + keep / 60))
+        erase(db, _cached_before(db, due + keep / 60))
         with suppress(UnfinishedError):
             _scrub(db)
 
 
-def _erase(db: Database, trace_ids: Sequence[str]) -> None:
+def erase(db: Database, trace_ids: Sequence[str]) -> None:
     """Delete traces with their scores and their words in the index."""
     given = (json.dumps(trace_ids),)
     with transaction(db):

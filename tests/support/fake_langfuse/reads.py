@@ -52,7 +52,7 @@ SCORE_TARGETS = ("traceId", "sessionId", "experimentId", "observationId")
 
 @route("GET", "/health")
 def health(fake, request):
-    return {"status": "OK", "version": "3.160.0" if fake.legacy else "4.16.0"}
+    return {"status": "OK", "version": fake.version}
 
 
 @route("GET", "/projects")
@@ -101,8 +101,10 @@ def _cut(value):
 
 @route("GET", "/v3/scores")
 def scores(fake, request):
-    if fake.legacy:
+    if fake.version.startswith("3."):
         return 404, b"<!DOCTYPE html>"
+    if "value" in request.query and "dataType" not in request.query:
+        raise invalid("value", "value requires a single dataType")
     known = {*SCORE_FILTERS, *SCORE_TARGETS, "value", "fields", "limit", "cursor", "fromTimestamp", "toTimestamp"}
     if unknown := request.query.keys() - known:
         raise invalid("", f"Unrecognized keys: {sorted(unknown)}")
@@ -148,9 +150,10 @@ def legacy_trace(fake, request, trace_id):
     _require_legacy(fake)
     if not (rows := fake.traces.get(trace_id)):
         raise Refused(404, f"Trace {trace_id} not found within authorized project", "LangfuseNotFoundError")
-    of_the_trace = ("traceName", "tags", "release", "userId", "sessionId", "isRootObservation")
+    of_the_trace = ("traceName", "tags", "release", "userId", "sessionId", "isRootObservation", "totalCost")
     embedded = [
         {key: decoded(value) if value != "" else None for key, value in row.items() if key not in of_the_trace}
+        | ({"calculatedTotalCost": row["totalCost"]} if "totalCost" in row else {})
         for row in rows
     ]
     its_scores = [_legacy_score(score) for score in fake.scores.values() if _target(score, "traceId") == trace_id]
@@ -209,10 +212,10 @@ def _cell(row, column):
 
 
 def _scores(fake, request):
-    found = list(fake.scores.values())
+    """An earlier version of a score shows to a read that the newer ones do not match."""
+    found = [*chain.from_iterable(fake.store["earlier"].values()), *fake.scores.values()]
     if value := request.param("value"):
-        # A second copy shows only to a read that the newer one does not match.
-        found = [score for score in (*found, *fake.store["stale"].values()) if score["value"] == json.loads(value)]
+        found = [score for score in found if score["value"] == json.loads(value)]
     if score_ids := request.param("scoreIds"):
         found = [score for score in found if score["id"] in score_ids.split(",")]
     if request.query.keys() & {"fromTimestamp", "toTimestamp"}:
@@ -220,7 +223,7 @@ def _scores(fake, request):
     for name in request.query.keys() & {*SCORE_FILTERS, *SCORE_TARGETS}:
         wanted = set(request.param(name).split(","))
         found = [s for s in found if (_target(s, name) if name in SCORE_TARGETS else s.get(name)) in wanted]
-    return sorted(found, key=_score_position, reverse=True)
+    return sorted({score["id"]: score for score in found}.values(), key=_score_position, reverse=True)
 
 
 def _target(score, name):
@@ -230,7 +233,8 @@ def _target(score, name):
 
 def _legacy_score(score):
     value = score["value"]
-    old = {key: score[key] for key in score.keys() - {"subject"}} | {"traceId": _target(score, "traceId")}
+    old = {key: score[key] for key in score.keys() - {"subject"}}
+    old |= {key: _target(score, key) for key in ("traceId", "observationId")}
     if isinstance(value, bool):
         return old | {"value": int(value), "stringValue": str(value)}
     return old | ({"value": 0, "stringValue": value} if isinstance(value, str) else {"stringValue": None})
@@ -250,6 +254,7 @@ def _legacy_trace(rows):
             for key in ("projectId", "environment", "release", "version", "userId", "sessionId")
         },
         "latency": first.get("latency"),
+        "totalCost": sum(row.get("totalCost") or 0 for row in rows),
         "observations": [row["id"] for row in rows],
     }
 

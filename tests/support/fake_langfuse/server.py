@@ -71,10 +71,13 @@ class Fault:
 
 
 class FakeLangfuse:
-    """Version 4.16 by default; `legacy=True` is a self-hosted v3, which has /traces and no /v2/observations."""
+    """Version 4.16 by default; `legacy=True` is a self-hosted v3, which has /traces and no /v2/observations.
 
-    def __init__(self, rows=(), legacy=False):
-        self.legacy = legacy
+    With `version="4.16.0"` too, it is that server in its legacy mode, which also has /v3/scores.
+    """
+
+    def __init__(self, rows=(), legacy=False, version=None):
+        self.legacy, self.version = legacy, version or ("3.160.0" if legacy else "4.16.0")
         self.traces = defaultdict(list)
         """Observation rows, as /v2/observations returns them, by trace id."""
         self.scores = {}

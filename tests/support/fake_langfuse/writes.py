@@ -81,9 +81,10 @@ def otel(fake, request):
 def experiments(fake, request):
     found = []
     for experiment_id, experiment in _experiments(fake, request, "id"):
-        subject = {"kind": "experiment", "id": experiment_id}
-        scores = [score for score in fake.scores.values() if score["subject"] == subject]
-        found.append({**experiment, "itemCount": len(fake.store["items", experiment_id]), "scores": scores})
+        subject, items = {"kind": "experiment", "id": experiment_id}, fake.store["items", experiment_id].values()
+        last = max((item["startTime"] for item in items), default=now())
+        scores = [score for score in fake.scores.values() if score["subject"] == subject and _is_near(score, last)]
+        found.append({**experiment, "itemCount": len(items), "scores": scores})
     return {"data": found, "meta": {}}
 
 
@@ -151,7 +152,10 @@ def _data_type(body):
 
 
 def store_scores(fake, events):
-    """Replay all the events for each score. `store["copies"]` has the storage keys under which it was ever written."""
+    """Replay all the events for each score. `store["copies"]` has the storage keys under which it was ever written.
+
+    An event that names a config is stored and then passed over, as one is whose config does not exist.
+    """
     drop = fake.store["settings"].get("drop", lambda body: False)
     for event in events:
         score_id = event["body"].get("id")
@@ -161,6 +165,8 @@ def store_scores(fake, events):
         known[event["id"]] = event
         # Of two events at one time, the one whose id sorts first has the last word.
         history = sorted(sorted(known.values(), key=lambda e: e["id"], reverse=True), key=lambda e: e["timestamp"])
+        if not (history := [earlier for earlier in history if not earlier["body"].get("configId")]):
+            continue
         score = fake.scores.get(score_id) or _new_score(event)
         for body in (earlier["body"] for earlier in history):
             data_type = _data_type(body)
@@ -172,8 +178,8 @@ def store_scores(fake, events):
                 "metadata": score["metadata"] | {key: parsed(v) for key, v in (body.get("metadata") or {}).items()},
             }
         score |= {"timestamp": max(score["timestamp"], history[0]["timestamp"]), "updatedAt": now()}
-        if (old := fake.scores.get(score_id)) and old["timestamp"][:10] != score["timestamp"][:10]:
-            fake.store["stale"][score_id] = old
+        if old := fake.scores.get(score_id):
+            fake.store["earlier"].setdefault(score_id, []).append(old)
         fake.scores[score_id] = score
         fake.store["copies"].setdefault(score_id, set()).add((score["name"], score["timestamp"][:10]))
 
@@ -184,6 +190,7 @@ def grow_old(fake):
         score["timestamp"] = _stamp(datetime.fromisoformat(score["timestamp"]) - timedelta(days=90))
         fake.store["copies"][score["id"]] = {(score["name"], score["timestamp"][:10])}
     fake.store["events"].clear()
+    fake.store["earlier"].clear()
 
 
 def experiment_page(fake, experiment_id):
@@ -279,8 +286,11 @@ def _experiments(fake, request, id_parameter):
 
 
 def _is_on(score, item):
-    apart = datetime.fromisoformat(score["timestamp"]) - datetime.fromisoformat(item["startTime"])
-    return score["subject"]["id"] in (item["id"], item["traceId"]) and abs(apart) <= timedelta(days=1)
+    return score["subject"]["id"] in (item["id"], item["traceId"]) and _is_near(score, item["startTime"])
+
+
+def _is_near(score, start):
+    return abs(datetime.fromisoformat(score["timestamp"]) - datetime.fromisoformat(start)) <= timedelta(days=1)
 
 
 def _protobuf(body):
