@@ -64,7 +64,8 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
         found_in["request"] = next(iter(timeline.found_in))
         found_in |= {"answer": found_in["request"]} if last_words(parts) else {}
         guesses.clear()
-    elif answer := find_answer(steps, around, last, own, request):
+    asking = _left_open(parts, last) if timeline.is_transcript else request
+    if (asking or not timeline.is_transcript) and (answer := find_answer(steps, around, last, own, asking)):
         parts, found_in["answer"] = [*parts, Said("assistant", answer.text)], f"{answer.path} of {answer.step}"
         guesses |= {"answer": _expression(answer.step, answer.path, steps)} if answer.is_guess else {}
     history, request, parts = _overridden(settings, steps, history, request, parts, found_in)
@@ -89,6 +90,13 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
     )
 
 
+def _left_open(transcript: list[Part], last: Step | None) -> str | None:
+    """Return the turn at which a transcript stops, if it was logged before the last model answered that."""
+    turn = user_turns(transcript[-1:]).get(0)
+    is_news = last and turn in user_turns(last.heard).values() and not any(part in transcript for part in last.spoke)
+    return turn if is_news else None
+
+
 def _is_chore(generation: Step) -> bool:
     """Tell a call that names, grades or screens the conversation from one that takes part in it."""
     parent = generation.parent
@@ -98,6 +106,10 @@ def _is_chore(generation: Step) -> bool:
 def _generations(steps: list[Step]) -> list[Step]:
     """Return the calls to a model. A generation around others only sums them up."""
     found = [step for step in steps if step.type == "GENERATION" and not step.aside]
+    if not found:
+        found = [step for step in steps if step.acts_as_a_model]
+        for step in found:
+            step.type = "GENERATION"
     wrappers: set[Step] = set()
     for step in found:
         if step.row.output is not None or step.spoke:

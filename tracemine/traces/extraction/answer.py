@@ -286,7 +286,7 @@ def _words(generation: Step) -> str | None:
         is_wrapped = (is_named and "thought" in output) or (not generation.spoke and best.path[1:] in ANSWER_WORDS)
         if is_wrapped or (is_sentence(best.text) and (is_named or is_main)):
             return without_thought(best.text)
-    return text if generation.spoke or _is_empty_reply(output) else as_text(output)
+    return text if generation.spoke or isinstance(output, str) or _is_empty_reply(output) else as_text(output)
 
 
 def _unfenced(text: str | None) -> str | None:

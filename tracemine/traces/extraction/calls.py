@@ -14,7 +14,7 @@ from tracemine.traces.arguments import holds, leaves, naming
 from tracemine.traces.extraction.dialects import read_parts
 from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said, kind_of, label
 from tracemine.traces.extraction.dialects.plain import fed_back, react
-from tracemine.traces.extraction.tree import TOOL_PREFIX, Step
+from tracemine.traces.extraction.tree import DISPATCHER, TOOL_PREFIX, Step
 from tracemine.traces.values import first, parsed, tells_of_an_error, unpacked
 
 _BLOCK_KEYS = {"type", "block_type", "text", "json", "value", "annotations", "_meta", "meta"}
@@ -33,6 +33,8 @@ _NOT_A_CALL = re.compile(
 )
 _names_an_outcome = naming("result|response|output|end|after|post")
 _MOST_COMPARED = 30
+UNNAMED = "tool"
+"""The name of a call whose span says only that some tool ran."""
 _TRANSPORT = re.compile(r"(?:GET|POST|PUT|PATCH|DELETE)\b|tools/call\b")
 _CALL_IDS = ("gen_ai.tool.call.id", "ai.toolCall.id", "tool_call.id", "tool.id", "tool_call_id", "toolCallId")
 _HOLDERS = ("kwargs", "arguments", "args", "input", "tool_input", "tool_args", "tool_kwargs", "parameters", "params")
@@ -100,8 +102,8 @@ class Ledger:
                 known = same[index] if index < len(same) else None
                 if not same and part.id and (namesake := self._by_id.get((part.name, part.id))):
                     known = namesake
-                elif not same and part.result:
-                    known = self._waiting.amended_to(part)
+                elif not same and part.result and (known := self._waiting.amended_to(part)):
+                    self._by_identity[key] = [known]
                 if known is None:
                     fresh.append(part)
                 elif known.result is None:
@@ -139,7 +141,7 @@ def match_spans(
             ran[step] = outer
             if outer.name == name or not outer.result:
                 _add_outcome(outer, step)
-        elif name in latest and _names_an_outcome(step.name.replace(name, "")):
+        elif name in latest and _names_an_outcome(step.name if name == UNNAMED else step.name.replace(name, "")):
             _add_outcome(latest[name], step)
         elif call := unmatched.take(step, name if name in names else None):
             ran[step] = latest[name] = call
@@ -204,7 +206,8 @@ def _was_given(step: Step, call: Call) -> bool:
 
 def _is_layer(step: Step, outer: Call) -> bool:
     """Tell a second span around the same run, or the transport under it, from a tool that the tool used."""
-    if _TRANSPORT.match(step.name) or outer.args == (args := _arguments(step)):
+    is_a_phase = DISPATCHER.fullmatch(step.name) and not step.dispatched
+    if is_a_phase or _TRANSPORT.match(step.name) or outer.args == (args := _arguments(step)):
         return True
     same_result = step.output and outer.result and parsed(outer.result.value) == step.output
     return bool((args and _values(args) == _values(outer.args)) or (same_result and step.parent is step.tool))
@@ -249,8 +252,12 @@ class _Waiting:
         return True
 
     def amended_to(self, told: Call) -> Call | None:
-        """Return the latest call if the program retells it with more arguments, such as defaults or the user's id."""
-        call = queue[-1] if (queue := self._queues.get(("name", told.name))) else None
+        """Return a call that is retold with more arguments: defaults, the user's id, or all that its log left out."""
+        queue = self._queues.get(("name", told.name), deque())
+        if call := next((call for call in queue if call.args is None and call.result is None), None):
+            call.args = told.args
+            return call
+        call = queue[-1] if queue else None
         if call and call.args and isinstance(call.args, dict) and isinstance(told.args, dict):
             return call if call.args.items() <= told.args.items() and call.result in (None, told.result) else None
         return None
@@ -363,7 +370,7 @@ class _Unmatched:
         """Claim a call that was just asked for, if the span has its arguments or logs nothing that could differ."""
         due = (call for call in self.due[step] if (call.name == name if name else call.name not in self._spanned))
         is_blank = step.input is None and step.output is None and not _arguments(step)
-        return self._next(deque(call for call in due if is_blank or _was_given(step, call)))
+        return self._next(deque(call for call in due if is_blank or call.args is None or _was_given(step, call)))
 
     def _queues(self, keys: Callable[[Call], list[Any]]) -> Queues:
         queues: Queues = {}
@@ -390,9 +397,10 @@ def _name(step: Step, requested: set[str]) -> str:
         return name
     if step.dispatched:
         return step.dispatched[0]
+    name = UNNAMED if not step.tool_name and DISPATCHER.fullmatch(step.name) else name
     if isinstance(step.input, dict) and step.input.keys() <= _ABOUT_THE_CALL and first(step.input, _HOLDERS):
         name = label(step.input, ("tool_name", "toolName", "tool", "name")) or name
-    return name or "tool"
+    return name or UNNAMED
 
 
 @lru_cache(maxsize=1024)

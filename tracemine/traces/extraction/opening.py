@@ -36,6 +36,7 @@ _names_the_request = naming(
 _names_another_text = naming(
     "rewritten|search|standalone|condensed|expanded|enhanced|normali[sz]ed|translated|sql|answer|response|reply"
 )
+_names_an_outcome = naming("result|output|observation")
 
 
 @dataclass
@@ -60,6 +61,7 @@ def find_opening(steps: list[Step], generations: list[Step]) -> Opening:
         return _with_history(given, models)
     best = _Weighing(steps, around[:STEPS_READ], generations[:STEPS_READ], models, prompt).best()
     if best and best.weight >= _LEAST:
+        best.is_guess |= not models and is_template(best.text)
         found = _turns_around(best, prompt) if best.step in around else prompt or Opening()
         return _with_history(Opening(best.step, best.text, found.history, found.rest, best.path, best.is_guess), models)
     for step in around:
@@ -194,12 +196,12 @@ def _is_a_word(text: str) -> bool:
 
 
 def _field_weight(leaf: Leaf) -> float:
-    key = leaf.path.rpartition(".")[2]
+    holder, _, key = leaf.path.rpartition(".")
     if leaf.is_listed or _names_another_text(key):
         return _LISTED + bool(leaf.rank)
     if not leaf.path:
         return _WHOLE
-    if leaf.rank or (ROLES.get(key) == "user" and " " in leaf.text):
+    if (leaf.rank or (ROLES.get(key) == "user" and " " in leaf.text)) and not _names_an_outcome(holder):
         return (_REQUEST_KEY if _names_the_request(key) else _LIKELY_KEY) + leaf.rank / 30
     return _ANY_FIELD + 0.5 * (leaf.path == ".args[0]")
 

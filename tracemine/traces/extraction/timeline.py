@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tracemine.text import as_text
 from tracemine.traces.arguments import naming
-from tracemine.traces.extraction.calls import Ledger, is_spelt_out, match_spans, paired
+from tracemine.traces.extraction.calls import UNNAMED, Ledger, is_spelt_out, match_spans, paired
 from tracemine.traces.extraction.dialects import parts as read
 from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said, is_reply, label, last_words, user_turns
 from tracemine.traces.extraction.dialects.plain import FED_BACK, fed_back, orders
@@ -204,6 +204,8 @@ class _Assembly:
             for step in self.steps:
                 if step.name in said and step.is_leaf and step.type == "SPAN" and step.output is not None:
                     return "name=='{}'".format(step.name.replace("'", "\\'"))
+        if any(call.name == UNNAMED for call in calls):
+            return "type!='GENERATION' && input"
         is_missed = not calls and any(fed_back(part) for step in generations[1:] for part in step.heard[1:][-1:])
         # In a trace that shows other calls running, one that it does not show was most likely dropped.
         return "type=='TOOL'" if is_missed or (idle and any(call.result for call in calls)) else None
@@ -230,6 +232,9 @@ class _Assembly:
             reply = [Said("assistant", self.reply)] if self.reply else []
             self.placed.setdefault(step, []).extend([*reply, parts[last]])
             self.asked, self.reply = turns[last], None
+        elif not is_first:
+            # What the program told the model since does not make the calls before it history.
+            last = max((index for index, text in turns.items() if text == self.asked), default=last)
         self._place(step, parts[last + 1 :], "generations")
 
     def _is_new_turn(self, step: Step) -> bool:

@@ -9,8 +9,8 @@ from tracemine.models.trace import Observation, trace_row_id
 from tracemine.text import as_text
 from tracemine.traces.arguments import naming
 from tracemine.traces.extraction.dialects import read_history, read_parts, read_preamble
-from tracemine.traces.extraction.dialects.parts import Call, Part, Said, label
-from tracemine.traces.extraction.dialects.plain import REQUEST_WORDS, headline, react
+from tracemine.traces.extraction.dialects.parts import Call, Part, Said, is_reply, label, user_turns
+from tracemine.traces.extraction.dialects.plain import REQUEST_WORDS, headline, react, stood_for
 from tracemine.traces.extraction.dialects.vendors import unflattened
 from tracemine.traces.values import first, parsed, payload, unpacked
 
@@ -53,9 +53,10 @@ _AFFIXED = re.compile(
     r"[a-z]\w*_tool$",
     re.IGNORECASE,
 )
-_DISPATCHER = re.compile(
+DISPATCHER = re.compile(
     r"(?:\w+\.)?_?(?:(?:execute|exec|run|call|invoke|dispatch|handle|use|mcp)[ _.-]?)?tool"
-    r"(?:[ _.-]?(?:call|use|execution|execute|invocation|result|response))?"
+    r"(?:[ _.-]?(?:call|use|execut(?:e|ion)|invo(?:ke|cation)|request|trigger|start|result|response|end"
+    r"|complete|finish)(?:e?d)?){0,2}"
     r"|(?:execute|dispatch)(?:[ _-](?:action|function))?|(?:call|run)[ _-](?:action|function)|function[ _-]call",
     re.IGNORECASE,
 )
@@ -121,7 +122,7 @@ class Step:
         """The tool that it ran and, if given beside that, the arguments, where its own name does not tell."""
         metadata = self.row.metadata if isinstance(self.row.metadata, dict) else {}
         named = label(metadata, _TOOL_KEYS) or (metadata.get("node_type") == "tool" and label(metadata, ("node_name",)))
-        is_dispatcher = _DISPATCHER.fullmatch(self.name)
+        is_dispatcher = DISPATCHER.fullmatch(self.name)
         if not is_dispatcher and not (self.is_leaf and _NAMES_ITS_TOOL.search(self.row.input or "", 0, 300)):
             return (named, None) if named and named in self.name else None
         given = self.input if isinstance(self.input, dict) else {}
@@ -166,7 +167,17 @@ class Step:
         if parts or self.type != "GENERATION":
             return parts
         output = self.output[0] if isinstance(self.output, list) and len(self.output) == 1 else self.output
+        if (calls := stood_for(output)) is not None:
+            return calls
         return react([Said("assistant", as_text(output))]) if isinstance(output, str | int | float) else []
+
+    @property
+    def acts_as_a_model(self) -> bool:
+        """Whether it is a plain function that took messages and returned one of a model's, in its vendor's form."""
+        if self.type != "SPAN" or not self.is_leaf or not self.parent or self.aside or self.tool or not self.spoke:
+            return False
+        is_a_turn = all(isinstance(part, Call) or is_reply(part) for part in self.spoke)
+        return is_a_turn and bool(user_turns(self.heard))
 
     @property
     def is_running(self) -> bool:
@@ -186,7 +197,7 @@ class Step:
         if self.is_leaf and (is_marked or _AFFIXED.match(self.name)):
             return True
         ran = (
-            self.dispatched if self.is_leaf or "tool" in self.name.lower() or _DISPATCHER.fullmatch(self.name) else None
+            self.dispatched if self.is_leaf or "tool" in self.name.lower() or DISPATCHER.fullmatch(self.name) else None
         )
         return ran is not None and not _names_a_step_before(self.name.replace(ran[0], ""))
 

@@ -15,6 +15,7 @@ _LABELLED = re.compile(
     rf"|<({_LABEL})>([^<]++)</",
     re.IGNORECASE | re.MULTILINE,
 )
+_DELIMITED = re.compile(r'(?:<[\w-]+>|("""|```|"))(.+)(?(1)\1|</[\w-]+>)', re.DOTALL)
 _ENDS_ON_A_LABEL = re.compile(rf"\b{_LABEL}\W{{0,2}}[:\uff1a>][\s*\"']*$", re.IGNORECASE)
 _ORDERS = re.compile(
     r"\s*(?:you are (?:an?|the)\b"
@@ -97,7 +98,7 @@ def fillings(prompt: str, others: list[str]) -> Iterator[str]:
     for label, text, tag, tagged in _LABELLED.findall(prompt)[-1:]:
         if is_made or tag or re.match(_USER, label, re.IGNORECASE):
             text = (text or tagged).strip()
-            yield text[1:-1] if text[:1] == text[-1:] == '"' else text
+            yield inner[2].strip() if (inner := _DELIMITED.fullmatch(text)) else text
             return
     lines = [line.strip() for line in prompt.splitlines()[-50:]]
     if is_made:

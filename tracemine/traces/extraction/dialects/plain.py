@@ -52,6 +52,11 @@ FED_BACK = re.compile(
     re.IGNORECASE,
 )
 _WRITTEN_ORDER = re.compile(r"^(?:action|tool|call)(?:[ _]call)?(?: \d+)?: *([\w.]+) ?([:(\[].*)", re.I | re.MULTILINE)
+_PLACEHOLDER = re.compile(
+    r"[\[(<]?(?:\d+ )?(?:(?:tool|function)[ _](?:calls?|use)(?:\(s\))?(?: requested| made)?)"
+    r"(?:: ?\[?((?:'?[\w.-]+'?(?:, ?|(?=\W*$)))+)\]?)?[\])>]?",
+    re.IGNORECASE,
+)
 _FENCED = re.compile(r"```(?:json)?([^`]*)```")
 _ORDER_NAMES = ("tool", "tool_name", "function", "function_name", "action")
 _ORDER_ARGS = ("action_input", "tool_input", "tool_args", "args", "arguments", "parameters", "params", "input")
@@ -192,6 +197,12 @@ def orders(said: Any, depth: int = 3) -> list[Call]:
         said = list(said.values())
     inner = said if isinstance(said, list) and depth else ()
     return [made for item in inner if isinstance(item, dict | list) for made in orders(item, depth - 1)]
+
+
+def stood_for(output: Any) -> list[Part] | None:
+    """Return the calls that a note names, if that is all that was logged of a model's turn, as in [tool call: find]."""
+    found = isinstance(output, str) and len(output) < 200 and _PLACEHOLDER.fullmatch(output.strip())
+    return [Call(name, None) for name in re.findall(r"[\w.-]+", found[1] or "")] if found else None
 
 
 def _written_args(text: str) -> Any:

@@ -1,0 +1,76 @@
+"""Applications that log a run in part: a note for a model's turn, a phase for a call, a function for a model."""
+
+import json
+
+import pytest
+
+from tests.support.handmade import ARGS, ASK, ASKING, FOUND, LOOKED_UP, LOOKUP, REPLY, TOLD, given
+from tests.support.trees import assistant, calls_of, generation, read, span, tool, user
+
+
+@pytest.mark.parametrize("note", ["TOOL_CALL: timetable", "[tool calls: timetable]", "Function call: ['timetable']"])
+def test_a_note_in_place_of_a_call_names_it_and_is_no_answer(note):
+    trace = read(span("desk", ASK, None, generation(ASKING, note), span("Tool Call Started", ARGS, type="EVENT")))
+    assert (trace.answer, calls_of(trace)) == (None, [("timetable", ARGS, None)])
+
+
+@pytest.mark.parametrize("note", ["TOOL_CALL: timetable", "[tool_calls]", "(2 tool calls)"])
+def test_a_noted_call_counts_once_when_later_models_are_shown_it(note):
+    trace = read(span("desk", ASK, None, generation(ASKING, note), generation(TOLD, "Hm"), generation(TOLD, REPLY)))
+    assert (trace.answer, calls_of(trace)) == (REPLY, LOOKED_UP)
+
+
+def test_a_reply_about_tool_calls_is_an_answer():
+    reply = "Tool use: allowed on deck only."
+    assert read(generation(ASKING, reply)).answer == reply
+
+
+@pytest.mark.parametrize("phases", [("tool.request", "tool.response"), ("tool_call_started", "tool_call_finished")])
+def test_the_phases_of_a_call_add_none(phases):
+    events = [span(name, {"ok": index}, type="EVENT") for index, name in enumerate(phases)]
+    assert calls_of(read(span("desk", ASK, REPLY, tool("timetable", ARGS, FOUND, *events)))) == LOOKED_UP
+
+
+def test_a_call_that_nothing_names_is_a_guess():
+    trace = read(span("desk", ASK, REPLY, span("Tool Call Started", ARGS, FOUND)))
+    assert (calls_of(trace), list(trace.guesses)) == ([("tool", ARGS, FOUND)], ["tool_calls"])
+
+
+@pytest.mark.parametrize("held", ["<input_7f>\n{}\n</input_7f>", '"""{}"""', "```\n{}\n```", '"{}"'])
+def test_a_request_is_read_without_its_delimiters(held):
+    prompt = f"You are a ferry clerk.\n\n# User question\n{held.format(ASK[:-1])}\n\n# Rules\nBe brief."
+    assert read(generation(prompt, REPLY)).request == ASK[:-1]
+
+
+def test_a_prompt_that_no_model_is_seen_to_get_is_a_guess():
+    assert "request" in read(span("desk", f"You are a ferry clerk.\nRules: be brief.\n{ASK}", REPLY)).guesses
+
+
+def test_a_message_in_a_result_is_not_the_request():
+    state = {"results": [{"message": "Found one sailing to Visby"}], "input_text": "find my ferry"}
+    assert read(span("write", state, REPLY)).request == "find my ferry"
+
+
+def test_a_transcript_that_stops_at_a_question_gets_its_answer():
+    first = [user("Hello there"), assistant("Good morning, how can I help?")]
+    later = [*first, user(ASK)]
+    trace = read(span("chat", later, REPLY, generation(first[:1], first[1]), generation(later, REPLY)))
+    assert (trace.request, trace.answer) == (ASK, REPLY)
+
+
+def test_a_turn_that_nobody_answered_gets_no_earlier_reply():
+    told = [user("yes"), assistant("Shall I book it too?"), user("yes")]
+    assert len(read(span("chat", told[:1], {"messages": told[1:]}, generation(told[:1], told[1]))).messages) <= 3
+
+
+def test_a_call_before_the_programs_own_prompt_is_kept():
+    trace = read(span("desk", ASK, None, generation(ASKING), generation([*TOLD, user("Answer now.")], REPLY)))
+    assert calls_of(trace) == LOOKED_UP
+
+
+def test_a_plain_function_that_calls_a_model_is_read_as_one():
+    def asked(messages, reply):
+        return span("complete", given(messages), json.dumps({"choices": [{"message": reply}]}))
+
+    trace = read(span("desk", given(ASK), None, asked(ASKING, assistant(None, LOOKUP)), asked(TOLD, assistant(REPLY))))
+    assert (trace.answer, calls_of(trace)) == (REPLY, LOOKED_UP)
