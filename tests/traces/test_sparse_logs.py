@@ -74,3 +74,45 @@ def test_a_plain_function_that_calls_a_model_is_read_as_one():
 
     trace = read(span("desk", given(ASK), None, asked(ASKING, assistant(None, LOOKUP)), asked(TOLD, assistant(REPLY))))
     assert (trace.answer, calls_of(trace)) == (REPLY, LOOKED_UP)
+
+
+@pytest.mark.parametrize(
+    ("name", "logged"), [("agent_tool:timetable", ARGS), ("step_2", {"function": "timetable", "arguments": ARGS})]
+)
+def test_a_plain_span_that_names_its_tool_is_a_call(name, logged):
+    assert calls_of(read(span("desk", ASK, REPLY, span(name, logged, FOUND)))) == LOOKED_UP
+
+
+@pytest.mark.parametrize("name", ["tool_calls_found", "tool_call_detected", "tool_selected"])
+def test_a_remark_on_tools_is_no_call(name):
+    assert calls_of(read(span("desk", ASK, REPLY, span(name, type="EVENT")))) == []
+
+
+def test_tools_that_are_only_listed_are_calls_and_a_guess():
+    trace = read(generation(ASKING, REPLY, metadata={"tools_executed": ["timetable"], "tools": ["book"]}))
+    assert (calls_of(trace), list(trace.guesses)) == ([("timetable", None, None)], ["tool_calls"])
+
+
+def test_a_replys_length_is_no_answer():
+    assert read(generation(ASKING, {"reply_length": 40, "cached": False})).answer is None
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        '<function_calls><invoke name="timetable"><parameter name="port">Visby</parameter></invoke></function_calls>',
+        "<tool_call>\n<function=timetable>\n<parameter=port>\nVisby\n</parameter>\n</function>\n</tool_call>",
+        '<function=timetable>{"port": "Visby"}</function>',
+        '<tool_call>{"name": "timetable", "args": {"port": "Visby"}}</tool_call>',
+    ],
+)
+def test_a_call_in_tags_is_read_unless_it_is_quoted_as_code(said):
+    assert calls_of(read(generation(ASKING, said))) == [("timetable", ARGS, None)]
+    if "function" in said:
+        assert calls_of(read(generation(ASKING, f"Write it so:\n```\n{said}\n```"))) == []
+
+
+def test_data_fed_back_as_the_users_turn_is_not_the_request():
+    later = [*ASKING, assistant("One moment."), user(json.dumps(FOUND))]
+    trace = read(generation(ASKING, "One moment."), generation(later, REPLY))
+    assert (trace.request, trace.answer) == (ASK, REPLY)

@@ -31,6 +31,7 @@ _FINAL_ACTIONS = (*FINAL_TOOLS, "finish", "final", "answer", "respond", "respons
 _ANSWER = "answer|reply|response|respuesta|resposta|antwort|reponse|risposta"
 _PLAIN_KEY = re.compile(rf"(?:(?:ai|bot|assistant|agent|full) )?(?:{_ANSWER})(?: text)?|(?:ai|bot|assistant)(?: \w+)?")
 _names_the_answer = naming(_ANSWER)
+_names_a_size = naming(rf"(?:{_ANSWER}|text|content|output) (?:length|len|chars?)")
 _names_the_end = naming("final")
 _names_a_stage = naming(
     r"draft|initial|intermediate|tool|search|sql|router?|plan(?:ner)?|retriev\w+|thought|critique|validation|guardrail"
@@ -336,6 +337,8 @@ def _is_empty_reply(output: object) -> bool:
         return False
     if isinstance(node.get("messages"), list) or any(v == "" and _names_the_answer(k) for k, v in node.items()):
         return True  # Had they held anything, they would have been read as messages.
+    if any(map(_names_a_size, node)) and not any(isinstance(v, str) and is_sentence(v) for v in node.values()):
+        return True  # The reply was measured, and not logged.
     blank = any(node.get(key, True) in (None, "", []) for key in ("text", "content", "completion"))
     blank = blank or all(value in (None, "", [], {}) for key, value in node.items() if key != "status")
     return blank or not node.keys().isdisjoint(("role", "choices", "candidates", "object", "finish_reason"))

@@ -12,13 +12,16 @@ from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said,
 from tracemine.traces.extraction.dialects.plain import FED_BACK, fed_back, orders
 from tracemine.traces.extraction.opening import Opening
 from tracemine.traces.extraction.tree import Step, within
+from tracemine.traces.extraction.wording import is_data
 from tracemine.traces.values import parsed
 
-_names_calls = naming(r"tools? (?:used|called|call|result|trace|history|log)|function call")
+_names_calls = naming(r"tools? (?:used|called|executed|invoked|call|result|trace|history|log)|function call")
 # Real tools may be named as classes too, so the name must also speak of a judgement.
 _names_a_form = re.compile(
     r"(?=[A-Z])[A-Za-z]*(?:Grade|Route|Plan|Classif|Intent|Decision|Schema|Output|Response|Verdict|Score)[A-Za-z]*"
 ).fullmatch
+_TOOL_NAME = re.compile(r"[A-Za-z][\w.-]+")
+_ANY_STEP = "type!='GENERATION' && input"
 _FORM_RECEIPT = "Returning structured response:"
 
 
@@ -55,6 +58,14 @@ def find_timeline(steps: list[Step], generations: list[Step], around: list[Step]
             list(match_spans(steps, [call for call in listed if isinstance(call, Call) and not call.result]))
             timeline.doubt = None
             timeline.found_in[f"{side} of {step}"] = None
+    # Bare names tell that the tools ran, but neither how often nor with what.
+    for side, step, value in (
+        () if timeline.found_in else (*places, *(("output", s, s.output) for s in generations[-1:]))
+    ):
+        if names := _listed_names(value):
+            timeline.parts += [Call(name, None) for name in names]
+            timeline.doubt, timeline.found_in = _ANY_STEP, {f"{side} of {step}": None}
+            break
     return timeline
 
 
@@ -102,11 +113,10 @@ def _from_transcript(steps: list[Step], parts: list[Part], source: str) -> Timel
     return timeline
 
 
-def _listed_names(holder: object) -> set[str]:
-    lists = (
-        (v for k, v in holder.items() if isinstance(v, list) and _names_calls(k)) if isinstance(holder, dict) else ()
-    )
-    return {name for names in lists for name in names if isinstance(name, str)}
+def _listed_names(holder: object) -> list[str]:
+    fields = holder.items() if isinstance(holder, dict) else ()
+    lists = (v for k, v in fields if isinstance(v, list) and _names_calls(k) and "result" not in k.lower())
+    return [name for names in lists for name in names if isinstance(name, str) and _TOOL_NAME.fullmatch(name)]
 
 
 def is_form(call: Call) -> bool:
@@ -191,11 +201,11 @@ class _Assembly:
                     told = parsed(result.value)
                     names.add(next((span.name for span in ran if told and span.output == told), ""))
                 said, ran = last_words(step.spoke) or ("" if step.spoke else as_text(step.output)), []
-                names |= {order.name for order in orders(said)} | _listed_names(step.output)
+                names.update((order.name for order in orders(said)), _listed_names(step.output))
             elif not step.tool and (step.type == "TOOL" or (step.is_leaf and step.type == "SPAN")):
                 ran.append(step)
         for root in self.steps[:1] if any(step.type == "SPAN" and step.parent for step in self.steps) else ():
-            names |= _listed_names(root.output) | _listed_names(root.row.metadata)
+            names.update(_listed_names(root.output), _listed_names(root.row.metadata))
         return names - {""}
 
     def _doubt(self, generations: list[Step], calls: set[Call], idle: set[Call]) -> str | None:
@@ -205,7 +215,7 @@ class _Assembly:
                 if step.name in said and step.is_leaf and step.type == "SPAN" and step.output is not None:
                     return "name=='{}'".format(step.name.replace("'", "\\'"))
         if any(call.name == UNNAMED for call in calls):
-            return "type!='GENERATION' && input"
+            return _ANY_STEP
         is_missed = not calls and any(fed_back(part) for step in generations[1:] for part in step.heard[1:][-1:])
         # In a trace that shows other calls running, one that it does not show was most likely dropped.
         return "type=='TOOL'" if is_missed or (idle and any(call.result for call in calls)) else None
@@ -241,6 +251,8 @@ class _Assembly:
         turns = user_turns(step.heard)
         text = turns[last := max(turns)]
         if any(isinstance(part, Call | Result) for part in step.heard[last:]) or FED_BACK.match(text.lstrip("<")):
+            return False
+        if is_data(text) and not is_data(self.asked or ""):
             return False
         if step in self.answering:
             return text in self.later_turns

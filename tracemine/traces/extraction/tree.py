@@ -42,13 +42,14 @@ _TOOL_NAMES = (
     "spring.ai.tool.definition.name",
 )
 TOOL_PREFIX = re.compile(
-    r"\W*(?:execute_tool |(?:ai\.)?tool[ _.-]?call[ :.]|(?:(?:call|execut|run|us|mcp)[a-z]*[ _.])?"
+    r"\W*(?:execute_tool |(?:ai\.)?tool[ _.-]?call[ :.]|(?:agent|llm|assistant|skill|local|builtin)[ _.-]tool[:./]"
+    r"|(?:(?:call|execut|run|us|mcp|invok)[a-z]*[ _.])?"
     r"(?:tool(?:[ _-](?:use|exec\w*|result))? ?(?:[:./]|- )|(?:mcp|function|fn)(?:[ _-](?:call|result))?:)) *(?=\S)",
     re.IGNORECASE,
 )
 _AFFIXED = re.compile(
     r"tool[_-](?!(?:calls?|calling\w*|use|node|loop|exec\w*|select\w*|rout\w+|choice|decision|plan\w*|results?|round\w*"
-    r"|discovery|registry|setup|\d+)$)\w"
+    r"|discovery|registry|setup|\d+|calls[_-].*|(?:call[_-])?(?:detected|selected|loaded|registered|skipped))$)\w"
     r"|(?!(?:select|choose|pick|route|decide|find|get|load|register|execute|exec|run|call|invoke|dispatch|handle|use)_tool)"
     r"[a-z]\w*_tool$",
     re.IGNORECASE,
@@ -62,7 +63,7 @@ DISPATCHER = re.compile(
 )
 _names_a_step_before = naming(r"(?:select|rout|validat|approv|permission|policy|guard|plan|pars|deci|authori|audit)\w*")
 _TOOL_KEYS = ("tool_name", "toolName", "tool", "function_name")
-_NAMES_ITS_TOOL = re.compile(r"""["']tool(?:_name|Name)?["']: ?["']""")
+_NAMES_ITS_TOOL = re.compile(r"""["'](?:tool|function)(?:_name|Name)?["']: ?["']""")
 _ARGUMENT_KEYS = ("arguments", "args", "tool_input", "tool_args", "parameters", "params", "input")
 # A graph raises these to pause, or to pass control on.
 _INTERRUPT = re.compile(r"\b(?:Graph|Node)Interrupt\b|\bInterrupt\(value=")
@@ -133,7 +134,7 @@ class Step:
         named = named or lead or label(fields, _TOOL_KEYS)
         held = (parsed(value) for value in (*values[1:], *(fields.get(key) for key in _ARGUMENT_KEYS)))
         args = next((value for value in held if isinstance(value, dict)), None)
-        named = named or (args is not None and label(fields, ("name",)))
+        named = named or (args is not None and label(fields, ("name", "function")))
         return (
             (named, args)
             if named and (is_dispatcher or named in self.name or (args is not None and self.output))

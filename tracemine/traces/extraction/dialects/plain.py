@@ -62,6 +62,8 @@ _ORDER_NAMES = ("tool", "tool_name", "function", "function_name", "action")
 _ORDER_ARGS = ("action_input", "tool_input", "tool_args", "args", "arguments", "parameters", "params", "input")
 _REMARKS = {*_ORDER_NAMES, "thought", "thinking", "reasoning", "reason", "rationale", "explanation", "confidence"}
 _TAGGED_CALL = re.compile(r"<tool_call>([^<]*(?:<(?!/?tool_call>)[^<]*)*)</tool_call>")
+_INVOKED = re.compile(r"""<(?:invoke name="|function=)([\w.-]+)"?>(.*?)(?:</(?:invoke|function)>|\Z)""", re.DOTALL)
+_PARAMETER = re.compile(r"""<parameter(?: name="|=)([\w.-]+)"?>(.*?)(?:</parameter>|\Z)""", re.DOTALL)
 _TAGGED_RESULT = re.compile(r"<tool_response>([^<]*(?:<(?!/?tool_response>)[^<]*)*)</tool_response>")
 _NO_NAME = re.compile(r"[,\[]")
 # Some chat templates open the tag themselves, so that the model only closes it.
@@ -213,11 +215,16 @@ def _written_args(text: str) -> Any:
 
 def _tagged(said: Said) -> list[Part]:
     """Return the calls of an open model whose server leaves them in the text."""
+    if "</" not in said.text:
+        return []
     orders = (parsed(text.strip()) for text in _TAGGED_CALL.findall(said.text))
     return [
-        Call(name, parsed(order.get("arguments", order.get("parameters"))))
+        Call(name, parsed(first(order, _ORDER_ARGS)))
         for order in orders
         if isinstance(order, dict) and (name := label(order, ("name",)))
+    ] or [
+        Call(name, {key: parsed(text.strip()) for key, text in _PARAMETER.findall(held)} or parsed(held.strip()) or {})
+        for name, held in _INVOKED.findall(_FENCED.sub("", said.text))
     ]
 
 
