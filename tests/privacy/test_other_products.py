@@ -236,7 +236,7 @@ def test_what_its_neighbours_give_away_is_replaced_before_any_review(text, gone)
 @pytest.mark.parametrize(
     ("document", "value"),
     [
-        ({"isbn": "9780141439518", "title": "Emma", "author": "Ottoline Wrenfield"}, "Ottoline Wrenfield"),
+        ({"isbn": "9780141439518", "title": "Emma", "stars": 2, "author": "Ottoline Wrenfield"}, "Ottoline Wrenfield"),
         ({"name": "Blue Door", "location": "Soho", "price": 40, "address": "12 Oak Street"}, "12 Oak Street"),
         ({"event": "Gala", "address_of_venue": "12 Oak Street"}, "12 Oak Street"),
         ("Wyślij do paczkomatu, 31-155", "31-155"),
@@ -244,3 +244,59 @@ def test_what_its_neighbours_give_away_is_replaced_before_any_review(text, gone)
 )
 def test_an_author_a_venue_and_a_bare_postcode_are_left_for_a_person(document, value):
     assert (redact(document, reviewed=True), value in listed(document)) == (document, True)
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        "AuthenticationError: invalid login (chat_models.py, line 12). See /usr/lib/python3.12/x.py",
+        "FAILED tests/test_orders.py::test_refund_order_12345",
+        "It takes a userID int64. Use @dataclass or @app.route.",
+        "WHERE o.customer_id=c.id AND name ILIKE $1",
+        {"first_name": "TEXT", "last_name": "VARCHAR(50)", "customer_id": "int64", "user": "chat_models.py"},
+        {"signature": "def parse(text)", "address": "localhost:5432", "commit_id": "9f3c2ab"},
+        {"month": "2026-10", "customers": 120431, "active_accounts": 234871, "visits": 1934822},
+        "| region | customers | refund |\n|---|---|---|\n| North | 120431 | 18234 |",
+        "Mockito and Lodash broke, so Karpenter stopped. Ozempic replaces Jardiance.",
+        "Leider war der Techniker am Montag nicht da.",
+        "Pouvez-vous venir ?",
+        {"books": [{"title": "Piranesi", "author": "Ottoline Wrenfield"}]},
+    ],
+)
+def test_code_counts_products_and_everyday_words_stay_though_nobody_reviews(document):
+    assert redact(document) == document
+
+
+@pytest.mark.parametrize(
+    ("document", "value"),
+    [
+        ({"driver": "overlay2"}, "overlay2"),
+        ("Pass the customer id to lookup_customer", "lookup_customer"),
+        ("Total orders: 18234", "18234"),
+        ("Wysyłka do 80-180 Gdańsk", "80-180"),
+    ],
+)
+def test_what_is_only_perhaps_an_id_is_listed(document, value):
+    assert (redact(document, reviewed=True), value in listed(document)) == (document, True)
+
+
+@pytest.mark.parametrize(
+    ("document", "gone"),
+    [
+        (["Can I get the last four of your social?", "4471", "And your PIN?", "9035"], "4471 9035"),
+        ("Date of birth? Oct 4th, '62", "'62"),
+        ("Kundennr. 4471-0932, DNI 48291733K. Kod pocztowy: 02-495", "0932 48291733 02-495"),
+        ({"username": "m.rashid"}, "rashid"),
+        ("저는 박서연입니다.", "서연"),
+        ({"orders": [703151, 703162], "user": "mbianchi", "manager": "Dale Winter"}, "703151 bianchi Dale Winter"),
+        ("   customer_id last_name   total\n0       104821     Young  1820.5\n1          977  van Cook   310.0",
+         "104821 Young 977 Cook"),
+    ],
+)  # fmt: skip
+def test_an_answer_a_foreign_label_and_a_data_frame_give_a_value_away(document, gone):
+    after = json.dumps(redact(document, reviewed=True), ensure_ascii=False)
+    assert [value for value in gone.split() if value in after] == []
+
+
+def test_a_name_goes_though_a_foreign_word_stands_before_it():
+    assert "Karadağ" not in redact("Merhaba, siparişim gelmedi. Ben Elif Karadağ, kargom nerede ve neden gecikti?")

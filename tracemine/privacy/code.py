@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from symtable import symtable
 
+SOURCE_FILE = re.compile(r"\.(?:py|[jt]sx?|go|rs|rb|java|kt|cs|cpp|php|sql|sh)\b")
 _KEYWORD = re.compile(r"^[ \t]*(?:def|class|import|from|if|for|while|with|try|return|async|[\w.]+ =) ?\b", re.MULTILINE)
 _FENCED = re.compile(r"^```\w*\r?\n((?s:.*?))^```", re.MULTILINE)
 _STRING = r"""'''(?:[^\\]|\\.)*?''' | \"""(?:[^\\]|\\.)*?\""" | '(?:[^'\\\n]|\\.)*+' | "(?:[^"\\\n]|\\.)*+\""""

@@ -39,7 +39,7 @@ _DATE = re.compile(
                             | [12]\d{{3}}[年년]\ ?\d\d?[月월]\ ?\d\d?(?=[日일])
                             | {_DAY}(?:\ of|\ de|\.)?[ -]?[בל]?(?:{_MONTH})(?:\ de|[.,])?[ -]?(?:[12]\d{{3}}|'\d\d) )
         | (?<=date\()[12]\d{{3}},\ \d\d?,\ \d\d?(?=\))
-        | (?=[jfmasond][aepuco])(?:{_MONTH})\.?\ (?:the\ )?{_DAY},?\ [12]\d{{3}}
+        | (?=[jfmasond][aepuco])(?:{_MONTH})\.?\ (?:the\ )?{_DAY},?\ (?:[12]\d{{3}}|'\d\d)
     )(?!\d|[-/.]\d)""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )

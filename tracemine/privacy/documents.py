@@ -128,6 +128,8 @@ class Document:
             elif name == "value" and not meaning:
                 meaning = self._keys.of(_said(pairs, "key", "field", "name", "label", "system", "type"))
                 meaning = None if meaning in PUBLIC else meaning
+            elif meaning in ("record", "party") and type(value) in (int, _Number):
+                meaning = "number" if is_sum(name, str(value), is_alone=True) else meaning
             self._read(value, name if field else parent, meaning or ("policy" if is_policy else None), depth)
 
     def _open(self, text: str, key: str, meaning: Meaning | None, depth: int) -> bool:

@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from tracemine.privacy import dates, shapes, vocabulary
 from tracemine.privacy.addresses import segments
+from tracemine.privacy.code import SOURCE_FILE
 from tracemine.privacy.hits import DIGIT, LETTERS, Hit, essence, fold, quick
 from tracemine.privacy.meaning import PUBLIC, Keys, Meaning, is_sum
 from tracemine.privacy.secrets import find_secrets
 
 _NAME_PART = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)*")
+_CODE = re.compile(rf"[A-Za-z]\((?![A-Z])|^\w+\.(?:\w+_)?id$|{SOURCE_FILE.pattern}$")
+"""A call, a column's type or name, or a file of code."""
 _FEWEST_DIGITS = {"phone": 6, "card": 12, "iban": 8, "national_id": 4, "postcode": 1, "last_four": 4}
 
 _PAIR = re.compile(
@@ -22,6 +26,8 @@ _PAIR = re.compile(
 )
 _HEADING = r"""[ *"]*+(?!and |or )(?:[\w#.'/()-]++[ *"]*+){0,6}+"""
 _HEADINGS = re.compile(rf"^{_HEADING}([,;\t|]){_HEADING}(?:\1{_HEADING})*+\r?\n", re.MULTILINE)
+_FRAME = re.compile(r"^((?: ++\w++){2,40}+)\n((?:\d++  .*\n?)+)", re.MULTILINE)
+"""A table as pandas prints it: numbered rows, whose cells end where their headings do."""
 
 
 def find_keyed(text: str, meaning: Meaning | None) -> list[Hit]:
@@ -40,7 +46,11 @@ def find_keyed(text: str, meaning: Meaning | None) -> list[Hit]:
         meaning = "person"
     if meaning == "custom" or (meaning == "secret" and _is_secret(value)):
         return [Hit(start, end, meaning, guess=meaning == "secret" and not find_secrets(value))]
-    if len(value) > 200 or shapes.EMAIL.search(value):
+    if (
+        len(value) > 200
+        or shapes.EMAIL.search(value)
+        or (meaning not in ("birth_date", "phone") and _CODE.search(value))
+    ):
         return []
     if meaning == "coordinate":
         return [Hit(*match.span(), "id") for match in re.finditer(r"(?<=\d\.)\d{3,}", text)]
@@ -55,7 +65,9 @@ def find_keyed(text: str, meaning: Meaning | None) -> list[Hit]:
     if meaning in ("phone", "card", "iban", "national_id", "postcode", "last_four") and _is_number(value, meaning):
         return [Hit(start, end, meaning)]
     is_id = meaning in ("id", "record", "party", "person", "card", "national_id") and _is_id(value, meaning)
-    return [Hit(start, end, "id")] if is_id else []
+    # A "driver", a "client" or a "license" is as often a program's.
+    is_weak = meaning in ("record", "party") and len(DIGIT.findall(value)) < 3 and not value.isupper()
+    return [Hit(start, end, "id", weak=is_weak and not vocabulary.has_name(value))] if is_id else []
 
 
 class Pair(NamedTuple):
@@ -74,19 +86,31 @@ def find_pairs(text: str, keys: Keys) -> Iterator[Pair]:
 
 
 def find_cells(text: str, keys: Keys) -> Iterator[Pair]:
-    """Yield the cells of CSV and Markdown tables. The csv module would not say where in the text they are."""
+    """Yield the cells of CSV, Markdown and pandas tables. The csv module would not say where in the text they are."""
     place, text = 0, re.sub(r"\r(?!\n)", "\n", text)
+    for frame in _FRAME.finditer(text) if re.search(r"\n\d+  ", text) else ():
+        ends = [name.end() for name in re.finditer(r"\w+", frame[1])]
+        meanings = keys.of_object(names := tuple(frame[1].split()), "", None)
+        for line in re.finditer(r"(?m)^(\d+).*", frame[2]):
+            at = frame.start(2) + line.start()
+            for name, meaning, (start, end) in zip(names, meanings, pairwise([len(line[1]), *ends]), strict=True):
+                if len(line[0]) == ends[-1] and not is_sum(name, cell := line[0][start:end].lstrip(), is_alone=True):
+                    yield Pair(at + end - len(cell), at + end, meaning)
     while table := quick(_HEADINGS, text).search(text, place):
         separator, place = table[1], table.end()
-        meanings = keys.of_object(tuple(name.strip(' *"\r\n') for name in table[0].split(separator)), "", None)
+        names = tuple(name.strip(' *"\r\n') for name in table[0].split(separator))
+        meanings = keys.of_object(names, "", None)
         # The clauses of a sentence look like headings too, but few of them mean anything.
         if sum(map(bool, meanings)) < (2 if ", " in table[0] else 1):
             continue
         for row in _rows(text, place, separator):
             place = row[-1][1]
             # A stray separator shifts the cells, and must not move a phone under "SKU".
-            cells = (Pair(*cell, meaning) for cell, meaning in zip(row, meanings, strict=False))
-            yield from (cell for cell in cells if len(row) == len(meanings) or cell.meaning not in PUBLIC)
+            for (start, end), name, meaning in zip(row, names, meanings, strict=False):
+                if (len(row) == len(names) or meaning not in PUBLIC) and not is_sum(
+                    name, text[start:end], is_alone=True
+                ):
+                    yield Pair(start, end, meaning)
 
 
 def _is_secret(value: str) -> bool:
@@ -107,7 +131,7 @@ def _is_address(value: str) -> bool:
     is_sentence = value.islower() and value[0].isalpha() and len(said) > 2 and all(map(vocabulary.is_ordinary, said))
     if is_sentence and vocabulary.STREETS.isdisjoint(said) and vocabulary.UNITS.isdisjoint(said):
         return False
-    if re.search(r"://|^[\d.:]{7,}$|^0x", value) or (
+    if re.search(r"://|^[\d.:]{7,}$|^0x|^\S+:\d+$", value) or (
         value.islower()
         and all(map(vocabulary.is_ordinary, value.split()))
         and not value.endswith(tuple(vocabulary.STREETS))

@@ -31,7 +31,7 @@ _TERMS: "dict[Meaning, str]" = {
         כתובת רחוב
         آدرس نشانی خیابان پلاک""",
     "postcode": """
-        zip zipcode postcode postalcode postal plz eircode cep codepostal codigopostal 邮编 מיקוד کدپستی""",
+        zip zipcode postcode postalcode postal plz eircode cep codepostal codigopostal kodpocztowy 邮编 מיקוד کدپستی""",
     "card": "card creditcard debitcard cc pan visa mastercard amex כרטיס אשראי کارت",
     "last_four": "lastfour lastfourdigits lastdigits cardending endingin endingwith endsin endswith",
     "iban": "iban شبا",
@@ -63,7 +63,8 @@ _TERMS: "dict[Meaning, str]" = {
         child parent guardian dependent mother father kin insured claimant borrower doctor physician prescriber
         nurse attendee candidate profile consignee counterparty signer shipto billto emergencycontact
         emp passager pasajero paciente donor pupil reviewer reporter organizer organiser interviewer witness
-        plaintiff defendant contactname kunde kundennummer cliente usuario utilisateur клиент 客户 顧客
+        plaintiff defendant contactname manager supervisor approver reportsto
+        kunde kundennummer kundennr cliente usuario utilisateur клиент 客户 顧客
         לקוח משתמש נוסע מטופל מנוי
         مشتری کاربر مسافر بیمار گیرنده""",
     "record": """
@@ -103,7 +104,7 @@ MEANINGS = {Normal(term).text: meaning for meaning, listing in _TERMS.items() fo
 
 MACHINERY = words("""
     article document doc file call trace span observation thread assistant response completion project run step
-    message event error agent app template request prompt test""")
+    message event error agent app template request prompt test job build commit""")
 """Nouns whose ids point at nobody, though their contents may: a message_id stays, and a message is read as prose."""
 IDS = words("id uuid guid uid identifier")
 MARKERS = IDS | words("नबर number num no nr nbr code nummer numero номер מספר מס קוד מזהה شماره کد شناسه")
@@ -165,7 +166,8 @@ _BUSINESSES = words("""
     rating ratings stars reviews cuisine hours amenities venue restaurant restaurants hotel hotels theater theatre store
     stores branch branches clinic pharmacy salon stylist attraction practice museum property rent""")
 _ON_SALE = words("name location price")
-_BOOKS = words("book books isbn publisher genre")
+_BOOKS = words("book books isbn publisher genre year")
+_OPINIONS = words("review reviews rating stars comment comments text body content")
 _WORKS = words("genre genres imdb isbn starring")
 _CREDITS = re.compile(r"(?i)title|directors?")
 _VOCABULARY = {*MEANINGS, *MARKERS, *MACHINERY, *FILLERS, "name"}
@@ -230,9 +232,11 @@ def of_key(key: str) -> Meaning | None:
     return "id" if len(words) > 1 and words[-1] in IDS else None
 
 
-def is_sum(key: str, value: str) -> bool:
-    """Say whether a number is how much was paid, rather than which payment it was."""
-    return not SUMS.isdisjoint(_key_words(key)[-1:]) and bool(re.fullmatch(r"-?[1-9]\d{0,6}(?:\.\d+)?", value))
+def is_sum(key: str, value: str, *, is_alone: bool = False) -> bool:
+    """Say whether a number is how much was paid and not which payment it was, or `is_alone` under "orders"."""
+    is_count = is_alone and key.lower().endswith("s") and of_key(key) in ("record", "party")
+    is_summed = is_count or not SUMS.isdisjoint(_key_words(key)[-1:])
+    return is_summed and bool(re.fullmatch(r"-?[1-9]\d{0,6}(?:\.\d+)?", value))
 
 
 class Keys:
@@ -291,7 +295,8 @@ def _of_object(names: tuple[str, ...], parent: str, above: Meaning | None) -> li
         if is_business and (meanings[place] in ("address", "phone") or own[:2] == ["address", "of"]):
             meanings[place] = "premises"
         elif own[-1:] == ["author"] and not _BOOKS.isdisjoint(said):
-            meanings[place] = "credited"
+            is_book = "title" in said and said & {"book", "books", "isbn"} and _OPINIONS.isdisjoint(said)
+            meanings[place] = "published" if is_book else "credited"
     if not _WORKS.isdisjoint(said) or {"director", "title"} <= said:
         meanings = ["published" if _CREDITS.fullmatch(name) else one for name, one in zip(names, meanings, strict=True)]
     if subject in (None, "record", "policy"):

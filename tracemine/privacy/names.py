@@ -278,6 +278,7 @@ def _in_run(text: str, start: int, end: int, is_foreign: Callable[[], bool], thi
             size = _full_name(run) or (is_alone and _is_lone_name(run[0], before, after))
             if size and _is_something(text, parts[:size], before, is_foreign):
                 things.update(run[:1] if _word(run[0]).sort == "unknown" else ())
+                size = 1 if size > 2 and is_foreign() else size  # A name may follow a sentence's first word.
             elif size and run[0] not in things:
                 # No list tells a customer from a singer or a song, but those are seldom on first-name terms.
                 is_lone = len(run) == 1 and _word(run[0]).sort != "either"

@@ -6,13 +6,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tracemine.privacy import vocabulary
+from tracemine.privacy.code import SOURCE_FILE
 from tracemine.privacy.hits import BLANK, DIGIT, LETTERS, Hit, PersonalType, essence, quick
 from tracemine.privacy.meaning import COUNTED, FILLERS, IDS, MARKERS, MEANINGS, PUBLIC, Meaning, label_words, meaning_of
 from tracemine.privacy.shapes import is_phone, national_schemes
 
-_SENTENCE_END = re.compile(rf"(?<!\b[Nn]o)[.!?](?:\s|$)|{BLANK}+")
+_SENTENCE_END = re.compile(rf"(?<!\b[Nn]o)(?<![Nn]r)[.!?](?:\s|$)|{BLANK}+")
 _ABBREVIATED = re.compile(r'(?<=[א-ת])[".](?=[א-ת])|(?<=ת\.ז)\.')
-_OF_MY = re.compile(r"\b(?:for|of|on) (?:my|the|your|this|that|his|her) (?:\w+ ){1,2}(?=is|was|are)")
+_OF_MY = re.compile(r"\b(?:for|of|on) (?:my|the|your|this|that|his|her) (?:\w+ ){1,2}(?=is|was|are)|/usr/")
 _OWNER_OF_ID = re.compile(r"\b([A-Z][a-z]+)\**(?: \(| with | - |\s+- )\**ID\W*$")
 _FAR_REACHING = ("id", "catalogue", "postcode", "phone", "card", "national_id", "iban")
 
@@ -28,8 +29,9 @@ _CANDIDATE = re.compile(
 )
 _NO_ID = re.compile(
     r"""\d+\.\d{1,2} | (?!\d\d-\d{3})\d{1,3}-\d{1,3}
-    | (?i: \d+(?:st|nd|rd|th|[ap]m|[kmgt]b|m?g|ml|k|x|h|min|p|-[a-z-]+) )
-    | [A-Za-z]+(?:-[A-Za-z]+)+ | [A-Z]?0+ | \+?1[ .-]\(?8(\d)\1.* | 1-[78]00.*     # toll-free""",
+    | (?i: \d{1,6}(?:st|nd|rd|th|[ap]m|[kmgt]b|m?g|ml|k|x|h|min|p|-[a-z-]+) )
+    | [A-Za-z]+(?:-[A-Za-z]+)+ | [A-Z]?0+ | u?int\d\d | test_\w+
+    | \+?1[ .-]\(?8(\d)\1.* | 1-[78]00.*     # toll-free""",
     re.VERBOSE,
 )
 _UNIT = re.compile(
@@ -40,13 +42,15 @@ _MEASURE = re.compile(
     r"[\d.]{1,7}(?:[KMGT]i?B|[KMGT]i|[mnµu]?s|m|[kcm]m|kg|mc?g|ml|px|[kM]?Wh?|[kMG]?Hz|[kMG]bps|mAh|rpm)"
 )
 _POD = re.compile(r"-[b-df-hj-np-tv-z\d]{8,10}-[b-df-hj-np-tv-z\d]{5}$")
+_NOT_ONLY_AN_ID = re.compile(r"(?i:ticket) \|.*-|[^ia']s:? \|\d{1,7}$|\|[a-z_]+$")
+"""An issue's key, a count or a function's name, with a bar after its label."""
 _LIST_GAP = re.compile(r"""(?:[\s,;&/*"'`#\[\]()-]|\d{1,2}\.|and|or|ו|و)*+""")
 _LAST_FOUR = re.compile(
     r"(?i)(?:\bend(?:s|ing|ed)?(?: in| with)?|last (?:four|4)[\w ]{0,40}|[*x•.]{3}"
     r"|מסתיים ב|ספרות[\w ]{0,25}|رقم آخر[\w ]{0,20}|منتهی به)[\s:*\"'#(-]{0,6}$"
 )
 _CALLING = re.compile(
-    r"(?i)\b(?:call|text|reach|contact|dial|ring|phone|mobile|messag|sms|fax|my number"
+    r"(?i)\b(?:tel|call|text|reach|contact|dial|ring|phone|mobile|messag|sms|fax|my number"
     r"|(?:desk|office)(?! (?-i:[A-Z][a-z])))"
     r"|התקשר|חייג|מספר|تماس|شماره|زنگ|appel|joignable|llam|anruf|erreich|звон|мой номер|chiam|ligue|zadzwo"
 )
@@ -113,7 +117,7 @@ def find_numbers(text: str, question: str) -> Iterator[Hit]:
         value = text[start:end]
         if len(value) < 3 or value.lower() in MEANINGS or _NO_ID.fullmatch(value):
             continue
-        if is_quantity(text, start, end):
+        if is_quantity(text, start, end) or SOURCE_FILE.match(text, end):
             continue
         before, after = text[max(done, start - 70) : start], text[end : end + 12]
         # Each id in a list has the label of the first.
@@ -128,15 +132,17 @@ def find_numbers(text: str, question: str) -> Iterator[Hit]:
             yield Hit(start, end, "last_four")
         elif kind := _by_label(value, label):
             is_guess = not label.is_beside or label.is_vague or label.meaning == "record"
-            # An issue's key has a ticket's label, and a label that is further off may be another value's.
-            is_issue = before.lower().endswith("ticket ") and "-" in value
-            is_weak = kind == "id" and (is_issue or not (label.is_beside or _code_by_look(value, before, is_booking)))
+            # A label that is further off may be another value's.
+            is_other = _NOT_ONLY_AN_ID.search(f"{before[-9:]}|{value}") and not vocabulary.has_name(value)
+            is_weak = kind == "id" and (
+                bool(is_other) or not (label.is_beside or _code_by_look(value, before, is_booking))
+            )
             yield Hit(start, start + _size(value, kind), kind, is_guess, is_weak)
         elif not (label.is_beside and label.meaning in PUBLIC) or _PHONE_LOOK.fullmatch(value):
             kind = (
                 _number_by_look(value, before, after) if match["number"] else _code_by_look(value, before, is_booking)
             )
-            if kind := kind or (_by_question(value, question, len(text) < 200) if question else None):
+            if kind := kind or (_by_question(value, question, len(text)) if question else None):
                 label = Label("record", True) if kind == "id" else label
                 yield Hit(start, start + _size(value, kind), kind, guess=True)
 
@@ -206,12 +212,14 @@ def _code_by_look(value: str, before: str, is_booking: bool) -> PersonalType | N
     return "id" if vocabulary.is_surname(words[-1]) or not vocabulary.is_ordinary(words[0]) else None
 
 
-def _by_question(value: str, question: str, is_brief: bool) -> PersonalType | None:
-    """Return the kind of a bare value that answers the question before it."""
+def _by_question(value: str, question: str, size: int) -> PersonalType | None:
+    """Return the kind of a bare value in a text of this size that answers the question before it."""
     wanted = asked_for(question)
     if "postcode" in wanted and re.fullmatch(r"\d{5}", value):
         return "postcode"
-    if "catalogue" in wanted or not is_brief or re.fullmatch(r"[A-Z]{2,3}\d{1,4}|\d{1,4}|[a-z_]+", value):
+    if size < 40 and re.fullmatch(r"\d{4,8}", value) and ("secret" in wanted or "last_four" in wanted):
+        return "last_four" if len(value) == 4 else "id"
+    if "catalogue" in wanted or size >= 200 or re.fullmatch(r"[A-Z]{2,3}\d{1,4}|\d{1,4}|[a-z_]+", value):
         return None
     kinds: tuple[PersonalType, ...] = ("phone", "national_id", "id")
     return next(filter(None, (_by_label(value, Label(kind, True)) for kind in kinds if kind in wanted)), None)

@@ -104,7 +104,9 @@ def find_accounts(text: str) -> Iterator[Hit]:
         if not _ROLE_MAILBOX.match(match[0]):
             yield Hit(*match.span(), "email")
     for match in matches(_USER_NAME, text, places(_USER_NAME_HINTS, text), 80):
-        if not vocabulary.is_ordinary(match[1].lower()):
+        parts = match[1].lower().split(".")
+        is_decorator = match[0][0] == "@" and not any(map(vocabulary.is_name, parts))
+        if not all(map(vocabulary.is_ordinary, parts if is_decorator else [match[1].lower()])):
             yield Hit(*match.span(1), "id")
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from tracemine.privacy.hits import TOKEN, Normal, fold, words
+from tracemine.privacy.hits import LETTERS, TOKEN, Normal, fold, words
 
 CALENDAR = words("""
     january february march april may june july august september october november december jan feb mar apr jun jul
@@ -31,26 +31,13 @@ MAKERS = words("""
     volkswagen shopify salesforce zendesk twilio jira expedia vodafone comcast aetna cigna walgreens lego sonos""")
 """Brands that are nobody's name. The capitalised word after one is its product."""
 
-MODERN = MAKERS | words("""
-    anthropic langfuse openai tracemine wifi esim apn vpn sms mms faq usb hdmi ssd cpu gpu signup gmail bluetooth
-    hotspot ebook chatbot checkin chargeback autopay copay telehealth rebook rebooking rebooked roundtrip colour
-    centre favourite cheque json api url uri pdf html http https sql iban ip dob ssn mastercard amex paypal venmo
-    zelle klarna revolut fedex usps dhl uber lyft airbnb netflix spotify youtube facebook instagram whatsapp iphone
-    ipad macbook oui bien merci gracias hola hmm thx pls plz btw asap ai claude gpt nan english german spanish irish
-    dutch danish arabic hebrew persian touchscreen redis postgres postgresql mysql sqlite mongodb kubernetes kubectl
-    nginx github gitlab linux ubuntu npm numpy config auth async stdout stderr localhost namespace uuid yaml args
-    kwargs init params traceback bool enum repo dev env utils www docx xlsx webhook backend frontend timeout dataset
-    metadata const func docker grafana istio terraform datadog kustomize traefik splunk pagerduty kibana logstash
-    elasticsearch opensearch okta cloudflare vercel netlify supabase firebase databricks clickhouse memcached
-    dynamodb pulumi podman systemd gradle bitbucket webpack vite vitest eslint zustand nuxt vue deno pnpm prisma
-    laravel kotlin golang pydantic pytest mypy pytorch tensorflow jupyter matplotlib scipy uvicorn gunicorn debian
-    figma hubspot graphql oauth keycloak""")
-"""Ordinary words and products that the dictionary lacks, or holds only as names."""
+MODERN = MAKERS | words(Path(__file__).with_name("modern.txt").read_text(encoding="utf-8"))
+"""Products, drugs, and everyday words of English and other languages that the dictionary lacks or holds as names."""
 
 NAMESAKES = words("""
     bosch bose dyson philips siemens hilton marriott hyatt sheraton mcdonald's macy's lowe's kohl's
-    domino's nordstrom kroger tesco barclays schwab honda yamaha suzuki porsche ferrari tesla gucci prada armani chanel
-    dior gillette heinz kellogg pfizer bayer disney boeing jenkins kafka django siri
+    levi's domino's nordstrom kroger tesco barclays schwab honda yamaha suzuki porsche ferrari tesla gucci prada
+    armani chanel dior gillette heinz kellogg pfizer bayer disney boeing jenkins kafka django siri
     calvin-klein ralph-lauren tommy-hilfiger michael-kors hugo-boss louis-vuitton kate-spade wells-fargo morgan-stanley
     goldman-sachs charles-schwab tim-hortons trader-joe's john-deere harley-davidson mercedes-benz air-jordan""")
 """Brands that bear a person's name. One is taken for a person only after a cue, or when it speaks."""
@@ -79,7 +66,8 @@ TITLES = words("""
 NEVER_NAMES = GRAMMAR | CALENDAR | TITLES
 
 PLACEHOLDERS = words("""
-    none null nil na unknown undefined string str redacted secret withheld anonymous guest user customer true false""")
+    none null nil na unknown undefined string str redacted secret withheld anonymous guest user customer true false
+    text varchar int int32 int64 integer bigint uuid""")
 """What a field holds when it holds nobody's data."""
 
 STREETS = words("""
@@ -175,6 +163,12 @@ def is_surname(word: str) -> bool:
 
 def is_name(word: str) -> bool:
     return is_given(word) or is_surname(word)
+
+
+def has_name(handle: str) -> bool:
+    """Say whether a part of a handle is a name and no word, with or without an initial."""
+    parts = (part for word in LETTERS.findall(fold(handle)) if not is_ordinary(word) for part in (word, word[1:]))
+    return any(len(part) > 2 and is_name(part) for part in parts)
 
 
 def is_ordinary(word: str) -> bool:
