@@ -175,6 +175,8 @@ def pull(project: Project, request: Request, report: Callable[[Progress], None])
         except UnfinishedError as error:
             progress.error = str(error)
         progress.gaps = sorted(reader.gaps)
+        for doubt in sorted(reader.doubts):
+            _log.warning(doubt)
         if progress.error:
             return progress
         if not request.limit:

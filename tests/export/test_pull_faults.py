@@ -247,6 +247,16 @@ def test_pages_that_overlap_are_read_again_and_a_count_that_still_differs_is_rep
     assert ("counts 5 traces" in said and "listed 4" in said) == always
 
 
+def test_a_count_that_includes_unmerged_versions_is_reported_and_fails_no_pull(caplog):
+    with langfuse(traces(40), legacy=True) as fake:
+        fake.unmerged = True
+        tracemine("pull")
+
+    assert len(cached_ids()) == 40
+    assert "counts 120 traces" in caplog.text
+    assert "listed 40" in caplog.text
+
+
 def test_a_trace_that_is_listed_and_not_given_is_reported():
     with langfuse(traces(2), legacy=True) as fake:
         fake.fault = lambda request: Fault(404) if request.path.endswith(trace_id(1)) else None

@@ -41,7 +41,7 @@ def real_server(monkeypatch):
 @contextmanager
 def loopback_server(legacy):
     with langfuse(legacy=legacy, version="4.16.0") as fake:
-        fake.store["settings"]["lag"] = 0.1
+        fake.store["settings"]["lag"], fake.unmerged = 0.1, True
         yield Server(pause=0.05, patience=20, is_real=False)
 
 

@@ -65,6 +65,8 @@ class Reader(ABC):
         self.client = client
         self.gaps: set[str] = set()
         """What the server is known to hold and did not give."""
+        self.doubts: set[str] = set()
+        """What it seems to hold and did not give, though there is a likelier cause."""
         self.score_routes = ["/v3/scores", "/v2/scores"]
         """Those that the server may have. Once it is empty, the server has none."""
         self._has_listed_scores = False
@@ -164,7 +166,7 @@ class CurrentReader(Reader):
     def _older(self) -> "LegacyReader | None":
         """A server that was moved to v4 without a backfill has its earlier traces only under v3's routes."""
         older = LegacyReader(self.client)
-        older.gaps = self.gaps
+        older.gaps, older.doubts = self.gaps, self.doubts
         try:
             older.probe()
         except LangfuseError as error:
@@ -207,7 +209,7 @@ class CurrentReader(Reader):
 
     def trials(self, window: Window) -> Iterator[Asked]:
         for page in self._pages.read(
-            {"fields": "io", "environment": TRIAL_ENVIRONMENT, "isRootObservation": "true"}, window
+            {"fields": "io,metrics", "environment": TRIAL_ENVIRONMENT, "isRootObservation": "true"}, window
         ):
             yield from _asked(page, "traceId", "startTime")
 
@@ -316,21 +318,27 @@ class LegacyReader(Reader):
             yield from self._read(params, Window(window.since, window.until - half))
 
     def _counted(self, params: Row, window: Window) -> Iterator[list[Row]]:
-        """Numbered pages overlap where traces share a time. Pages of another size then break at other places."""
+        """Numbered pages overlap where traces share a time. Pages of another size then break at other places.
+
+        Only an overlap proves a loss, since the server's count includes each version of a trace that is not yet merged.
+        """
         bounds = {"fromTimestamp": instant(window.since), "toTimestamp": instant(window.until)}
         seen: set[str] = set()
         for limit in (100, 73):
-            stated = 0
+            stated = given = 0
             for page, meta in all_pages(self.client, self.route, params | bounds | {"limit": limit}):
                 yield [row for row in page if str(row.get("id")) not in seen]
-                seen.update(str(row.get("id")) for row in page)
+                seen |= (on_page := {str(row.get("id")) for row in page})
+                given += len(on_page)
                 stated = total if isinstance(total := meta.get("totalItems"), int) else stated
-            if len(seen) >= stated:
-                return
-        self.gaps.add(
-            f"Langfuse counts {count(stated, 'trace')} from {window}, but listed {len(seen):,}. Pull that time again "
-            "in shorter parts, with --since and --until."
-        )
+            if len(seen) >= given:
+                break
+        if len(seen) < stated:
+            differs = f"Langfuse counts {count(stated, 'trace')} from {window}, but listed {len(seen):,}."
+            if len(seen) < given:
+                self.gaps.add(f"{differs} Pull that time again in shorter parts, with --since and --until.")
+            else:
+                self.doubts.add(f"{differs} It can count a trace more than once for a while after an update.")
 
     def locate(self, trace_id: str) -> Listed:
         return {trace_id: None}

@@ -142,7 +142,8 @@ def legacy_traces(fake, request):
         and trace["environment"] in request.query.get("environment", [trace["environment"]])
         and set(trace["tags"]) >= {tag for given in request.query.get("tags", []) for tag in given.split(",")}
     ]
-    return numbered_page(request, sorted(found, key=lambda trace: _time(trace["timestamp"]), reverse=True))
+    total = sum(len(trace["observations"]) for trace in found) if fake.unmerged else None
+    return numbered_page(request, sorted(found, key=lambda trace: _time(trace["timestamp"]), reverse=True), total)
 
 
 @route("GET", "/traces/([^/]+)")
@@ -266,9 +267,9 @@ def _require_legacy(fake):
         )
 
 
-def numbered_page(request, items):
-    limit, page = _limit(request, 100), int(request.param("page", 1))
-    meta = {"page": page, "limit": limit, "totalItems": len(items), "totalPages": -(-len(items) // limit)}
+def numbered_page(request, items, total=None):
+    limit, page, total = _limit(request, 100), int(request.param("page", 1)), total or len(items)
+    meta = {"page": page, "limit": limit, "totalItems": total, "totalPages": -(-total // limit)}
     return {"data": items[(page - 1) * limit : page * limit], "meta": meta}
 
 

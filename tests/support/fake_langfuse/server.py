@@ -93,6 +93,8 @@ class FakeLangfuse:
         """Put an empty page before each page of observations, as Cloud may."""
         self.cuts_metadata = False
         """Cut metadata even when `io` is asked for. The API allows that, though 4.16 does not do it."""
+        self.unmerged = False
+        """Count a trace once for each of its spans, as /traces does until ClickHouse has merged its versions."""
         self.before_v4 = None
         """In dual mode, which serves v3's routes too: the ids of the traces that only those routes have."""
         self.queries = {}
