@@ -200,3 +200,14 @@ def test_a_module_that_exits_as_it_loads_is_bad_input():
     cases({})
 
     assert "exited with status 0" in tracemine("run", code=2).err
+
+
+def test_a_key_that_is_only_in_dotenv_is_named_when_the_agent_needs_it():
+    python_agent('import os\nos.environ["SHOP_API_KEY"]')
+    write(".env", "SHOP_API_KEY=not-a-real-key\n")
+    cases({})
+
+    said = tracemine("run", code=2).stderr
+
+    assert "SHOP_API_KEY is in .env" in said
+    assert "not-a-real-key" not in said

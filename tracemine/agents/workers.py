@@ -8,6 +8,7 @@ import itertools
 import json
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -276,11 +277,16 @@ class WorkerConnection(Connection):
         if kind == b"refused":
             raise InputError(json.loads(body))
         if kind != b"done":
-            raise InputError(
-                f'Cannot load {role} from "{target}": {_fault(kind, body)}\n'
-                f"Write it as module:function, from {workers.project.root}. It was loaded with {workers.python};"
+            fault = _fault(kind, body)
+            unseen = [name for name in workers.project.sources.dotenv if name not in os.environ]
+            missed = next((name for name in unseen if re.search(rf"\b{re.escape(name)}\b", fault)), None)
+            advice = (
+                f"{missed} is in .env, which is not passed on to your code. Export it, or have the module load .env."
+                if missed
+                else f"Write it as module:function, from {workers.project.root}. It was loaded with {workers.python};"
                 " interpreter under [agent] names another Python, 3.10 or later."
             )
+            raise InputError(f'Cannot load {role} from "{target}": {fault}\n{advice}')
         found = json.loads(body)
         self.is_decorated, self.stubbed = found["is_decorated"], found.get("tools")
 
