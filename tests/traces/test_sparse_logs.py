@@ -93,7 +93,8 @@ def test_tools_that_are_only_listed_are_calls_and_a_guess():
     assert (calls_of(trace), list(trace.guesses)) == ([("timetable", None, None)], ["tool_calls"])
 
 
-def test_a_replys_length_is_no_answer():
+def test_figures_of_the_run_are_no_answer():
+    assert read(span("desk", ASK, {"status": "complete", "elapsed_ms": 840})).answer is None
     assert read(generation(ASKING, {"reply_length": 40, "cached": False})).answer is None
 
 

@@ -32,6 +32,9 @@ _ANSWER = "answer|reply|response|respuesta|resposta|antwort|reponse|risposta"
 _PLAIN_KEY = re.compile(rf"(?:(?:ai|bot|assistant|agent|full) )?(?:{_ANSWER})(?: text)?|(?:ai|bot|assistant)(?: \w+)?")
 _names_the_answer = naming(_ANSWER)
 _names_a_size = naming(rf"(?:{_ANSWER}|text|content|output) (?:length|len|chars?)")
+_RUN_FIGURE = re.compile(
+    r"status|(?:total_)?(?:duration|elapsed|latency|tokens|iterations)(?:_?(?:ms|s|seconds))?", re.I
+)
 _names_the_end = naming("final")
 _names_a_stage = naming(
     r"draft|initial|intermediate|tool|search|sql|router?|plan(?:ner)?|retriev\w+|thought|critique|validation|guardrail"
@@ -340,7 +343,7 @@ def _is_empty_reply(output: object) -> bool:
     if any(map(_names_a_size, node)) and not any(isinstance(v, str) and is_sentence(v) for v in node.values()):
         return True  # The reply was measured, and not logged.
     blank = any(node.get(key, True) in (None, "", []) for key in ("text", "content", "completion"))
-    blank = blank or all(value in (None, "", [], {}) for key, value in node.items() if key != "status")
+    blank = blank or all(value in (None, "", [], {}) for key, value in node.items() if not _RUN_FIGURE.fullmatch(key))
     return blank or not node.keys().isdisjoint(("role", "choices", "candidates", "object", "finish_reason"))
 
 
