@@ -207,7 +207,7 @@ def test_a_key_that_is_only_in_dotenv_is_named_when_the_agent_needs_it():
     write(".env", "SHOP_API_KEY=not-a-real-key\n")
     cases({})
 
-    said = tracemine("run", code=2).stderr
+    said = tracemine("run", code=2).err
 
     assert "SHOP_API_KEY is in .env" in said
     assert "not-a-real-key" not in said
