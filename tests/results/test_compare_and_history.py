@@ -56,6 +56,7 @@ def test_history_follows_the_suite_or_one_case():
     set_up({"a": {}, "b": {}})
     for output, cost in (("wrong", 1), ("right", 3), ("right", 2)):
         run({"a": [{"output": output, "cost": cost}], "b": "p"})
+    query("UPDATE trials SET seconds = 1")
 
     points = tracemine("history", "--json").json
     assert [(point["pass_rate"], point["pareto"]) for point in points] == [(0.5, True), (1, False), (1, True)]
@@ -79,6 +80,7 @@ def test_the_front_weighs_the_cost_of_a_trial_and_an_unknown_cost_beats_none():
     set_up({"a": {}})
     for replies in ([{"output": "right", "cost": 2}], [{"output": "right", "cost": 1}] * 3, "p"):
         run({"a": replies})
+    query("UPDATE trials SET seconds = 1")
     assert [point["pareto"] for point in tracemine("history", "--json").json] == [False, True, True]
 
 
