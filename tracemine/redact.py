@@ -341,14 +341,15 @@ class Replacer(Redactor):
 
     def __init__(self, marked: Sequence[str], chosen: Mapping[str, str]) -> None:
         super().__init__(RedactSettings(), replace=chosen)
-        self._settled = {fold(value) for value in (*marked, *chosen)}
+        # Marking Hope leaves "hope", so if that is listed it is still to be looked at.
+        self._settled = {form for value in (*marked, *chosen) for form in (value, value.title(), value.upper())}
         for value in marked:
             self.mark(value)
 
     def in_case(self, case: Case) -> Case:
         case = self.redact_model(case)
         # What is left of a longer value is still to be looked at.
-        review = [self.redact(value) for value in case.review if fold(value) not in self._settled]
+        review = [self.redact(value) for value in case.review if value not in self._settled]
         stand_ins = [value for value in case.stand_ins if self.redact(value) == value] + self.stand_ins
         invented = set(" ".join(stand_ins).split())
         left = tuple(value for value in review if not invented.issuperset(value.split()))

@@ -287,6 +287,7 @@ def test_what_is_only_perhaps_an_id_is_listed(document, value):
         ("Date of birth? Oct 4th, '62", "'62"),
         ("Kundennr. 4471-0932, DNI 48291733K. Kod pocztowy: 02-495", "0932 48291733 02-495"),
         ({"username": "m.rashid"}, "rashid"),
+        ("curl -u bob42:Tr0ub4dor https://api.x.io", "bob42 Tr0ub4dor"),
         ("저는 박서연입니다.", "서연"),
         ({"orders": [703151, 703162], "user": "mbianchi", "manager": "Dale Winter"}, "703151 bianchi Dale Winter"),
         ("   customer_id last_name   total\n0       104821     Young  1820.5\n1          977  van Cook   310.0",

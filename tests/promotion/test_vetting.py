@@ -219,3 +219,22 @@ def test_only_productions_model_is_shown_an_open_list():
         assert (api.asked, "tracemine vet" in refused.out + refused.err) == ([], True)
         tracemine("run", "--prompt", "recorded", code=None)
         assert "Zorblax" in api.asked[0].system
+
+
+def test_a_listed_word_that_a_mark_did_not_reach_stays_listed():
+    promote(doubtful(said="my ex chad texts. Ask Chad."), *CHECK)
+    tracemine("vet", "--mark", "Chad")
+    assert ("chad" in saved().input, saved().review) == (True, ("chad",))
+    tracemine("vet", "--mark", "chad")
+    assert ("chad" in text_of().lower(), saved().review) == (False, ())
+
+
+def test_marking_in_another_letter_case_settles_what_it_replaces():
+    promote(doubtful(), *CHECK)
+    tracemine("vet", "--mark", "okonjo", "--mark", "qx-48117", "--replace", "ZORBLAX=acme")
+    assert saved().review == ()
+
+
+def test_a_stand_in_that_is_glued_to_another_script_is_recorded():
+    case = promote(doubtful(said="请加微信lina_0312"), *CHECK)
+    assert case.input.removeprefix("请加微信") in case.stand_ins

@@ -21,7 +21,7 @@ _ROLE_MAILBOX = re.compile(
 )
 _USER_NAME = re.compile(
     r"""(?: (?<![\w/])/(?:home|Users)/ | :\\{1,2}Users\\{1,2} | (?:[Uu]ser\ ?name|login)(?:\ is|:)[ ]
-          | (?:TODO|FIXME)\( | -by:\ (?=[a-z])
+          | (?:TODO|FIXME)\( | \ -u\ (?=[a-z][\w.-]++:) | -by:\ (?=[a-z])
           | linkedin\.com/in/ | (?:calendly|instagram|facebook|twitter)\.com/ | \bt\.me/ | /u/
           | github\.com/(?=[\w-]++(?![/\w])) | (?<=[^\s*]\ )@(?![\w.-]++[/(])
           | (?:password|publickey)\ for\ (?:invalid\ user\ )?(?=\S+\ from) | \ -\ (?=\S+\ \[\d\d/)  # SSH and web logs
@@ -30,7 +30,7 @@ _USER_NAME = re.compile(
 )
 _USER_NAME_HINTS = (
     "/home/", "Users", "ser name", "sername", "login", "password", "publickey", " - ", "TODO", "FIXME", "-by:",
-    ".com/", ".me/", "/u/", " @",
+    ".com/", ".me/", "/u/", " @", " -u ",
 )  # fmt: skip
 _CUT = re.compile(
     r"""(?<![\w.+-])(?:

@@ -170,5 +170,6 @@ def among(values: Iterable[str], texts: Iterable[str]) -> tuple[str, ...]:
     pieces = distinct(_PIECES, " ".join(set(texts)).casefold()) if (values := [*values]) else set()
     # Chinese puts no space around a name, and Hebrew none after a prefix.
     glued = " ".join(piece for piece in pieces if not piece.isascii())
+    pieces.update(re.findall("[a-z]+", glued))
     lacking = ((value, set(_PIECES.findall(value.casefold())) - pieces) for value in values)
     return tuple(value for value, rest in lacking if not rest or all(not o.isascii() and o in glued for o in rest))
