@@ -84,7 +84,8 @@ def seeded(server):
     def pulled():
         pull(server, "--since", "1h")
         trees = query("SELECT id, observations FROM traces JOIN trees USING (number)", database="traces")
-        return {id: ({row["name"] for row in json.loads(tree)}, "long " * 100 in tree) for id, tree in trees}
+        spans = {id: {row.get("name"): row for row in json.loads(tree) if row["id"] != f"t-{id}"} for id, tree in trees}
+        return {id: (set(rows), "long " * 100 in str(rows)) for id, rows in spans.items()}
 
     bad, good = subprocess.check_output([sys.executable, "-c", SEED, server.environment], text=True).split()
     server.eventually(dict.fromkeys((bad, good), ({"chat", "lookup_order"}, True)), pulled)

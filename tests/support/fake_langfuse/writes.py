@@ -44,7 +44,7 @@ def ingestion(fake, request):
         else:
             reply["successes"].append({"id": event["id"], "status": 201})
             accepted.append(event)
-    _after_the_lag(fake, store_scores, accepted)
+    _after_the_lag(fake, _merge, _upload(fake, accepted))
     return 207, reply
 
 
@@ -55,7 +55,7 @@ def post_score(fake, request):
     if fault := _score_fault(body) or (body.get("source", "API") != "API" and "Invalid source"):
         raise invalid("value", fault)
     body.setdefault("id", str(uuid4()))
-    _after_the_lag(fake, store_scores, [{"id": str(uuid4()), "timestamp": now(), "body": body}])
+    _after_the_lag(fake, _merge, _upload(fake, [{"id": str(uuid4()), "timestamp": now(), "body": body}]))
     return {"id": body["id"]}
 
 
@@ -152,22 +152,32 @@ def _data_type(body):
 
 
 def store_scores(fake, events):
+    _merge(fake, _upload(fake, events))
+
+
+def _upload(fake, events):
+    """Keep the events, as the server does before it replies, and return those that were kept."""
+    drop = fake.store["settings"].get("drop", lambda body: False)
+    kept = [
+        e for e in events if e["body"].get("id") and e["body"].get("source") != "ANNOTATION" and not drop(e["body"])
+    ]
+    for event in kept:
+        fake.store["events"].setdefault(event["body"]["id"], {})[event["id"]] = event
+    return kept
+
+
+def _merge(fake, events):
     """Replay all the events for each score. `store["copies"]` has the storage keys under which it was ever written.
 
-    An event that names a config is stored and then passed over, as one is whose config does not exist.
+    An event that names a config is passed over, as one is whose config does not exist.
     """
-    drop = fake.store["settings"].get("drop", lambda body: False)
-    for event in events:
-        score_id = event["body"].get("id")
-        if not score_id or event["body"].get("source") == "ANNOTATION" or drop(event["body"]):
-            continue
-        known = fake.store["events"].setdefault(score_id, {})
-        known[event["id"]] = event
+    for score_id in dict.fromkeys(event["body"]["id"] for event in events):
+        known = fake.store["events"][score_id]
         # Of two events at one time, the one whose id sorts first has the last word.
         history = sorted(sorted(known.values(), key=lambda e: e["id"], reverse=True), key=lambda e: e["timestamp"])
         if not (history := [earlier for earlier in history if not earlier["body"].get("configId")]):
             continue
-        score = fake.scores.get(score_id) or _new_score(event)
+        score = fake.scores.get(score_id) or _new_score(history[0])
         for body in (earlier["body"] for earlier in history):
             data_type = _data_type(body)
             score = score | {
