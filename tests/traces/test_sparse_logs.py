@@ -117,3 +117,16 @@ def test_data_fed_back_as_the_users_turn_is_not_the_request():
     later = [*ASKING, assistant("One moment."), user(json.dumps(FOUND))]
     trace = read(generation(ASKING, "One moment."), generation(later, REPLY))
     assert (trace.request, trace.answer) == (ASK, REPLY)
+
+
+@pytest.mark.parametrize("logged", [None, ARGS, {"tool": "timetable", "args": ARGS}])
+@pytest.mark.parametrize(("start", "end"), [("tool.request", "tool.response"), ("tool_started", "tool_call_finished")])
+def test_phases_beside_a_call_add_none_and_may_hold_its_result(start, end, logged):
+    for own, ended in ((FOUND, {"ok": True}), (None, FOUND)):
+        steps = span(start, logged, type="EVENT"), tool("timetable", ARGS, own), span(end, None, ended, type="EVENT")
+        assert calls_of(read(span("desk", ASK, REPLY, *steps))) == LOOKED_UP
+
+
+def test_a_step_that_outlasts_the_model_beside_it_may_hold_the_answer():
+    whole = span("llm-call", ASK, REPLY, endTime="2026-03-01T01:00:00Z")
+    assert read(span("desk", None, None, whole, generation(ASKING, assistant(None, LOOKUP)))).answer == REPLY

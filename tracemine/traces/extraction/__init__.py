@@ -1,12 +1,13 @@
 """From any tree of observations to the conversation that it records.
 
 tree.py orders the rows, dialects/ reads their payloads, opening.py finds the request and answer.py the answer, both by
-the weighing in evidence.py, and timeline.py what lies between. No rule names a framework. The JMESPath expressions in
-[pull] have the last word.
+the weighing in evidence.py, timeline.py what lies between, and sessions.py the turns under one span. No rule names a
+framework. The JMESPath expressions in [pull] have the last word.
 """
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from typing import Any
 
@@ -22,8 +23,10 @@ from tracemine.traces.extraction.dialects import read_parts, read_preamble
 from tracemine.traces.extraction.dialects.chat import definitions
 from tracemine.traces.extraction.dialects.parts import Call, Definition, Part, Said, call, label, last_words, user_turns
 from tracemine.traces.extraction.opening import find_opening
+from tracemine.traces.extraction.sessions import split_turns
 from tracemine.traces.extraction.timeline import find_timeline
 from tracemine.traces.extraction.tree import Step, in_order
+from tracemine.traces.extraction.wording import is_for_a_person
 from tracemine.traces.values import first, unpacked
 
 _HANDOFF = re.compile(r"(?:transfer|transfer_back|handoff|hand_off)_to_(.+)|hand_?off")
@@ -41,9 +44,58 @@ _CUT_OFF = re.compile(r"""easons?\\?["']: ?["']?\[?\\?["'](?i:length|max_tokens|
 _PARTS = ("request", "answer", "history", "tool_calls")
 
 
+@dataclass
+class _Reading:
+    history: list[Part]
+    request: str | None
+    parts: list[Part]
+    """What follows the request."""
+    found_in: dict[str, str]
+    guesses: dict[str, str]
+    generations: list[Step]
+    own: list[Step]
+    """The generations that take part in the conversation."""
+    last: Step | None
+    """The one that ended it."""
+
+
 def extract(observations: Sequence[Observation], settings: PullSettings) -> Trace:
     """Return the trace that one or more observations make up. Whatever cannot be found is left unset."""
     steps = in_order(observations)
+    read = _read_turns(steps) or _read(steps, steps[0])
+    found_in, own = read.found_in, read.own
+    history, request, parts = _overridden(settings, steps, read.history, read.request, read.parts, found_in)
+
+    agents = [agent for agent, _ in groupby(step.agent for step in own if step.agent)]
+    callers = {part.agent for part in parts if isinstance(part, Call)} | {step.agent for step in read.generations}
+    name_agents = len(callers - {None}) > 1
+    earlier = _messages(history, name_agents)
+    prompted = islice((step for step in own if step.heard), 1)
+    system, tools = _preamble([*prompted, *own[-1:], *(own[0].lineage() if own else steps[:1])])
+    return Trace(
+        messages=(*earlier, *_messages([*_asked(request), *parts], name_agents)),
+        inherited=len(earlier),
+        system=system,
+        tool_definitions=tools,
+        handoffs=_handoffs(parts) or tuple(agents[1:]),
+        found_in=found_in,
+        guesses={part: at for part, at in read.guesses.items() if not found_in.get(part, "").startswith("[pull]")},
+        paused=waiting_step(steps, read.last) is not None,
+        **_facts(steps, read.last),
+    )
+
+
+def _read_turns(steps: list[Step]) -> _Reading | None:
+    """Return the turns under one span as one conversation. Steps that answer nobody were no turns."""
+    turns = [_read(turn, steps[0]) for turn in split_turns(steps)]
+    if not turns or not all(is_for_a_person(last_words(turn.parts) or "") for turn in turns[:-1]):
+        return None
+    parts = [*turns[0].parts, *(part for turn in turns[1:] for part in (*_asked(turn.request), *turn.parts))]
+    last = next((step for step in steps if turns[-1].last and step.row is turns[-1].last.row), None)
+    return replace(turns[-1], history=turns[0].history, request=turns[0].request, parts=parts, last=last)
+
+
+def _read(steps: list[Step], root: Step) -> _Reading:
     generations = _generations(steps)
     own = [step for step in generations if not step.tool]
     own = [step for step in own if not _is_chore(step)] or own
@@ -52,10 +104,12 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
     around = last.lineage()[:-1] if last else _outer_steps(steps, opening.step)
 
     timeline = find_timeline(steps, generations, around, opening)
-    history, request, parts = paired(opening.history), opening.request, timeline.parts
+    request, parts = opening.request, timeline.parts
     found_in = {"request": f"{opening.path} of {opening.step}"} if opening.step else {}
     found_in |= {"history": f"input of {opening.history_in}"} if opening.history_in else {}
-    guesses = {"request": _expression(opening.step, opening.path, steps)} if opening.step and opening.is_guess else {}
+    guesses = {"request": _expression(opening.step, opening.path, root)} if opening.step and opening.is_guess else {}
+    if timeline.asked_again:
+        guesses["request"] = _expression(timeline.asked_again, "input", root)
     if any(isinstance(part, Call) for part in parts):
         found_in["tool_calls"] = " and ".join(timeline.found_in)
     if timeline.doubt:
@@ -64,30 +118,15 @@ def extract(observations: Sequence[Observation], settings: PullSettings) -> Trac
         found_in["request"] = next(iter(timeline.found_in))
         found_in |= {"answer": found_in["request"]} if last_words(parts) else {}
         guesses.clear()
-    asking = _left_open(parts, last) if timeline.is_transcript else request
+    asking = _left_open(parts, last) if timeline.is_transcript else [request, *user_turns(parts).values()][-1]
     if (asking or not timeline.is_transcript) and (answer := find_answer(steps, around, last, own, asking)):
         parts, found_in["answer"] = [*parts, Said("assistant", answer.text)], f"{answer.path} of {answer.step}"
-        guesses |= {"answer": _expression(answer.step, answer.path, steps)} if answer.is_guess else {}
-    history, request, parts = _overridden(settings, steps, history, request, parts, found_in)
+        guesses |= {"answer": _expression(answer.step, answer.path, root)} if answer.is_guess else {}
+    return _Reading(paired(opening.history), request, parts, found_in, guesses, generations, own, last)
 
-    agents = [agent for agent, _ in groupby(step.agent for step in own if step.agent)]
-    callers = {part.agent for part in parts if isinstance(part, Call)} | {step.agent for step in generations}
-    name_agents = len(callers - {None}) > 1
-    earlier = _messages(history, name_agents)
-    asked = [Said("user", request)] if request is not None else []
-    prompted = islice((step for step in own if step.heard), 1)
-    system, tools = _preamble([*prompted, *own[-1:], *(own[0].lineage() if own else steps[:1])])
-    return Trace(
-        messages=(*earlier, *_messages([*asked, *parts], name_agents)),
-        inherited=len(earlier),
-        system=system,
-        tool_definitions=tools,
-        handoffs=_handoffs(parts) or tuple(agents[1:]),
-        found_in=found_in,
-        guesses={part: place for part, place in guesses.items() if not found_in.get(part, "").startswith("[pull]")},
-        paused=waiting_step(steps, last) is not None,
-        **_facts(steps, last),
-    )
+
+def _asked(request: str | None) -> list[Part]:
+    return [] if request is None else [Said("user", request)]
 
 
 def _left_open(transcript: list[Part], last: Step | None) -> str | None:
@@ -221,10 +260,10 @@ def _document(steps: list[Step]) -> dict[str, Any]:
     return rows[0] | {"observations": rows}
 
 
-def _expression(step: Step, path: str, steps: list[Step]) -> str:
+def _expression(step: Step, path: str, root: Step) -> str:
     """Return the expression that finds a place in a step."""
     name = step.name.replace("'", "\\'")
-    return path if step is steps[0] else f"observations[?name=='{name}'] | [-1].{path}"
+    return path if step.row is root.row else f"observations[?name=='{name}'] | [-1].{path}"
 
 
 def _overridden(

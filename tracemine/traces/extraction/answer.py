@@ -171,6 +171,8 @@ class _Weighing:
         """Add what plain steps sent or returned, since not every model call is logged as one."""
         model = self.writer or self.last
         later = set(self.steps[self.steps.index(model) + 1 :] if model else self.steps)
+        # A step may be open all through a model's call without being logged as its parent.
+        later |= {step for step in self.steps if model and step.is_leaf and step.outlasts(model)}
         inner = [s for s in self.steps if s.type not in ("GENERATION", "TOOL") and not (s.tool or s.aside)]
         for age, step in enumerate(s for s in inner[: -STEPS_READ - 1 : -1] if s not in self.around):
             is_sender = step.is_leaf and _names_a_delivery(step.name)

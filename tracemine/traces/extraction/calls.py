@@ -31,7 +31,8 @@ _NOT_A_CALL = re.compile(
     r"|tool_?node$|\(merged",
     re.IGNORECASE,
 )
-_names_an_outcome = naming("result|response|output|end|after|post")
+_names_an_outcome = naming("result|response|output|end(?:ed)?|after|post|finish(?:ed)?|completed?")
+_names_a_start = naming("start(?:ed)?|request(?:ed)?|trigger(?:ed)?")
 _MOST_COMPARED = 30
 UNNAMED = "tool"
 """The name of a call whose span says only that some tool ran."""
@@ -144,7 +145,7 @@ def match_spans(
         elif name in latest and _names_an_outcome(step.name if name == UNNAMED else step.name.replace(name, "")):
             _add_outcome(latest[name], step)
         elif call := unmatched.take(step, name if name in names else None):
-            ran[step] = latest[name] = call
+            ran[step] = latest[name] = latest[UNNAMED] = call
             call.args = _arguments(step) if call.args is None else call.args
             if step.failed:
                 failed[_identity(name, _arguments(step))] = call, call.result
@@ -158,7 +159,8 @@ def match_spans(
         elif name not in names and (twin := next((c for c in unmatched.due[step] if _repeats(step, c)), None)):
             ran[step] = twin
         elif step.type == "TOOL" or (name not in names and step.is_leaf):
-            call = ran[step] = latest[name] = Call(name, _arguments(step), _call_id(step), opens_message=True)
+            call = Call(name, _arguments(step), _call_id(step), opens_message=True)
+            ran[step] = latest[name] = latest[UNNAMED] = call
             _add_outcome(call, step)
             yield step, call, True
     if not all(call.result for call in calls):
@@ -313,7 +315,25 @@ def _tool_spans(steps: list[Step], requested: set[str], offered: Set[str]) -> di
             spans[step] = name
     # A span that no model asked for, around ones that it did, is the loop that runs them.
     loops = {step.parent for step, name in spans.items() if name in requested}
-    return {step: name for step, name in spans.items() if name in requested or step not in loops}
+    spans = {step: name for step, name in spans.items() if name in requested or step not in loops}
+    return dict(_without_phases(spans))
+
+
+def _without_phases(spans: dict[Step, str]) -> Iterator[tuple[Step, str]]:
+    """Beside a tool's own span, the news that it began or ended is no call. It may have the result, though."""
+    phases = {
+        s for s in spans if (_names_a_start(s.name) or _names_an_outcome(s.name)) and DISPATCHER.fullmatch(s.name)
+    }
+    ran = {
+        (step.parent, each) for step, name in spans.items() if phases and step not in phases for each in (name, UNNAMED)
+    }
+    previous = None
+    for step, name in spans.items():
+        if step not in phases:
+            previous = step
+        elif (step.parent, name) in ran and not (_names_an_outcome(step.name) and previous and previous.output is None):
+            continue
+        yield step, name
 
 
 class _Unmatched:

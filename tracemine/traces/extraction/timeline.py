@@ -12,7 +12,7 @@ from tracemine.traces.extraction.dialects.parts import Call, Part, Result, Said,
 from tracemine.traces.extraction.dialects.plain import FED_BACK, fed_back, orders
 from tracemine.traces.extraction.opening import Opening
 from tracemine.traces.extraction.tree import Step, within
-from tracemine.traces.extraction.wording import is_data
+from tracemine.traces.extraction.wording import is_data, is_question
 from tracemine.traces.values import parsed
 
 _names_calls = naming(r"tools? (?:used|called|executed|invoked|call|result|trace|history|log)|function call")
@@ -34,6 +34,8 @@ class Timeline:
     """One payload held every turn, so its last message needs no second opinion."""
     doubt: str | None = None
     """Where a call may be missing or may never have run, a filter for the steps to look in."""
+    asked_again: Step | None = None
+    """A model that was asked a further question inside the run, by the program or else by the user."""
 
 
 def find_timeline(steps: list[Step], generations: list[Step], around: list[Step], opening: Opening) -> Timeline:
@@ -254,9 +256,11 @@ class _Assembly:
             return False
         if is_data(text) and not is_data(self.asked or ""):
             return False
-        if step in self.answering:
-            return text in self.later_turns
         follows_reply = self.reply is not None and last_words(step.heard[:last]) == self.reply
+        if step in self.answering:
+            if follows_reply and is_question(text) and text not in (self.asked, *self.later_turns):
+                self.timeline.asked_again = step
+            return text in self.later_turns
         in_new_span = step in self.in_turn_spans and self.reply is not None and text != self.asked
         return (follows_reply or in_new_span) and text not in self.replies
 

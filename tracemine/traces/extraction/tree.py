@@ -185,6 +185,9 @@ class Step:
         row = self.row
         return not (row.ended_at or row.output or row.type == "EVENT" or row.id == trace_row_id(row.trace_id))
 
+    def outlasts(self, other: "Step") -> bool:
+        return bool(self.row.ended_at and other.row.ended_at and self.row.ended_at > other.row.ended_at)
+
     def lineage(self) -> list["Step"]:
         """Return the steps from the root down to this one."""
         steps = [self]

@@ -70,6 +70,13 @@ def is_note(text: str) -> bool:
     return bool((is_ours and _DONE.search(text)) or _RECORD.fullmatch(text))
 
 
+def is_for_a_person(text: str) -> bool:
+    """Tell a reply, however short, from data, a label or a program's note."""
+    return (is_sentence(text) or text.rstrip().endswith((*".!?\u3002\uff01\uff1f",))) and not (
+        is_data(text) or is_note(text)
+    )
+
+
 def is_question(text: str) -> bool:
     return text.rstrip().endswith(("?", "\uff1f", "\u061f"))
 
