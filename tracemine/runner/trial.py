@@ -137,6 +137,9 @@ class TrialJob:
 class Judging(TrialJob):
     """A trial that was played and checked, and waits for the judge."""
 
+    is_watched = True
+    """The run may still be listening for its late calls."""
+
     def __init__(self, harness: Harness, recorder: Recorder, case: Case, played: Trial) -> None:
         super().__init__(harness, recorder, case, played.number)
         self.started_at, self.transcript = played.started_at, Transcript.of(played)
