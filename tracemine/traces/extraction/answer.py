@@ -45,6 +45,7 @@ _names_a_writer = naming(rf"(?:{_ANSWER})\w*|respond|generat\w+|synthesi\w+|comp
 _names_a_review = naming(r"critic|critique|reviewer|grade|grader|grading|verif\w+|fact check\w*")
 _names_a_sender = naming(r"reply|respond|send (?:answer|response)|(?:message|tell|ask|to) user")
 _names_a_delivery = naming("send|post|deliver|speak|say|tts|reply|respond|emit|publish|(?:assistant|bot|ai) message")
+_RECORD_FIELD = re.compile(r"\w\[0\]\.")
 _INTERRUPT_VALUE = re.compile(r"""Interrupt\(value=('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 
 
@@ -253,7 +254,8 @@ def _fields(step: Step) -> list[Leaf]:
 
 def _field_weight(leaf: Leaf) -> float:
     keys = [spaced(key) for key in leaf.path.split(".")[1:]]
-    if leaf.is_listed:
+    # A list of records is material, even if there is only one in it.
+    if leaf.is_listed or (not leaf.rank and _RECORD_FIELD.search(leaf.path)):
         return _LISTED
     if not keys:
         return _WHOLE - 0.5 * (leaf.path not in ("", "[0]"))

@@ -126,6 +126,7 @@ class _Weighing:
     def _add_early(self) -> None:
         """Add what the steps before the first model took, noted or wrote down, and what the run gives back."""
         before = self.steps[: self.steps.index(self.models[0]) + 1] if self.models else self.steps
+        first = self.given
         for step in before[:STEPS_READ]:
             self.found.add_all(noted(step, REQUEST_WORDS), step, "metadata", _METADATA)
             if step in self.models or step.type == "TOOL":
@@ -138,8 +139,10 @@ class _Weighing:
                 continue
             taken = texts_in(step.input, REQUEST_WORDS) if step.type != "GENERATION" else []
             self.found.add_all(taken, step, "input", _EARLY_STEP)
-            if any(leaf.text in self.given and is_sentence(leaf.text) for leaf in taken):
-                self.made |= {leaf.text for leaf in returned} - self.given
+            # Where the run's own input was not logged, the first step that took a request stands for it.
+            first = first or {x.text for x in taken if _names_the_request(x.path) and is_sentence(x.text)}
+            if any(leaf.text in first and is_sentence(leaf.text) for leaf in taken):
+                self.made |= {leaf.text for leaf in returned} - first
             # What a step returns is mostly material for the prompt, but it may be speech that it wrote down.
             lines = [leaf for leaf in returned if self.models and "\n" not in leaf.text]
             self.found.add_all(lines, step, "output", _RETURNED)

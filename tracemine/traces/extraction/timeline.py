@@ -46,7 +46,11 @@ def find_timeline(steps: list[Step], generations: list[Step], around: list[Step]
         # A user message that a step inside the run produced is the program prompting itself.
         inner = [s for s in within(steps, around[:1]) - {teller} if s.parent and s.type in ("SPAN", "CHAIN", "AGENT")]
         made = {text for step in inner for text in user_turns(step.spoke).values()}
-        if len(turns := user_turns(retold)) == 1:
+        turns = user_turns(retold)
+        if len(turns) == 1 and teller:
+            # A person speaks after a reply, and not in the middle of the work.
+            made |= {text for index, text in turns.items() if index and isinstance(retold[index - 1], Result)}
+        if len(turns) == 1:
             made |= {*turns.values()} & {last_words(step.spoke) for step in generations}
         retold = [part for part in retold if not (isinstance(part, Said) and part.role == "user" and part.text in made)]
     has_calls = any(isinstance(part, Call) for part in retold)

@@ -8,6 +8,7 @@ from tracemine.traces.arguments import is_prose
 _USER = r"(?:user|customer|human|client|student|patient|employee|caller)(?:'s)?"
 _LABEL = (
     rf"(?:(?:current|latest|new|original|follow.?up) )?(?:(?:{_USER}[ _])?(?:question|query|request|message|input)"
+    rf"|(?:current )?{_USER}[ _](?:command|task|prompt|instruction|inquiry|goal)"
     rf"|{_USER}(?: asks| asked| says| said| wrote)?|q|pregunta|pergunta|frage|domanda|вопрос|(?:用户)?问题|質問|질문)"
 )
 _LABELLED = re.compile(
@@ -16,6 +17,7 @@ _LABELLED = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _DELIMITED = re.compile(r'(?:<[\w-]+>|("""|```|"))(.+)(?(1)\1|</[\w-]+>)', re.DOTALL)
+_TAGGED_BLOCK = re.compile(r"^<([a-zA-Z]+[_-][\w-]+|context|memory)>(?:(?!<\1>).)*?</\1>$", re.DOTALL | re.MULTILINE)
 _ENDS_ON_A_LABEL = re.compile(rf"\b{_LABEL}\W{{0,2}}[:\uff1a>][\s*\"']*$", re.IGNORECASE)
 _ORDERS = re.compile(
     r"\s*(?:you are (?:an?|the)\b"
@@ -107,6 +109,9 @@ def fillings(prompt: str, others: list[str]) -> Iterator[str]:
             text = (text or tagged).strip()
             yield inner[2].strip() if (inner := _DELIMITED.fullmatch(text)) else text
             return
+    # What a program adds to the user's words, it often puts in tags.
+    if (bare := _TAGGED_BLOCK.sub("", prompt).strip()) != prompt.strip() and bare in prompt and "</" not in bare:
+        yield bare
     lines = [line.strip() for line in prompt.splitlines()[-50:]]
     if is_made:
         yield from filter(is_question, (prompt.partition("\n")[0], prompt.rstrip().rpartition("\n\n")[2]))
