@@ -5,6 +5,7 @@ model's words, by adding sources or by translation, takes over their evidence.
 """
 
 import re
+from dataclasses import replace
 from itertools import pairwise
 
 from tracemine.text import as_text, decoded
@@ -12,6 +13,7 @@ from tracemine.traces.arguments import are_alike, holds, looks_like_an_id, namin
 from tracemine.traces.extraction.dialects import plain
 from tracemine.traces.extraction.dialects.parts import Call, Said, label, last_words, user_turns
 from tracemine.traces.extraction.dialects.plain import ANSWER_WORDS, REQUEST_WORDS, Leaf, headline, without_thought
+from tracemine.traces.extraction.dialects.streams import joined_stream
 from tracemine.traces.extraction.evidence import STEPS_READ, Candidate, Candidates, noted, texts_in
 from tracemine.traces.extraction.timeline import has_receipt, is_form
 from tracemine.traces.extraction.tree import Step
@@ -22,7 +24,7 @@ from tracemine.traces.values import first, parsed
 _RETURNED, _DELIVERED, _LATER_STEP, _METADATA, _INNER_STEP = 1, 0.7, 0.5, 0.45, 0.15
 _FINAL_KEY, _ANSWER_KEY, _WHOLE, _LIKELY_KEY, _ANY_FIELD, _STAGE_KEY, _LISTED = 11, 10, 7.5, 6.5, 4, 2, 1
 _LAST_MODEL, _EARLIER_MODEL, _CHORE_MODEL, _ASKED_DIRECTLY = 5.5, 2.5, 0.5, 1
-_SENTENCE, _TO_A_PERSON, _REWORKED = 2, 1.5, 1
+_SENTENCE, _TO_A_PERSON, _REWORKED, _FLOW = 2, 1.5, 1, 2
 _MATERIAL, _ABOUT_THE_CHAT, _DATA, _NOTE = -3.5, -2, -2, -8
 _WHOLE_OUTPUT, _LEAST, _SURE = 4.2, 4.1, 6.5
 
@@ -91,7 +93,13 @@ class _Weighing:
             self._follow(reply)
         if (best := self.found.best(_SURE)) and best.text == self.said:
             best.is_guess |= self._is_only_last(best)
-        return best
+        return self._whole_around(best) if best and best.is_guess else best
+
+    def _whole_around(self, best: Candidate) -> Candidate:
+        """Return the whole object, where nothing tells one of its fields from the next."""
+        peers = [x for x in self.found if x.step is best.step and x.marks == best.marks]
+        whole = next((x for x in self.found if x.step is best.step and "whole" in x.marks), None)
+        return replace(whole, is_guess=True) if whole and len(peers) > 1 and "author" not in best.marks else best
 
     def _is_only_last(self, best: Candidate) -> bool:
         """Tell whether nothing but their order puts the last model's words above an earlier reply or a refusal."""
@@ -187,6 +195,19 @@ class _Weighing:
                 self.found.add_all(noted(step, ANSWER_WORDS), step, "metadata", _share(step) * 0.8)
                 if any(leaf.text.strip() == self.said.strip() for leaf in taken):
                     self.made |= {leaf.text for leaf in fields if _field_weight(leaf) > _ANY_FIELD}
+                self._add_flow(taken, fields)
+
+    def _add_flow(self, taken: list[Leaf], made: list[Leaf]) -> None:
+        """Of two returned texts, the one that went into the other is material, unless it went in as the reply."""
+        if self.said or not any(self._returned(leaf) for leaf in made if leaf.text not in {x.text for x in taken}):
+            return
+        for leaf in taken:
+            if known := self._returned(leaf):
+                known.mark(flow=_FLOW if _field_weight(leaf) > _WHOLE else -_FLOW)
+
+    def _returned(self, leaf: Leaf) -> Candidate | None:
+        known = self.found.get(leaf.text)
+        return known if known and known.step in self.around and is_sentence(known.text) else None
 
     def _judge(self, candidate: Candidate, *, is_given: bool) -> None:
         """Add the evidence of a text's own form."""
@@ -229,13 +250,9 @@ def _share(step: Step) -> float:
 
 def _fields(step: Step) -> list[Leaf]:
     """Return the texts in a step's output. One with no path is the whole of it."""
-    output = step.output
-    if isinstance(output, list) and len(output) > 5 and all(isinstance(item, str) for item in output):
-        output = "".join(output)
-    if text := plain.streamed(output):
-        return [Leaf("", without_thought(text), 0)]
-    if isinstance(output, str) and not step.spoke:
-        is_text = not plain.is_object_repr(output) and not output.startswith(("data: ", "event: "))
+    output = joined_stream(step.output)
+    if isinstance(output, str) and (output is not step.output or not step.spoke):
+        is_text = not plain.is_object_repr(output)
         return [Leaf("", text, 0)] if is_text and (text := last_words(plain.react([Said("assistant", output)]))) else []
     is_plain = not step.spoke or (isinstance(output, list) and any(isinstance(item, str) for item in output))
     found = texts_in(output, ANSWER_WORDS, depth=5 if is_plain else 1)
@@ -278,7 +295,7 @@ def _words(generation: Step) -> str | None:
     final = generation.spoke[-1] if generation.spoke else None
     if isinstance(final, Call) and (final.name in FINAL_TOOLS or has_receipt(final)):
         return carried_answer(final.args)
-    if isinstance(final, Call) and (_names_a_sender(final.name) or is_form(final)):
+    if isinstance(final, Call) and (final.name in _FINAL_ACTIONS or _names_a_sender(final.name) or is_form(final)):
         named = headline(final.args, ANSWER_WORDS)
         return named.text if named else None
     text = last_words(generation.spoke)

@@ -57,7 +57,9 @@ def find_opening(steps: list[Step], generations: list[Step]) -> Opening:
     prompt = _in_messages(models[0], None) if models else None
     outer = next((step for step in around if step.input is not None or step.heard), None)
     given = _in_messages(outer, prompt) if outer and outer.type != "GENERATION" else None
-    if given and not _beside_messages(given, prompt):
+    # A function inside the run may be given the prompt that was made of the request.
+    is_inner = outer and outer.parent and not outer.row.is_root and given and is_template(given.request or "")
+    if given and not is_inner and not _beside_messages(given, prompt):
         return _with_history(given, models)
     best = _Weighing(steps, around[:STEPS_READ], generations[:STEPS_READ], models, prompt).best()
     if best and best.weight >= _LEAST:

@@ -6,6 +6,7 @@ is written out as `role:` lines, a chat template, or ReAct's Action and Observat
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -72,7 +73,6 @@ _REASONING = re.compile(
     re.DOTALL,
 )
 _WRAPPED = re.compile(r"<(answer|response|final_answer)>(.*)</\1>", re.DOTALL)
-_PIECE = re.compile(r"token|chunk|delta|text[_-]delta|content(?:[_-]delta)?|(?:answer|message|text)[_-]chunk")
 _FINAL = re.compile(r"^(?:Final Answer|Answer): *", re.MULTILINE)
 
 
@@ -111,9 +111,13 @@ def leaves(
     elif isinstance(value, list) and depth:
         # A function's arguments, and the several values that it returns, are each of their own kind.
         is_tuple = path == ".args" or (not path and len(value) < 6 and any(isinstance(item, str) for item in value))
-        listed = listed or (len(value) > 1 and not is_tuple)
-        for index, item in enumerate(value):
-            yield from leaves(item, words, f"{path}[{index}]", rank if len(value) == 1 else 0, depth - 1, listed)
+        kinds = [label(item, ("type",)) if isinstance(item, dict) else None for item in value]
+        alike = Counter(kinds)
+        for index, (item, kind) in enumerate(zip(value, kinds, strict=True)):
+            # So is a block or an event of a type that no other has, unless it is somebody's turn.
+            is_one = len(value) == 1 or is_tuple or (kind and alike[kind] == 1 and kind not in ROLES)
+            own = rank if len(value) == 1 else 0
+            yield from leaves(item, words, f"{path}[{index}]", own, depth - 1, listed or not is_one)
     elif isinstance(value, dict) and depth:
         for key, item in value.items():
             if (own := _rank(key, words)) is not None:
@@ -128,19 +132,6 @@ def _rank(key: str, words: tuple[str, ...]) -> int | None:
     if _ELSEWHERE.intersection(spelt) or _ABOUT.intersection(spelt[-1:]):
         return None
     return max((len(words) - words.index(word) for word in spelt if word in words), default=0)
-
-
-def streamed(output: Any) -> str | None:
-    """Return the text of a stream that was logged event by event."""
-    if isinstance(output, str) and output.startswith(("data: ", "event: ")):
-        output = [parsed(line[6:]) for line in output.splitlines() if line.startswith("data: ")]
-    elif isinstance(output, str) and output.startswith('{"'):
-        output = [parsed(line) for line in output.splitlines()]
-    pieces = []
-    for event in output if isinstance(output, list) else ():
-        if isinstance(event, dict) and _PIECE.fullmatch(label(event, ("type", "event")) or " ".join(event)):
-            pieces.append(label(event, ("content", "delta", "token", "text", "data", "answer")) or "")
-    return "".join(pieces) if len(pieces) > 1 else None
 
 
 def transcript(text: str) -> list[Part] | None:
