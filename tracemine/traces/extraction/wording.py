@@ -86,7 +86,13 @@ def is_question(text: str) -> bool:
 def is_template(text: str) -> bool:
     """A user may write like this too, so it is weak evidence."""
     is_a_form = "\n" in text and (text.rstrip().endswith(":") or len(_HEADING.findall(text)) > 1)
-    return is_a_form or bool(_ORDERS.match(text) or _MATERIAL.search(text))
+    return is_a_form or bool(_ORDERS.match(text) or _MATERIAL.search(text) or _untagged(text))
+
+
+def _untagged(prompt: str) -> str | None:
+    """Return the words beside blocks in tags, which is how a program often adds its own."""
+    bare = _TAGGED_BLOCK.sub("", prompt).strip() if ">\n" in prompt or "\n<" in prompt else ""
+    return bare if bare != prompt.strip() and bare in prompt and "</" not in bare else None
 
 
 def is_labelled(value: str, prompt: str) -> bool:
@@ -109,8 +115,7 @@ def fillings(prompt: str, others: list[str]) -> Iterator[str]:
             text = (text or tagged).strip()
             yield inner[2].strip() if (inner := _DELIMITED.fullmatch(text)) else text
             return
-    # What a program adds to the user's words, it often puts in tags.
-    if (bare := _TAGGED_BLOCK.sub("", prompt).strip()) != prompt.strip() and bare in prompt and "</" not in bare:
+    if bare := _untagged(prompt):
         yield bare
     lines = [line.strip() for line in prompt.splitlines()[-50:]]
     if is_made:

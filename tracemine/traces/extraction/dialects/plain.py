@@ -116,8 +116,9 @@ def leaves(
         for index, (item, kind) in enumerate(zip(value, kinds, strict=True)):
             # So is a block or an event of a type that no other has, unless it is somebody's turn.
             is_one = len(value) == 1 or is_tuple or (kind and alike[kind] == 1 and kind not in ROLES)
-            own = rank if len(value) == 1 else 0
-            yield from leaves(item, words, f"{path}[{index}]", own, depth - 1, listed or not is_one)
+            yield from leaves(
+                item, words, f"{path}[{index}]", rank * (len(value) == 1), depth - 1, listed or not is_one
+            )
     elif isinstance(value, dict) and depth:
         for key, item in value.items():
             if (own := _rank(key, words)) is not None:
