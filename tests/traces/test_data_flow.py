@@ -80,3 +80,23 @@ def test_a_rewrite_is_not_the_request_where_the_root_logged_nothing():
 def test_a_turn_straight_after_a_result_is_the_programs():
     told = [user(ASK), assistant(None, LOOKUP), result("c1", json.dumps(FOUND)), user("Visby times"), assistant(REPLY)]
     assert read(span("graph", {"messages": told[:1]}, {"messages": told})).request == ASK
+
+
+def test_a_node_logged_as_a_model_returns_its_state():
+    state = {
+        "messages": [user("Hello"), assistant("Good day, how can I help?")],
+        "question": "ferry now",
+        "answer": REPLY,
+    }
+    trace = read(generation("Du är en färjeexpert.\n\nFRÅGA: ferry now\n\nSVAR:", state))
+    assert (trace.request, trace.answer) == ("ferry now", REPLY)
+
+
+def test_the_one_question_after_a_label_is_the_request_in_any_language():
+    assert read(generation(f"Du är en färjeexpert.\n\nFAKTA: {NOTES}\n\nFRÅGA: {ASK}\n\nSVAR:", REPLY)).request == ASK
+
+
+def test_a_message_that_is_returned_twice_makes_its_call_once():
+    made = {"function_call": {"name": "timetable", "args": {}}}
+    step = span("step", given(ASKING), [made, "tool_call", [{"content": {"role": "model", "parts": [made]}}]])
+    assert [made.name for made in read(span("desk", ASK, REPLY, step)).tool_calls] == ["timetable"]

@@ -86,6 +86,8 @@ class _Weighing:
         if not any(step.failed or step.is_running for step in self.around[:1]) and not self.is_abandoned:
             self._add_passed_on()
         self.found.mend()
+        if not self.said:
+            self._add_flow()
         given = {leaf.text for step in self.around[:1] for leaf in texts_in(step.input, ANSWER_WORDS, 2)}
         for candidate in self.found:
             self._judge(candidate, is_given=candidate.text == self.request or candidate.text in given)
@@ -195,19 +197,15 @@ class _Weighing:
                 self.found.add_all(noted(step, ANSWER_WORDS), step, "metadata", _share(step) * 0.8)
                 if any(leaf.text.strip() == self.said.strip() for leaf in taken):
                     self.made |= {leaf.text for leaf in fields if _field_weight(leaf) > _ANY_FIELD}
-                self._add_flow(taken, fields)
 
-    def _add_flow(self, taken: list[Leaf], made: list[Leaf]) -> None:
+    def _add_flow(self) -> None:
         """Of two returned texts, the one that went into the other is material, unless it went in as the reply."""
-        if self.said or not any(self._returned(leaf) for leaf in made if leaf.text not in {x.text for x in taken}):
-            return
-        for leaf in taken:
-            if known := self._returned(leaf):
-                known.mark(flow=_FLOW if _field_weight(leaf) > _WHOLE else -_FLOW)
-
-    def _returned(self, leaf: Leaf) -> Candidate | None:
-        known = self.found.get(leaf.text)
-        return known if known and known.step in self.around and is_sentence(known.text) else None
+        returned = {x.text: x for x in self.found if x.step in self.around[:1] and is_sentence(x.text)}
+        for step in self.steps[1:][-STEPS_READ:] if len(returned) > 1 else ():
+            taken = [leaf for leaf in texts_in(step.input, ANSWER_WORDS) if leaf.text in returned]
+            if taken and returned.keys() & {x.text for x in _fields(step)} - {x.text for x in taken}:
+                for leaf in taken:
+                    returned[leaf.text].mark(flow=_FLOW if _field_weight(leaf) > _WHOLE else -_FLOW)
 
     def _judge(self, candidate: Candidate, *, is_given: bool) -> None:
         """Add the evidence of a text's own form."""
@@ -298,7 +296,9 @@ def _words(generation: Step) -> str | None:
     if isinstance(final, Call) and (final.name in _FINAL_ACTIONS or _names_a_sender(final.name) or is_form(final)):
         named = headline(final.args, ANSWER_WORDS)
         return named.text if named else None
-    text = last_words(generation.spoke)
+    # A graph's node may be logged as a model, and return a state whose messages are only the history.
+    beside = headline(generation.output, ANSWER_WORDS) if user_turns(generation.spoke) else None
+    text = beside.text if beside and _field_weight(beside) >= _ANSWER_KEY else last_words(generation.spoke)
     output = decoded(_unfenced(text)) if generation.spoke else generation.output
     action = label(output, ("action", "tool", "tool_name", "name")) if isinstance(output, dict) else None
     if action and action.lower().replace(" ", "_") in _FINAL_ACTIONS:

@@ -131,11 +131,14 @@ class _Weighing:
         first = self.given
         for step in before[:STEPS_READ]:
             self.found.add_all(noted(step, REQUEST_WORDS), step, "metadata", _METADATA)
-            if step in self.models or step.type == "TOOL":
+            if step.type == "TOOL":
                 continue
             returned = texts_in(step.output, REQUEST_WORDS, depth=1)
+            echoed = [leaf for leaf in returned if _names_the_request(leaf.path) and "message" not in leaf.path]
+            if step in self.models:
+                self.found.add_all([x for x in echoed if fills(x.text, self.asked[0])], step, "output", _RETURNED)
+                continue
             if step in self.around:
-                echoed = [leaf for leaf in returned if _names_the_request(leaf.path) and "message" not in leaf.path]
                 self.found.add_all(echoed, step, "output", _RETURNED)
                 self.made |= {last_words(step.spoke) or ""} if step.input else set()
                 continue

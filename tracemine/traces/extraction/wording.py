@@ -119,7 +119,10 @@ def fillings(prompt: str, others: list[str]) -> Iterator[str]:
         yield bare
     lines = [line.strip() for line in prompt.splitlines()[-50:]]
     if is_made:
-        yield from filter(is_question, (prompt.partition("\n")[0], prompt.rstrip().rpartition("\n\n")[2]))
+        ends = [*filter(is_question, (prompt.partition("\n")[0], prompt.rstrip().rpartition("\n\n")[2]))]
+        # A label in another language is known by the one question that follows it.
+        asked = [line[found.end() :].strip() for line in lines if is_question(line) and (found := _HEADING.match(line))]
+        yield from asked if len(asked) == 1 and all(asked[0] in end for end in ends) else ends
     for other in others:
         if prompt not in other and prompt[:20] != other[:20]:
             values = {line if line in other else line.partition(": ")[2] for line in lines}

@@ -86,6 +86,8 @@ class _Reading:
         if len(items) == 2 and isinstance(items[0], str) and items[0] in chat.ROLES:
             return chat.message({"content": items[1]}, chat.ROLES[items[0]], self.walk)
         found = [parts for item in items if (parts := self.walk(item, role)) is not None]
+        if role == "assistant" and {dict, list} <= set(map(type, items)):
+            found = _each_once([self.walk(item, role) or [] for item in items if not isinstance(item, str)]) or found
         if len(found) < 2:
             return found[0] if found else None
         head = items[0] if isinstance(items[0], dict) else {}
@@ -95,3 +97,9 @@ class _Reading:
             isinstance(i, dict) and i.get("citations") and i.get("type") == "text" for i in items
         )
         return joined([part for parts in found for part in parts], streamed=streamed)
+
+
+def _each_once(returned: list[list[Part]]) -> list[list[Part]]:
+    """A function may return a message, and beside it the response or the conversation that ends on it."""
+    by_end = {repr(parts[-1]): parts for parts in sorted(returned, key=len) if parts}
+    return [parts for parts in returned if parts and by_end[repr(parts[-1])] is parts]
