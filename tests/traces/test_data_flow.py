@@ -100,3 +100,15 @@ def test_a_message_that_is_returned_twice_makes_its_call_once():
     made = {"function_call": {"name": "timetable", "args": {}}}
     step = span("step", given(ASKING), [made, "tool_call", [{"content": {"role": "model", "parts": [made]}}]])
     assert [made.name for made in read(span("desk", ASK, REPLY, step)).tool_calls] == ["timetable"]
+
+
+def test_of_plain_steps_side_by_side_the_first_is_not_the_whole_run():
+    steps = (
+        span("retrieve", {"query": ASK}, NOTES, isRootObservation=True),
+        span("write", NOTES, REPLY, isRootObservation=True),
+    )
+    assert read(span("desk", ASK, None, *steps, id="t-trace-1")).answer == REPLY
+
+
+def test_a_template_that_a_function_takes_with_a_system_prompt_is_a_guess():
+    assert "request" in read(span("complete", [ASKING[0], user(RAG)], REPLY)).guesses

@@ -37,9 +37,15 @@ def test_a_call_stays_in_its_turn():
     assert calls_of(trace) == LOOKED_UP
 
 
-def test_a_last_turn_with_no_reply_gets_no_earlier_one():
-    trace = read(span("session", ASK, None, TURNS["bare"][0], span("turn", NEXT)))
-    assert [message.content for message in trace.messages] == SAID[:3]
+@pytest.mark.parametrize(("returned", "count"), [(None, 3), (REPLY, 3), ({"turns": 2}, 3), (PRICE, 4)])
+def test_a_last_turn_with_no_reply_gets_only_a_new_one_from_the_session(returned, count):
+    trace = read(span("session", ASK, returned, TURNS["bare"][0], span("turn", NEXT)))
+    assert [message.content for message in trace.messages] == SAID[:count]
+
+
+def test_what_follows_the_last_turn_is_not_its_answer():
+    digest = generation("Sum up the visit.", "Someone asked about times and prices.")
+    assert read(span("session", None, None, *TURNS["bare"], digest)).answer == PRICE
 
 
 @pytest.mark.parametrize(
@@ -49,6 +55,10 @@ def test_a_last_turn_with_no_reply_gets_no_earlier_one():
         (span("chat", ASK, f"Find out: {NEXT}"), span("chat", NEXT, PRICE)),
         (span("chat", ASK, "It leaves quite soon."), span("chat", f"Be exact about this. {ASK}", REPLY)),
         (span("chat", ASK, "It leaves quite soon."), span("chat", "Improve: It leaves quite soon.", REPLY)),
+        (
+            span("chat", ASK, {"text": 'Find the "late" one\nfor me.'}),
+            span("chat", 'Find the "late" one\nfor me.', PRICE),
+        ),
         (span("chat", ASK, "timetable"), span("chat", "Visby sailings on this day", PRICE)),
     ],
 )

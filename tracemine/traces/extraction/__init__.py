@@ -91,6 +91,11 @@ def _read_turns(steps: list[Step]) -> _Reading | None:
     if not turns or not all(is_for_a_person(last_words(turn.parts) or "") for turn in turns[:-1]):
         return None
     parts = [*turns[0].parts, *(part for turn in turns[1:] for part in (*_asked(turn.request), *turn.parts))]
+    # The span around the turns may hold the last reply, or an earlier one.
+    answer = None if last_words(parts) else find_answer(steps[:1], steps[:1], None, [], turns[-1].request)
+    if answer and not answer.is_guess and Said("assistant", answer.text) not in parts:
+        parts.append(Said("assistant", answer.text))
+        turns[-1].found_in["answer"] = f"{answer.path} of {answer.step}"
     last = next((step for step in steps if turns[-1].last and step.row is turns[-1].last.row), None)
     return replace(turns[-1], history=turns[0].history, request=turns[0].request, parts=parts, last=last)
 
@@ -164,7 +169,8 @@ def _outer_steps(steps: list[Step], asked: Step | None) -> list[Step]:
     roots = [step for step in reversed(steps) if step.parent is None and step.type != "TOOL"]
     inner = [step for step in steps if step.parent and not step.tool and step.type in ("AGENT", "CHAIN")]
     logged = [step for step in steps if step.parent and step.parent.parent is None and step.row.is_root]
-    logged += asked.lineage()[1:] if asked else []
+    # Several steps side by side are stages of the run, and none of them is the whole.
+    logged = [] if len(logged) > 1 else [*logged, *(asked.lineage()[1:] if asked else ())]
     return [*roots, *logged, *(step for step in inner if not step.aside and step.spoke)]
 
 

@@ -60,6 +60,9 @@ def find_opening(steps: list[Step], generations: list[Step]) -> Opening:
     # A function inside the run may be given the prompt that was made of the request.
     is_inner = outer and outer.parent and not outer.row.is_root and given and is_template(given.request or "")
     if given and not is_inner and not _beside_messages(given, prompt):
+        # With no model logged, a function that takes a system prompt may be the call to one.
+        is_prompted = not models and any(isinstance(x, Said) and x.role == "system" for x in given.history)
+        given.is_guess = is_prompted and is_template(given.request or "")
         return _with_history(given, models)
     best = _Weighing(steps, around[:STEPS_READ], generations[:STEPS_READ], models, prompt).best()
     if best and best.weight >= _LEAST:

@@ -6,8 +6,7 @@ outside: nothing before it in the trace wrote them, and they quote no earlier tu
 
 from itertools import pairwise
 
-from tracemine.text import as_text
-from tracemine.traces.arguments import naming, spaced
+from tracemine.traces.arguments import leaves, naming, spaced
 from tracemine.traces.extraction.opening import find_opening
 from tracemine.traces.extraction.tree import Step, in_order
 from tracemine.traces.extraction.wording import is_data, is_sentence, is_template
@@ -31,9 +30,13 @@ def split_turns(steps: list[Step]) -> list[list[Step]]:
         return []
     for (start, before), (end, request) in pairwise(zip([0, *starts[1:]], requests, strict=True)):
         around = steps[end].lineage()
-        written = [as_text(step.output) for step in steps[start:end] if step.output and step not in around]
-        if is_sentence(request) and any(request[:40] in text for text in written):
+        written = [str(text) for step in steps[start:end] if step not in around for _, text in leaves(step.output)]
+        if is_sentence(request) and any(request in text for text in written):
             return []
         if any(is_sentence(text) and text != request and text in request for text in (before, *written)):
             return []
-    return [in_order([step.row for step in steps[start:end]]) for start, end in pairwise([*starts, len(steps)])]
+    turns = [steps[start:end] for start, end in pairwise([*starts, len(steps)])]
+    # Where each turn is one span, what follows the last is the session's own business.
+    if all(turn[0] in turn[-1].lineage() for turn in turns[:-1]):
+        turns[-1] = [step for step in turns[-1] if step.type == "TOOL" or turns[-1][0] in step.lineage()]
+    return [in_order([step.row for step in turn]) for turn in turns]

@@ -91,7 +91,8 @@ def is_template(text: str) -> bool:
 
 def _untagged(prompt: str) -> str | None:
     """Return the words beside blocks in tags, which is how a program often adds its own."""
-    bare = _TAGGED_BLOCK.sub("", prompt).strip() if ">\n" in prompt or "\n<" in prompt else ""
+    # Each tag that is never closed costs a search to the end.
+    bare = _TAGGED_BLOCK.sub("", prompt).strip() if 0 < prompt.count("\n<") + prompt.count(">\n") < 100 else ""
     return bare if bare != prompt.strip() and bare in prompt and "</" not in bare else None
 
 
