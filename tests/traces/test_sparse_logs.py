@@ -130,3 +130,20 @@ def test_phases_beside_a_call_add_none_and_may_hold_its_result(start, end, logge
 def test_a_step_that_outlasts_the_model_beside_it_may_hold_the_answer():
     whole = span("llm-call", ASK, REPLY, endTime="2026-03-01T01:00:00Z")
     assert read(span("desk", None, None, whole, generation(ASKING, assistant(None, LOOKUP)))).answer == REPLY
+
+
+def test_one_message_for_the_whole_turn_is_the_answer_once_its_calls_have_run():
+    whole = assistant(REPLY, LOOKUP)
+    trace = read(span("turn", ASK, whole, generation(ASKING, whole), tool("timetable", ARGS, FOUND)))
+    assert ([message.content for message in trace.messages], list(trace.guesses)) == ([ASK, None, REPLY], ["answer"])
+    assert read(span("turn", ASK, whole, generation(ASKING, whole))).answer is None
+
+
+def test_a_tool_span_is_named_by_its_metadata_unless_that_was_handed_down():
+    named = {"metadata": {"tool_name": "timetable"}}
+    ran = tool("desk.tool.lookup", ARGS, FOUND, tool("fetch", {"page": 1}, "rows", **named), **named)
+    assert [made.name for made in read(span("desk", ASK, REPLY, ran)).tool_calls] == ["timetable", "fetch"]
+
+
+def test_a_models_timings_are_no_answer():
+    assert read(generation(ASKING, {"time_elapsed": "Total: 2 s for the search", "created_at": 17})).answer is None

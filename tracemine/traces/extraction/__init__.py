@@ -125,6 +125,15 @@ def _read(steps: list[Step], root: Step) -> _Reading:
         guesses.clear()
     asking = _left_open(parts, last) if timeline.is_transcript else [request, *user_turns(parts).values()][-1]
     if (asking or not timeline.is_transcript) and (answer := find_answer(steps, around, last, own, asking)):
+        # A message that sums up the turn has its text before its calls.
+        if (
+            len(own) < 2
+            and answer.is_guess
+            and parts
+            and isinstance(said := parts[0], Said)
+            and said.text == answer.text
+        ):
+            parts = parts[1:]
         parts, found_in["answer"] = [*parts, Said("assistant", answer.text)], f"{answer.path} of {answer.step}"
         guesses |= {"answer": _expression(answer.step, answer.path, root)} if answer.is_guess else {}
     return _Reading(paired(opening.history), request, parts, found_in, guesses, generations, own, last)

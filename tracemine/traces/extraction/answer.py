@@ -26,7 +26,7 @@ _FINAL_KEY, _ANSWER_KEY, _WHOLE, _LIKELY_KEY, _ANY_FIELD, _STAGE_KEY, _LISTED = 
 _LAST_MODEL, _EARLIER_MODEL, _CHORE_MODEL, _ASKED_DIRECTLY = 5.5, 2.5, 0.5, 1
 _SENTENCE, _TO_A_PERSON, _REWORKED, _FLOW = 2, 1.5, 1, 2
 _MATERIAL, _ABOUT_THE_CHAT, _DATA, _NOTE = -3.5, -2, -2, -8
-_WHOLE_OUTPUT, _LEAST, _SURE = 4.2, 4.1, 6.5
+_SUMMED_UP, _WHOLE_OUTPUT, _LEAST, _SURE = 2.5, 4.2, 4.1, 6.5
 
 FINAL_TOOLS = ("final_answer", "final_result", "final_output")
 _FINAL_ACTIONS = (*FINAL_TOOLS, "finish", "final", "answer", "respond", "response", "reply")
@@ -35,7 +35,7 @@ _PLAIN_KEY = re.compile(rf"(?:(?:ai|bot|assistant|agent|full) )?(?:{_ANSWER})(?:
 _names_the_answer = naming(_ANSWER)
 _names_a_size = naming(rf"(?:{_ANSWER}|text|content|output) (?:length|len|chars?)")
 _RUN_FIGURE = re.compile(
-    r"status|(?:total_)?(?:duration|elapsed|latency|tokens|iterations)(?:_?(?:ms|s|seconds))?", re.I
+    r"status|timestamp|created at|(?:total |time )?(?:duration|elapsed|latency|tokens|iterations)(?: (?:ms|s|seconds))?"
 )
 _names_the_end = naming("final")
 _names_a_stage = naming(
@@ -159,10 +159,20 @@ class _Weighing:
                 is_told = is_told or (is_sentence(text) and not is_note(text) and text != self.request)
             if is_root and isinstance(step.output, dict | list | int | float) and not step.spoke:
                 self._add_whole(step)
+            if is_root and (text := self._summed_up(step)):
+                self.found.add(text, step, "output", place=_SUMMED_UP)
             self.found.add_all(noted(step, ANSWER_WORDS), step, "metadata", _METADATA)
         # Elsewhere this is how a logger spells that nothing was returned.
         if len(self.steps) == 1 and (step := self.steps[0]).row.output == "null" and isinstance(step.input, str):
             self.found.add("null", step, "output", whole=_WHOLE_OUTPUT)
+
+    def _summed_up(self, step: Step) -> str | None:
+        """Return the text of one message that tells the whole turn. Its calls have run, so it is no remark on them."""
+        said, *calls = step.spoke or [None]
+        if not (isinstance(said, Said) and calls and all(isinstance(part, Call) for part in calls)):
+            return None
+        ran = sum(step.type == "TOOL" and step.output is not None for step in self.steps)
+        return said.text if len(self.generations) < 2 and ran >= len(calls) else None
 
     def _add_whole(self, step: Step) -> None:
         """An object is the answer where a model filled it in, or where nothing in it or before it is."""
@@ -364,7 +374,9 @@ def _is_empty_reply(output: object) -> bool:
     if any(map(_names_a_size, node)) and not any(isinstance(v, str) and is_sentence(v) for v in node.values()):
         return True  # The reply was measured, and not logged.
     blank = any(node.get(key, True) in (None, "", []) for key in ("text", "content", "completion"))
-    blank = blank or all(value in (None, "", [], {}) for key, value in node.items() if not _RUN_FIGURE.fullmatch(key))
+    blank = blank or all(
+        value in (None, "", [], {}) for key, value in node.items() if not _RUN_FIGURE.fullmatch(spaced(key))
+    )
     return blank or not node.keys().isdisjoint(("role", "choices", "candidates", "object", "finish_reason"))
 
 

@@ -125,7 +125,9 @@ class Step:
         named = label(metadata, _TOOL_KEYS) or (metadata.get("node_type") == "tool" and label(metadata, ("node_name",)))
         is_dispatcher = DISPATCHER.fullmatch(self.name)
         if not is_dispatcher and not (self.is_leaf and _NAMES_ITS_TOOL.search(self.row.input or "", 0, 300)):
-            return (named, None) if named and named in self.name else None
+            # Metadata may be handed down from a step above, so only a tool of its own is taken at its word.
+            is_own = self.row.type == "TOOL" and not self.tool and named == label(metadata, _TOOL_KEYS[:2])
+            return (named, None) if named and (is_own or named in self.name) else None
         given = self.input if isinstance(self.input, dict) else {}
         values = given["args"] if isinstance(given.get("args"), list) else []
         fields = given["kwargs"] if isinstance(given.get("kwargs"), dict) and "args" in given else given
