@@ -159,8 +159,8 @@ class _Weighing:
                 is_told = is_told or (is_sentence(text) and not is_note(text) and text != self.request)
             if is_root and isinstance(step.output, dict | list | int | float) and not step.spoke:
                 self._add_whole(step)
-            if is_root and (text := self._summed_up(step)):
-                self.found.add(text, step, "output", place=_SUMMED_UP)
+            if is_root and (summary := self._summed_up(step)):
+                self.found.add(summary, step, "output", place=_SUMMED_UP)
             self.found.add_all(noted(step, ANSWER_WORDS), step, "metadata", _METADATA)
         # Elsewhere this is how a logger spells that nothing was returned.
         if len(self.steps) == 1 and (step := self.steps[0]).row.output == "null" and isinstance(step.input, str):
@@ -168,7 +168,7 @@ class _Weighing:
 
     def _summed_up(self, step: Step) -> str | None:
         """Return the text of one message that tells the whole turn. Its calls have run, so it is no remark on them."""
-        said, *calls = step.spoke or [None]
+        said, calls = next(iter(step.spoke), None), step.spoke[1:]
         if not (isinstance(said, Said) and calls and all(isinstance(part, Call) for part in calls)):
             return None
         ran = sum(step.type == "TOOL" and step.output is not None for step in self.steps)

@@ -316,7 +316,7 @@ def _tool_spans(steps: list[Step], requested: set[str], offered: Set[str]) -> di
     # A span that no model asked for, around ones that it did, is the loop that runs them.
     loops = {step.parent for step, name in spans.items() if name in requested}
     spans = {step: name for step, name in spans.items() if name in requested or step not in loops}
-    return dict(_without_phases(spans))
+    return dict(_without_phases(spans)) if len(spans) > 1 else spans
 
 
 def _without_phases(spans: dict[Step, str]) -> Iterator[tuple[Step, str]]:

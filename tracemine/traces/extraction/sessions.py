@@ -21,9 +21,11 @@ def split_turns(steps: list[Step]) -> list[list[Step]]:
         if step.type not in ("GENERATION", "TOOL") and _names_a_turn(step.name) and not (step.tool or step.aside):
             kinds.setdefault((step.parent, spaced(step.name)), []).append(index)
     starts = next((found for found in kinds.values() if len(found) > 1), [])
+    if not starts:
+        return []
     asked = [find_opening([steps[index]], []) for index in starts]
     requests = [found.request for found in asked if found.request and not (found.is_guess and is_data(found.request))]
-    if not starts or len(requests) < len(starts) or len(set(requests)) < 2 or any(map(is_template, requests)):
+    if len(requests) < len(starts) or len(set(requests)) < 2 or any(map(is_template, requests)):
         return []
     outer = find_opening(steps[starts[0]].lineage()[:-1], []).request
     if outer and is_sentence(outer) and outer not in requests:

@@ -276,7 +276,7 @@ def _attributes(metadata: Any) -> dict[str, Any]:
     """Return the span's attributes, which v3 nests in the metadata and v4 flattens into it."""
     if not isinstance(metadata, dict):
         return {}
-    if not isinstance(found := unpacked(metadata.get("attributes")), dict):
-        found = {key.removeprefix("attributes."): value for key, value in metadata.items() if "attributes." in key[:11]}
     # Some libraries mark the attributes that hold content, as in lk.pii.chat_ctx.
-    return {key.replace(".pii.", "."): value for key, value in found.items()}
+    if "attributes" in metadata and isinstance(found := unpacked(metadata["attributes"]), dict):
+        return {key.replace(".pii.", "."): value for key, value in found.items()}
+    return {key[11:].replace(".pii.", "."): value for key, value in metadata.items() if key.startswith("attributes.")}

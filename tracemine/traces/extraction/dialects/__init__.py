@@ -72,7 +72,7 @@ class _Reading:
             if known := self._read.get((id(value), role)):
                 return known[1]
             # A decorated function's arguments are the commonest payload, and belong to no vendor.
-            for read in _DIALECTS[-1:] if value.keys() == {"args", "kwargs"} else _DIALECTS:
+            for read in _DIALECTS[-1:] if "args" in value and value.keys() == {"args", "kwargs"} else _DIALECTS:
                 if (parts := read(value, role, self.walk)) is not None:
                     break
             # Holding the value keeps its id from being reused.
@@ -86,10 +86,10 @@ class _Reading:
         if len(items) == 2 and isinstance(items[0], str) and items[0] in chat.ROLES:
             return chat.message({"content": items[1]}, chat.ROLES[items[0]], self.walk)
         found = [parts for item in items if (parts := self.walk(item, role)) is not None]
-        if role == "assistant" and {dict, list} <= set(map(type, items)):
-            found = _each_once([self.walk(item, role) or [] for item in items if not isinstance(item, str)]) or found
         if len(found) < 2:
             return found[0] if found else None
+        if role == "assistant" and {dict, list} <= set(map(type, items)):
+            found = _each_once([self.walk(item, role) or [] for item in items if not isinstance(item, str)]) or found
         head = items[0] if isinstance(items[0], dict) else {}
         streamed = head.get("object") == "chat.completion.chunk" or head.get("type") == "AIMessageChunk"
         # A citation splits a sentence into blocks.
