@@ -222,6 +222,7 @@ class Redactor:
                     self._weak[leaf], hits[:] = weak, [hit for hit in hits if not hit.weak]
                 hits[:] = [hit for hit in hits if self._accept(normal.text[hit.start : hit.end], hit)]
                 self._in_data.update(essence(normal.text[hit.start : hit.end]) for hit in hits if not code)
+        self._known.complete_names("\n".join([self._readings[leaf].normal.text for leaf in fresh if not leaf.meaning]))
         for leaf in filter(self._weak.get, fresh):
             # What stands beside a known name is the rest of it.
             text = self._readings[leaf].normal.text

@@ -301,3 +301,57 @@ def test_an_answer_a_foreign_label_and_a_data_frame_give_a_value_away(document, 
 
 def test_a_name_goes_though_a_foreign_word_stands_before_it():
     assert "Karadağ" not in redact("Merhaba, siparişim gelmedi. Ben Elif Karadağ, kargom nerede ve neden gecikti?")
+
+
+@pytest.mark.parametrize(
+    ("document", "gone", "kept"),
+    [
+        ("FP CCVI4012888888881881/0928 PAN5555555555554444EXP", "4012888888881881 5555555555554444", "CCVI EXP"),
+        ("SMTP_PASS=made-up-55\nDB_PW=notreal99x\nRENDER_PASS=shadow", "made-up notreal", "shadow"),
+        ("my pw is Dummy!Dummy1, the gate code is 4471", "Dummy 4471", "gate"),
+        ("mijn wachtwoord is Nep!7788. Moje hasło to Udawane#12. 密码是886421。", "7788 Udawane 886421", "密码是"),
+        ("my password is sunshine, and my birthday is june ninth", "sunshine june ninth", "birthday"),
+        ({"geb": "17.09.1963", "тел": "204-71-38", "id_no": "1084527319"}, "1963 204-71 1084527319", "geb"),
+        ({"doğum_tarihi": "21.08.1984", "n_conto": "1000/44821", "polisnummer": "Z-4410"}, "1984 44821 4410", "Z-"),
+        ({"رقم الحساب": "4410229873", "운송장번호": "640122987713", "num_orders": "18234"}, "229873 987713", "18234"),
+        ("d/o/b 22FEB84, flying 11JUN26. 生年月日は昭和58年4月9日です", "22FEB84 58年", "11JUN26 昭和"),
+        (["Date of birth?", "october third nineteen eighty six"], "october third eighty", "nineteen"),
+        ("its eighty one twelve mesquite drive", "eighty twelve mesquite", "drive"),
+        ("it is hattiebee92 at outlook dot com", "hattiebee outlook", "example"),
+        ("Tel. 0761/4418207", "4418207", "0761"),
+        ([{"first_name": "Farrukh"}, "ZELLE TO FARRUKH NKEMELU RENT", "Nkemelu"], "NKEMELU Nkemelu", "ZELLE RENT"),
+        ("1.NICHOLS/LEILANI MS", "NICHOLS LEILANI", "MS"),
+        ("hey its mirek from accounts, on Zdeneks-iPhone. gruß annegret", "mirek Zdenek annegret", "accounts iPhone"),
+        ({"买家": "郝建军", "接诊": "周明远", "科室": "高血压", "인수": "박성호"}, "建军 明远 성호", "高血压"),
+        ("契約者：五十嵐 健太（イガラシ ケンタ）\n物件：パークハイツ", "五十嵐 健太 イガラシ", "パークハイツ"),
+        ("खाताधारक: रामकिशन चौरसिया\nट्रेन का नाम: राजधानी", "रामकिशन चौरसिया", "राजधानी"),
+        ("neue adresse Kemptener Str. 41a, 88131. danke", "Kemptener 41a 88131", "Str."),
+        ("It is 3 Tanyard Cottages or 114 Fenwick Gardens. Ring twice.", "Tanyard Fenwick", "Cottages Ring"),
+        ({"name": "order_status", "arguments": '{"number": "7741-903826"}'}, "903826", "number"),
+    ],
+)  # fmt: skip
+def test_what_is_likely_to_be_personal_goes_though_nobody_reviews(document, gone, kept):
+    after = json.dumps(redact(document), ensure_ascii=False)
+    assert [value for value in gone.split() if value in after] == []
+    assert [value for value in kept.split() if value not in after] == []
+
+
+@pytest.mark.parametrize("value", ["655 01 48 92", "8 (916) 204-71-38", "twelve larch road", "高志强"])
+def test_a_likely_value_is_listed_for_a_person_and_replaced_without_one(value):
+    assert (redact(value, reviewed=True), listed(value), redact(value) == value) == (value, [value], False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The password is read from stdin. Your password is ready. My bucket name is green.",
+        "the config lives on the shared drive, a twenty minute drive away. three stores close at nine",
+        "My birthday party is on march twenty third, so look at acme dot com",
+        "first_pass: 2024-01-01 compiler_pass: mem2reg sha 4111111111111111abcdef",
+        "Plot 100 250 30 45 and 120 135 150 165 for 3 Ocean Views",
+        "客户：退款\n患者：头痛三天\n我想买韩国美食，主张建立新秩序",
+        "고객: 환불해주세요\n강원도 구성원 이미지",
+    ],
+)
+def test_what_only_sounds_like_a_personal_value_stays(text):
+    assert redact(text) == text

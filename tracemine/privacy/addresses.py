@@ -20,7 +20,7 @@ _SEED_WORDS = vocabulary.STREETS.union(
 )
 _AFTER_ENDING = re.compile(rf"(?:{'|'.join(vocabulary.STREET_ENDINGS)})\.? \d")
 _NUMBER_AND_NAMES = re.compile(
-    rf"[0-9](?<![\w$€£#:/.,-].)(?=[\d/])\d{{0,5}}(?:-?[A-Za-z])?(?:[-/]\d{{1,4}})?,?((?: {_WORD}){{2,5}})(?<!\.)\b"
+    rf"[0-9](?<![\w$€£#:/.,-].)\d{{0,5}}(?:-?[A-Za-z])?(?:[-/]\d{{1,4}})?,?((?: {_WORD}){{2,5}})(?<!\.)\b"
 )
 # With no street word, a name must be unusual and stand between numbers, before a postcode and town, or after "at".
 _UNUSUAL = re.compile(
@@ -106,6 +106,7 @@ _SEEDS = re.compile(
             \.?(?:\ (?:de|du|des|la|del))*\ [^\W\d]+                                # 12 rue de Rivoli
         | {_DOUBTFUL_PREFIX}\.?(?:\ {_WORD}){{1,5}},?\ {_HOUSE}             # Via Roma 12
         | (?:{_NAME}-)?[^\W\d]{{0,30}}?(?<=[\w-]{{2}}){_any(vocabulary.STREET_ENDINGS)}\.?\ {_HOUSE}  # Hauptstraße 12
+        | {_NAME}(?<=\w{{5}}er)\ (?=[A-Z]){_any(vocabulary.STREET_ENDINGS)}\.?\ {_HOUSE}  # Berliner Allee 12
         | (?:{_NAME}\ ){{1,2}}{_any(vocabulary.STREETS_AFTER_NAME)}\.?\ {_HOUSE}       # Kossuth utca 12
         | (?:(?i:p\.?\ ?o\.?\ box|postbox|apt|apartment|suite|psc)|Unit|Flat)\.?\ \#?{_HOUSE}
         | {_HOUSE}(?:\ {_NAME}){{1,3}}(?=,(?:\ {_NAME}){{1,3}},\ [A-Z]{{2}},?\ \d{{5}}\b)  # 12 Broadway, Troy, NY 12180
@@ -126,8 +127,11 @@ def _seeds(text: str) -> Iterator[tuple[int, int]]:
                 yield match.span()
     for match in _NUMBER_AND_NAMES.finditer(text):
         # Hill, Park and Way end many names that are no street's, so they count only at the end of the capitals.
-        street = re.split(r" (?:Apt|Suite|Unit)\b", match[0])[0]
-        if street.count(" ") > 1 and fold(street.rpartition(" ")[2]) in vocabulary.street_suffixes():
+        street = re.split(r" (?:Apt|Suite|Unit)\b|(?<=[a-z]{4})\. ", match[0])[0]
+        number, *names = fold(street).split()
+        # One digit is more often a count: 3 Ocean Views.
+        is_count = len(number) < 2 and (street.isupper() or all(map(vocabulary.is_ordinary, names[:-1])))
+        if names[1:] and names[-1] in vocabulary.street_suffixes() and not is_count:
             yield match.start(), match.start() + len(street)
     for match in _UNUSUAL.finditer(text) if _UNUSUAL_HINT.search(text) else ():
         named = {word for word in LETTERS.findall(fold(match[0])) if len(word) > 3}

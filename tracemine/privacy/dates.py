@@ -37,20 +37,21 @@ _DATE = re.compile(
     rf"""(?=[\djfmasond])(?<![\dA-Za-z])(?:
         (?=\d)(?<!\d[-/.])(?: [12]\d{{3}}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2(?:[12]\d{{3}}|\d\d)
                             | [12]\d{{3}}[年년]\ ?\d\d?[月월]\ ?\d\d?(?=[日일])
-                            | {_DAY}(?:\ of|\ de|\.)?[ -]?[בל]?(?:{_MONTH})(?:\ de|[.,])?[ -]?(?:[12]\d{{3}}|'\d\d) )
+                            | {_DAY}(?:\ of|\ de|\.)?[ -]?[בל]?(?:{_MONTH})(?:\ de|[.,])?[ -]?(?:[12]\d{{3}}|'\d\d)
+                            | \d\d(-?)(?:{_MONTH})\3\d\d(?![:\w]) )
         | (?<=date\()[12]\d{{3}},\ \d\d?,\ \d\d?(?=\))
         | (?=[jfmasond][aepuco])(?:{_MONTH})\.?\ (?:the\ )?{_DAY},?\ (?:[12]\d{{3}}|'\d\d)
     )(?!\d|[-/.]\d)""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
-_MAY_HAVE_DATE = re.compile(r"[0-9](?:(?<=[12])\d{3}(?!\d)|[-/.]\d\d?[-/.]|(?<='\d)\d)")
+_MAY_HAVE_DATE = re.compile(r"[0-9](?:(?<=[12])\d{3}(?!\d)|[-/.]\d\d?[-/.]|(?<='\d)\d|-?[A-Z][A-Za-z]{2}-?\d\d)")
 _PART = re.compile(rf"(\d+)(st|nd|rd|th)?|({_MONTH})", re.IGNORECASE | re.ASCII)
 _COMPACT = re.compile(r"(19\d\d|20\d\d|13\d\d)(\d\d)(\d\d)")
 
-_BIRTH = re.compile(
-    r"birth|b(?<!\w.)(?:orn\b|day)|d(?<!\w.)\.?o\.?b\b|לידה|נולד|יליד|تولد|geboren|geburts|g(?<!\w.)eb\."
+BIRTH = re.compile(
+    r"birth|b(?<!\w.)(?:orn\b|day)|d(?<!\w.)[./]?o[./]?b\b|לידה|נולד|יליד|تولد|geboren|geburts|g(?<!\w.)eb\."
     r"|\(b\. |naissance|n(?<!\w.)(?:ée? le|ac[ií]|asc[ie]|at[oa] il)|родил|рожден|г\. ?р\."
-    r"|出生|生日|生年月日|생년월일|میلاد|जनम"
+    r"|urodz|doğum|lahir|ngày sinh|född|д\. ?р\.|народж|ssr docs|생일|出生|生日|生年月日|생년월일|میلاد|जनम"
 )
 """For text in lower case. Each choice starts with its letter, which makes the search quick."""
 _OLDEST = 120
@@ -121,17 +122,19 @@ def find_birth_dates(text: str, spans: list[tuple[int, int]], question: str) -> 
             continue
         year = next(iter(days)).year
         age = datetime.now(UTC).year - (year + 621 if year < 1500 else year)
-        is_old, cue = age >= 10, _BIRTH.search(before.lower())
+        is_old, cue = age >= 10, BIRTH.search(before.lower())
         # Nobody alive was born then, or it is "admitted on" after the birth date has been given.
-        if age > _OLDEST or (is_cue_spent and not cue and re.search(r"(?:[a-z]ed|[Dd]ate|since|\bon):? $", before)):
+        if age > _OLDEST or (
+            is_cue_spent and not cue and re.search(r"(?:[a-z]ed|[Dd]ate|since|\b(?:on|vom|du|del)):? $", before)
+        ):
             continue
         if cue and (is_old or not re.search(r"[,;.\n] ?\w+ \w|\n.*\w", before[cue.end() :])):
             is_cue_spent = True
             yield Hit(start, end, "birth_date")
             continue
         is_answer = len(text) < 80 and len(spans) == 1 and not before.endswith(("on ", "for ", "to "))
-        is_near_cue = is_old and (_BIRTH.search(text[max(0, start - 300) : end + 30].lower()) or _ends_in_name(before))
-        if is_near_cue or ((is_old or is_answer) and _BIRTH.search(question.lower())):
+        is_near_cue = is_old and (BIRTH.search(text[max(0, start - 300) : end + 30].lower()) or _ends_in_name(before))
+        if is_near_cue or ((is_old or is_answer) and BIRTH.search(question.lower())):
             yield Hit(start, end, "birth_date", guess=True)
 
 

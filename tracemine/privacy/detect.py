@@ -13,6 +13,7 @@ from tracemine.privacy.meaning import PUBLIC, Keys, Meaning
 from tracemine.privacy.names import find_names
 from tracemine.privacy.numbers import find_numbers
 from tracemine.privacy.secrets import find_secrets
+from tracemine.privacy.told import find_told
 
 _INERT = re.compile(r"[a-z_]{1,19}|\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?")
 """An enum or a time, which JSON is full of, and in which no detector would find anything."""
@@ -89,11 +90,12 @@ class Detector:
             take(caseless.find(text))
         if has_digit or not text.isascii():
             take(find_addresses(text))
-        take(spoken.find_spelt(text))
+        take(spoken.find_said(text, question))
         take(find_numbers(text, question))
         take(_beside_contacts(text, [*find_names(text, question)], hits))
         if not text.isascii():
             take(hebrew_persian.find_names(text))
+        take(hit for hit, is_likely in find_told(text) if is_likely)
         return hits
 
 

@@ -19,13 +19,13 @@ from tracemine.privacy.hits import (
     essence,
     fold,
     matches,
-    places,
     quick,
     shape,
     starts,
     words,
 )
 from tracemine.privacy.numbers import is_quantity
+from tracemine.privacy.told import find_told
 
 Span = tuple[int, int]
 
@@ -52,17 +52,6 @@ _NUMBER_BEFORE = re.compile(r"(?:\A|(?<=[,:'\"\n])) ?(\d[\d/-]{0,8}[A-Za-z]?,? (
 _NUMBER_AFTER = re.compile(r",? \d{1,5}[A-Za-z]?(?:[/-]\w{1,3})?(?:, \w{2,5}\.? \d{1,4})?(?=,? ?\n|, |\.?$|\. [A-Z])")
 _DAY = re.compile(r"[0-9](?<!\w\d)\d?\.? (?:de )?[^\W\d]{3,12} (?:de )?(?:19\d\d|20[01]\d)\b")
 """A date long past, whatever the language of its month."""
-_STREET = "|".join(sorted(vocabulary.STREETS | vocabulary.MORE_SUFFIXES))
-_TOLD = re.compile(
-    r"""(?: (?i:(?<!file\ )(?<![a-z_])(?:(?:sur|nick|user)?name|password|passphrase|pin|birthday|address))(?:\ is|'s)
-           | security\ answer\ is | born\ [oi]n | (?:lives?|living)\ (?:at|on) )
-    \ (?:the\ )?([\w'-]+(?:\ [\w'-]+){0,4})""",
-    re.VERBOSE,
-)
-_SAID_STREET = re.compile(
-    rf"\b(?:(?:[a-z]*(?:teen|ty)|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\d+) ){{1,5}}"
-    rf"(?:[a-z]+ ){{1,2}}(?:{_STREET})\b"
-)
 _BEFORE_THING = re.compile(r"(?i)(?:\b(?:the|an?|my|your|our|this|that|its|in|near|per|total|san|los|new)|&) $|_$")
 _BEFORE_PERSON = re.compile(r"(?i)\b(?:with|and|by|from|tell|ask|hi|thanks|i'm|am|named|called|son|\w+ter|wife),? $")
 _HARMLESS = re.compile(
@@ -82,7 +71,9 @@ def find_doubts(text: str, key: meaning.Meaning | None, harmless: Collection[str
     """
     normal = Normal(text)
     text = normal.text
-    spans = [*spoken.find_runs(text), *_told(text, harmless)]
+    spans = spoken.find_runs(text)
+    told = (hit[:2] for hit, _ in find_told(text))
+    spans += [span for span in told if not any(word in harmless for word in fold(text[slice(*span)]).split())]
     spans += [match.span() for match in _HOME.finditer(text) if _may_be_home(match[0], harmless)]
     ends = [end.start() for end in _HANDLE_END.finditer(text) if vocabulary.is_name(end[1])]
     spans += [one.span() for one in matches(_HANDLE, text, ends, 21) if _may_be_handle(one[1], one[2], harmless)]
@@ -128,26 +119,6 @@ def _may_fill_a_field(text: str, harmless: Collection[str]) -> bool:
     return not (is_wording or is_blank or any(chunk in harmless for chunk in chunks))
 
 
-def _told(text: str, harmless: Collection[str]) -> Iterator[Span]:
-    """Yield what is given as a name, a password or an address, though it is made of ordinary words."""
-    hints = places((" is ", "'s ", " in ", " at ", " on "), text)
-    near = (
-        at
-        for at in hints
-        if text.endswith(
-            ("name", "word", "ase", "IN", "pin", "day", "ress", "answer", "born", "ive", "ves", "ing", " "), 0, at
-        )
-    )
-    for match in matches(_TOLD, text, near, 40):
-        said = fold(match[1]).split()
-        size = next((at for at, word in enumerate(said) if word in vocabulary.GRAMMAR - {"one", "two"}), len(said))
-        if size and not said[0].endswith(("ed", "ect", "alid", "ong")) and not any(w in harmless for w in said[:size]):
-            yield match.start(1), match.start(1) + len(" ".join(said[:size]))
-    for match in _SAID_STREET.finditer(text) if text[1:200].islower() and len(text) < 2000 else ():
-        if vocabulary.GRAMMAR.isdisjoint(match[0].split()[-3:]) and match[0].split()[-2] not in harmless:
-            yield match.span()
-
-
 def _is_plain(word: str, harmless: Collection[str]) -> bool:
     flat = essence(word)
     return not flat or flat in harmless or flat in vocabulary.HEBREW_AND_PERSIAN or flat in meaning.MEANINGS
@@ -170,8 +141,7 @@ def _may_be_handle(first: str, last: str, harmless: Collection[str]) -> bool:
 
 def _may_be_home(value: str, harmless: Collection[str]) -> bool:
     *named, last = value.lower().split()
-    is_dwelling = last in vocabulary.street_suffixes() or last in ("cottage", "house", "farm", "barn", "hall")
-    return is_dwelling and not any(word in harmless for word in named)
+    return vocabulary.is_dwelling(last) and not any(word in harmless for word in named)
 
 
 def _may_be_code(match: re.Match[str], harmless: Collection[str]) -> bool:

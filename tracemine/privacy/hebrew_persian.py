@@ -19,9 +19,10 @@ _SURE_CUE = re.compile(
 )
 _LIKELY_CUE = re.compile(
     r"(?<!\w)(?:בברכה|תודה|שלום|היי|אני|מדברת?|כאן|אשתי|בעלי|בני|בתי|تشکر|سپاس|احترام|سلام|من|همسرم|پسرم|دخترم"
-    r"|أنا|ل?(?:زوجت?|ابنت?|أخت?|والدت?)ی)[\s,]+$"
+    r"|[أا]نا|معک|ل?(?:زوجت?|ابنت?|أخت?|والدت?)ی)[\s,]+$"
 )
 _SURNAME = re.compile(r".{2,}(?:וביץ'?|סקי|שטיין|ברג|בוים|מן|סון|پور|زاده|نژاد|یان|نیا|فر|وند)|.{3,}[یי]|ال.{3,}")
+_FAMILY = re.compile(r" ال\w{3,}ی\b")
 _ADDRESS = re.compile(
     r"""(?<!\w)[בלמ]?( (?:רחוב|רח'?|שדרות|שד'|סמטת)\ (?:(?:[א-ת"']+\ ){1,3}|\d{3,4}\ )\d{1,4}\b(?:/\d+)?
                        (?:,?\ (?:דירה|קומה|כניסה)\ \w{1,3}\b)* )
@@ -47,6 +48,9 @@ def find_names(text: str) -> Iterator[Hit]:
             continue
         given = next((form for form in without_prefixes(word) if vocabulary.is_given(fold(form))), "")
         is_sure = bool(_SURE_CUE.search(before))
+        # An Arabic family name shows that what was introduced before it is a given name.
+        if not given and _FAMILY.match(text, part.end()) and _LIKELY_CUE.search(before):
+            given = word
         if not (given or is_sure):
             continue
         second = _next_word(text, part.end())

@@ -24,6 +24,8 @@ _PAIR = re.compile(
     )""",
     re.VERBOSE,
 )
+_FORM_LINE = re.compile(r"(?m)^[ *-]*+((?=[^\0-\u036f])[\w. ]{2,30}): ?(\w[\w.@/-]*+(?: [\w-]++){0,3}+)(?= ?[,(]| *$)")
+"""A label and its value in a script that YAML's keys are not written in."""
 _HEADING = r"""[ *"]*+(?!and |or )(?:[\w#.'/()-]++[ *"]*+){0,6}+"""
 _HEADINGS = re.compile(rf"^{_HEADING}([,;\t|]){_HEADING}(?:\1{_HEADING})*+\r?\n", re.MULTILINE)
 _FRAME = re.compile(r"^((?: ++\w++){2,40}+)\n((?:\d++  .*\n?)+)", re.MULTILINE)
@@ -60,7 +62,9 @@ def find_keyed(text: str, meaning: Meaning | None) -> list[Hit]:
     if meaning == "address":
         return list(segments(text, start, end)) if _is_address(value) else []
     if meaning == "birth_date":
-        spans = dates.spans(text) or [(start, end)] * value.isdecimal()
+        # In another calendar, or without its year, it is still a birth date.
+        is_dated = value.isdecimal() or bool(re.fullmatch(r"(?:\w{0,2}\d\d?[-/年])?\d\d?[-/月]\d\d?日?", value))
+        spans = dates.spans(text) or [(start, end)] * is_dated
         return [Hit(*span, meaning) for span in spans]
     if meaning in ("phone", "card", "iban", "national_id", "postcode", "last_four") and _is_number(value, meaning):
         return [Hit(start, end, meaning)]
@@ -83,6 +87,18 @@ def find_pairs(text: str, keys: Keys) -> Iterator[Pair]:
         for pair in quick(_PAIR, text).finditer(text):
             if (meaning := keys.of(pair[1])) and not is_sum(pair[1], pair[pair.lastindex or 0]):
                 yield Pair(*pair.span(pair.lastindex or 0), meaning)
+    for line in _FORM_LINE.finditer(text) if ":" in text and not text.isascii() else ():
+        meaning = keys.of(line[1])
+        # In a transcript, what follows "customer" is what they said.
+        is_speech = meaning == "party" and not (line[2].isascii() or _shows_a_name(fold(line[2])))
+        if meaning and not (meaning in PUBLIC or is_speech or is_sum(line[1], line[2])):
+            yield Pair(*line.span(2), meaning)
+
+
+def _shows_a_name(value: str) -> bool:
+    if value > "\u3040":
+        return (" " in value and value < "가") or (len(value) < 4 and vocabulary.is_surname(value[0]))
+    return any(vocabulary.is_name(word) and not vocabulary.is_ordinary(word) for word in value.split())
 
 
 def find_cells(text: str, keys: Keys) -> Iterator[Pair]:
@@ -150,7 +166,7 @@ def _is_name(value: str, meaning: Meaning) -> bool:
     is_capitalised = all(word[0].isupper() or word in vocabulary.PARTICLES for word in value.split())
     is_given = vocabulary.is_given(words[0])
     if words[0] > "\u0590" and meaning == "party":
-        return len(value) < (7 if words[0] > "\u3040" else 30) and len(words) < (4 if is_given else 3)
+        return 1 < len(value) < (8 if words[0] > "\u3040" else 30) and len(words) < (4 if is_given else 3)
     if not (is_capitalised or is_given) or len(words) > 4 or (meaning == "name" and not (is_given and words[1:])):
         return False
     is_wordy = (words[0] in vocabulary.NEVER_NAMES and len(words) == 1) or not vocabulary.GRAMMAR.isdisjoint(words[1:])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from tracemine.privacy import dates, spoken, vocabulary
 from tracemine.privacy.hits import CHUNK, TOKEN, Hit, Normal, PersonalType, cased_like, essence, fold
@@ -16,6 +16,7 @@ _GAP = re.compile(r"[ ().#+_/'@&!*$%^:-]{0,3}")
 _AMOUNT_BEFORE = re.compile(r"(?:[$€£₪] ?|\d[-/:.,]|[A-WYZa-wyz]-?)\Z")
 _AMOUNT_AFTER = re.compile(r"[-/:.,]\d|[A-Za-z]| ?(?:[$€£₪%]|dollars|USD|[MG]B)")
 _OBJECT = re.compile(r" (?:the|an?|no|all|it|them|any|as)\b(?! (?:is|was)\b|')")
+_CAPITALS = re.compile(r"[A-Z](?<!\w.)[A-ZÀ-Þ]{3,}+(?:[ /-][A-ZÀ-Þ]{3,}+\b){1,6}")
 _NAME_GAPS = (" ", "_", ".", "-", ", ", "/", "+")
 
 
@@ -84,6 +85,15 @@ class Known:
         # As it is written too, whatever stands between its parts or beside it.
         self._marked[fold(value)] = kind
 
+    def complete_names(self, text: str) -> None:
+        """Remember the words in capitals that are joined to a known name, and that no dictionary has."""
+        for run in _CAPITALS.findall(text) if self.names else ():
+            said = TOKEN.findall(fold(run))
+            for name, word in (*pairwise(said), *pairwise(reversed(said))):
+                is_word = vocabulary.is_ordinary(word) or vocabulary.is_place(word) or vocabulary.is_derived(word)
+                if name in self.names and len(word) > 3 and not (is_word or vocabulary.is_ordinary(name)):
+                    self._add_name(word)
+
     def _add_name(self, value: str) -> None:
         tokens = TOKEN.findall(fold(value))
         if len(tokens) > 1 and len(tokens[0]) == 1:
@@ -93,8 +103,8 @@ class Known:
                 self.names.add(word)
                 self._words[word] = "person"
                 self._name_starts.add(word[:3])
-        if re.fullmatch("[가-힣]{3}", value):
-            self._add_name(value[1:])  # Korean calls people by the last two syllables.
+        if re.fullmatch("[가-힣]{3,4}", value):
+            self._add_name(value[-2:])  # Korean calls people by the last two syllables.
         if value.isupper():
             self._in_capitals.update(tokens)
 
@@ -147,7 +157,7 @@ class Known:
     def find(self, text: str, parts: list[str], meaning: Meaning | None) -> list[Hit]:
         """Return every place where a known value recurs in a normalised text, whose `cut` is given."""
         folded = parts[1::2]
-        hits = list(self._birth_dates(text)) if self.days else []
+        hits = list(self._birth_dates(text)) if self.days and len(parts) > 5 else []
         lower = fold(text) if self._marked else ""
         for value, kind in self._marked.items():
             hits += (Hit(*span, kind) for span in _places_of(value, lower))

@@ -3,126 +3,44 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Literal
+from pathlib import Path
+from typing import Literal, cast
 
 from tracemine.privacy.hits import Normal, PersonalType, essence, fold, words
 
-_TERMS: "dict[Meaning, str]" = {
-    "person": """
-        firstname lastname middlename givenname familyname fullname surname forename fname lname maidenname
-        nickname legalname preferredname nameoncard nameonaccount accountname billingname shippingname signature
-        middleinitial vorname naam nome nama imie nazwisko soyad adsoyad nachname nombre apellido prenom
-        empfanger absender inhaber titulaire destinataire titular destinatario cognome sobrenome nomcomplet nomecompleto
-        имя фамилия отчество фио получатель 姓名 收件人 联系人 快递员 氏名 名前 宛名 kana 이름 성명 الاسم नाम
-        שםפרטי שםמשפחה שםמלא שםלקוח שם נמען
-        نام نامخانوادگی""",
-    "email": "email emailaddress mail מייל אימייל ایمیل",
-    "phone": """
-        phone telephone tel mobile cell cellphone fax msisdn whatsapp landline callerid contactnumber
-        callbacknumber contactno fromnumber tonumber telefon telefono handy
-        telefonnummer handynummer rufnummer portable movil celular telefone cellulare телефон
-        电话 手机 電話 携帯 전화 جوال جوالي هاتف मोबाइल फोन
-        טלפון נייד פלאפון פקס סלולרי וואטסאפ
-        تلفن موبایل همراه تماس فکس""",
-    "address": """
-        address addr street addressline streetline addrline housenumber houseno apartment apt suite pobox residence
-        buildingnumber unitnumber strasse direccion adresse anschrift endereco indirizzo adres alamat morada
-        domicilio العنوان عنوان адрес 地址 住所 주소 पता
-        כתובת רחוב
-        آدرس نشانی خیابان پلاک""",
-    "postcode": """
-        zip zipcode postcode postalcode postal plz eircode cep codepostal codigopostal kodpocztowy 邮编 מיקוד کدپستی""",
-    "card": "card creditcard debitcard cc pan visa mastercard amex כרטיס אשראי کارت",
-    "last_four": "lastfour lastfourdigits lastdigits cardending endingin endingwith endsin endswith",
-    "iban": "iban شبا",
-    "national_id": """
-        ssn socialsecurity socialinsurance nationalid nationalinsurance nino ninumber sin tin taxid taxnumber
-        taxpayerid passport driverlicense driverslicense driverslicence drivinglicence drivinglicense licensenumber
-        licencenumber governmentid idcard identitycard identitynumber nationalcode nhs medicare medicaid aadhaar
-        cpf dni bsn pesel teudatzehut tc tckn kimlik nik curp rut personnummer codicefiscale steuerid
-        npi dea ni nie nif паспорт снилс инн 身份证 护照 الهوية आधार
-        תז זהות דרכון
-        ملی شناسنامه گذرنامه پاسپورت""",
-    "birth_date": """
-        dob birth birthdate birthday dateofbirth born birthdt bday geburtsdatum לידה
-        naissance nacimiento nascimento nascita рождения 生日 出生日期 生年月日 생년월일 تولد""",
-    "ip": "ip ipaddress ipaddr ipv remoteaddr",
-    "secret": """
-        password passwd pwd passphrase passcode pin otp cvv cvc secret secretkey apikey accesskey privatekey
-        signingkey token authorization cookie credential securitycode verificationcode securityanswer
-        סיסמה סיסמא
-        رمز رمزعبور""",
-    "id": """
-        username login handle pnr locator cus usr mrn imei imsi iccid serial vin licenseplate plate mac macaddress
-        frequentflyer customerref badge barno barnumber upi vpa""",
-    "coordinate": "lat lng lon latitude longitude",
-    "party": """
-        user customer cust client member patient passenger pax guest traveler traveller person people contact
-        holder cardholder accountholder policyholder owner recipient sender receiver payee payer beneficiary buyer
-        shopper subscriber employee student applicant tenant driver rider caller author requester assignee spouse
-        child parent guardian dependent mother father kin insured claimant borrower doctor physician prescriber
-        nurse attendee candidate profile consignee counterparty signer shipto billto emergencycontact
-        emp passager pasajero paciente donor pupil reviewer reporter organizer organiser interviewer witness
-        plaintiff defendant contactname manager supervisor approver reportsto
-        kunde kundennummer kundennr cliente usuario utilisateur клиент 客户 顧客
-        לקוח משתמש נוסע מטופל מנוי
-        مشتری کاربر مسافر بیمار گیرنده""",
-    "record": """
-        order ord reservation booking confirmation itinerary ticket payment paymentmethod transaction txn transfer
-        account acct acc bill invoice inv receipt statement refund return rma claim case dispute policy
-        subscription contract loan mortgage wallet giftcard certificate voucher device line sim meter shipment
-        tracking parcel delivery appointment visit encounter prescription rx record chart membership loyalty
-        license licence application purchase cart charge insurance reference ref paypal
-        versicherungsnummer vertragsnummer rechnungsnummer kontonummer bestellung bestellnummer commande contrat
-        compteur pedido ordine заказ договор 订单 注文 주문
-        הזמנה חשבון חשבונית משלוח פנייה פוליסה עסקה מעקב סידורי
-        سفارش حساب رزرو فاکتور پیگیری رهگیری قبض پرونده اشتراک""",
-    "catalogue": """
-        sku upc ean gtin isbn asin mpn ndc icd cpt version routing sortcode swift bic iata toolcallid tooluseid
-        pagetoken nexttoken continuationtoken paginationtoken synctoken
-        מקט""",
-    "published": """
-        cast starring directedby artist singer composer band album song track movie film movietitle booktitle songname
-        moviename performer actor venue venuename restaurant restaurantname theater theatre theatername
-        attractionname carname""",
-    "thing": """
-        product item variant plan flight train model part catalog catalogue category brand color colour material
-        style size option store branch warehouse merchant vendor supplier manufacturer company organization org
-        business bank airline carrier airport station hotel room seat gate city town state province county region
-        country origin destination currency tier cabin status type tariff bundle package addon offer promo
-        promotion coupon discount feature service drug medication medicine diagnosis procedure department clinic
-        hospital pharmacy course tool function area location event
-        מוצר פריט טיסה דגם עיר חבילה
-        کالا محصول پرواز مدل شهر""",
-    "measure": """
-        price amount total subtotal cost fee balance tax due limit quantity qty count rate weight year date time
-        timestamp ts at tokens duration gb mb minute point mile index score
-        מחיר סכום
-        قیمت مبلغ""",
+_LABELS = Normal(Path(__file__).with_name("labels.txt").read_text(encoding="utf-8")).text
+MEANINGS = {
+    term: cast("Meaning", meaning)
+    for meaning, listing in re.findall(r"\[(\w+)]([^[]*)", _LABELS)
+    for term in listing.split()
 }
-MEANINGS = {Normal(term).text: meaning for meaning, listing in _TERMS.items() for term in listing.split()}
+"""The file has each meaning's terms: in lower case, without Latin accents, and with their words joined."""
 
 MACHINERY = words("""
     article document doc file call trace span observation thread assistant response completion project run step
     message event error agent app template request prompt test job build commit""")
 """Nouns whose ids point at nobody, though their contents may: a message_id stays, and a message is read as prose."""
 IDS = words("id uuid guid uid identifier")
-MARKERS = IDS | words("नबर number num no nr nbr code nummer numero номер מספר מס קוד מזהה شماره کد شناسه")
+MARKERS = IDS | words(
+    "नबर number num no nr nbr code nummer numero nro numer nomor номер सखय رقم מספר מס קוד מזהה شماره کد شناسه"
+)
 """What turns a noun into the label of an id: order number."""
 QUALIFIERS = words("""
     value str string text raw masked formatted normalized primary secondary new old list e iso info information
-    detail data on file history used get""")
+    detail data on file history used get datum tarihi""")
 """What may follow the head of a key and leave its meaning alone: phone_e164."""
 COUNTING = words("is has num n max min total count")
 """A key that starts so holds a flag or a count: num_orders."""
-COUNTED = words("payment refund charge bill invoice transfer loan mortgage claim purchase line record user customer")
+COUNTED = words("""
+    payment refund charge bill invoice transfer loan mortgage claim purchase line record user customer lease
+    konto rechnung rekening factuur compte facture cuenta factura conta fatura conto fattura hesap 账户 口座 계좌""")
 """Nouns that a sum or a count may follow."""
 SUMS = words("payment refund charge transfer loan mortgage purchase")
 FILLERS = words("""
     is are was were be been s it its that this these those the a an my your his her their our should would might
     could must as of to new old following also actually now still just correct i think believe here other another
     second first again which under
-    ist lautet est le es el
+    ist lautet est le es el e saya क
     הוא היא זה שלי שלך שלו שלה הינו תעודת ב ל ה מ
     من شما است هست به ام منزل""")
 """What may stand between a label and its value."""
@@ -160,7 +78,8 @@ policy     the system prompt
 PUBLIC = ("catalogue", "published", "thing", "measure", "number", "field")
 
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
-_GLUED = re.compile(r"(.{3,}?)(id|number|num|no|name|email|phone|address)")
+_UNACCENTED = str.maketrans({"ß": "ss", "ı": "i", "ł": "l", "ø": "o", "đ": "d"})
+_GLUED = re.compile(r"(.{3,}?)(id|number|nummer|num|nr|no|name|email|phone|address)")
 _PERSONAL = ("person", "email", "phone", "birth_date", "national_id")
 _BUSINESSES = words("""
     rating ratings stars reviews cuisine hours amenities venue restaurant restaurants hotel hotels theater theatre store
@@ -184,8 +103,10 @@ def stem(word: str) -> str:
     word = word.lower()
     if word >= "\u3040":
         # With no spaces, the term is whatever the run ends with.
-        bare = re.sub("(?:号码?|番号)?[はが是为는은]?$", "", word)
-        forms = [bare[-size:] for size in (4, 3, 2)]
+        bare = re.sub("[はが是为는은]$", "", word)
+        forms = [
+            form[-size:] for form in (bare, re.sub("(?:号码?|番号|번호|名)$", "", bare)) for size in (7, 6, 5, 4, 3, 2)
+        ]
     elif word.isascii():
         forms = [word, word.removesuffix("s"), word.removesuffix("es"), word.removesuffix("ies") + "y"]
     else:
@@ -195,14 +116,15 @@ def stem(word: str) -> str:
 
 def label_words(label: str) -> list[str]:
     if not label.isascii():
-        label = re.sub("[À-ſ]", lambda letter: fold(letter[0]).replace("ß", "ss"), Normal(label).text)
+        label = re.sub("[À-ưḀ-ỹ]", lambda letter: fold(letter[0]), Normal(label).text).translate(_UNACCENTED)
     return [stem(word) for word in _WORD.findall(label)]
 
 
 def meaning_of(words: list[str]) -> Meaning | None:
     """Return what a label means by itself. Its last word is its head: "user email" is an e-mail address."""
     if (meaning := _term(words)) or not words:
-        return meaning
+        is_things = meaning == "person" and not words[-1].isascii() and "thing" in map(MEANINGS.get, words)
+        return "thing" if is_things else meaning
     if words[-1] in MARKERS:
         meaning = "thing" if MACHINERY.intersection(words[-2:-1]) else meaning_of(words[:-1])
         if meaning in ("record", "party") or (words[-1] in IDS and meaning in ("address", "card", "email")):
@@ -217,7 +139,9 @@ def meaning_of(words: list[str]) -> Meaning | None:
 def of_key(key: str) -> Meaning | None:
     """Return what a key means wherever it stands."""
     words = _key_words(key)
-    if not words or words[0] in COUNTING:
+    # Abroad, n_conto and num_cliente are numbers of one thing and not counts of many.
+    is_numbered = key.startswith(("n_", "num_")) and key.endswith(("o", "nte", "doc", "ier", "za"))
+    if not words or (words[0] in COUNTING and not (is_numbered and _term(words))):
         return "measure" if words else None
     if re.search(r"(?i)last[_ -]?4", key):
         return "last_four"
@@ -267,8 +191,13 @@ def _term(words: list[str]) -> Meaning | None:
 @lru_cache(maxsize=4096)
 def _key_words(key: str) -> list[str]:
     words = label_words(key[-80:])
-    if words and words[-1] not in _VOCABULARY and (glued := _GLUED.fullmatch(words[-1])) and glued[1] in _VOCABULARY:
-        words[-1:] = glued.groups()
+    if (
+        words
+        and words[-1] not in _VOCABULARY
+        and (glued := _GLUED.fullmatch(words[-1]))
+        and stem(glued[1]) in _VOCABULARY
+    ):
+        words[-1:] = stem(glued[1]), glued[2]
     while len(words) > 1 and words[-1] in QUALIFIERS and not _term(words):
         words.pop()
     return words
@@ -277,8 +206,8 @@ def _key_words(key: str) -> list[str]:
 @lru_cache(maxsize=4096)
 def _subject(parent: str) -> Meaning | None:
     """Return what an object is about, from its key or its tool: get_user_details is about a user."""
-    words = [word for word in label_words(parent[-80:].partition("_by_")[0]) if word not in QUALIFIERS]
-    return meaning_of(words)
+    words = label_words(parent[-80:].partition("_by_")[0].removesuffix("_status"))
+    return meaning_of([word for word in words if word not in QUALIFIERS])
 
 
 @lru_cache(maxsize=4096)

@@ -39,7 +39,11 @@ _INTRODUCERS = words("""
     guest cardholder holder recipient payee sorry cc email witness hallo bonjour hola olá ciao merci gracias danke soy
     suis bin sono sou привет здравствуйте tochter sohn mann mutter vater fille fils mari femme mère père hija hijo
     esposa marido madre padre filha filho mãe pai figlia figlio moglie marito dochter zoon córka syn żona mąż жена
-    муж мужу дочь сын eşim kızım oğlum babam annem""")
+    муж мужу дочь сын eşim kızım oğlum babam annem mum mummy mama mamma papa grandma grandpa roommate coworker
+    boyfriend girlfriend schwester bruder frère sœur hermano hermana irmão irmã fratello sorella мама сестра брат""")
+_FAREWELLS = words("""
+    regards cheers gruß gruss grüße lg vg mfg groet groetjes mvh hilsen cordialement bises saludo saludos abraço abraços
+    saluti pozdrawiam уважением""")
 _INTRODUCING_PAIRS = words("call-me this-is it-s thank-you speak-to spoke-to spoke-with talked-to signed-by hier-ist")
 _SPEAKS = re.compile(r", (?:can|could|please|I)\b| (?:said|says|asked|told|called|wrote|wants|lives)\b")
 _ACTS = re.compile(r"'s |: |(?:,| and) [A-Z]| (?!(?:th\w+|an?|my|me|it|all|your)\b)[a-z]")
@@ -65,7 +69,13 @@ _SURNAME = re.compile(
     r".{3,}(?:[oe]va?|(?<!ai)s[eo]n|dottir|sk[iay]|[iy]ch|ic|enko|escu|poulos|zadeh|stein|berg|mann?|ez"
     r"|(?:[ое]в|ин|вич)(?:|а|у|ои|ым)|вн[аеуы])"
 )
-_SURNAME_FIRST = re.compile(rf"([A-Z](?<!\w.)[A-Z]{{3,30}}), ((?=[A-Z]\w{{3}}){_WORD})")
+_SURNAME_FIRST = re.compile(
+    rf"([A-Z](?<!\w.)[A-Z]{{3,30}})(?:, |/)((?=[A-Z]\w{{3}}){_WORD})(?![/.]\w)( M(?:RS?|S|ISS)\b)?"
+)
+_SIGNED = re.compile(rf"(?:[.!?,]\s+|\n)(?:\w+ )?(?i:{'|'.join(sorted(_FAREWELLS))}),?\s+({_WORD})\.?\s*$")
+_ANNOUNCED = re.compile(
+    rf"\b(?:it'?s|this is) ({_WORD})(?<!ing)(?= here\b| from [a-z]+[,.])|\b([A-Z]\w+)s-(?:iPhone|iPad|MacBook)"
+)
 _MAILBOX = re.compile(rf"({_CAPITAL}(?:,? {_CAPITAL}){{0,3}})\"? <\0")
 _FAMILIAR = re.compile(r"\b(?:[a-z']+, \|[.!?]|(?:for|with|to|tell|ask) \|(?! of\b))|\|'s ")
 """The words around a given name that is spoken to, dealt with or owns something, with a bar in its place."""
@@ -84,9 +94,9 @@ def find_names(text: str, question: str) -> Iterator[Hit]:
         parts = list(_PART.finditer(text, *named.span(1)))
         if all(_word(part[0]).is_possible for part in parts):
             yield from (Hit(*part.span(), "person") for part in parts)
-    for filed in _SURNAME_FIRST.finditer(text) if ", " in text else ():
-        last, first = _word(filed[1]), _word(filed[2])
-        if {last.sort, first.sort} <= {"name", "unknown"} and "name" in (last.sort, first.sort):
+    for filed in _SURNAME_FIRST.finditer(text) if ", " in text or " M" in text else ():
+        sorts = {_word(filed[1]).sort, _word(filed[2]).sort}
+        if filed[3] or (sorts <= {"name", "unknown"} and "name" in sorts and "," in filed[0]):
             yield from (Hit(*filed.span(group), "person", guess=True) for group in (1, 2))
     is_foreign = cache(lambda: languages.is_foreign(text, fewest=2))
     things: set[str] = set()
@@ -95,6 +105,11 @@ def find_names(text: str, question: str) -> Iterator[Hit]:
         if " " in run[0] or _word(run[0]).is_possible or text.endswith(("is ", ". ", ": "), 1, run.start()):
             yield from _in_run(text, *run.span(), is_foreign, things)
     yield from _in_lower_case(text, cache(lambda: languages.is_foreign(text)))
+    announced = matches(_ANNOUNCED, text, places(("its ", "it's ", "this is ", "s-iP", "s-Mac"), text), 50)
+    for named in (*announced, *(_SIGNED.finditer(text, max(0, len(text) - 50)) if text[-1:].islower() else ())):
+        start, end = named.span(named.lastindex or 0)
+        if _word(text[start:end]).sort in ("name", "unknown"):
+            yield Hit(start, end, "person", guess=True, weak=True)
 
 
 class _Word(NamedTuple):
@@ -183,6 +198,8 @@ def _is_full_name(first: str, second: str) -> bool:
     if one.is_capitals or two.is_capitals:
         # Two airport codes can spell two names.
         is_alike = one.is_capitals == two.is_capitals
+        if is_alike and min(len(first), len(second)) > 4 and (one.sort, two.sort) == ("unknown", "name"):
+            return True
         return (
             one.sort == "name"
             and (

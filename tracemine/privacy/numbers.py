@@ -20,7 +20,8 @@ _FAR_REACHING = ("id", "catalogue", "postcode", "phone", "card", "national_id", 
 _BOOKING = re.compile(r"(?:(?<![A-Za-z])(?:[Rr]e|[Pp]re|[Oo]ver)?booking|(?<![A-Za-z])reservation|Booking|Reservation)")
 _CANDIDATE = re.compile(
     r"""(?=[A-Za-z\d(+])(?<![A-Za-z\d_])(?!\d\d?+[:)]|[a-z]++[\s.,(=:)'"])(?:
-        (?P<number> (?!0x)(?:\(?\+\ ?|\()? \d++ (?:(?:[ .-]|\)[ .-]?|\ ?\()\d++){0,7} (?:\ ?(?:x|ext\.?\ ?)\d{1,6})? )
+        (?P<number> (?!0x)(?:0\d{2,4}\ ?/\ ?(?=\d{5})|\(?\+\ ?|\()? \d++ (?:(?:[ .-]|\)[ .-]?|\ ?\()\d++){0,7}
+            (?:\ ?(?:x|ext\.?\ ?)\d{1,6})? )
             (?![A-Za-z_]|-[A-Za-z]*\d)
         | [A-Z]{1,2}\d[A-Z\d]?\ \d[A-Z][A-Z\d]\b                                      # a British or Canadian postcode
         | [A-Z]{5,8}(?![\w-]) | [A-Za-z]*+(?=\d|[_-][A-Za-z\d])[A-Za-z\d]*+(?:[_-][A-Za-z\d]++){0,8}+
@@ -52,13 +53,20 @@ _LAST_FOUR = re.compile(
 _CALLING = re.compile(
     r"(?i)\b(?:tel|call|text|reach|contact|dial|ring|phone|mobile|messag|sms|fax|my number"
     r"|(?:desk|office)(?! (?-i:[A-Z][a-z])))"
-    r"|התקשר|חייג|מספר|تماس|شماره|زنگ|appel|joignable|llam|anruf|erreich|звон|мой номер|chiam|ligue|zadzwo"
+    r"|התקשר|חייג|מספר|تماس|شماره|زنگ|appel|joignable|llam|anruf|erreich|звон|(?:мой|е[её]|его) номер|chiam|ligue|dzwo"
+    r"|\b(?:mi|mio|meu|mon|mijn|meine|mitt|mera|mój|h[ei][rs]) n[uú]m"
 )
 _PHONE_LOOK = re.compile(
     r"""\(?\+.{8,} | 0\d+(?:[ .-]\d{2,}){2,}
     | (?:\d{1,3}[ .-])? (?: \(\d{2,4}\)\ ?\d{3,5}[ .-]?\d{3,4} | \d{3}([ .-])\d{3}\1\d{4} ) .*""",
     re.VERBOSE,
 )
+_PHONE_ABROAD = re.compile(
+    r"""(?:[6-9]\d\d\ \d\d|[59]\d\d\ \d{3})\ \d\d\ \d\d | (?:[78]\ ?)?\(?\d{3}\)?\ \d{3}-\d\d-\d\d
+    | 1[3-9]\d([ -])\d{4}\1\d{4} | \d\d\ 9\d{4}[ -]\d{4} | [6-9]\d{4}\ \d{5} | 0\d{1,4}[ /-]\d{6,8}""",
+    re.VERBOSE,
+)
+"""How other countries group a phone's digits. A row of figures may look the same."""
 _NO_PHONE = re.compile(r"\d+\.\d+|(?:(?:19|20)\d\d[ -]?)+|\d{1,3}(?:[ .]\d{3})*[ .]000|1[5-9]\d{8}(?:\d{3})?")
 _THOUSANDS = re.compile(r"[\d.]{1,3}(?: [\d.]{1,3})+(?<! \d\d)|(?:(?:19|20)\d\d ?)+|.*\..*")
 _POSTCODE = re.compile(r"\d{3,10}|\d{2,5}[ -]\d{2,5}|(?=.*\d)[A-Za-z\d]{2,4} ?[A-Za-z\d]{2,3}")
@@ -145,6 +153,8 @@ def find_numbers(text: str, question: str) -> Iterator[Hit]:
             if kind := kind or (_by_question(value, question, len(text)) if question else None):
                 label = Label("record", True) if kind == "id" else label
                 yield Hit(start, start + _size(value, kind), kind, guess=True)
+            elif len(value) > 10 and _PHONE_ABROAD.fullmatch(value) and not _UNIT.match(text, end):
+                yield Hit(start, end, "phone", guess=True, weak=True)
 
 
 def is_quantity(text: str, start: int, end: int) -> bool:
@@ -167,6 +177,8 @@ def _by_label(value: str, label: Label) -> PersonalType | None:
     if meaning not in _IDS or _POD.search(value) or re.fullmatch(r"\d\d-\d{3}", value):
         return None
     if not DIGIT.search(value):
+        if meaning == "party" and vocabulary.is_name(flat) and not vocabulary.is_ordinary(flat):
+            return "person"
         is_handle = meaning == "id" and label.is_beside and "_" in value
         return "id" if is_handle or (value.isalpha() and not vocabulary.is_ordinary(flat)) else None
     if meaning != "id" and flat.isdecimal() and (re.fullmatch(r"(?:19|20)\d\d", flat) or label.takes_amounts):

@@ -61,14 +61,18 @@ _CARRIERS = ("://", "earer ", "Basic ", "Token ", "hooks", " -u ", " --user ", "
 _LABELLED = re.compile(
     r"""(?:password|passwd|passphrase|passcode|pwd|secret|(?:api|access|secret|private|account)[_ -]?key|signature
         |(?<!page)(?<!next)(?<!page.)(?<!next.)(?<!sync.)(?<!cursor.)(?<!ation)(?<!ation.)token
-        |passwort|kennwort|contraseña|senha|mot\ de\ passe|пароль|密码|パスワード
+        |passwort|kennwort|wachtwoord|lösenord|contraseña|mi\ clave|senha|mot\ de\ passe|digicode|hasło|şifrem?
+        |kata\ sandi(?:\ saya)?|mật\ khẩu|пароль|密码|パスワード|비밀번호|کلمة\ المرور
+        |(?P<short>(?-i:_PASS)|(?:db|sql|smtp|mail|ftp|redis|admin|user|root|wifi)[_ ]?pass|(?<![a-z])(?:pw|mdp))
         |[?&](?:key|sig)|sess(?:ion)?id|cookie:\ \w{1,30}|(?:one.time|verification|2fa|login)\ code
         |סיסמ[הא](?:\ שלי)?|رمز(?:\ عبور)?(?:م|\ من)?)
-    (?P<link> [*\\"']{0,3}\ {0,30}[:=][*\ ]{0,3} | \ (?:(?:is|was|to|היא)\b:?\ )? )
-    (?P<quote>\\?["'`])? (?P<value>[^\s"'`\\\0]{4,})""",
+    (?P<link> [*\\"']{0,3}\ {0,30}[:=][*\ ]{0,3} | \ (?:(?:is|was|to|ist|lautet|est?|[éè]|är|là|היא)\b:?\ )?
+           | [是は는]\ ?(?=[!-~]) )
+    (?P<quote>\\?["'`])? (?P<value>[^\s"'`\\\0\u3000-\ud7af]{4,})""",
     re.VERBOSE | re.IGNORECASE,
 )
-_LABEL_HINTS = words("pass pwd secret token key sig sess cookie code סיסמ رمز kennw contrase senha пароль 密码 パス")
+_LABEL_HINTS = words("pass pw secret token key sig sess cookie code kennw wachtw contrase clave senha mdp sandi")
+_FOREIGN_HINTS = _LABEL_HINTS | words("lösen hasło şifre khẩu סיסמ رمز المرور пароль 密码 パス 비밀")
 _FORM_HINT = re.compile(r"\S{12}|://| --?[up]")
 _NOT_A_VALUE = re.compile(r"[$<{\[(*%]|(?:none|null|true|false)$|x{4}|your|https?:|\d{1,5}$|\d+-\w+$", re.IGNORECASE)
 _SECRET_KEY = re.compile(
@@ -183,7 +187,7 @@ def _looks_random(value: str) -> bool:
 
 def _labelled(text: str) -> Iterator[Hit]:
     done = 0
-    for place in places(_LABEL_HINTS, lowered(text)):
+    for place in places(_LABEL_HINTS if text.isascii() else _FOREIGN_HINTS, lowered(text)):
         # A label starts at its hint, or a word before it.
         starts = range(max(done, place - 13), place + 1)
         if not (match := next(filter(None, (_LABELLED.match(text, start) for start in starts)), None)):
@@ -193,6 +197,8 @@ def _labelled(text: str) -> Iterator[Hit]:
         value = value.partition("&")[0] if match["link"] == "=" else value
         is_assigned = match["link"].strip()[-1:] in ("=", ":") and (match["quote"] or match["link"] == "=")
         is_odd = _looks_random(value) or re.search(r"\w[!@#$%^&*]+\w", value)
+        # RENDER_PASS=shadow is a setting.
+        is_assigned = is_assigned and not (match["short"] and len(value) < 8)
         is_code = not match["quote"] and re.match(
             r"[A-Za-z_][\w.]*[(\[]|(?:self|this|os|settings|config|args)\.", value
         )

@@ -46,6 +46,8 @@ _IBAN = re.compile(r"(?<![A-Za-z\d])[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z\d]{4}){2,7}(?
 _CARD = re.compile(
     r"(?=\d{4})(?<![\dA-Za-z_])(?<![\dA-Za-z]-)(?<!\d\.)"
     r"(?:\d{13,19}|\d{4}([ .-])\d{4}\1\d{4}\1\d{4}|\d{4}[ -]\d{6}[ -]\d{4,5})(?![\dA-Za-z_]|[.-]\d)"
+    # Glued to a word, whose letters show that it is no hash.
+    r"|(?:(?<=[G-Zg-z])|(?<=[G-Zg-z][A-Fa-f])|(?<!\w)(?=\d+[A-Za-z]?[G-Zg-z]))[3-6]\d{14,15}(?!\d)"
 )
 
 

@@ -77,6 +77,9 @@ class StandIns:
                 return self._address(value)
             case "email" if "@" in value:
                 return self._email(value)
+            case "email" if " at " in value:
+                own = re.sub(r"\b(?!dot\b)\w+", lambda word: self._tokens(word[0]), value.rpartition(" at ")[0])
+                return f"{own} at example dot com"
             case "phone" if DIGIT.search(value):
                 return self._phone(value)
             case "card" | "iban" | "national_id" if len(flat := essence(value)) > 6:
@@ -84,6 +87,8 @@ class StandIns:
                 return _laid_over(value, new.lower() if value.islower() else new.upper())
             case "birth_date" if dates.readings(value):
                 return self._birth_date(value)
+            case "birth_date" if not value.isdecimal():
+                return re.sub(r"\d+", lambda part: self._part_of_a_date(part[0]), value)
             case "ip":
                 return self._choose(f"ip {value.lower()}", lambda tries: self._ip(value, tries))
             case "spelt":
@@ -184,6 +189,8 @@ class StandIns:
             if not word.isalpha() or word > "\u3040":
                 ordinal = re.fullmatch(r"(\d+)(?:st|nd|rd|th)", word)
                 return self._digits(ordinal[1]) + "th" if ordinal else self._id(chunk[0], keeps_prefix=True)
+            if first.isalpha() and spoken.is_number(first) and spoken.is_number(word):
+                return spoken.said_like(chunk[0], "", self.random)
             is_last = not rest or rest[0] in vocabulary.UNITS
             is_suffix = is_last and value.count(" ") > 1 and word in vocabulary.street_suffixes()
             is_streets_name = (bool(rest) and rest[0] in vocabulary.STREETS) or chunk.start() == name_start
@@ -251,6 +258,12 @@ class StandIns:
 
         new = self._choose(" ".join(map(str, day)), draw)
         return dates.written_like(value, readings[day], dates.Day(*map(int, new.split())))
+
+    def _part_of_a_date(self, part: str) -> str:
+        """Whichever part it is, in whichever calendar, it stays one."""
+        number = int(part)
+        others = range(1, 13) if number < 13 else range(13, 29) if number < 32 else (number - 1, number + 1)
+        return str(self.random.choice([other for other in others if other != number])).zfill(len(part))
 
     def _ip(self, value: str, tries: int) -> str:
         """These ranges are set aside: for documentation, for benchmarks, and for private networks."""

@@ -73,7 +73,9 @@ PLACEHOLDERS = words("""
 STREETS = words("""
     street st avenue ave road rd boulevard blvd lane ln drive dr court ct terrace parkway pkwy highway hwy crescent
     plaza marg chowk nagar""")
-MORE_SUFFIXES = words("close pl sq cir parade esplanade promenade quay wharf grange circuit mews rise pde cres tce ter")
+MORE_SUFFIXES = words("""
+    close pl sq cir parade esplanade promenade quay wharf grange circuit mews rise pde cres tce ter cottages
+    mansions wynd brae croft vale copse paddock gdns""")
 """Beside Faker's, the words that end a street's name and many other names too."""
 UNITS = words(
     "apt apartment suite ste unit flat floor box postbox psc piso puerta appartamento andar apto izda dcha кв корп"
@@ -85,7 +87,7 @@ STREET_PREFIXES = words("""
     chemin impasse allée quai ул улица проспект""")
 DOUBTFUL_PREFIXES = words("via al pl av avenue boulevard camino alameda ronda largo estrada borgo contrada")
 """These begin a street only before a capital."""
-STREETS_AFTER_NAME = words("u utca út tér strasse straße street road avenue")
+STREETS_AFTER_NAME = words("u utca út tér strasse straße str street road avenue caddesi sokak sokağı")
 STREET_ENDINGS = (
     "strasse", "straße", "str", "gasse", "platz", "weg", "allee", "straat", "laan", "plein", "vej", "gata", "gatan",
     "vägen", "veien", "vegen", "katu", "kuja", "ntie", "braut", "gränd", "stigen", "torget", "baan", "dreef",
@@ -93,6 +95,7 @@ STREET_ENDINGS = (
 )  # fmt: skip
 ADDRESS_WORDS = words("""
     way place square circle cir close north south east west building bldg room the and via bis des
+    str allee caddesi sokak
     רחוב שדרות דרך סמטת דירה קומה כניסה
     خیابان کوچه بلوار میدان پلاک واحد طبقه بنبست""").union(STREETS, UNITS, MILITARY, STREET_PREFIXES, PARTICLES)
 """What a stand-in address keeps."""
@@ -208,6 +211,10 @@ def is_place(word: str) -> bool:
 def is_generic(word: str) -> bool:
     """Say whether a word of an address is shared by too many people to point at one."""
     return len(word) < 3 or word in ADDRESS_WORDS or is_place(word)
+
+
+def is_dwelling(word: str) -> bool:
+    return word in street_suffixes() or word in ("cottage", "house", "farm", "barn", "hall")
 
 
 @cache
