@@ -325,6 +325,7 @@ def test_a_name_goes_though_a_foreign_word_stands_before_it():
         ({"买家": "郝建军", "接诊": "周明远", "科室": "高血压", "인수": "박성호"}, "建军 明远 성호", "高血压"),
         ("契約者：五十嵐 健太（イガラシ ケンタ）\n物件：パークハイツ", "五十嵐 健太 イガラシ", "パークハイツ"),
         ("खाताधारक: रामकिशन चौरसिया\nट्रेन का नाम: राजधानी", "रामकिशन चौरसिया", "राजधानी"),
+        ("यात्री 2: प्रत्यूष त्रिपाठी, RAC", "प्रत्यूष त्रिपाठी", "RAC"),
         ("neue adresse Kemptener Str. 41a, 88131. danke", "Kemptener 41a 88131", "Str."),
         ("It is 3 Tanyard Cottages or 114 Fenwick Gardens. Ring twice.", "Tanyard Fenwick", "Cottages Ring"),
         ({"name": "order_status", "arguments": '{"number": "7741-903826"}'}, "903826", "number"),

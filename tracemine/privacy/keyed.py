@@ -89,8 +89,10 @@ def find_pairs(text: str, keys: Keys) -> Iterator[Pair]:
                 yield Pair(*pair.span(pair.lastindex or 0), meaning)
     for line in _FORM_LINE.finditer(text) if ":" in text and not text.isascii() else ():
         meaning = keys.of(line[1])
-        # In a transcript, what follows "customer" is what they said.
-        is_speech = meaning == "party" and not (line[2].isascii() or _shows_a_name(fold(line[2])))
+        # In a transcript, what follows "customer" is what they said. "Passenger 2" is a form's.
+        is_speech = meaning == "party" and not (
+            line[2].isascii() or line[1][-1].isdecimal() or _shows_a_name(fold(line[2]))
+        )
         if meaning and not (meaning in PUBLIC or is_speech or is_sum(line[1], line[2])):
             yield Pair(*line.span(2), meaning)
 

@@ -116,7 +116,7 @@ def stem(word: str) -> str:
 
 def label_words(label: str) -> list[str]:
     if not label.isascii():
-        label = re.sub("[À-ưḀ-ỹ]", lambda letter: fold(letter[0]), Normal(label).text).translate(_UNACCENTED)
+        label = re.sub("[À-ſ]", lambda letter: fold(letter[0]), Normal(label).text).translate(_UNACCENTED)
     return [stem(word) for word in _WORD.findall(label)]
 
 
