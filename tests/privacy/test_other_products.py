@@ -356,3 +356,36 @@ def test_a_likely_value_is_listed_for_a_person_and_replaced_without_one(value):
 )
 def test_what_only_sounds_like_a_personal_value_stays(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize("folder", [r"C:\Users", r"\\files01\home", "%HOMESHARE%"])
+@pytest.mark.parametrize("login", ["rquill2", "nquill2", "tquill2", "bquill2", "squill2"])
+def test_a_login_in_a_windows_path_is_not_taken_for_an_escape(folder, login):
+    after = redact({"username": login, "log": f"Home: {folder}\\{login}"})
+    assert after["log"] == f"Home: {folder}\\{after['username']}"
+    assert after["username"] != login
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("Upgrade the VPN client to 7.2.14.118 first.", "7.2.14.118"),
+        ("send it to the shop at ls6 3qb please", "ls6 3qb"),
+        ("[00:14:02] Sunny: we can ship it", "Sunny"),
+    ],
+)
+def test_what_may_be_a_version_a_postcode_or_a_speaker_is_listed(text, value):
+    assert value in listed(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("la tarjeta terminada en 5108", "5108"),
+        ("用尾号5108的卡", "5108"),
+        ("请改寄到公司，15901274418，谢谢", "15901274418"),
+        ("довідка для мами, 03.04.1961 р.н.", "03.04.1961"),
+    ],
+)
+def test_a_foreign_cue_gives_a_number_away(text, value):
+    assert value not in redact(text)

@@ -51,7 +51,7 @@ _COMPACT = re.compile(r"(19\d\d|20\d\d|13\d\d)(\d\d)(\d\d)")
 BIRTH = re.compile(
     r"birth|b(?<!\w.)(?:orn\b|day)|d(?<!\w.)[./]?o[./]?b\b|לידה|נולד|יליד|تولد|geboren|geburts|g(?<!\w.)eb\."
     r"|\(b\. |naissance|n(?<!\w.)(?:ée? le|ac[ií]|asc[ie]|at[oa] il)|родил|рожден|г\. ?р\."
-    r"|urodz|doğum|lahir|ngày sinh|född|д\. ?р\.|народж|ssr docs|생일|出生|生日|生年月日|생년월일|میلاد|जनम"
+    r"|urodz|doğum|lahir|ngày sinh|född|д\. ?р\.|р\. ?н\.|народж|ssr docs|생일|出生|生日|生年月日|생년월일|میلاد|जनम"
 )
 """For text in lower case. Each choice starts with its letter, which makes the search quick."""
 _OLDEST = 120

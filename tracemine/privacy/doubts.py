@@ -40,7 +40,7 @@ _CODE = re.compile(
         | (?:\(\d{2,4}\)|\+?\d{1,5})(?:[ -]\d{2,6}){2,5}(?![\w:]) | \d{3,5}\ \d{3,7}\b
         | \d\d?\.\d{4,},\ ?-?\d{1,3}\.\d{4,}                                            # a place on the map
         | (?P<plate> \d{4}\ [A-Z]{2}(?=[,.\n]|\ [A-Z]) | [A-Z]{1,3}[ -]?\d{2,4}[ -][A-Z]{2,3} | \d{4}\ [B-Z]{3}
-                   | (?<=,\ )\d\d-\d{3} | (?<=\ )\d\d-\d{3}(?!\ [a-z]{3}) )\b
+                   | (?<=,\ )\d\d-\d{3} | (?<=\ )\d\d-\d{3}(?!\ [a-z]{3}) | [a-z]{1,2}\d[a-z\d]?\ \d[a-z]{2} )\b
         | (?!\d{1,4}+[ :\n])(?=[\w.@+/!#$%-]{0,60}\d)[^\W_]++(?:[_.@+/!#$%-]{1,2}[^\W_]++){0,9}+ )""",
     re.VERBOSE,
 )
@@ -209,7 +209,8 @@ def _is_used_as_a_name(word: str, before: str, after: str, is_caseless: bool) ->
         is_place = re.search(rf"(?:\b(?:{way})|[A-Z][a-z]+(?<!Hi)) $", before) or re.match(r" \(?[A-Z]{3}\b", after)
         return not (is_place or _BEFORE_THING.search(before)) and (sort == "common" or not re.match(r" [A-Z]|$", after))
     if _BEFORE_THING.search(before) or re.match(r"\**:| & |_", after):
-        return vocabulary.is_usual_given(folded)
+        is_speaker = after.startswith(":") and re.search(r":\d\d\]? $", before)
+        return vocabulary.is_given(folded) if is_speaker else vocabulary.is_usual_given(folded)
     following = re.match(rf" ([{UPPER}][^\W\d_]+)", after)
     if sort == "common" and (vocabulary.is_common_name(folded) or not following):
         return True

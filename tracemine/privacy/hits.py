@@ -29,6 +29,8 @@ BLANK = "\0"
 _DROPPED = "\u200b"
 _SAME = {"ي": "ی", "ى": "ی", "ك": "ک", "’": "'", "׳": "'", "״": '"', "“": '"', "”": '"', "،": ",", "؟": "?", "−": "-"}
 # Escapes left in cut-off JSON, URLs and regular expressions would otherwise glue a letter or digit to a value.
+_WINDOWS_PATH = re.compile(r"""\\(?:(?<=\b[A-Z]:.)|(?<![^\s"'=].)\\[\w.-]{2,60}\\(?!\\)|(?<=[A-Z]%.))""")
+"""After a drive, a server or a variable."""
 _ESCAPE = re.compile(rf"{_DROPPED}{_DROPPED}*|\\u[0-9a-fA-F]{{4}}|\\[nrtbs]|%(?:40|2[0BCbc])|&(?:nbsp|#0?39|#x27);")
 _INVISIBLE = re.compile(f"{_DROPPED}+")
 _ANY_TOKEN, _ASCII_TOKEN = re.compile(f"({TOKEN.pattern})"), re.compile("([a-z0-9](?:(?<=[a-z])[a-z]*|[0-9]*))")
@@ -191,8 +193,7 @@ class Normal:
         self._lost = [0]
         if "\\" in self.text or "%" in self.text or "&" in self.text or _DROPPED in self.text:
             # In a Windows path a backslash escapes nothing.
-            is_path = re.search(r":\\(?<=\b[A-Z]..)", self.text)
-            self.text = (_INVISIBLE if is_path else _ESCAPE).sub(self._shorten, self.text)
+            self.text = (_INVISIBLE if _WINDOWS_PATH.search(self.text) else _ESCAPE).sub(self._shorten, self.text)
 
     def _shorten(self, match: re.Match[str]) -> str:
         plain = _unescaped(match[0])

@@ -48,7 +48,8 @@ _NOT_ONLY_AN_ID = re.compile(r"(?i:ticket) \|.*-|[^ia']s:? \|\d{1,7}$|\|[a-z_]+$
 _LIST_GAP = re.compile(r"""(?:[\s,;&/*"'`#\[\]()-]|\d{1,2}\.|and|or|ו|و)*+""")
 _LAST_FOUR = re.compile(
     r"(?i)(?:\bend(?:s|ing|ed)?(?: in| with)?|last (?:four|4)[\w ]{0,40}|[*x•.]{3}"
-    r"|מסתיים ב|ספרות[\w ]{0,25}|رقم آخر[\w ]{0,20}|منتهی به)[\s:*\"'#(-]{0,6}$"
+    r"|מסתיים ב|ספרות[\w ]{0,25}|رقم آخر[\w ]{0,20}|منتهی به|尾号|後四碼|下[4四]桁|[끝뒷]자리|endziffern?|endet auf"
+    r"|termina(?:da|do|nt)? (?:en|em|par))[\s:*\"'#(-]{0,6}$"
 )
 _CALLING = re.compile(
     r"(?i)\b(?:tel|call|text|reach|contact|dial|ring|phone|mobile|messag|sms|fax|my number"
@@ -196,6 +197,8 @@ def _number_by_look(value: str, before: str, after: str) -> PersonalType | None:
         # Ten bare digits are as often a product's number.
         if len(digits) > 8 and (value[0] == "0" or not value.isdecimal()) and is_phone(value):
             return "phone"
+    if re.fullmatch(r"1[3-9]\d{9}", value) and re.search("[\u4e00-\u9fff]", before) and not _UNIT.match(after):
+        return "phone"  # A Chinese mobile.
     # One number in ten passes a check digit, so it takes a leading zero, or Hebrew or Persian around it, as well.
     if (value[0] == "0" or not before.isascii()) and {"il.idnr", "ir"}.intersection(national_schemes(value)):
         return "national_id"

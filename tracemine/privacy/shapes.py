@@ -40,6 +40,7 @@ _CUT = re.compile(
 )
 _IPV4 = re.compile(r"(?<![A-Za-z\d.])(?:\d{1,3}\.){3}\d{1,3}(?!\.?\d)")
 _VERSION = re.compile(r"(?:(?i:version|sdk|firmware|release|build):? |(?<![\w/])[A-Z][a-z]+/)$")
+_INSTALLED = re.compile(r"(?i)\b(?:updat|upgrad|downgrad|install|bump|patch|driver)")
 _IPV6 = re.compile(r"(?<![\w:])[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{0,4}){2,7}(?![\w:])")
 _MAC = re.compile(r"(?<![\w:])[0-9a-fA-F]{2}(?::[0-9a-fA-F]{2}){5}(?![\w:])")
 _IBAN = re.compile(r"(?<![A-Za-z\d])[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z\d]{4}){2,7}(?:[ -]?[A-Za-z\d]{1,3})?(?![A-Za-z\d])")
@@ -136,12 +137,9 @@ def find_network_addresses(text: str) -> Iterator[Hit]:
         is_nobodys |= bool(re.match(r"[-+](?i:alpha|beta|rc|dev|snapshot|build)", text[match.end() : match.end() + 9]))
         if not (is_nobodys or _VERSION.search(text, max(0, match.start() - 20), match.start())):
             # Inside a network it is a machine's more often than a person's, and it may be a version.
-            yield Hit(
-                match.start(),
-                match.end(),
-                "ip",
-                weak=match[0].startswith(("10.", "172.", "192.168.")) and address.is_private,
-            )
+            is_inside = match[0].startswith(("10.", "172.", "192.168.")) and address.is_private
+            is_installed = _INSTALLED.search(text, max(0, match.start() - 50), match.start())
+            yield Hit(*match.span(), "ip", weak=is_inside or bool(is_installed))
 
 
 def find_bank_numbers(text: str) -> Iterator[Hit]:
