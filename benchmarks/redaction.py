@@ -4,7 +4,8 @@ python -m benchmarks.redaction [--part development|held-out] [--misses] [FOLDER.
 
 It reads the labelled data in ../shared, whose README says how a result is judged. The held-out part is a third of the
 traces, of the documents and of the prose templates. "With review" is what `promote` does, here with an empty cache.
-Given folders in the format of ../shared/redaction/other-products, it scores those alone.
+Given folders in the format of ../shared/redaction/other-products, it scores those alone. One is benchmarks/unseen,
+which is model-written and model-labelled. Write no rule from its misses: it is there to say what new data will do.
 """
 
 import argparse
