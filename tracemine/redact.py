@@ -92,6 +92,7 @@ class Redactor:
         """Each leaf as it was last redacted, until more is learnt or chosen."""
         self._last: tuple[Any, list[Document], dict[Leaf, str]] = None, [], {}
         """The model that was redacted last, its original's documents and their new texts. Reading it anew is slow."""
+        self._gone_through: list[Document] = []
         self._in_data: set[str] = set()
         self._changes: dict[str, Change] = {}
         self._kept: dict[str, None] = {}
@@ -158,14 +159,15 @@ class Redactor:
 
     def redact_model(self, model: Model) -> Model:
         """Return a message, reply, case or trace redacted. Field names, roles and tool names stay."""
-        values = self._redacted(documents := documents_of(model, self._keys))
+        values = self._redacted(documents := documents_of(model, self._keys, self._gone_through))
         redacted: Model = mapped(model, lambda value, name: next(values))
         self._last = redacted, documents, self._done
         return redacted
 
     def go_through(self, model: BaseModel) -> None:
         """Choose the stand-ins for all that a model holds, without building its redacted copy."""
-        self._replace_in(documents_of(model, self._keys))
+        self._gone_through = documents_of(model, self._keys)
+        self._replace_in(self._gone_through)
 
     def findings(self) -> Iterator[tuple[Normal, Hit]]:
         """Yield each place where a value was found by its key, cue or look."""
@@ -204,8 +206,8 @@ class Redactor:
 
     def _learn(self, documents: list[Document]) -> None:
         fresh, question = [], ""
-        for leaf in (leaf for document in documents for leaf in document.leaves if leaf.text):
-            if leaf not in self._readings:
+        for leaf in chain.from_iterable(document.leaves for document in documents):
+            if leaf not in self._readings and leaf.text:
                 self._readings[leaf] = self._read(leaf, "" if leaf.meaning else question)
                 fresh.append(leaf)
             if leaf.meaning is None and " " in leaf.text:

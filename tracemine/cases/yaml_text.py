@@ -30,7 +30,7 @@ _NO_PROSE = ("id", "description", "tags", "name", "role", "after", *holding("cal
 _PHRASES = holding("phrases")
 _ONE_LINE = 90
 _BULKY = 200_000
-_NOT_AS_IN_YAML = re.compile(r'\de[-+]\d+[]},]|(?:NaN|Infinity)[]},]|^.{1000,}(?:[^\\]|\\\\)": ', re.MULTILINE)
+_NOT_AS_IN_YAML = re.compile(r'e(?<=\de)[-+]\d+[]},]|NaN[]},]|Infinity[]},]|\n.{1000,}(?:[^\\]|\\\\)": ')
 
 
 class YamlError(ValueError):
@@ -99,7 +99,7 @@ def dump_yaml(value: Any, *, share_results: bool = False) -> str:
 
 class _Builder:
     def __init__(self, text: str, slips: list[YamlError]) -> None:
-        self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
+        self._events: Iterator[Any] = iter(yaml.CSafeLoader(text).get_event, None)
         self._lines = _LINE_BREAK.split(text) if "#" in text else []
         self._slips = slips
         self._keys: list[str] = []
@@ -349,7 +349,7 @@ def _as_json(value: Any) -> Any:
     if not isinstance(value, dict | list | str) or (isinstance(value, str) and "\n" in value):
         return value
     text = json.dumps(value, ensure_ascii=False, separators=(",\n", ": "))
-    return _Json(text) if text.replace("\n", "").isprintable() and not _NOT_AS_IN_YAML.search(text) else value
+    return _Json(text) if text.replace("\n", "").isprintable() and not _NOT_AS_IN_YAML.search(f"\n{text}") else value
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)

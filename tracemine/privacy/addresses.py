@@ -105,7 +105,8 @@ _SEEDS = re.compile(
             |(?<=,\ )(?:avenue|boulevard))
             \.?(?:\ (?:de|du|des|la|del))*\ [^\W\d]+                                # 12 rue de Rivoli
         | {_DOUBTFUL_PREFIX}\.?(?:\ {_WORD}){{1,5}},?\ {_HOUSE}             # Via Roma 12
-        | (?:{_NAME}-)?[^\W\d]{{0,30}}?(?<=[\w-]{{2}}){_any(vocabulary.STREET_ENDINGS)}\.?\ {_HOUSE}  # Hauptstraße 12
+        | (?:{_NAME}-)?(?=\w{{1,50}}+\.?\ \d)
+            [^\W\d]{{0,30}}?(?<=[\w-]{{2}}){_any(vocabulary.STREET_ENDINGS)}\.?\ {_HOUSE}  # Hauptstraße 12
         | {_NAME}(?<=\w{{5}}er)\ (?=[A-Z]){_any(vocabulary.STREET_ENDINGS)}\.?\ {_HOUSE}  # Berliner Allee 12
         | (?:{_NAME}\ ){{1,2}}{_any(vocabulary.STREETS_AFTER_NAME)}\.?\ {_HOUSE}       # Kossuth utca 12
         | (?:(?i:p\.?\ ?o\.?\ box|postbox|apt|apartment|suite|psc)|Unit|Flat)\.?\ \#?{_HOUSE}

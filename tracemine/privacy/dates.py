@@ -31,10 +31,11 @@ _MONTHS += [
     )
 ]
 _NUMBERS |= {name: number for names in _MONTHS for number, name in enumerate(names, 1)}
-_MONTH = "|".join(sorted(_NUMBERS, key=len, reverse=True))
+_MONTH = rf"(?![\0-@])(?:{'|'.join(sorted(_NUMBERS, key=len, reverse=True))})"
+"""Most numbers have no letter after them, and that is seen before a hundred names are tried."""
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _DATE = re.compile(
-    rf"""(?=[\djfmasond])(?<![\dA-Za-z])(?:
+    rf"""(?<![\dA-Za-z])(?=[\djfmasond])(?:
         (?=\d)(?<!\d[-/.])(?: [12]\d{{3}}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2(?:[12]\d{{3}}|\d\d)
                             | [12]\d{{3}}[年년]\ ?\d\d?[月월]\ ?\d\d?(?=[日일])
                             | {_DAY}(?:\ of|\ de|\.)?[ -]?[בל]?(?:{_MONTH})(?:\ de|[.,])?[ -]?(?:[12]\d{{3}}|'\d\d)

@@ -4,7 +4,7 @@ import io
 import json
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
@@ -71,6 +71,7 @@ def is_json(text: str) -> bool:
 class Document:
     def __init__(self, value: Any, keys: Keys, name: str = "", selected: tuple[str, ...] = ()) -> None:
         """`name` is the key that the whole value stands under, or the tool that it belongs to."""
+        self.source = id(value), name, selected
         self.selected = selected
         self._value = value
         self._keys = keys
@@ -81,18 +82,18 @@ class Document:
     def _read(self, value: Any, key: str, meaning: Meaning | None, depth: int) -> None:
         if meaning == "record" and (isinstance(value, str) or _is_number(value)) and is_sum(key, str(value)):
             meaning = "number"
-        if _is_number(value):
-            self.leaves.append(_number(str(value), meaning))
-        elif isinstance(value, str):
+        if isinstance(value, str):
             if not (_OPENS.match(value) and self._open(value, key, meaning, depth)):
                 leaf = _number(str(value), meaning) if type(value) is _Number else _string(value, meaning)
                 self.leaves.append(leaf._replace(selected=self.selected) if self.selected and "(" in value else leaf)
                 self.selected = (len(value) > 15 and _selected_in(value)) or self.selected
+        elif _is_number(value):
+            self.leaves.append(_number(str(value), meaning))
         elif depth >= limits.NESTING and isinstance(value, dict | list | tuple):
             raise InputError(_TOO_DEEP)
-        elif isinstance(value, dict | _Object):
+        elif isinstance(value, (dict, _Object)):
             self._read_object(list(value.items()) if isinstance(value, dict) else value, key, meaning, depth + 1)
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, (list, tuple)):
             self._read_list(value, key, meaning, depth + 1)
 
     def _read_list(self, items: Sequence[Any], key: str, meaning: Meaning | None, depth: int) -> None:
@@ -155,8 +156,8 @@ class Document:
             return _SCALAR.sub(lambda match: self._respell(match[0], texts), value) if place in self._opened else text
         if isinstance(value, dict):
             return {self._rebuild(key, texts): self._rebuild(item, texts) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return type(value)(self._rebuild(item, texts) for item in value)
+        if isinstance(value, (list, tuple)):
+            return type(value)([self._rebuild(item, texts) for item in value])
         if _is_number(value) and (text := next(texts)[1]) != str(value):
             return json.loads(_as_number(text))
         return value
@@ -200,12 +201,17 @@ def renamed(value: Any, change: Callable[[str], str], field: str = "") -> Any:
     return change(value) if field in _NAMES and isinstance(value, str) and not is_label(value) else value
 
 
-def documents_of(model: BaseModel, keys: Keys) -> list[Document]:
-    """Return each field that `mapped` visits as a document, in the same order."""
+def documents_of(model: BaseModel, keys: Keys, read: Iterable[Document] = ()) -> list[Document]:
+    """Return each field that `mapped` visits as a document, in the same order.
+
+    One that is among those `read` from another model, as a case's results are its trace's, is not read again.
+    """
     documents: list[Document] = []
+    earlier = {document.source: document for document in read}
 
     def collect(value: Any, name: str) -> Any:
-        documents.append(Document(value, keys, name, documents[-1].selected if documents else ()))
+        selected = documents[-1].selected if documents else ()
+        documents.append(earlier.get((id(value), name, selected)) or Document(value, keys, name, selected))
         return value
 
     mapped(model, collect)

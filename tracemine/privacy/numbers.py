@@ -7,19 +7,21 @@ from typing import NamedTuple
 
 from tracemine.privacy import vocabulary
 from tracemine.privacy.code import SOURCE_FILE
-from tracemine.privacy.hits import BLANK, DIGIT, LETTERS, Hit, PersonalType, essence, quick
+from tracemine.privacy.hits import BLANK, DIGIT, LETTERS, Hit, PersonalType, essence, matches, places, quick
 from tracemine.privacy.meaning import COUNTED, FILLERS, IDS, MARKERS, MEANINGS, PUBLIC, Meaning, label_words, meaning_of
 from tracemine.privacy.shapes import is_phone, national_schemes
 
-_SENTENCE_END = re.compile(rf"(?<!\b[Nn]o)(?<![Nn]r)[.!?](?:\s|$)|{BLANK}+")
-_ABBREVIATED = re.compile(r'(?<=[א-ת])[".](?=[א-ת])|(?<=ת\.ז)\.')
-_OF_MY = re.compile(r"\b(?:for|of|on) (?:my|the|your|this|that|his|her) (?:\w+ ){1,2}(?=is|was|are)|/usr/")
+_SENTENCE_END = re.compile(rf"[.!?{BLANK}](?:(?<={BLANK}){BLANK}*|(?<!\b[Nn]o.)(?<![Nn]r.)(?:\s|$))")
+_ABBREVIATED = re.compile(r'[".](?:(?<=[א-ת].)(?=[א-ת])|(?<=ת\.ז\.))')
+_OF_MY = re.compile(
+    r"(?:f(?<!\w.)or|o(?<!\w.)[fn]) (?:my|the|your|this|that|his|her) (?:\w+ ){1,2}(?=is|was|are)|/usr/"
+)
 _OWNER_OF_ID = re.compile(r"\b([A-Z][a-z]+)\**(?: \(| with | - |\s+- )\**ID\W*$")
 _FAR_REACHING = ("id", "catalogue", "postcode", "phone", "card", "national_id", "iban")
 
-_BOOKING = re.compile(r"(?:(?<![A-Za-z])(?:[Rr]e|[Pp]re|[Oo]ver)?booking|(?<![A-Za-z])reservation|Booking|Reservation)")
+_BOOKING = re.compile(r"(?<![A-Za-z])(?:(?:[Rr]e|[Pp]re|[Oo]ver)?booking|reservation)|Booking|Reservation")
 _CANDIDATE = re.compile(
-    r"""(?=[A-Za-z\d(+])(?<![A-Za-z\d_])(?!\d\d?+[:)]|[a-z]++[\s.,(=:)'"])(?:
+    r"""(?<![A-Za-z\d_])(?=[A-Za-z\d(+])(?!\d\d?+[:)]|[a-z]++[\s.,(=:)'"])(?:
         (?P<number> (?!0x)(?:0\d{2,4}\ ?/\ ?(?=\d{5})|\(?\+\ ?|\()? \d++ (?:(?:[ .-]|\)[ .-]?|\ ?\()\d++){0,7}
             (?:\ ?(?:x|ext\.?\ ?)\d{1,6})? )
             (?![A-Za-z_]|-[A-Za-z]*\d)
@@ -120,7 +122,7 @@ def asked_for(question: str) -> set[Meaning | None]:
 def find_numbers(text: str, question: str) -> Iterator[Hit]:
     """Yield the personal numbers and codes. `question` is what the text answers, if anything."""
     label, done = Label(), 0
-    is_booking = _BOOKING.search(text) is not None
+    is_booking = any(matches(_BOOKING, text, places(("ooking", "eservation"), text), 10))
     for match in quick(_CANDIDATE, text).finditer(text):
         start, end = match.start() + (match[0][0] == "(" and ")" not in match[0]), match.end()
         value = text[start:end]
