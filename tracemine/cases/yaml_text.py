@@ -280,7 +280,9 @@ class _Dumper(yaml.SafeDumper):
     def represent_data(self, data: Any) -> yaml.Node:
         node: yaml.Node = super().represent_data(data)
         if isinstance(node, yaml.CollectionNode):
-            node.flow_style = len(shown := repr(data)) <= _ONE_LINE and "\\" not in shown
+            parts = node.value if isinstance(node, yaml.SequenceNode) else (value for _, value in node.value)
+            holds_a_block = any(isinstance(part, yaml.CollectionNode) and not part.flow_style for part in parts)
+            node.flow_style = not holds_a_block and len(shown := repr(data)) <= _ONE_LINE and "\\" not in shown
         return node
 
     def represent_fields(self, fields: dict[str, Any]) -> yaml.Node:

@@ -98,7 +98,7 @@ def _any(listed: Iterable[str]) -> str:
 _PREFIX = _any(vocabulary.STREET_PREFIXES)
 _DOUBTFUL_PREFIX = rf"(?!via\ (?![^\W\d]+\ \d+,)|Al\ |AV\ ){_any(vocabulary.DOUBTFUL_PREFIXES)}"
 _SEEDS = re.compile(
-    rf"""{_FREE}(?:
+    rf"""(?=\S){_FREE}(?:
         {_HOUSE},?\ (?P<street>(?:[\w']+\.?\ ){{1,3}}){_any(vocabulary.STREETS)}\b     # 12 Oak Street
         | (?:{_HOUSE},?\ )?(?:{_PREFIX}\.?|C/)\ (?:[^\W\d]+,?\ |(?:д|No)\.\ ){{1,5}}{_HOUSE}            # Rua Augusta 12
         | {_HOUSE}(?:\ bis|\ ter)?,?\ (?:{_PREFIX}|{_DOUBTFUL_PREFIX}(?=\ (?:d[eu]|[{UPPER}]))

@@ -10,8 +10,11 @@ from symtable import symtable
 SOURCE_FILE = re.compile(r"\.(?:py|[jt]sx?|go|rs|rb|java|kt|cs|cpp|php|sql|sh)\b")
 _KEYWORD = re.compile(r"^[ \t]*(?:def|class|import|from|if|for|while|with|try|return|async|[\w.]+ =) ?\b", re.MULTILINE)
 _FENCED = re.compile(r"^```\w*\r?\n((?s:.*?))^```", re.MULTILINE)
-_STRING = r"""'''(?:[^\\]|\\.)*?''' | \"""(?:[^\\]|\\.)*?\""" | '(?:[^'\\\n]|\\.)*+' | "(?:[^"\\\n]|\\.)*+\""""
-_IN_PYTHON = re.compile(rf"\#[^\n]* | (?P<formats>\b(?i:r?f|fr))?(?:{_STRING})", re.VERBOSE | re.DOTALL)
+_STRING = r"""'''(?:[^'\\]++|\\.|'(?!''))*+''' | \"""(?:[^"\\]++|\\.|"(?!""))*+\"""
+    | '(?:[^'\\\n]++|\\.)*+' | "(?:[^"\\\n]++|\\.)*+\""""
+_IN_PYTHON = re.compile(
+    rf"(?=[#'\"fFrR])(?: \#[^\n]* | (?P<formats>\b(?i:r?f|fr))?(?:{_STRING}) )", re.VERBOSE | re.DOTALL
+)
 _IN_A_LINE = re.compile(rf"(?:\#|//|/\*|--\ ).* | (?P<formats>\bf)?(?:{_STRING}) | [`'\"].*", re.VERBOSE)
 _FIELD = re.compile(r"\{[^{}]*\}")
 _LINE = re.compile(

@@ -7,7 +7,7 @@ from functools import lru_cache
 from tracemine.privacy import dates, hebrew_persian, shapes, spoken, vocabulary
 from tracemine.privacy.addresses import find_addresses
 from tracemine.privacy.dates import find_birth_dates
-from tracemine.privacy.hits import BLANK, DIGIT, Hit, apart, blanked, essence, fold
+from tracemine.privacy.hits import BLANK, DIGIT, Hit, apart, blanked, essence, fold, unusual
 from tracemine.privacy.keyed import Pair, find_cells, find_keyed, find_pairs
 from tracemine.privacy.meaning import PUBLIC, Keys, Meaning
 from tracemine.privacy.names import find_names
@@ -84,7 +84,9 @@ class Detector:
             if days := dates.spans(text):
                 take(find_birth_dates(text, days, question))
                 text = blanked(text, days)
-        if not text.isascii() and any("\u0900" <= letter < "\u0980" or letter > "\u3040" for letter in set(text)):
+        if not text.isascii() and any(
+            "\u0900" <= letter < "\u0980" or letter > "\u3040" for letter in set(unusual(text))
+        ):
             from tracemine.privacy import caseless
 
             take(caseless.find(text))

@@ -22,6 +22,7 @@ from tracemine.privacy.hits import (
     quick,
     shape,
     starts,
+    unusual,
     words,
 )
 from tracemine.privacy.numbers import is_quantity
@@ -87,7 +88,7 @@ def find_doubts(text: str, key: meaning.Meaning | None, harmless: Collection[str
         spans += [match.span() for match in _HOUSE.finditer(text) if _may_be_house(match[0], harmless)]
         codes = matches(quick(_CODE, text), text, starts("[0@][^ ]*", shape(text)), 70)
         spans += [match.span() for match in codes if _may_be_code(match, harmless)]
-    if not text.isascii():
+    if not text.isascii() and _PASSAGE.search(unusual(text)):
         passages = [match.span() for match in _PASSAGE.finditer(text)]
         spans += [span for span in passages if not all(_is_plain(w, harmless) for w in text[slice(*span)].split())]
         text = blanked(text, passages)

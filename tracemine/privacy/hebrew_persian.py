@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tracemine.privacy import meaning, vocabulary
-from tracemine.privacy.hits import Hit, fold
+from tracemine.privacy.hits import Hit, fold, unusual
 from tracemine.privacy.meaning import stem, without_prefixes
 
 _WORD = re.compile(r"[א-ת\u0621-\u06d3][א-ת\u0621-\u06d3]*(?:['\"][א-ת]+)?'?")
@@ -36,13 +36,13 @@ _ADDRESS = re.compile(
 
 
 def find_addresses(text: str) -> Iterator[Hit]:
-    found = () if text.isascii() or not _WORD.search(text) else _ADDRESS.finditer(text)
+    found = _ADDRESS.finditer(text) if _is_in(text) else ()
     return (Hit(*match.span(match.lastindex or 0), "address") for match in found)
 
 
 def find_names(text: str) -> Iterator[Hit]:
     """Yield each word of each name, without the letters that Hebrew joins to its front."""
-    for part in _WORD.finditer(text):
+    for part in _WORD.finditer(text) if _is_in(text) else ():
         word, before = part[0], text[max(0, part.start() - 20) : part.start()]
         if _is_common(word):
             continue
@@ -63,6 +63,10 @@ def find_names(text: str) -> Iterator[Hit]:
             is_surname = vocabulary.is_surname(fold(second[0])) or _SURNAME.fullmatch(second[0])
             if is_surname or (ends_clause and given in (word, "")) or (given and is_cued):
                 yield Hit(*second.span(), "person", not is_sure)
+
+
+def _is_in(text: str) -> bool:
+    return not text.isascii() and bool(_WORD.search(unusual(text)))
 
 
 def _is_common(word: str) -> bool:

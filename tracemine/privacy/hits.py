@@ -5,7 +5,7 @@ import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
-from string import ascii_letters, digits, punctuation
+from string import ascii_letters, digits, printable, punctuation
 from typing import Literal, NamedTuple
 
 PersonalType = Literal[
@@ -35,6 +35,7 @@ _ESCAPE = re.compile(rf"{_DROPPED}{_DROPPED}*|\\u[0-9a-fA-F]{{4}}|\\[nrtbs]|%(?:
 _INVISIBLE = re.compile(f"{_DROPPED}+")
 _ANY_TOKEN, _ASCII_TOKEN = re.compile(f"({TOKEN.pattern})"), re.compile("([a-z0-9](?:(?<=[a-z])[a-z]*|[0-9]*))")
 _NOT_ASCII = re.compile(r"[^\0-\x7f][^\0-\x7f]*")
+_WORDLIKE = re.compile(r"[\w\s\u3040-\u30ff]")
 _SHAPES = bytes.maketrans(f"{ascii_letters}{digits}".encode(), b"a" * 52 + b"0" * 10)
 _SPACED = bytes.maketrans(punctuation.encode(), b" " * len(punctuation))
 
@@ -80,9 +81,19 @@ def shape(text: str) -> str:
     return text.encode("ascii", "replace").translate(_SHAPES).decode()
 
 
+def unusual(text: str) -> str:
+    """Return the characters that are not printable ASCII, so that a search for a script has little to read."""
+    return text.encode(errors="surrogatepass").translate(None, printable.encode()).decode(errors="surrogatepass")
+
+
+def _reads_as_ascii(text: str) -> bool:
+    """Dashes, quotes and emoji are no part of a word."""
+    return text.isascii() or not _WORDLIKE.search(unusual(text))
+
+
 def quick(pattern: re.Pattern[str], text: str) -> re.Pattern[str]:
-    """Return the pattern, or for ASCII text a twin that looks up no character's category."""
-    return _for_ascii(pattern) if len(text) > 1000 and text.isascii() else pattern
+    """Return the pattern, or for text whose words are ASCII a twin that looks up no character's category."""
+    return _for_ascii(pattern) if len(text) > 1000 and _reads_as_ascii(text) else pattern
 
 
 @cache
@@ -92,7 +103,7 @@ def _for_ascii(pattern: re.Pattern[str]) -> re.Pattern[str]:
 
 def cut(text: str) -> list[str]:
     """Return the gaps and the folded tokens of a text by turns."""
-    return (_ASCII_TOKEN if text.isascii() else _ANY_TOKEN).split(fold(text))
+    return (_ASCII_TOKEN if _reads_as_ascii(folded := fold(text)) else _ANY_TOKEN).split(folded)
 
 
 def starts(pattern: str, text: str) -> list[int]:

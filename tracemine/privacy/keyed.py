@@ -40,7 +40,7 @@ def find_keyed(text: str, meaning: Meaning | None) -> list[Hit]:
         found = find_keyed(text, first) or find_keyed(text, "address" if meaning == "premises" else None)
         return [hit._replace(weak=hit.kind != "id") for hit in found]
     value = text.strip()
-    if essence(value) in vocabulary.PLACEHOLDERS or not essence(value):
+    if not (flat := essence(value)) or flat in vocabulary.PLACEHOLDERS:
         return []
     start = len(text) - len(text.lstrip())
     end = start + len(value.removesuffix(".0"))
@@ -114,7 +114,8 @@ def find_cells(text: str, keys: Keys) -> Iterator[Pair]:
             for name, meaning, (start, end) in zip(names, meanings, pairwise([len(line[1]), *ends]), strict=True):
                 if len(line[0]) == ends[-1] and not is_sum(name, cell := line[0][start:end].lstrip(), is_alone=True):
                     yield Pair(at + end - len(cell), at + end, meaning)
-    while table := quick(_HEADINGS, text).search(text, place):
+    headings = quick(_HEADINGS, text)
+    while table := headings.search(text, place):
         separator, place = table[1], table.end()
         names = tuple(name.strip(' *"\r\n') for name in table[0].split(separator))
         meanings = keys.of_object(names, "", None)

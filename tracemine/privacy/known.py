@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 
 from tracemine.privacy import dates, spoken, vocabulary
 from tracemine.privacy.hits import CHUNK, TOKEN, Hit, Normal, PersonalType, cased_like, essence, fold
@@ -171,7 +171,8 @@ class Known:
         if is_unrelated and text.isascii() and not self._long:
             return hits
         tokens, beginnings = _Tokens(text, parts), self._beginnings
-        for place, word in enumerate(folded):
+        related = {word for word in {*folded} if word in beginnings or word in self._words or not word.isascii()}
+        for place, word in compress(enumerate(folded), folded if self._long else map(related.__contains__, folded)):
             is_begun = word in beginnings and (word in self._values or "".join(folded[place : place + 2]) in beginnings)
             if is_begun or self._long:
                 hits += self._values_at(tokens, place)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from functools import cache
 
 from tracemine.privacy import vocabulary
-from tracemine.privacy.hits import Normal, fold, words
+from tracemine.privacy.hits import Normal, fold, unusual, words
 
 _SMALL_WORDS = {
     "de_DE": words("der das und ist ich nicht eine ihre meine mein fur wurde bitte danke hallo guten mit von sie"),
@@ -47,6 +47,7 @@ def is_german(text: str) -> bool:
 
 
 def shown_by_letters(text: str) -> set[str]:
+    text = unusual(text)
     shown = {locale for locale, letters in _LETTERS.items() if re.search(letters, text)}
     return shown - {"ar_AA"} if "fa_IR" in shown else shown
 

@@ -1,7 +1,7 @@
 """Turning a trace's tool calls into recordings that a fixed agent can still replay."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -146,13 +146,14 @@ def _own_ids(call: ToolCall) -> dict[str, Any]:
 
 def _without_repeats(recorded: Sequence[Recording]) -> list[Recording]:
     """Keep one recording of a call that always got the same answer, since the last match is served again."""
-    answers = defaultdict(set)
-    for recording in recorded:
-        answers[_question(recording)].add((as_text(recording.result), recording.error))
+    questions, answers = [*map(_question, recorded)], defaultdict(set)
+    asked = Counter(questions)
+    for question, recording in zip(questions, recorded, strict=True):
+        if asked[question] > 1:
+            answers[question].add((as_text(recording.result), recording.error))
     kept: dict[object, Recording] = {}
-    for at, recording in enumerate(recorded):
-        question = _question(recording)
-        kept.setdefault(question if len(answers[question]) == 1 else at, recording)
+    for at, (question, recording) in enumerate(zip(questions, recorded, strict=True)):
+        kept.setdefault(at if len(answers[question]) > 1 else question, recording)
     return list(kept.values())
 
 
