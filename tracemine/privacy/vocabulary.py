@@ -2,13 +2,11 @@
 
 import gzip
 import re
-import sys
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable
 from functools import cache, lru_cache
-from importlib import import_module, reload
-from importlib.util import find_spec, module_from_spec
+from importlib import import_module
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -257,25 +255,7 @@ def script_of(word: str) -> str:
 def provider(name: str) -> Any:
     # Building a Faker() would load every provider of a locale, and only the lists are wanted.
     with _IMPORTING:
-        if "faker" not in sys.modules:
-            _defer("faker")
         return import_module(f"faker.providers.{name}").Provider
-
-
-def _defer(package: str) -> None:
-    """Let a package's modules be imported, and run its __init__ only once something in that is asked for.
-
-    Faker's walks the folders of all its locales, which takes longer than loading the lists.
-    """
-    spec = find_spec(package)
-    assert spec
-    module = sys.modules[package] = module_from_spec(spec)
-
-    def finish(name: str) -> Any:
-        vars(module).pop("__getattr__", None)
-        return getattr(reload(module), name)
-
-    vars(module)["__getattr__"] = finish
 
 
 def folded(names: Iterable[str]) -> set[str]:
