@@ -11,7 +11,8 @@ from tests.support import shared
 from tests.support.conversations import LABELLED
 from tracemine.cases.case import Case
 from tracemine.config import RedactSettings
-from tracemine.redact import Redactor, beyond_case, find_leaks, without_secrets
+from tracemine.promotion.leaks import find_leaks
+from tracemine.redact import Redactor, beyond_case, without_secrets
 
 SETTINGS = RedactSettings()
 TOKEN = "ghp" + "_" + "a1B2" * 9

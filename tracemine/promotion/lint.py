@@ -18,11 +18,12 @@ from tracemine.config import Project
 from tracemine.models.run import Verdict
 from tracemine.promotion.advice import wording
 from tracemine.promotion.borrowing import is_recorded
+from tracemine.promotion.leaks import Leak, find_leaks
 from tracemine.promotion.loosening import loosenings
 from tracemine.promotion.needs import still_missing
 from tracemine.promotion.prompt import prompt_leaks
 from tracemine.promotion.vetting import release_cleared
-from tracemine.redact import Leak, find_leaks, without_secrets
+from tracemine.redact import without_secrets
 from tracemine.text import count, read_text
 
 Level = Literal["error", "warning"]

@@ -13,8 +13,8 @@ from tracemine.errors import InputError
 from tracemine.models.prompt import Prompt, PromptUse
 from tracemine.models.trace import Trace
 from tracemine.privacy.secrets import secrets_of
+from tracemine.promotion.leaks import Leak, find_leaks
 from tracemine.promotion.redacting import Redaction
-from tracemine.redact import Leak, find_leaks
 from tracemine.text import is_label
 from tracemine.traces.arguments import UUID
 from tracemine.traces.definitions import read_definitions
