@@ -95,8 +95,7 @@ class Detector:
         take(spoken.find_said(text, question))
         take(find_numbers(text, question))
         take(_beside_contacts(text, [*find_names(text, question)], hits))
-        if not text.isascii():
-            take(hebrew_persian.find_names(text))
+        take(hebrew_persian.find_names(text))
         take(hit for hit, is_likely in find_told(text) if is_likely)
         return hits
 

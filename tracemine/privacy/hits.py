@@ -28,9 +28,9 @@ BLANK = "\0"
 
 _DROPPED = "\u200b"
 _SAME = {"ي": "ی", "ى": "ی", "ك": "ک", "’": "'", "׳": "'", "״": '"', "“": '"', "”": '"', "،": ",", "؟": "?", "−": "-"}
-# Escapes left in cut-off JSON, URLs and regular expressions would otherwise glue a letter or digit to a value.
 _WINDOWS_PATH = re.compile(r"""\\(?:(?<=\b[A-Z]:.)|(?<![^\s"'=].)\\[\w.-]{2,60}\\(?!\\)|(?<=[A-Z]%.))""")
 """After a drive, a server or a variable."""
+# Escapes left in cut-off JSON, URLs and regular expressions would otherwise glue a letter or digit to a value.
 _ESCAPE = re.compile(rf"{_DROPPED}{_DROPPED}*|\\u[0-9a-fA-F]{{4}}|\\[nrtbs]|%(?:40|2[0BCbc])|&(?:nbsp|#0?39|#x27);")
 _INVISIBLE = re.compile(f"{_DROPPED}+")
 _ANY_TOKEN, _ASCII_TOKEN = re.compile(f"({TOKEN.pattern})"), re.compile("([a-z0-9](?:(?<=[a-z])[a-z]*|[0-9]*))")

@@ -189,8 +189,8 @@ def _labelled(text: str) -> Iterator[Hit]:
     done = 0
     for place in places(_LABEL_HINTS if text.isascii() else _FOREIGN_HINTS, lowered(text)):
         # A label starts at its hint, or a word before it.
-        starts = range(max(done, place - 13), place + 1)
-        if not (match := next(filter(None, (_LABELLED.match(text, start) for start in starts)), None)):
+        before = range(max(done, place - 13), place + 1)
+        if not (match := next(filter(None, (_LABELLED.match(text, start) for start in before)), None)):
             continue
         done = match.end()
         value = match["value"].rstrip(".,;:)]}?")

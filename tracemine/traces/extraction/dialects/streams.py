@@ -15,15 +15,16 @@ _names_a_piece = naming("token|chunk|delta|content")
 _names_an_aside = naming(r"reason\w*|think\w*|thought|status|progress|process\w*|tool|step|log|source|citation|error")
 
 
-def is_stream(output: Any) -> bool:
+def _is_stream(output: Any) -> bool:
     return isinstance(output, str) and output.startswith(("data:", "event:")) and "\n" in output
 
 
 def joined_stream(output: Any) -> Any:
     """Return the text that a stream spells, or else its events. Any other output is returned as it is."""
     if isinstance(output, list) and all(isinstance(item, str) for item in output):
-        output = "".join(output) if len(output) > 5 or is_stream("".join(output)) else output
-    if is_stream(output):
+        whole = "".join(output)
+        output = whole if len(output) > 5 or _is_stream(whole) else output
+    if _is_stream(output):
         events = [_event(name, data) for name, data in _EVENT.findall(output.replace("\r", "")) if data != "[DONE]"]
     elif isinstance(output, str) and output.startswith('{"') and "}\n{" in output:
         events = [unpacked(line) for line in output.splitlines()]
