@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import query, spawn, tracemine, write
+from tests.support import heed_ctrl_c, query, spawn, tracemine, write
 from tests.support.fake_langfuse import Fault, writes
 from tests.support.pushing import CASE, LIVE, SOURCE, connected, http_agent, named, posts, values
 
@@ -260,7 +260,7 @@ def test_a_run_that_is_stopped_while_it_sends_and_then_resumed_leaves_each_score
         write("halting.py", HALTING)
         write("tracemine.toml", f'{LIVE}python = "halting:answer"\n')
         langfuse.fault = on(path, stopping)
-        running = spawn("run", "--trials", 120)
+        running = spawn("run", "--trials", 120, preexec_fn=heed_ctrl_c)
         running.communicate(timeout=120)
         assert named(langfuse, "passed")
         assert not {"case_passes", "pass_rate"} & values(langfuse).keys()

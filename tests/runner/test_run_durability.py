@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import git, query, spawn, tracemine, write
+from tests.support import git, heed_ctrl_c, query, spawn, tracemine, write
 from tests.support.fake_langfuse import FakeLangfuse
 from tests.support.running import cases, http_agent, python_agent
 
@@ -38,8 +38,7 @@ def test_a_stopped_run_keeps_what_ended_and_resumes_with_no_loss_or_duplicate(na
     agent = Stalling(7)
     cases(*[{}] * 10)
     with http_agent(agent) as seen:
-        # A shell that runs the tests in the background has them ignore SIGINT.
-        process = spawn("run", "--trials", 2, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+        process = spawn("run", "--trials", 2, preexec_fn=heed_ctrl_c)
         agent.wait_for(4)
         assert "still going in another process" in tracemine("run", "--resume", code=2).err
         process.send_signal(getattr(signal, name))

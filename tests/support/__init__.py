@@ -2,6 +2,7 @@
 
 import io
 import json
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -66,6 +67,11 @@ def spawn(*args, **options):
     """Start the command as a process of its own, for tests that interrupt it or run two at once."""
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
     return subprocess.Popen([sys.executable, "-m", "tracemine", *map(str, args)], **(pipes | options))
+
+
+def heed_ctrl_c():
+    """For `spawn`'s preexec_fn. A shell that runs the tests in the background has them ignore SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def write(path, content):
